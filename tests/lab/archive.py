@@ -1,0 +1,115 @@
+# SPDX-License-Identifier: GPL-2.0
+"""Debian packages, fetched through a private apt state and unpacked, never installed."""
+
+import functools
+import re
+import tempfile
+from collections.abc import Iterable
+from dataclasses import dataclass
+from pathlib import Path
+
+from lab import cache, host
+from lab.host import LabError
+
+KEYRING = "/usr/share/keyrings/debian-archive-keyring.gpg"
+
+# Each suite, with the label of the archive that carries it.
+SUITES = {
+    "bookworm": {"bookworm": "Debian", "bookworm-security": "Debian-Security"},
+    "trixie": {"trixie": "Debian", "trixie-backports": "Debian"},
+}
+
+
+@dataclass(frozen=True)
+class Package:
+    name: str
+    version: str
+    depends: tuple[str, ...]  # of alternatives, the first
+
+    def is_newer_than(self, other: "Package") -> bool:
+        def numbers(version: str) -> list[int]:
+            return [int(number) for number in re.findall(r"\d+", version)]
+
+        return numbers(self.version) > numbers(other.version)
+
+
+def _mirror(label: str) -> str:
+    listing = host.run("apt-get", "indextargets", "--format", "$(REPO_URI)", f"Label: {label}")
+    if not listing.split():
+        raise LabError(f"this machine's apt sources have no {label} archive; run apt-get update")
+    return listing.split()[0]
+
+
+class Archive:
+    """The current packages of one release and architecture."""
+
+    def __init__(self, release: str, arch: str) -> None:
+        self._state = cache.ROOT / "apt" / f"{release}-{arch}"
+        settings = {
+            "Dir::Etc::SourceList": self._state / "sources.list",
+            "Dir::Etc::SourceParts": "-",
+            "Dir::Etc::Preferences": "-",
+            "Dir::Etc::PreferencesParts": "-",
+            "Dir::State": self._state,
+            "Dir::State::Status": "/dev/null",
+            "Dir::Cache": self._state,
+            "Dir::Cache::pkgcache": "pkgcache.bin",
+            "APT::Architecture": arch,
+            "APT::Architectures": arch,
+            "APT::Default-Release": "",
+            "Acquire::Languages": "none",
+            "Acquire::GzipIndexes": "false",
+            "Acquire::Retries": "3",
+        }
+        self._options = [f"-o{name}={value}" for name, value in settings.items()]
+        sources = "".join(
+            f"deb [arch={arch} signed-by={KEYRING}] {_mirror(label)} {suite} main\n"
+            for suite, label in SUITES[release].items()
+        )
+        with cache.locked(self._state):
+            for folder in ("lists/partial", "archives/partial"):
+                (self._state / folder).mkdir(parents=True, exist_ok=True)
+            (self._state / "sources.list").write_text(sources)
+            host.run("apt-get", *self._options, "update", "--error-on=any")
+
+    def _show(self, *arguments: str) -> list[Package]:
+        packages = []
+        for stanza in host.run("apt-cache", *self._options, "show", *arguments).split("\n\n"):
+            fields = dict(re.findall(r"^(\S+): (.*)$", stanza, re.MULTILINE))
+            if "Package" in fields:
+                depends = re.findall(r"(?:^|, )([^\s,:]+)", fields.get("Depends", ""))
+                packages.append(Package(fields["Package"], fields["Version"], tuple(depends)))
+        return packages
+
+    def newest(self, pattern: str) -> Package:
+        """The newest package whose whole name matches, backports included."""
+        names = host.run("apt-cache", *self._options, "pkgnames").split()
+        matches = [name for name in names if re.fullmatch(pattern, name)]
+        if not matches:
+            raise LabError(f"{self._state.name} has no package named {pattern}")
+        return functools.reduce(lambda a, b: b if b.is_newer_than(a) else a, self._show(*matches))
+
+    def candidate(self, name: str) -> Package:
+        """The version that apt would install."""
+        return self._show("--no-all-versions", name)[0]
+
+    def with_dependencies(self, names: Iterable[str]) -> list[Package]:
+        """What apt would install for these packages on an empty system."""
+        plan = host.run(
+            "apt-get", *self._options, "install", "--simulate", "--no-install-recommends", *names
+        )
+        found = re.findall(r"^Inst (\S+) \((\S+)", plan, re.MULTILINE)
+        return [Package(name, version, ()) for name, version in found]
+
+    def unpack(self, packages: Iterable[Package], destination: Path) -> None:
+        wanted = sorted({f"{package.name}={package.version}" for package in packages})
+        with tempfile.TemporaryDirectory(dir=self._state) as downloads:
+            host.run("apt-get", *self._options, "download", *wanted, cwd=Path(downloads))
+            for deb in sorted(Path(downloads).glob("*.deb")):
+                host.run("dpkg", "-x", deb, destination)
+
+
+@functools.cache
+def open_archive(release: str, arch: str) -> Archive:
+    """Update the lists once a process, and only if something has to be fetched."""
+    return Archive(release, arch)

@@ -1,0 +1,166 @@
+# SPDX-License-Identifier: GPL-2.0
+"""A running guest."""
+
+import shlex
+import socket
+import tempfile
+from collections.abc import Mapping, Sequence
+from contextlib import ExitStack
+from pathlib import Path
+from types import TracebackType
+from typing import Self
+
+from lab import cpio, userland
+from lab.channel import STATUS_TIMED_OUT, Channel, Result
+from lab.console import Console
+from lab.host import LabError
+from lab.kernel import Kernel
+from lab.qemu import Machine
+
+BOOT_SECONDS = 180
+# How long past a command's timeout the host waits for the agent to say so.
+GRACE_SECONDS = 20
+LONGEST_GUEST_TIMEOUT = 2_000_000
+
+
+class Guest:
+    """Boots on entry; on leaving, fails if the kernel complained unexpectedly.
+
+    devices   values for -device, or whole options such as "-netdev hubport,id=n,hubid=0"
+    modules   loaded after boot with what they need: names of Debian's, or paths of built ones
+    files     guest path -> host file
+    programs  executables, by path or by name, put in /bin with their shared libraries
+    icount    one CPU, on which a nanosecond of guest time is one instruction
+    timeout   the default for run(), in seconds
+    """
+
+    def __init__(
+        self,
+        kernel: Kernel,
+        *,
+        cpus: int = 2,
+        memory_mib: int = 1024,
+        append: str = "",
+        devices: Sequence[str] = (),
+        modules: Sequence[str | Path] = (),
+        files: Mapping[str, str | Path] | None = None,
+        programs: Sequence[str | Path] = (),
+        icount: bool = False,
+        timeout: float = 120,
+        cpu: str | None = None,
+        iommu: bool = True,
+        edu: bool = True,
+        qemu_args: Sequence[str] = (),
+    ) -> None:
+        self.kernel = kernel
+        self.timeout = timeout
+        self._machine = Machine(
+            kernel=kernel,
+            cpus=cpus,
+            memory_mib=memory_mib,
+            append=append,
+            devices=devices,
+            icount=icount,
+            cpu=cpu,
+            iommu=iommu,
+            edu=edu,
+            qemu_args=qemu_args,
+        )
+        self._modules = modules
+        self._files = {path: Path(source) for path, source in (files or {}).items()}
+        self._programs = programs
+        self._failure: str | None = None
+        self._cleanup = ExitStack()
+
+    def __enter__(self) -> Self:
+        with ExitStack() as cleanup:
+            scratch = Path(cleanup.enter_context(tempfile.TemporaryDirectory(prefix="dmguard-")))
+            initramfs, log = scratch / "initramfs", scratch / "console"
+            cpio.write(initramfs, userland.files(self.kernel, self._programs) | self._files)
+
+            ours, theirs = socket.socketpair()
+            cleanup.enter_context(ours)
+            with theirs:
+                qemu = self._machine.start(initramfs, log, theirs)
+            cleanup.callback(qemu.wait)
+            cleanup.callback(qemu.kill)
+
+            self._console = Console(log)
+            self._channel = Channel(ours)
+            try:
+                self._channel.receive(BOOT_SECONDS)
+            except OSError as error:
+                raise self._lost(f"{self.kernel.name} did not boot: {error}") from None
+            self.load_modules(*self._modules)
+            self._cleanup = cleanup.pop_all()
+        return self
+
+    def __exit__(
+        self,
+        kind: type[BaseException] | None,
+        error: BaseException | None,
+        traceback: TracebackType | None,
+    ) -> None:
+        with self._cleanup:
+            if error is None or isinstance(error, Exception):
+                self.check_console()
+
+    def _lost(self, reason: str) -> LabError:
+        self._failure = reason
+        return LabError(f"{reason}\n--- console ---\n{self._console.tail()}")
+
+    def run(
+        self, command: str, *, timeout: float | None = None, check: bool = True, stdin: bytes = b""
+    ) -> Result:
+        """Run a shell command. What it leaves in the background goes on. A timeout is an error."""
+        if self._failure:
+            raise LabError(f"the guest was lost earlier: {self._failure}")
+        seconds = timeout or self.timeout
+        try:
+            # Under icount an idle guest's clock leaps ahead, so only the host can keep time.
+            self._channel.send(
+                command, stdin, LONGEST_GUEST_TIMEOUT if self._machine.icount else seconds
+            )
+            result = self._channel.receive(seconds + GRACE_SECONDS)
+        except OSError as error:
+            raise self._lost(f"no answer to `{command}`: {error}") from None
+        timed_out = result.status == STATUS_TIMED_OUT
+        if timed_out or (check and result.status):
+            ending = f"took over {seconds} s" if timed_out else f"exited {result.status}"
+            printed = (result.stdout_bytes + result.stderr_bytes).decode(errors="replace")
+            raise LabError(f"`{command}` {ending}\n{printed}")
+        return result
+
+    def put(self, path: str, content: bytes | str | Path, mode: int | None = None) -> None:
+        """Write a guest file from bytes, text or a host file."""
+        if isinstance(content, Path):
+            mode = content.stat().st_mode & 0o777 if mode is None else mode
+            content = content.read_bytes()
+        folder, file = shlex.quote(str(Path(path).parent)), shlex.quote(path)
+        command = f"mkdir -p {folder} && cat >{file}"
+        if mode is not None:
+            command += f" && chmod {mode:o} {file}"
+        self.run(command, stdin=content.encode() if isinstance(content, str) else content)
+
+    def read(self, path: str) -> bytes:
+        return self.run(f"cat {shlex.quote(path)}").stdout_bytes
+
+    def load_modules(self, *modules: str | Path) -> None:
+        """Load what is not loaded yet. Each file stays in /lib/modules, for a later insmod."""
+        for module in self.kernel.modules_in_load_order(modules):
+            name, path = module.stem.replace("-", "_"), f"/lib/modules/{module.name}"
+            self.run(
+                f"cat >{path} && {{ [ -e /sys/module/{name}/initstate ] || insmod {path}; }}",
+                stdin=module.read_bytes(),
+            )
+
+    def console(self) -> str:
+        return self._console.text()
+
+    def expect_splat(self, pattern: str) -> None:
+        """Until the next check, allow complaints whose title line matches."""
+        self._console.expect_splat(pattern)
+
+    def check_console(self) -> None:
+        """Fail if the kernel has complained unexpectedly since the last check."""
+        self._console.check()

@@ -1,0 +1,148 @@
+# SPDX-License-Identifier: GPL-2.0
+"""One of Debian's kernels: its image, its modules and its headers."""
+
+import functools
+import lzma
+import os
+import re
+import shutil
+import tempfile
+from collections.abc import Iterable
+from pathlib import Path
+
+from lab import cache, host
+from lab.archive import Archive, Package, open_archive
+from lab.host import REPOSITORY, LabError
+from lab.targets import TARGETS
+
+IMAGE_PARTS = r"linux-(image|binary|modules|base)-.*"
+HEADER_PARTS = r"linux-(headers|base)-.*|linux-kbuild-.*"
+
+
+def _parts(archive: Archive, package: Package, pattern: str) -> list[Package]:
+    """The package, and what it depends on among the packages that match."""
+    found = [package]
+    for name in package.depends:
+        if re.fullmatch(pattern, name):
+            found += _parts(archive, archive.newest(re.escape(name)), pattern)
+    return found
+
+
+def _module_name(path: str | Path) -> str:
+    return Path(path).name.partition(".ko")[0].replace("-", "_")
+
+
+class Kernel:
+    """Fetched into the cache on first use, and kept at that version until it is deleted."""
+
+    def __init__(self, name: str) -> None:
+        if name not in TARGETS:
+            raise LabError(f"no kernel is named {name}; there are {', '.join(TARGETS)}")
+        self.name = name
+        self.target = TARGETS[name]
+        self.arch = self.target.arch
+
+    def __repr__(self) -> str:
+        return f"Kernel({self.name!r})"
+
+    def _unpack(self, root: Path) -> None:
+        archive = open_archive(self.target.release, self.arch.name)
+        image = archive.newest(f"linux-image-{self.target.flavour}")
+        headers = archive.newest(f"linux-headers-{self.target.flavour}")
+        archive.unpack(_parts(archive, image, IMAGE_PARTS), root)
+        archive.unpack(_parts(archive, headers, HEADER_PARTS), root)
+        # The flavour's Makefile includes the common one by its installed path.
+        for makefile in root.glob("usr/src/linux-headers-*/Makefile"):
+            if not makefile.parent.name.endswith("-common"):
+                unpacked = f" {cache.ROOT}/kernels/{self.name}/usr/src/"
+                makefile.write_text(makefile.read_text().replace(" /usr/src/", unpacked))
+
+    @functools.cached_property
+    def _root(self) -> Path:
+        return cache.directory(f"kernels/{self.name}", self._unpack)
+
+    @functools.cached_property
+    def _module_root(self) -> Path:
+        patterns = ("lib/modules/*/kernel", "usr/lib/modules/*/kernel")
+        return next(path.parent for pattern in patterns for path in self._root.glob(pattern))
+
+    @property
+    def release(self) -> str:
+        """What `uname -r` prints."""
+        return self._module_root.name
+
+    @property
+    def image(self) -> Path:
+        return self._root / "boot" / f"vmlinuz-{self.release}"
+
+    @property
+    def headers(self) -> Path:
+        """A KDIR."""
+        return self._root / "usr/src" / f"linux-headers-{self.release}"
+
+    @functools.cached_property
+    def _module_files(self) -> dict[str, Path]:
+        return {_module_name(path): path for path in self._module_root.rglob("*.ko*")}
+
+    def _plain_module(self, name: str) -> Path:
+        """Decompress on the host, where it is quick."""
+        packed = self._module_files[name]
+        if packed.suffix == ".ko":
+            return packed
+
+        def decompress(out: Path) -> None:
+            (out / packed.stem).write_bytes(lzma.decompress(packed.read_bytes()))
+
+        return cache.directory(f"modules/{self.release}/{name}", decompress) / packed.stem
+
+    def modules_in_load_order(self, modules: Iterable[str | Path]) -> list[Path]:
+        """The files of these modules, each after those it needs. A string names one of Debian's."""
+        built_in = set(map(_module_name, (self._module_root / "modules.builtin").open()))
+        order: list[Path] = []
+
+        def add(module: str | Path) -> None:
+            if isinstance(module, str):
+                name = _module_name(module)
+                if name in built_in:
+                    return
+                if name not in self._module_files:
+                    raise LabError(f"{self.release} has no module {module}")
+                module = self._plain_module(name)
+            if module not in order:
+                depends = re.search(rb"\0depends=([\w,-]+)\0", module.read_bytes())
+                for needed in depends[1].decode().split(",") if depends else []:
+                    add(needed)
+                order.append(module)
+
+        for module in modules:
+            add(module)
+        return order
+
+    def _make(self, *arguments: str | Path) -> None:
+        host.run("make", f"-j{os.cpu_count()}", *arguments, env={"MAKEFLAGS": ""})
+
+    def build_module(self, source_dir: str | Path) -> Path:
+        """Build a directory with a Kbuild file for this kernel, and return its one module."""
+        source = Path(source_dir).resolve()
+
+        def build(out: Path) -> None:
+            with tempfile.TemporaryDirectory() as scratch:
+                shutil.copytree(source, scratch, dirs_exist_ok=True)
+                self._make("-C", self.headers, f"M={scratch}", "modules")
+                built = list(Path(scratch).glob("*.ko"))
+                if len(built) != 1:
+                    raise LabError(f"{source} gave {len(built)} modules, not one")
+                shutil.copy(built[0], out)
+
+        entry = f"built/{self.release}/{source.name}-{cache.digest([source])}"
+        return next(cache.directory(entry, build).glob("*.ko"))
+
+    def build_gate(self) -> Path:
+        """Build the gate module the way a user does."""
+
+        def build(out: Path) -> None:
+            self._make("-C", REPOSITORY, "gate", f"KDIR={self.headers}", f"GATE_OUT={out}")
+
+        sources = [REPOSITORY / name for name in ("gate", "include", "Makefile")]
+        entry = f"built/{self.release}/gate-{cache.digest(sources)}"
+        return cache.directory(entry, build) / "dmguard_gate.ko"

@@ -1,0 +1,115 @@
+# SPDX-License-Identifier: GPL-2.0
+"""dmguardd, running in a guest."""
+
+import json
+import shlex
+from collections.abc import Mapping, Sequence
+from types import TracebackType
+from typing import Any, Self
+
+from lab.guest import Guest
+from lab.host import LabError
+
+Json = dict[str, Any]
+
+
+class Monitor:
+    """Live on entry; on leaving it must stop cleanly, unless stop() or wait() saw it end.
+
+    The policy is a JSON object or its text. With mode=None the policy chooses the mode.
+    """
+
+    def __init__(
+        self,
+        guest: Guest,
+        mode: str | None = "audit",
+        policy: Mapping[str, Any] | str | None = None,
+        args: Sequence[str] = (),
+    ) -> None:
+        self.guest = guest
+        self.mode = mode
+        self.pid = 0
+        self._policy = policy
+        self._args = args
+        self._folder = ""
+        self._running = False
+        self._log_offset = 0
+
+    @property
+    def log_path(self) -> str:
+        return f"{self._folder}/alerts.json"
+
+    def _command(self) -> str:
+        words = ["dmguardd", *(["--mode", self.mode] if self.mode else [])]
+        words += ["--alerts", self.log_path]
+        if self._policy is not None:
+            text = self._policy if isinstance(self._policy, str) else json.dumps(self._policy)
+            self.guest.put(f"{self._folder}/policy.json", text)
+            words += ["--policy", f"{self._folder}/policy.json"]
+        return shlex.join([*words, *self._args])
+
+    def __enter__(self) -> Self:
+        if self.mode == "block":
+            self.guest.load_modules(self.guest.kernel.build_gate())
+        self._folder = self.guest.run("mktemp -d /tmp/monitor.XXXXXX").stdout.strip()
+        self._log_offset = 0
+        started = self.guest.run(
+            f"""cd {self._folder}
+            ({self._command()} & echo $! >pid; wait $!; echo $? >status) >stderr 2>&1 &
+            until [ -s pid ] && dmguard status >/dev/null 2>&1; do
+                [ ! -s status ] || exit 1
+                usleep 200000
+            done
+            cat pid""",
+            check=False,
+        )
+        if started.status:
+            raise LabError(f"dmguardd exited {self.wait()} before it was live:\n{self.stderr()}")
+        self.pid = int(started.stdout)
+        self._running = True
+        return self
+
+    def __exit__(
+        self,
+        kind: type[BaseException] | None,
+        error: BaseException | None,
+        traceback: TracebackType | None,
+    ) -> None:
+        if self._running and (error is None or isinstance(error, Exception)):
+            self.stop()
+
+    def stderr(self) -> str:
+        return self.guest.read(f"{self._folder}/stderr").decode(errors="replace")
+
+    def status(self) -> Json:
+        """Asking also makes the daemon write out every pending record."""
+        result = self.guest.run("dmguard status --json", check=False)
+        if result.status:
+            printed = result.stdout + result.stderr
+            raise LabError(f"dmguard status exited {result.status}: {printed}\n{self.stderr()}")
+        status: Json = json.loads(result.stdout_bytes)
+        return status
+
+    def records(self) -> list[Json]:
+        """The log's records since the last call of this or of alerts()."""
+        if self._running:
+            self.status()
+        new = self.guest.run(f"tail -c +{self._log_offset + 1} {self.log_path}").stdout_bytes
+        lines = new.split(b"\n")[:-1]
+        self._log_offset += sum(len(line) + 1 for line in lines)
+        return [json.loads(line.decode()) for line in lines]
+
+    def alerts(self) -> list[Json]:
+        return [record for record in self.records() if record["event"]["kind"] == "alert"]
+
+    def wait(self) -> int:
+        """Wait for the daemon to end, and return its exit status."""
+        self._running = False
+        status = f"{self._folder}/status"
+        ended = self.guest.run(f"until [ -s {status} ]; do usleep 20000; done; cat {status}")
+        return int(ended.stdout)
+
+    def stop(self) -> None:
+        self.guest.run(f"kill -TERM {self.pid}", check=False)
+        if status := self.wait():
+            raise LabError(f"dmguardd exited {status}:\n{self.stderr()}")

@@ -1,0 +1,30 @@
+# SPDX-License-Identifier: GPL-2.0
+"""Compile C programs for a guest."""
+
+from collections.abc import Iterable, Sequence
+from pathlib import Path
+
+from lab import cache, host
+from lab.kernel import Kernel
+
+FLAGS = ("-O2", "-g", "-Wall", "-Wextra", "-Werror", "-pthread")
+
+
+def build(
+    name: str,
+    sources: Iterable[str | Path],
+    kernel: Kernel,
+    *,
+    flags: Sequence[str] = (),
+    static: bool = True,
+) -> Path:
+    """Return the program, rebuilt only if a source or a header that it includes has changed."""
+    files = sorted(Path(source).resolve() for source in sources)
+    command = [f"{kernel.arch.triplet}-gcc", *FLAGS, *flags, *(["-static"] if static else [])]
+    rules = host.run(*command, "-MM", *files).replace("\\\n", " ").replace("\\ ", "\0")
+    inputs = [Path(word.replace("\0", " ")) for word in rules.split() if not word.endswith(":")]
+
+    def compile_into(out: Path) -> None:
+        host.run(*command, "-o", out / name, *files)
+
+    return cache.directory(f"programs/{name}-{cache.digest(inputs, *command)}", compile_into) / name

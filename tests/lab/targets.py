@@ -1,0 +1,47 @@
+# SPDX-License-Identifier: GPL-2.0
+"""The architectures and kernels that the lab can boot."""
+
+from dataclasses import dataclass
+
+
+@dataclass(frozen=True)
+class Architecture:
+    name: str  # as Debian spells it
+    kernel_name: str  # as kbuild spells it
+    triplet: str
+
+
+AMD64 = Architecture("amd64", "x86", "x86_64-linux-gnu")
+ARM64 = Architecture("arm64", "arm64", "aarch64-linux-gnu")
+ARCHITECTURES = {arch.name: arch for arch in (AMD64, ARM64)}
+
+
+@dataclass(frozen=True)
+class Target:
+    """A kernel: the newest linux-image-FLAVOUR and linux-headers-FLAVOUR of a release.
+
+    The flavour is a regular expression. It names a meta-package where there
+    is one, because versioned packages leave the archive.
+    """
+
+    name: str
+    arch: Architecture
+    release: str
+    flavour: str
+
+
+TARGETS = {
+    target.name: target
+    for target in (
+        Target("amd64-6.1", AMD64, "bookworm", r"amd64"),
+        Target("amd64-6.12", AMD64, "bookworm", r"6\.12-amd64"),
+        Target("amd64-6.18", AMD64, "trixie", r"6\.18\.[0-9]+\+deb13-amd64"),
+        Target("amd64-7", AMD64, "trixie", r"amd64"),
+        Target("arm64-6.1", ARM64, "bookworm", r"arm64"),
+        Target("arm64-6.12", ARM64, "bookworm", r"6\.12-arm64"),
+        Target("arm64-7", ARM64, "trixie", r"arm64"),
+        Target("arm64-7-16k", ARM64, "trixie", r"arm64-16k"),
+    )
+}
+
+DEFAULT_TARGETS = ("amd64-6.1", "amd64-6.12")
