@@ -81,17 +81,16 @@ class Archive:
                 packages.append(Package(fields["Package"], fields["Version"], tuple(depends)))
         return packages
 
+    @functools.cached_property
+    def names(self) -> list[str]:
+        return host.run("apt-cache", *self._options, "pkgnames").split()
+
     def newest(self, pattern: str) -> Package:
         """The newest package whose whole name matches, backports included."""
-        names = host.run("apt-cache", *self._options, "pkgnames").split()
-        matches = [name for name in names if re.fullmatch(pattern, name)]
+        matches = [name for name in self.names if re.fullmatch(pattern, name)]
         if not matches:
             raise LabError(f"{self._state.name} has no package named {pattern}")
         return functools.reduce(lambda a, b: b if b.is_newer_than(a) else a, self._show(*matches))
-
-    def candidate(self, name: str) -> Package:
-        """The version that apt would install."""
-        return self._show("--no-all-versions", name)[0]
 
     def with_dependencies(self, names: Iterable[str]) -> list[Package]:
         """What apt would install for these packages on an empty system."""

@@ -4,18 +4,20 @@
 import shlex
 import socket
 import tempfile
+import time
 from collections.abc import Mapping, Sequence
 from contextlib import ExitStack
 from pathlib import Path
 from types import TracebackType
-from typing import Self
+from typing import Any, Self
 
 from lab import cpio, userland
 from lab.channel import STATUS_TIMED_OUT, Channel, Result
 from lab.console import Console
 from lab.host import LabError
 from lab.kernel import Kernel
-from lab.qemu import Machine
+from lab.qemu import HOTPLUG_DEVICE, Machine
+from lab.qmp import Qmp
 
 BOOT_SECONDS = 180
 # How long past a command's timeout the host waits for the agent to say so.
@@ -48,6 +50,8 @@ class Guest:
         icount: bool = False,
         timeout: float = 120,
         cpu: str | None = None,
+        five_level_paging: bool = False,
+        hotplug_mib: int = 0,
         iommu: bool = True,
         edu: bool = True,
         qemu_args: Sequence[str] = (),
@@ -62,11 +66,13 @@ class Guest:
             devices=devices,
             icount=icount,
             cpu=cpu,
+            five_level_paging=five_level_paging,
+            hotplug_mib=hotplug_mib,
             iommu=iommu,
             edu=edu,
             qemu_args=qemu_args,
         )
-        self._modules = modules
+        self._modules = [*modules, "virtio_mem"] if hotplug_mib else modules
         self._files = {path: Path(source) for path, source in (files or {}).items()}
         self._programs = programs
         self._failure: str | None = None
@@ -78,19 +84,20 @@ class Guest:
             initramfs, log = scratch / "initramfs", scratch / "console"
             cpio.write(initramfs, userland.files(self.kernel, self._programs) | self._files)
 
-            ours, theirs = socket.socketpair()
-            cleanup.enter_context(ours)
-            with theirs:
-                qemu = self._machine.start(initramfs, log, theirs)
+            agent, far_agent = map(cleanup.enter_context, socket.socketpair())
+            qmp, far_qmp = map(cleanup.enter_context, socket.socketpair())
+            with far_agent, far_qmp:
+                qemu = self._machine.start(initramfs, log, far_agent.fileno(), far_qmp.fileno())
             cleanup.callback(qemu.wait)
             cleanup.callback(qemu.kill)
 
             self._console = Console(log)
-            self._channel = Channel(ours)
+            self._channel = Channel(agent)
             try:
                 self._channel.receive(BOOT_SECONDS)
             except OSError as error:
                 raise self._lost(f"{self.kernel.name} did not boot: {error}") from None
+            self._qmp = Qmp(qmp)
             self.load_modules(*self._modules)
             self._cleanup = cleanup.pop_all()
         return self
@@ -153,6 +160,20 @@ class Guest:
                 f"cat >{path} && {{ [ -e /sys/module/{name}/initstate ] || insmod {path}; }}",
                 stdin=module.read_bytes(),
             )
+
+    def qmp(self, command: str, **arguments: Any) -> Any:
+        return self._qmp.execute(command, arguments)
+
+    def plug_memory(self, mib: int) -> None:
+        """Have this much of hotplug_mib plugged in, and wait until the kernel has followed."""
+        self.qmp("qom-set", path=HOTPLUG_DEVICE, property="requested-size", value=mib << 20)
+        deadline = time.monotonic() + self.timeout
+        while self.qmp("qom-get", path=HOTPLUG_DEVICE, property="size") != mib << 20:
+            if time.monotonic() > deadline:
+                raise LabError(f"the guest did not go to {mib} MiB of hot-plugged memory")
+            time.sleep(0.05)
+        # The kernel onlines a block after QEMU has counted it.
+        self.run("while grep -qx offline /sys/devices/system/memory/*/state; do usleep 20000; done")
 
     def console(self) -> str:
         return self._console.text()

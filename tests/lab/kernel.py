@@ -10,20 +10,21 @@ import tempfile
 from collections.abc import Iterable
 from pathlib import Path
 
-from lab import cache, host
+from lab import cache, host, toolchain
 from lab.archive import Archive, Package, open_archive
 from lab.host import REPOSITORY, LabError
-from lab.targets import TARGETS
+from lab.targets import HOST, TARGETS
 
 IMAGE_PARTS = r"linux-(image|binary|modules|base)-.*"
-HEADER_PARTS = r"linux-(headers|base)-.*|linux-kbuild-.*"
+HEADER_PARTS = r"linux-(headers|base)-.*"
 
 
 def _parts(archive: Archive, package: Package, pattern: str) -> list[Package]:
     """The package, and what it depends on among the packages that match."""
     found = [package]
     for name in package.depends:
-        if re.fullmatch(pattern, name):
+        # A superseded image outlives its linux-base package, and boots without it.
+        if re.fullmatch(pattern, name) and name in archive.names:
             found += _parts(archive, archive.newest(re.escape(name)), pattern)
     return found
 
@@ -48,14 +49,26 @@ class Kernel:
     def _unpack(self, root: Path) -> None:
         archive = open_archive(self.target.release, self.arch.name)
         image = archive.newest(f"linux-image-{self.target.flavour}")
-        headers = archive.newest(f"linux-headers-{self.target.flavour}")
         archive.unpack(_parts(archive, image, IMAGE_PARTS), root)
-        archive.unpack(_parts(archive, headers, HEADER_PARTS), root)
-        # The flavour's Makefile includes the common one by its installed path.
+        if self.target.has_headers:
+            self._unpack_headers(archive, root)
+
+    def _unpack_headers(self, archive: Archive, root: Path) -> None:
+        headers = archive.newest(f"linux-headers-{self.target.flavour}")
+        parts = _parts(archive, headers, HEADER_PARTS)
+        archive.unpack(parts, root)
+
+        # kbuild's programs run on the host, whatever the kernel runs on.
+        kbuild = next(name for part in parts for name in part.depends if "kbuild" in name)
+        host_archive = open_archive(self.target.release, HOST.name)
+        host_archive.unpack([host_archive.newest(re.escape(kbuild))], root)
+        toolchain.adapt_kbuild(self.target, root / "usr/lib" / kbuild)
+
+        # The flavour's Makefile names the headers by their installed path.
         for makefile in root.glob("usr/src/linux-headers-*/Makefile"):
             if not makefile.parent.name.endswith("-common"):
-                unpacked = f" {cache.ROOT}/kernels/{self.name}/usr/src/"
-                makefile.write_text(makefile.read_text().replace(" /usr/src/", unpacked))
+                unpacked = f"{cache.ROOT}/kernels/{self.name}/usr/src/"
+                makefile.write_text(makefile.read_text().replace("/usr/src/", unpacked))
 
     @functools.cached_property
     def _root(self) -> Path:
@@ -73,12 +86,21 @@ class Kernel:
 
     @property
     def image(self) -> Path:
-        return self._root / "boot" / f"vmlinuz-{self.release}"
+        with_modules = self._module_root / "vmlinuz"
+        return (
+            with_modules if with_modules.exists() else self._root / f"boot/vmlinuz-{self.release}"
+        )
 
     @property
     def headers(self) -> Path:
-        """A KDIR."""
+        """A KDIR. Another architecture or release also needs make_variables."""
+        if not self.target.has_headers:
+            raise LabError(f"Debian has no headers for {self.name}, so no module can be built")
         return self._root / "usr/src" / f"linux-headers-{self.release}"
+
+    @property
+    def make_variables(self) -> list[str]:
+        return toolchain.make_variables(self.target)
 
     @functools.cached_property
     def _module_files(self) -> dict[str, Path]:
@@ -97,7 +119,9 @@ class Kernel:
 
     def modules_in_load_order(self, modules: Iterable[str | Path]) -> list[Path]:
         """The files of these modules, each after those it needs. A string names one of Debian's."""
-        built_in = set(map(_module_name, (self._module_root / "modules.builtin").open()))
+        built_in = set(
+            map(_module_name, (self._module_root / "modules.builtin").read_text().split())
+        )
         order: list[Path] = []
 
         def add(module: str | Path) -> None:
@@ -119,7 +143,8 @@ class Kernel:
         return order
 
     def _make(self, *arguments: str | Path) -> None:
-        host.run("make", f"-j{os.cpu_count()}", *arguments, env={"MAKEFLAGS": ""})
+        jobs = f"-j{os.cpu_count()}"
+        host.run("make", jobs, *self.make_variables, *arguments, env={"MAKEFLAGS": ""})
 
     def build_module(self, source_dir: str | Path) -> Path:
         """Build a directory with a Kbuild file for this kernel, and return its one module."""

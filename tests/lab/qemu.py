@@ -1,12 +1,12 @@
 # SPDX-License-Identifier: GPL-2.0
 """The virtual machine: its hardware, and the QEMU process."""
 
-import socket
 import subprocess
 from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
+from lab.host import LabError
 from lab.kernel import Kernel
 
 
@@ -37,6 +37,9 @@ BOARDS = {
     ),
 }
 
+# Only movable memory is sure to be unplugged again.
+KERNEL_ARGUMENTS = "loglevel=5 panic=-1 memhp_default_state=online_movable"
+HOTPLUG_DEVICE = "hotplug"
 EDU = "edu,dma_mask=0xffffffffffffffff"
 
 
@@ -49,30 +52,49 @@ class Machine:
     devices: Sequence[str]
     icount: bool
     cpu: str | None
+    five_level_paging: bool
+    hotplug_mib: int
     iommu: bool
     edu: bool
     qemu_args: Sequence[str]
+
+    def _cpu(self, board: Board) -> str:
+        if self.five_level_paging and self.kernel.arch.name != "amd64":
+            raise LabError("5-level paging needs an amd64 kernel")
+        return (self.cpu or board.cpu) + (",+la57" if self.five_level_paging else "")
+
+    def _memory(self) -> list[str]:
+        if not self.hotplug_mib:
+            return ["-m", f"{self.memory_mib}M"]
+        return [
+            *("-m", f"{self.memory_mib}M,maxmem={self.memory_mib + self.hotplug_mib}M"),
+            *("-object", f"memory-backend-ram,id=spare,size={self.hotplug_mib}M"),
+            *("-device", f"virtio-mem-pci,id={HOTPLUG_DEVICE},memdev=spare"),
+        ]
 
     def _arguments(self) -> list[str]:
         board = BOARDS[self.kernel.arch.name]
         arguments = [board.emulator, "-nodefaults", "-no-user-config", "-no-reboot"]
         arguments += ["-display", "none", "-accel", "tcg", "-machine", board.machine]
-        arguments += ["-cpu", self.cpu or board.cpu, "-smp", str(1 if self.icount else self.cpus)]
-        arguments += ["-m", f"{self.memory_mib}M", "-kernel", str(self.kernel.image)]
-        arguments += ["-append", f"{board.kernel_arguments} loglevel=5 panic=-1 {self.append}"]
+        arguments += ["-cpu", self._cpu(board), "-smp", str(1 if self.icount else self.cpus)]
+        arguments += ["-kernel", str(self.kernel.image)]
+        arguments += ["-append", f"{board.kernel_arguments} {KERNEL_ARGUMENTS} {self.append}"]
         if self.icount:
             arguments += ["-icount", "shift=0,sleep=off"]
         if self.iommu:
             arguments += board.iommu
         for device in [*([EDU] if self.edu else []), *self.devices]:
             arguments += device.split() if device.startswith("-") else ["-device", device]
-        return [*arguments, *self.qemu_args]
+        return [*arguments, *self._memory(), *self.qemu_args]
 
-    def start(self, initramfs: Path, console: Path, agent: socket.socket) -> subprocess.Popen[bytes]:
-        """Start QEMU, with its own messages in the console's log."""
-        # The channel bypasses the IOMMU, so that it adds nothing to what a test counts.
+    def start(
+        self, initramfs: Path, console: Path, agent: int, qmp: int
+    ) -> subprocess.Popen[bytes]:
+        """Start QEMU on two sockets, with its own messages in the console's log."""
         arguments = [*self._arguments(), "-initrd", str(initramfs), "-serial", "stdio"]
-        arguments += ["-chardev", f"socket,id=agent,fd={agent.fileno()}"]
+        arguments += ["-chardev", f"socket,id=qmp,fd={qmp}", "-mon", "qmp,mode=control"]
+        # The channel bypasses the IOMMU, so that it adds nothing to what a test counts.
+        arguments += ["-chardev", f"socket,id=agent,fd={agent}"]
         arguments += ["-device", "virtio-serial-pci,max_ports=2"]
         arguments += ["-device", "virtserialport,chardev=agent,nr=1"]
         with console.open("ab") as log:
@@ -82,5 +104,5 @@ class Machine:
                 stdin=subprocess.DEVNULL,
                 stdout=log,
                 stderr=log,
-                pass_fds=[agent.fileno()],
+                pass_fds=[agent, qmp],
             )

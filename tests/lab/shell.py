@@ -20,6 +20,7 @@ def _parse_options() -> argparse.Namespace:
     parser.add_argument("--cpus", type=int, default=2)
     parser.add_argument("--memory", type=int, default=1024, metavar="MIB")
     parser.add_argument("--icount", action="store_true", help="count instructions as time")
+    parser.add_argument("--five-level-paging", action="store_true")
     parser.add_argument("--timeout", type=float, default=120, metavar="SECONDS")
     parser.add_argument("--console", action="store_true", help="print it even on success")
     parser.add_argument("--monitor", metavar="MODE", help="run dmguardd, then print its log")
@@ -50,6 +51,7 @@ def _guest(options: argparse.Namespace) -> Guest:
         files={path or f"/{Path(source).name}": source for source, _, path in pairs},
         programs=[*options.program, *compiled],
         icount=options.icount,
+        five_level_paging=options.five_level_paging,
         timeout=options.timeout,
     )
 

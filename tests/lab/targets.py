@@ -1,19 +1,20 @@
 # SPDX-License-Identifier: GPL-2.0
 """The architectures and kernels that the lab can boot."""
 
+import platform
 from dataclasses import dataclass
 
 
 @dataclass(frozen=True)
 class Architecture:
     name: str  # as Debian spells it
-    kernel_name: str  # as kbuild spells it
     triplet: str
 
 
-AMD64 = Architecture("amd64", "x86", "x86_64-linux-gnu")
-ARM64 = Architecture("arm64", "arm64", "aarch64-linux-gnu")
+AMD64 = Architecture("amd64", "x86_64-linux-gnu")
+ARM64 = Architecture("arm64", "aarch64-linux-gnu")
 ARCHITECTURES = {arch.name: arch for arch in (AMD64, ARM64)}
+HOST = ARM64 if platform.machine() == "aarch64" else AMD64
 
 
 @dataclass(frozen=True)
@@ -28,6 +29,7 @@ class Target:
     arch: Architecture
     release: str
     flavour: str
+    has_headers: bool = True
 
 
 TARGETS = {
@@ -35,7 +37,8 @@ TARGETS = {
     for target in (
         Target("amd64-6.1", AMD64, "bookworm", r"amd64"),
         Target("amd64-6.12", AMD64, "bookworm", r"6\.12-amd64"),
-        Target("amd64-6.18", AMD64, "trixie", r"6\.18\.[0-9]+\+deb13-amd64"),
+        # The archive keeps only the images of superseded backports.
+        Target("amd64-6.18", AMD64, "trixie", r"6\.18\.[0-9]+\+deb13-amd64", has_headers=False),
         Target("amd64-7", AMD64, "trixie", r"amd64"),
         Target("arm64-6.1", ARM64, "bookworm", r"arm64"),
         Target("arm64-6.12", ARM64, "bookworm", r"6\.12-arm64"),

@@ -5,16 +5,23 @@ import shutil
 from collections.abc import Iterable
 from pathlib import Path
 
-from lab import libraries, programs
+from lab import elf, programs, sysroot
 from lab.host import REPOSITORY, LabError
 from lab.kernel import Kernel
+from lab.targets import HOST, Architecture
 
 LAB = Path(__file__).parent
 AGENT_MODULES = ("virtio_pci", "virtio_console")
 
 
-def _find(program: str | Path) -> Path:
-    found = shutil.which(program)
+def product_folder(arch: Architecture) -> Path:
+    """Where make puts dmguardd and dmguard."""
+    return REPOSITORY / "build" / ("" if arch == HOST else arch.name)
+
+
+def _find(program: str | Path, root: Path) -> Path:
+    folders = (root / folder for folder in ("usr/bin", "usr/sbin", "bin", "sbin"))
+    found = shutil.which(program, path=":".join(map(str, folders)))
     if found is None:
         raise LabError(f"{program} is missing; scripts/setup installs what the tests need")
     return Path(found)
@@ -28,9 +35,11 @@ def files(kernel: Kernel, extra_programs: Iterable[str | Path]) -> dict[str, Pat
     for source in (LAB / "agent.c", *sorted((REPOSITORY / "tests/guest").glob("*.c"))):
         tree[f"/bin/{source.stem}"] = programs.build(source.stem, [source], kernel)
 
-    product = [REPOSITORY / "build" / name for name in ("dmguardd", "dmguard")]
+    root = sysroot.root(kernel.arch)
+    product = [product_folder(kernel.arch) / name for name in ("dmguardd", "dmguard")]
     wanted: list[str | Path] = ["busybox", *filter(Path.exists, product), *extra_programs]
-    for program in map(_find, wanted):
+    for name in wanted:
+        program = _find(name, root)
         tree[f"/bin/{program.name}"] = program
-        tree.update(libraries.needed_by(program, kernel.arch, Path("/")))
+        tree.update(elf.libraries(program, kernel.arch, root))
     return tree
