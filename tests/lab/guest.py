@@ -5,7 +5,7 @@ import shlex
 import socket
 import tempfile
 import time
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from contextlib import ExitStack
 from pathlib import Path
 from types import TracebackType
@@ -29,6 +29,7 @@ class Guest:
     """Boots on entry; on leaving, fails if the kernel complained unexpectedly.
 
     devices   values for -device, or whole options such as "-netdev hubport,id=n,hubid=0"
+    disks     file name -> MiB: empty images that the devices can name
     modules   loaded after boot with what they need: names of Debian's, or paths of built ones
     files     guest path -> host file
     programs  executables, by path or by name, put in /bin with their shared libraries
@@ -44,6 +45,7 @@ class Guest:
         memory_mib: int = 1024,
         append: str = "",
         devices: Sequence[str] = (),
+        disks: Mapping[str, int] | None = None,
         modules: Sequence[str | Path] = (),
         files: Mapping[str, str | Path] | None = None,
         programs: Sequence[str | Path] = (),
@@ -75,6 +77,7 @@ class Guest:
         self._modules = [*modules, "virtio_mem"] if hotplug_mib else modules
         self._files = {path: Path(source) for path, source in (files or {}).items()}
         self._programs = programs
+        self._disks = disks or {}
         self._failure: str | None = None
         self._cleanup = ExitStack()
 
@@ -83,9 +86,14 @@ class Guest:
             scratch = Path(cleanup.enter_context(tempfile.TemporaryDirectory(prefix="dmguard-")))
             initramfs, log = scratch / "initramfs", scratch / "console"
             cpio.write(initramfs, userland.files(self.kernel, self._programs) | self._files)
+            for name, mib in self._disks.items():
+                with (scratch / name).open("wb") as image:
+                    image.truncate(mib << 20)
 
-            agent, far_agent = map(cleanup.enter_context, socket.socketpair())
-            qmp, far_qmp = map(cleanup.enter_context, socket.socketpair())
+            agent, far_agent = socket.socketpair()
+            qmp, far_qmp = socket.socketpair()
+            cleanup.callback(agent.close)
+            cleanup.callback(qmp.close)
             with far_agent, far_qmp:
                 qemu = self._machine.start(initramfs, log, far_agent.fileno(), far_qmp.fileno())
             cleanup.callback(qemu.wait)
@@ -164,14 +172,19 @@ class Guest:
     def qmp(self, command: str, **arguments: Any) -> Any:
         return self._qmp.execute(command, arguments)
 
+    def wait_until(self, condition: Callable[[], object]) -> None:
+        deadline = time.monotonic() + self.timeout
+        while not condition():
+            if time.monotonic() > deadline:
+                raise LabError(f"waited {self.timeout} s in vain\n{self._console.tail()}")
+            time.sleep(0.05)
+
     def plug_memory(self, mib: int) -> None:
         """Have this much of hotplug_mib plugged in, and wait until the kernel has followed."""
         self.qmp("qom-set", path=HOTPLUG_DEVICE, property="requested-size", value=mib << 20)
-        deadline = time.monotonic() + self.timeout
-        while self.qmp("qom-get", path=HOTPLUG_DEVICE, property="size") != mib << 20:
-            if time.monotonic() > deadline:
-                raise LabError(f"the guest did not go to {mib} MiB of hot-plugged memory")
-            time.sleep(0.05)
+        self.wait_until(
+            lambda: self.qmp("qom-get", path=HOTPLUG_DEVICE, property="size") == mib << 20
+        )
         # The kernel onlines a block after QEMU has counted it.
         self.run("while grep -qx offline /sys/devices/system/memory/*/state; do usleep 20000; done")
 

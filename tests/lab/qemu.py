@@ -6,12 +6,19 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
+from lab import tools
 from lab.host import LabError
 from lab.kernel import Kernel
+from lab.targets import HOST
+
+# Debian 12's own QEMU 7.2 can go on running stale code on one CPU after another has
+# patched it. Every attach patches the kernel, and such a guest dies of a stray int3.
+QEMU_RELEASE = "trixie"
 
 
 @dataclass(frozen=True)
 class Board:
+    package: str
     emulator: str
     machine: str
     cpu: str
@@ -21,6 +28,7 @@ class Board:
 
 BOARDS = {
     "amd64": Board(
+        package="qemu-system-x86",
         emulator="qemu-system-x86_64",
         machine="q35",
         cpu="qemu64,+pdpe1gb,+rdrand",
@@ -29,6 +37,7 @@ BOARDS = {
         kernel_arguments="console=ttyS0 intel_iommu=on no_timer_check",
     ),
     "arm64": Board(
+        package="qemu-system-arm",
         emulator="qemu-system-aarch64",
         machine="virt,gic-version=3",
         cpu="neoverse-n1",  # has 16 KiB pages, and no pointer authentication to emulate
@@ -41,6 +50,14 @@ BOARDS = {
 KERNEL_ARGUMENTS = "loglevel=5 panic=-1 memhp_default_state=online_movable"
 HOTPLUG_DEVICE = "hotplug"
 EDU = "edu,dma_mask=0xffffffffffffffff"
+
+
+def _emulator(board: Board) -> list[str]:
+    usr = tools.unpack(board.package, QEMU_RELEASE, [board.package]) / "usr"
+    return [
+        *("env", f"QEMU_MODULE_DIR={usr}/lib/{HOST.triplet}/qemu", f"{usr}/bin/{board.emulator}"),
+        *("-L", f"{usr}/share/qemu", "-L", f"{usr}/share/seabios"),
+    ]
 
 
 @dataclass(frozen=True)
@@ -74,7 +91,7 @@ class Machine:
 
     def _arguments(self) -> list[str]:
         board = BOARDS[self.kernel.arch.name]
-        arguments = [board.emulator, "-nodefaults", "-no-user-config", "-no-reboot"]
+        arguments = [*_emulator(board), "-nodefaults", "-no-user-config", "-no-reboot"]
         arguments += ["-display", "none", "-accel", "tcg", "-machine", board.machine]
         arguments += ["-cpu", self._cpu(board), "-smp", str(1 if self.icount else self.cpus)]
         arguments += ["-kernel", str(self.kernel.image)]

@@ -30,6 +30,7 @@ class Target:
     release: str
     flavour: str
     has_headers: bool = True
+    page_size: int = 4096
 
 
 TARGETS = {
@@ -43,7 +44,7 @@ TARGETS = {
         Target("arm64-6.1", ARM64, "bookworm", r"arm64"),
         Target("arm64-6.12", ARM64, "bookworm", r"6\.12-arm64"),
         Target("arm64-7", ARM64, "trixie", r"arm64"),
-        Target("arm64-7-16k", ARM64, "trixie", r"arm64-16k"),
+        Target("arm64-7-16k", ARM64, "trixie", r"arm64-16k", page_size=16384),
     )
 }
 
