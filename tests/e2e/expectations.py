@@ -1,0 +1,155 @@
+# SPDX-License-Identifier: GPL-2.0
+"""What must hold between a scenario's report and the monitor's alerts.
+
+Each check yields its complaints, so that one failure of a test shows every scenario at fault.
+"""
+
+import re
+from collections.abc import Callable, Iterable, Iterator
+
+from lab.monitor import Json
+from stage import DRIVER, DRIVER_VERSION
+
+Complaints = Iterator[str]
+
+FRAME = re.compile(r"[\w.]+\+0x[0-9a-f]+/0x[0-9a-f]+( \[\w+\])?")
+
+
+def assert_all(reports: Iterable[Json], check: Callable[[Json], Complaints]) -> None:
+    reports = list(reports)
+    complaints = [f"{report['name']}: {text}" for report in reports for text in check(report)]
+    assert reports
+    assert not complaints, "\n".join(complaints)
+
+
+def differs(what: str, found: object, wanted: object) -> Complaints:
+    if found != wanted:
+        yield f"{what} is {found!r}, not {wanted!r}"
+
+
+def of_kind(records: Iterable[Json], kind: str) -> list[Json]:
+    return [record["dmguard"] for record in records if record["dmguard"]["kind"] == kind]
+
+
+def alerts_among(records: Iterable[Json]) -> list[Json]:
+    return [record["dmguard"] for record in records if record["event"]["kind"] == "alert"]
+
+
+def holder_pids(report: Json) -> list[int]:
+    return sorted(child["pid"] for child in report["children"] if child["holds"])
+
+
+def killed_pids(report: Json) -> list[int]:
+    return sorted(child["pid"] for child in report["children"] if child["signal"] == "KILL")
+
+
+def alerts_about(report: Json, alerts: Iterable[Json]) -> list[Json]:
+    """By process, or by page and freer where no process holds the mapping."""
+    pids = {child["pid"] for child in report["children"]}
+
+    def is_about(alert: Json) -> bool:
+        holder = alert.get("holder", {}).get("pid")
+        return bool(holder in pids or (not holder and alert.get("freer", {}).get("pid") in pids))
+
+    return [alert for alert in alerts if is_about(alert)]
+
+
+def played_through(report: Json) -> Complaints:
+    if report["failed_step"]:
+        yield f"step '{report['failed_step']}' failed: {report['failure']}"
+    for child in report["children"]:
+        if child["exit_status"] or child["signal"] not in (None, "KILL"):
+            yield f"a child ended badly: {child}"
+
+
+def undisturbed(report: Json) -> Complaints:
+    yield from played_through(report)
+    yield from differs("the refusal", report["refused"], None)
+    yield from differs("the list of killed processes", killed_pids(report), [])
+
+
+def dangles(report: Json) -> Complaints:
+    yield from undisturbed(report)
+    if not report["dangles"]:
+        yield f"the mapping does not dangle: it reads {report['reads']}"
+
+
+def is_sound(report: Json) -> Complaints:
+    yield from undisturbed(report)
+    if report["dangles"]:
+        yield "the mapping dangles"
+    # Otherwise a canary that cannot be read would prove nothing.
+    if report["memory"] != "bar" and report["reads"] != "old-owner" and not report["handed_out"]:
+        yield "the pages are neither still the driver's nor back from the allocator"
+
+
+def _stack_passes(alert: Json, name: str, function: str | None) -> Complaints:
+    stack = alert.get(name) or []
+    if not stack:
+        yield f"there is no {name}"
+    elif malformed := [frame for frame in stack if not FRAME.fullmatch(frame)]:
+        yield f"{name} has frames like {malformed[0]!r}"
+    elif function and not any(re.match(rf"{function}\+.* \[{DRIVER}\]$", one) for one in stack):
+        yield f"{name} lacks {function}: {stack}"
+
+
+def _names_the_page(report: Json, alert: Json) -> Complaints:
+    for key in ("kind", "domain"):
+        yield from differs(key, alert[key], report[key])
+    yield from differs("pfn", int(alert["pfn"], 16), int(report["pfn"], 16))
+    # The kernel's count of ordinary mappings has no addresses, nor has a DMA map that failed.
+    if not report["damages_kernel"] and int(report["address"], 16) and not report["refused"]:
+        yield from differs("address", int(alert["address"], 16), int(report["address"], 16))
+
+
+def _names_the_processes(report: Json, alert: Json) -> Complaints:
+    holders = holder_pids(report)
+    yield from differs("holders", sorted(alert.get("holders", [])), holders)
+    if holders:
+        holder = alert.get("holder", {})
+        if holder.get("pid") not in holders:
+            yield f"holder is {holder}, not one of {holders}"
+        yield from differs("holder.uid", holder.get("uid"), report["uid"])
+        yield from differs("holder.name", holder.get("name"), "scenario")
+    if report["kind"] == "map-after-free":
+        yield from differs("freer", alert.get("freer"), None)
+        return
+    freer = alert.get("freer", {})
+    yield from differs("freer.context", freer.get("context"), report["freer_context"])
+    if report["freer_context"] != "interrupt":
+        yield from differs("freer.pid", freer.get("pid"), report["freer_pid"])
+
+
+def _names_the_code(report: Json, alert: Json, saw_the_map: bool) -> Complaints:
+    frees_early = report["kind"] == "free-before-unmap"
+    guilty = (report["freed_by"] if frees_early else None) or report["mapped_by"]
+    wanted = {"function": guilty, "module": DRIVER, "version": DRIVER_VERSION}
+    yield from differs("guilty", alert.get("guilty"), wanted)
+    if frees_early:
+        yield from _stack_passes(alert, "free_stack", report["freed_by"])
+    if saw_the_map and not report["damages_kernel"]:
+        yield from _stack_passes(alert, "map_stack", report["mapped_by"])
+    else:
+        yield from differs("map_stack", alert.get("map_stack"), None)
+
+
+def has_its_alert(
+    report: Json, alerts: Iterable[Json], response: str, *, saw_the_map: bool = True
+) -> Complaints:
+    """Exactly one alert, with everything that a reader needs to find the bug."""
+    own = alerts_about(report, alerts)
+    if len(own) != 1:
+        yield f"{len(own)} alerts: {[(one['kind'], one['pfn'], one.get('guilty')) for one in own]}"
+        return
+    alert = own[0]
+    yield from differs("response", alert["response"], response)
+    if report["domain"] == "cpu" and not report["refused"]:
+        yield from differs("confirmed", alert["confirmed"], True)
+    yield from _names_the_page(report, alert)
+    yield from _names_the_processes(report, alert)
+    yield from _names_the_code(report, alert, saw_the_map)
+
+
+def has_no_alert(report: Json, alerts: Iterable[Json]) -> Complaints:
+    for alert in alerts_about(report, alerts):
+        yield f"false alert: {alert['kind']} in {alert.get('guilty')}"

@@ -1,0 +1,106 @@
+# SPDX-License-Identifier: GPL-2.0
+"""A guest with the buggy driver, and the `scenario` program that plays bugs against it."""
+
+import itertools
+import json
+import shlex
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from lab import REPOSITORY, Guest, Kernel, programs
+from lab.monitor import Json
+
+DRIVER = "dmguard_buggy"
+DRIVER_VERSION = "1.0"
+
+# The plainest bugs, for the tests whose subject is something else.
+CPU_BUG = "free-while-mapped.remap_pfn_range.pages"
+IOMMU_BUG = "free-while-mapped.iommu_map.pages"
+BYSTANDER_FREES = "bystander-frees.remap_pfn_range.pages"
+EXTRA_PUT = "put-once-too-often.vm_insert_page.pages"
+
+# A whole catalog, on a busy host that emulates another architecture.
+CATALOG_SECONDS = 600
+
+
+def daemon_files(kernel: Kernel) -> list[Path]:
+    return [REPOSITORY / "build" / name for name in ("dmguardd", "dmguard")]
+
+
+@dataclass(frozen=True)
+class Paused:
+    """A scenario that has stopped part of the way."""
+
+    guest: Guest
+    pid: int
+    output: str
+
+    def finish(self) -> Json:
+        done = self.guest.run(
+            f"""kill -CONT {self.pid}
+            while [ -e /proc/{self.pid}/fd/1 ]; do usleep 10000; done
+            cat {self.output}"""
+        )
+        report: Json = json.loads(done.stdout)
+        return report
+
+
+class Stage:
+    """Each run gets a user of its own, which tells whose alert is whose and spares the limits."""
+
+    def __init__(self, guest: Guest) -> None:
+        self.guest = guest
+        self._uids = itertools.count(1000)
+        self._outputs = itertools.count()
+        self.catalog = self.run_commands(["scenario list"])
+
+    def new_uid(self) -> int:
+        return next(self._uids)
+
+    def bugs(self) -> list[str]:
+        """All but the one that damages the kernel."""
+        return [one["name"] for one in self.catalog if one["kind"] and not one["damages_kernel"]]
+
+    def look_alikes(self) -> list[str]:
+        return [one["name"] for one in self.catalog if not one["kind"]]
+
+    def command(self, name: str, *options: object, uid: int | None = None) -> str:
+        user = self.new_uid() if uid is None else uid
+        return shlex.join(["scenario", "run", name, "--uid", str(user), *map(str, options)])
+
+    def run_commands(self, commands: Iterable[str]) -> list[Json]:
+        script = "\n".join(commands).encode(errors="surrogateescape")
+        printed = self.guest.run("sh -e", stdin=script, timeout=CATALOG_SECONDS).stdout
+        return [json.loads(line) for line in printed.splitlines()]
+
+    def play_each(self, names: Iterable[str], *options: object) -> list[Json]:
+        return self.run_commands(self.command(name, *options) for name in names)
+
+    def play(self, name: str, *options: object, uid: int | None = None) -> Json:
+        return self.run_commands([self.command(name, *options, uid=uid)])[0]
+
+    def pause(self, name: str, point: str, *options: object, uid: int | None = None) -> Paused:
+        output = f"/tmp/scenario.{next(self._outputs)}"
+        started = self.guest.run(
+            f"""setsid {self.command(name, "--pause", point, *options, uid=uid)} >{output} 2>&1 &
+            until grep -q '^State:.T' /proc/$!/status; do
+                [ ! -s {output} ] || {{ cat {output}; exit 1; }}
+                usleep 10000
+            done
+            echo $!"""
+        )
+        return Paused(self.guest, int(started.stdout), output)
+
+
+@contextmanager
+def boot(
+    kernel: Kernel, *, monitored: bool = True, modules: Sequence[str] = (), **machine: Any
+) -> Iterator[Stage]:
+    scenario = programs.build("scenario", (REPOSITORY / "tests/scenario").glob("*.c"), kernel)
+    driver = kernel.build_module(REPOSITORY / "tests/driver")
+    executables = [scenario, *(daemon_files(kernel) if monitored else [])]
+    with Guest(kernel, programs=executables, modules=[driver, *modules], **machine) as guest:
+        yield Stage(guest)

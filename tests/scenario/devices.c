@@ -1,0 +1,130 @@
+// SPDX-License-Identifier: GPL-2.0
+/* Bugs that only a device's mappings can have. */
+#include "steps.h"
+
+#define LAST_PID_PATH "/proc/sys/kernel/ns_last_pid"
+
+static void device_reads_freed_page(void)
+{
+	struct buffer buffer = allocate();
+
+	run.read_by_dma = true;
+	free_and_examine(buffer, map(inner_pages(buffer)));
+}
+
+static void worker_maps(void)
+{
+	struct buffer buffer = allocate();
+
+	run.nobody_holds = true;
+	free_and_examine(buffer,
+			 map_with(inner_pages(buffer), (struct map_style){ .in_worker = true }));
+}
+
+/* The mapping outlives its maker, whose pid goes to a process that has no part in it. */
+static void pid_is_recycled(void)
+{
+	struct buffer buffer = allocate();
+	struct mapping mapping = map(inner_pages(buffer));
+
+	actor_exit(run.holder);
+	write_number(LAST_PID_PATH, run.holder->pid - 1);
+	run.freer = actor_spawn("heir", &run.options.identity);
+	check("recycle the pid", run.freer->pid == run.holder->pid ? 0 : -EBUSY);
+	run.nobody_holds = true;
+	free_and_examine(buffer, mapping);
+}
+
+/* The kernel rejects a length that is not whole pages, and returns 0. */
+static void unmap_falls_short(void)
+{
+	struct buffer buffer = allocate();
+	struct mapping mapping = map(inner_pages(buffer));
+	uint64_t size = page_bytes(mapping.span.pages);
+	uint64_t unmapped = unmap_device_bytes(mapping, size - 1);
+
+	require(unmapped < size, "the unmap falls short");
+	if (buggy())
+		free_buffer(buffer);
+	examine(mapping);
+}
+
+static void unwind_one_too_few(void)
+{
+	struct buffer buffer = allocate_as(PAGES, 4, BUGGY_RECLAIMABLE);
+	struct mapping mappings[3];
+
+	/* The map of the last page is the one that fails. */
+	for (unsigned int page = 0; page < ARRAY_SIZE(mappings); page++)
+		mappings[page] = map(span_of(buffer, page, 1));
+	for (unsigned int page = ARRAY_SIZE(mappings) - 1; page > 0; page--)
+		zap(mappings[page]);
+	free_and_examine(buffer, mappings[0]);
+}
+
+static void map_without_a_reference(void)
+{
+	struct buffer buffer = allocate_as(buggy() ? BORROWED : PINNED, 8, BUGGY_MOVABLE);
+	struct mapping mapping = map(span_of(buffer, 3, 1));
+
+	run.core_frees = true;
+	unmap_user_memory(buffer);
+	examine(mapping);
+}
+
+/* The late unmap of an earlier job removes that job's entries, not the ones that follow. */
+static void map_lands_after_unmap(void)
+{
+	struct buffer buffer = allocate();
+
+	zap(map(inner_pages(buffer)));
+	free_and_examine(buffer, map(inner_pages(buffer)));
+}
+
+const struct script device_scripts[] = {
+	{
+		.name = "device-reads-freed-page",
+		.shape = 1,
+		.play = device_reads_freed_page,
+		.crossings =
+			CROSSINGS({ BUGGY_IOMMU_MAP, PAGES }, { BUGGY_DMA_MAP_PAGE, COMPOUND }),
+	},
+	{
+		.name = "worker-maps",
+		.shape = 1,
+		.play = worker_maps,
+		.crossings = CROSSINGS({ BUGGY_DMA_MAP_SG, PAGES }),
+	},
+	{
+		.name = "pid-is-recycled",
+		.shape = 1,
+		.play = pid_is_recycled,
+		.crossings = CROSSINGS({ BUGGY_IOMMU_MAP, PAGES }),
+	},
+	{
+		.name = "unmap-falls-short",
+		.shape = 10,
+		.play = unmap_falls_short,
+		.crossings = CROSSINGS({ BUGGY_IOMMU_MAP, PAGES }),
+	},
+	{
+		.name = "unwind-one-too-few",
+		.shape = 11,
+		.play = unwind_one_too_few,
+		.crossings = CROSSINGS({ BUGGY_DMA_MAP_PAGE, PAGES }),
+	},
+	{
+		.name = "map-without-a-reference",
+		.shape = 12,
+		.play = map_without_a_reference,
+		.crossings =
+			CROSSINGS({ BUGGY_IOMMU_MAP, BORROWED }, { BUGGY_DMA_MAP_PAGE, BORROWED }),
+	},
+	{
+		.name = "map-lands-after-unmap",
+		.shape = 16,
+		.play = map_lands_after_unmap,
+		.crossings = CROSSINGS({ BUGGY_IOMMU_MAP, PAGES }),
+	},
+	{ 0 },
+};

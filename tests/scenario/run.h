@@ -1,0 +1,87 @@
+/* SPDX-License-Identifier: GPL-2.0 */
+/* The one run of this process: what was asked for, who takes part, and what was found. */
+#ifndef SCENARIO_RUN_H
+#define SCENARIO_RUN_H
+
+#include "catalog.h"
+#include "actor.h"
+
+enum pause_point {
+	NO_PAUSE,
+	PAUSE_MAPPED,
+	PAUSE_DANGLING
+};
+enum device_call {
+	NO_CALL,
+	CALL_OPEN,
+	CALL_MMAP,
+	CALL_IOCTL
+};
+enum reading {
+	READS_NOTHING,
+	READS_OLD_OWNER,
+	READS_NEW_OWNER,
+	READS_OTHER
+};
+
+struct options {
+	bool twin;
+	bool await_kill;
+	unsigned int pages;
+	unsigned int repeat;
+	enum pause_point pause;
+	enum device_call then;
+	struct identity identity;
+};
+
+/* What became of the pages that the bug leaves mapped. */
+struct findings {
+	uint64_t *pfns;
+	unsigned int pages;
+	uint64_t address;
+	unsigned int handed_out;
+	unsigned int neighbours; /* the buffer's other pages */
+	unsigned int neighbours_handed_out;
+	enum reading reading;
+	bool dangles;
+	struct buggy_history history;
+};
+
+struct run {
+	struct scenario scenario;
+	struct options options;
+	int device;
+	struct actor *holder;
+	struct actor *freer;
+	bool is_last_round;
+
+	/* Set by a script whose bug is out of the ordinary. */
+	bool core_frees;	/* core mm frees, so only the map points at the driver */
+	bool nobody_holds;	/* the mapping has no process behind it, or none any more */
+	bool has_another_owner; /* the kernel or a process got the page, not the driver */
+	bool read_by_dma;
+
+	struct findings found;
+	const char *refusal; /* how a map failed */
+	const char *failed_step;
+	const char *failure;
+	const char *then_result;
+	bool then_reached_driver;
+};
+
+extern struct run run;
+
+/* The bug is in force; otherwise its fix is. */
+static inline bool buggy(void)
+{
+	return !run.options.twin;
+}
+
+void print_catalog(void);
+void print_report(void);
+
+/* The other subcommands. */
+int race(bool through_iommu, unsigned int rounds);
+int act_as_init(char *const real_init[]);
+
+#endif
