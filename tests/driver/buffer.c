@@ -109,7 +109,8 @@ static int take_ram(struct buffer *buffer, unsigned long user_address)
 	case BUGGY_SPLIT_BLOCK:
 		return take_block(buffer, gfp);
 	case BUGGY_VMALLOC:
-		return take_kernel_range(buffer, __vmalloc(buffer->pages * PAGE_SIZE, gfp));
+		buffer->mobility = BUGGY_UNMOVABLE;
+		return take_kernel_range(buffer, vmalloc(buffer->pages * PAGE_SIZE));
 	case BUGGY_COHERENT:
 	case BUGGY_COHERENT_SCATTERED:
 		return take_coherent(buffer, gfp);

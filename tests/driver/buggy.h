@@ -100,6 +100,9 @@ unsigned long buggy_edu_bar_pfn(unsigned int pages);
 struct iommu_domain *buggy_edu_new_domain(void);
 int buggy_edu_read(struct iommu_domain *domain, dma_addr_t iova, u64 *word);
 
+/* livepatch.c */
+void buggy_unpatch(void);
+
 /* race.c */
 int buggy_race(struct client *client, struct buggy_race *request);
 

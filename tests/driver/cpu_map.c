@@ -299,13 +299,13 @@ int buggy_install(struct client *client, const struct buggy_install *request)
 	return error;
 }
 
-/* Silently does nothing to a mixed area, which real drivers have overlooked. */
+/* The kernel silently ignores a range that runs past the area. */
 int buggy_zap_address(const struct buggy_range *range)
 {
 	struct vm_area_struct *vma;
 
 	mmap_read_lock(current->mm);
-	vma = buggy_find_area(range->start, range->size);
+	vma = buggy_find_area(range->start, PAGE_SIZE);
 	if (vma)
 		zap_vma_ptes(vma, range->start, range->size);
 	mmap_read_unlock(current->mm);

@@ -151,7 +151,7 @@ static unsigned int counted_stride(const struct buffer *buffer)
 {
 	if (buffer->memory == BUGGY_COMPOUND)
 		return buffer->pages;
-	return buffer->memory == BUGGY_SINGLE_PAGES || buffer->memory == BUGGY_VMALLOC;
+	return buffer->memory == BUGGY_SINGLE_PAGES;
 }
 
 int buggy_get_pages(struct buffer *buffer)

@@ -169,6 +169,7 @@ static int __init buggy_init(void)
 
 static void __exit buggy_exit(void)
 {
+	buggy_unpatch();
 	misc_deregister(&buggy_device);
 	buggy_edu_unregister();
 }

@@ -77,6 +77,10 @@ static long claim_on_this_cpu(void *argument)
 		for (unsigned int i = 0; i < tries; i++)
 			if (!try_one_block(buffer, buffer->mobility + list, order, &unwanted))
 				break;
+	/* Newer kernels free adjacent pages as one block, which waits on a list of its own. */
+	for (unsigned int larger = order + 1; larger <= PAGE_ALLOC_COSTLY_ORDER; larger++)
+		for (unsigned int i = 0; i < SPARE_PAGES >> larger; i++)
+			try_one_block(buffer, buffer->mobility + i, larger, &unwanted);
 	/* Pages that went on to the buddy lists may have merged, and then come much later. */
 	while (is_in_buddy_lists(buffer) &&
 	       try_one_block(buffer, buffer->mobility, order, &unwanted))

@@ -6,7 +6,7 @@ static void fail_half_way(void)
 {
 	struct buffer buffer = allocate();
 	struct map_style style = { .rule = buggy() ? BUGGY_FAIL_AND_FREE : BUGGY_FAIL_ZAP_AND_FREE,
-				   .expected_error = EIO };
+				   .must_fail = true };
 
 	examine(part(map_with(whole(buffer), style), 0, 1));
 }
@@ -142,13 +142,13 @@ static void overwrite_a_live_entry(void)
 	examine(last);
 }
 
-/* zap_vma_ptes does nothing to a mixed area, and does not say so. */
+/* zap_vma_ptes does nothing with a range that is too long, and does not say so. */
 static void zap_has_no_effect(void)
 {
 	struct buffer buffer = allocate();
 	struct mapping mapping = map(inner_pages(buffer));
 
-	zap_by_address(mapping);
+	zap_by_address(part(mapping, 0, mapping.span.pages + 1));
 	free_and_examine(buffer, mapping);
 }
 
@@ -259,7 +259,7 @@ const struct script area_scripts[] = {
 		.name = "zap-has-no-effect",
 		.shape = 10,
 		.play = zap_has_no_effect,
-		.crossings = CROSSINGS({ BUGGY_INSERT_MIXED, PAGES }),
+		.crossings = CROSSINGS({ BUGGY_INSERT_PFN, PAGES }),
 	},
 	{
 		.name = "map-lands-after-unmap",

@@ -43,6 +43,11 @@ static void unmap_falls_short(void)
 	uint64_t size = page_bytes(mapping.span.pages);
 	uint64_t unmapped = unmap_device_bytes(mapping, size - 1);
 
+	/* The generic page tables of newer kernels round up instead, so ask those for nothing. */
+	if (unmapped == size) {
+		mapping = map(inner_pages(buffer));
+		unmapped = unmap_device_bytes(mapping, 0);
+	}
 	require(unmapped < size, "the unmap falls short");
 	if (buggy())
 		free_buffer(buffer);

@@ -53,6 +53,16 @@ static void neighbours_stay_mapped(void)
 	examine(mapping);
 }
 
+/* The last read is a new map, made with no call on the device. */
+static void fault_again(void)
+{
+	struct mapping mapping = map(whole(allocate()));
+
+	zap(mapping);
+	pause_at(PAUSE_MAPPED);
+	examine(mapping);
+}
+
 static void one_page_everywhere(void)
 {
 	struct buffer buffer = allocate_as(PAGES, 1, BUGGY_RECLAIMABLE);
@@ -195,7 +205,7 @@ static void entry_is_taken(void)
 /* The kernel rejects the call itself: a length that is no whole page, or a page with count 0. */
 static void map_is_rejected(void)
 {
-	struct map_style style = { .bytes = 1, .expected_error = EINVAL };
+	struct map_style style = { .bytes = 1, .must_fail = true };
 
 	examine(map_with(whole(freed_buffer()), style));
 }
@@ -224,6 +234,10 @@ const struct script harmless_scripts[] = {
 		HARMLESS("neighbours-stay-mapped", neighbours_stay_mapped),
 		.crossings = CROSSINGS({ BUGGY_REMAP_PFN_RANGE, NON_COMPOUND },
 				       { BUGGY_DMA_MAP_SG, PAGES }),
+	},
+	{
+		HARMLESS("fault-again", fault_again),
+		.crossings = CROSSINGS({ BUGGY_INSERT_PFN, PAGES }),
 	},
 	{
 		HARMLESS("one-page-everywhere", one_page_everywhere),

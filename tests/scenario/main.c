@@ -1,6 +1,6 @@
 // SPDX-License-Identifier: GPL-2.0
 /* Plays driver bugs, and their fixes, against the buggy test driver. For guests only. */
-#include "run.h"
+#include "steps.h"
 
 #include <getopt.h>
 #include <limits.h>
@@ -21,7 +21,7 @@ static _Noreturn void usage(void)
 	      "  --name TEXT              their name\n"
 	      "  --pages N                the size of a buffer\n"
 	      "  --repeat N               play it N times in the same processes\n"
-	      "  --pause mapped|dangling  stop while mapped, or after the free, until SIGCONT\n"
+	      "  --pause POINT            stop until SIGCONT: mapped, dangling or end\n"
 	      "  --then open|mmap|ioctl   the holder calls the device after the violation\n"
 	      "  --await-kill             wait for the holders to be killed\n",
 	      stderr);
@@ -49,7 +49,7 @@ static int parse_choice(const char *word, const char *const choices[])
 
 static void parse_options(int count, char *arguments[], struct options *options)
 {
-	static const char *const pause_points[] = { "mapped", "dangling", NULL };
+	static const char *const pause_points[] = { "mapped", "dangling", "end", NULL };
 	static const char *const device_calls[] = { "open", "mmap", "ioctl", NULL };
 	static const struct option known[] = {
 		{ "twin", no_argument, NULL, 't' },
@@ -133,6 +133,7 @@ static int play(void)
 		run.is_last_round = round == run.options.repeat;
 		script->play();
 	}
+	pause_at(PAUSE_END);
 
 	for (unsigned int i = 0; (actor = actor_at(i)); i++)
 		actor_exit(actor);

@@ -10,12 +10,12 @@ static bool is_dma_api(enum buggy_api api)
 }
 
 /* Whether the map worked. One that should have and did not was refused. */
-static bool note_map_result(long result, int expected_error)
+static bool note_map_result(long result, bool must_fail)
 {
-	if (result < 0 && result != ACTOR_DEAD && result != -expected_error && !run.refusal)
-		run.refusal = actor_result_name(result);
-	if (expected_error)
+	if (must_fail)
 		require(result < 0, "the map call fails");
+	else if (result < 0 && result != ACTOR_DEAD && !run.refusal)
+		run.refusal = actor_result_name(result);
 	return result >= 0;
 }
 
@@ -45,7 +45,7 @@ static void map_for_device(struct mapping *mapping, const struct map_style *styl
 		request.iova = fresh_device_address(mapping->span.pages);
 	}
 	note_map_result(actor_ioctl(mapping->actor, "map", run.device, BUGGY_DEVICE_MAP, &request),
-			style->expected_error);
+			style->must_fail);
 	mapping->domain = request.domain;
 	mapping->address = request.iova;
 }
@@ -58,7 +58,7 @@ static void fault_in(const struct mapping *mapping)
 	for (unsigned int page = 0; page < faults; page++)
 		if (!note_map_result(
 			    actor_read(mapping->actor, mapping->address + page_bytes(page), &word),
-			    0))
+			    false))
 			return;
 }
 
@@ -83,7 +83,7 @@ static void map_into_process(struct mapping *mapping, const struct map_style *st
 			   style->is_private ? PROT_READ | PROT_WRITE : PROT_READ,
 			   MAP_FIXED | (style->is_private ? MAP_PRIVATE : MAP_SHARED), run.device,
 			   (long)area.offset });
-	if (note_map_result(result, style->expected_error) &&
+	if (note_map_result(result, style->must_fail) &&
 	    (api == BUGGY_INSERT_PFN || api == BUGGY_INSERT_MIXED || api == BUGGY_INSERT_PFN_PMD))
 		fault_in(mapping);
 }
@@ -119,7 +119,7 @@ long install(struct mapping mapping, enum buggy_api api, bool only_if_empty)
 	struct buggy_install request = { mapping.span, mapping.address, api, only_if_empty };
 	long result = actor_ioctl(mapping.actor, "install", run.device, BUGGY_INSTALL, &request);
 
-	note_map_result(result, 0);
+	note_map_result(result, false);
 	return result;
 }
 

@@ -9,7 +9,8 @@
 enum pause_point {
 	NO_PAUSE,
 	PAUSE_MAPPED,
-	PAUSE_DANGLING
+	PAUSE_DANGLING,
+	PAUSE_END
 };
 enum device_call {
 	NO_CALL,
@@ -40,6 +41,7 @@ struct findings {
 	unsigned int pages;
 	uint64_t address;
 	unsigned int handed_out;
+	unsigned int unreferenced;
 	unsigned int neighbours; /* the buffer's other pages */
 	unsigned int neighbours_handed_out;
 	enum reading reading;

@@ -14,7 +14,7 @@ static struct mapping map_stale(struct buggy_span span)
 static void map_free_page(void)
 {
 	struct buffer buffer = allocate();
-	bool can_count = run.scenario.form == PAGES || run.scenario.form == VMALLOC ||
+	bool can_count = run.scenario.form == PAGES ||
 			 form_details(run.scenario.form)->memory == BUGGY_COMPOUND;
 
 	/* A domain's first map allocates its tables, which must not get the freed pages. */
@@ -76,7 +76,7 @@ const struct script stale_map_scripts[] = {
 		.crossings = CROSSINGS(
 			{ BUGGY_REMAP_PFN_RANGE, PAGES }, { BUGGY_REMAP_PFN_RANGE, COMPOUND },
 			{ BUGGY_REMAP_PFN_RANGE, NON_COMPOUND }, { BUGGY_INSERT_PFN, PAGES },
-			{ BUGGY_INSERT_PFN, VMALLOC }, { BUGGY_INSERT_MIXED, PAGES },
+			{ BUGGY_INSERT_PFN, NON_COMPOUND }, { BUGGY_INSERT_MIXED, PAGES },
 			{ BUGGY_INSERT_PFN_PMD, HUGE_COMPOUND }, { BUGGY_APPLY_TO_RANGE, PAGES },
 			{ BUGGY_DMA_MMAP, COHERENT }, { BUGGY_IOMMU_MAP, PAGES },
 			{ BUGGY_IOMMU_MAP, NON_COMPOUND }, { BUGGY_IOMMU_MAP, HUGE_COMPOUND },

@@ -47,7 +47,7 @@ uintptr_t reserve_addresses(struct actor *actor, unsigned int pages)
 	size_t alignment = page_bytes(pages_per_huge_page());
 	long start = actor_syscall(actor, "reserve", SYS_mmap,
 				   (long[6]){ 0, (long)(page_bytes(pages) + alignment), PROT_NONE,
-					      MAP_PRIVATE | MAP_ANONYMOUS, -1 });
+					      MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE, -1 });
 
 	return check("reserve", start) ? (start + alignment - 1) & ~(alignment - 1) : 0;
 }
@@ -132,8 +132,13 @@ void put_reference(struct buffer buffer)
 
 void unmap_user_memory(struct buffer buffer)
 {
-	if (buffer.user_address)
-		unmap_range(run.holder, buffer.user_address, buffer.pages);
+	if (!buffer.user_address)
+		return;
+	/* Flushes the CPU's batch of new LRU pages, whose references would put off the free. */
+	check("madvise", actor_syscall(run.holder, "madvise", SYS_madvise,
+				       (long[6]){ (long)reserve_addresses(run.holder, 1),
+						  (long)page_bytes(1), MADV_COLD }));
+	unmap_range(run.holder, buffer.user_address, buffer.pages);
 }
 
 struct buggy_span span_of(struct buffer buffer, unsigned int first, unsigned int pages)

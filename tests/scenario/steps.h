@@ -37,7 +37,7 @@ struct map_style {
 	bool is_private;
 	bool is_stale;
 	bool in_worker;
-	int expected_error;
+	bool must_fail;
 };
 
 /* steps.c */
@@ -73,7 +73,7 @@ void protect(struct mapping mapping, int protection);
 struct mapping move(struct mapping mapping);
 
 /* verdict.c */
-void pause_at(enum pause_point point);
+bool pause_at(enum pause_point point);
 void hand_to_new_owner(uint32_t buffer);
 /* Finds out whether this mapping, which the bug would leave behind, dangles. */
 void examine(struct mapping mapping);

@@ -8,12 +8,13 @@
 #include <sys/syscall.h>
 
 /* Stops the supervisor until SIGCONT, so that a test can act in the middle of a scenario. */
-void pause_at(enum pause_point point)
+bool pause_at(enum pause_point point)
 {
 	if (run.options.pause != point || !run.is_last_round)
-		return;
+		return false;
 	run.options.pause = NO_PAUSE;
 	raise(SIGSTOP);
+	return true;
 }
 
 void hand_to_new_owner(uint32_t buffer)
@@ -34,6 +35,7 @@ static void survey_pages(const struct buggy_span *span, struct findings *found)
 		if (state.page - span->first < found->pages) {
 			found->pfns[state.page - span->first] = state.pfn;
 			found->handed_out += state.claimed;
+			found->unreferenced += !state.refcount;
 		} else {
 			found->neighbours++;
 			found->neighbours_handed_out += state.claimed;
@@ -120,14 +122,13 @@ static void await_kills(void)
 void examine(struct mapping mapping)
 {
 	struct findings *found = &run.found;
-	bool is_unowned;
+	bool is_leaked;
 
 	if (!mapping.span.buffer)
 		return; /* the holder was killed or denied before it had one */
 	hand_to_new_owner(mapping.span.buffer);
-	/* A kernel that notices one put too many leaks the page instead of handing it out. */
-	is_unowned = run.scenario.script->damages_kernel &&
-		     !page_state(mapping.span.buffer, mapping.span.first).refcount;
+	if (pause_at(PAUSE_DANGLING))
+		hand_to_new_owner(mapping.span.buffer);
 
 	free(found->pfns);
 	*found = (struct findings){ .address = mapping.address,
@@ -138,14 +139,15 @@ void examine(struct mapping mapping)
 		found->history.freer_pid = run.holder->pid;
 	mapping.actor->holds_mapping = !run.nobody_holds;
 
-	pause_at(PAUSE_DANGLING);
 	if (run.options.then && run.is_last_round)
 		try_device_again(&mapping);
 	if (run.options.await_kill && run.is_last_round)
 		await_kills();
 	found->reading = read_through(&mapping);
-	found->dangles = found->reading == READS_NEW_OWNER ||
-			 (is_unowned && found->reading != READS_NOTHING);
+	/* A kernel that notices one put too many leaks the page instead of handing it out. */
+	is_leaked = run.scenario.script->damages_kernel && found->unreferenced;
+	found->dangles =
+		found->reading == READS_NEW_OWNER || (is_leaked && found->reading != READS_NOTHING);
 }
 
 void free_and_examine(struct buffer buffer, struct mapping mapping)
