@@ -6,9 +6,10 @@ Each check yields its complaints, so that one failure of a test shows every scen
 
 import re
 from collections.abc import Callable, Iterable, Iterator
+from itertools import chain
 
-from lab.monitor import Json
-from stage import DRIVER, DRIVER_VERSION
+from lab.monitor import Json, Monitor
+from stage import DRIVER, DRIVER_VERSION, Stage
 
 Complaints = Iterator[str]
 
@@ -134,7 +135,7 @@ def _names_the_code(report: Json, alert: Json, saw_the_map: bool) -> Complaints:
 
 
 def has_its_alert(
-    report: Json, alerts: Iterable[Json], response: str, *, saw_the_map: bool = True
+    report: Json, alerts: Iterable[Json], response: str | None, *, saw_the_map: bool = True
 ) -> Complaints:
     """Exactly one alert, with everything that a reader needs to find the bug."""
     own = alerts_about(report, alerts)
@@ -142,7 +143,8 @@ def has_its_alert(
         yield f"{len(own)} alerts: {[(one['kind'], one['pfn'], one.get('guilty')) for one in own]}"
         return
     alert = own[0]
-    yield from differs("response", alert["response"], response)
+    if response:
+        yield from differs("response", alert["response"], response)
     if report["domain"] == "cpu" and not report["refused"]:
         yield from differs("confirmed", alert["confirmed"], True)
     yield from _names_the_page(report, alert)
@@ -153,3 +155,14 @@ def has_its_alert(
 def has_no_alert(report: Json, alerts: Iterable[Json]) -> Complaints:
     for alert in alerts_about(report, alerts):
         yield f"false alert: {alert['kind']} in {alert.get('guilty')}"
+
+
+def assert_silent(stage: Stage, monitor: Monitor, names: Iterable[str], *options: str) -> None:
+    """These scenarios run as if there were no monitor, and it counts nothing against them."""
+    monitor.records()
+    violations = monitor.status()["counters"]["violations"]
+    reports = stage.play_each(names, *options)
+    alerts = alerts_among(monitor.records())
+    assert_all(reports, lambda one: chain(undisturbed(one), has_no_alert(one, alerts)))
+    assert alerts == []
+    assert monitor.status()["counters"]["violations"] == violations

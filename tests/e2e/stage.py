@@ -4,10 +4,9 @@
 import itertools
 import json
 import shlex
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
-from pathlib import Path
 from typing import Any
 
 from lab import REPOSITORY, Guest, Kernel, programs
@@ -24,10 +23,6 @@ EXTRA_PUT = "put-once-too-often.vm_insert_page.pages"
 
 # A whole catalog, on a busy host that emulates another architecture.
 CATALOG_SECONDS = 600
-
-
-def daemon_files(kernel: Kernel) -> list[Path]:
-    return [REPOSITORY / "build" / name for name in ("dmguardd", "dmguard")]
 
 
 @dataclass(frozen=True)
@@ -96,11 +91,8 @@ class Stage:
 
 
 @contextmanager
-def boot(
-    kernel: Kernel, *, monitored: bool = True, modules: Sequence[str] = (), **machine: Any
-) -> Iterator[Stage]:
+def boot(kernel: Kernel, **machine: Any) -> Iterator[Stage]:
     scenario = programs.build("scenario", (REPOSITORY / "tests/scenario").glob("*.c"), kernel)
     driver = kernel.build_module(REPOSITORY / "tests/driver")
-    executables = [scenario, *(daemon_files(kernel) if monitored else [])]
-    with Guest(kernel, programs=executables, modules=[driver, *modules], **machine) as guest:
+    with Guest(kernel, programs=[scenario], modules=[driver], **machine) as guest:
         yield Stage(guest)

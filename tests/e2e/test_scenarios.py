@@ -6,9 +6,9 @@ import pytest
 from expectations import (
     alerts_among,
     assert_all,
+    assert_silent,
     dangles,
     has_its_alert,
-    has_no_alert,
     is_sound,
     undisturbed,
 )
@@ -31,7 +31,7 @@ OLDER_THAN_THE_MONITOR = [
 class TestWithoutMonitor:
     @pytest.fixture(scope="class")
     def stage(self, kernel):
-        with boot(kernel, monitored=False) as stage:
+        with boot(kernel) as stage:
             yield stage
 
     def test_every_shape_has_a_scenario(self, stage):
@@ -83,21 +83,10 @@ class TestWithMonitor:
         assert len(alerts) == len(reports)
 
     def test_twins_are_silent(self, stage, monitor):
-        self.assert_silent(stage, monitor, [*stage.bugs(), EXTRA_PUT], "--twin")
+        assert_silent(stage, monitor, [*stage.bugs(), EXTRA_PUT], "--twin")
 
     def test_look_alikes_are_silent(self, stage, monitor):
-        self.assert_silent(stage, monitor, stage.look_alikes())
-
-    @staticmethod
-    def assert_silent(stage, monitor, names, *options):
-        monitor.records()
-        violations = monitor.status()["counters"]["violations"]
-        reports = stage.play_each(names, *options)
-        alerts = alerts_among(monitor.records())
-        assert_all(reports, undisturbed)
-        assert_all(reports, lambda one: has_no_alert(one, alerts))
-        assert alerts == []
-        assert monitor.status()["counters"]["violations"] == violations
+        assert_silent(stage, monitor, stage.look_alikes())
 
     # Last, because the kernel's count of the page stays wrong.
     def test_an_extra_put_gives_its_one_alert(self, stage, monitor):
