@@ -22,7 +22,7 @@ from expectations import (
     undisturbed,
 )
 from lab.monitor import Monitor
-from stage import CPU_BUG, DRIVER, EXTRA_PUT, IOMMU_BUG, boot
+from stage import CPU_BUG, EXTRA_PUT, IOMMU_BUG, boot
 
 GATE = "dmguard_gate"
 ROOMY = {"limits": {"quarantine_pages": 65536, "kills_per_minute": 10000}}
@@ -115,7 +115,9 @@ class TestBlock:
     def test_every_bug_is_blocked(self, stage, monitor):
         reports = stage.play_each(name for name in stage.bugs() if name != SELF_WRITTEN)
         alerts = alerts_among(monitor.records())
-        assert_all(reports, lambda one: chain(is_blocked(one), has_its_alert(one, alerts, "blocked")))
+        assert_all(
+            reports, lambda one: chain(is_blocked(one), has_its_alert(one, alerts, "blocked"))
+        )
         assert len(alerts) == len(reports)
         await_release(monitor)
         assert quarantine(monitor)["kept_for_good"] == 0
@@ -187,7 +189,9 @@ class TestBlock:
     def test_a_page_put_too_often_is_kept_for_good(self, stage, monitor):
         report = stage.play(EXTRA_PUT)
         alerts = alerts_among(monitor.records())
-        assert_all([report], lambda one: chain(is_blocked(one), has_its_alert(one, alerts, "blocked")))
+        assert_all(
+            [report], lambda one: chain(is_blocked(one), has_its_alert(one, alerts, "blocked"))
+        )
         assert quarantine(monitor)["kept_for_good"] == 1
         stage.guest.check_console()
 
@@ -227,8 +231,8 @@ def test_the_gate_unloads_under_load_and_keeps_mapped_pages(stage):
         held = [stage.pause(name, "dangling") for name in (CPU_BUG, IOMMU_BUG)]
         twins = "; ".join(stage.command(name, "--twin") for name in (CPU_BUG, IOMMU_BUG))
         stage.guest.run(
-            f"""touch /tmp/load
-            (while [ -e /tmp/load ]; do {twins}; done; touch /tmp/load-over) >/tmp/load.json 2>&1 &"""
+            f"""touch /tmp/load; exec >/tmp/load.json 2>&1
+            (while [ -e /tmp/load ]; do {twins}; done; touch /tmp/load-over) &"""
         )
     stage.guest.run(f"rmmod {GATE}")
     stage.guest.run("rm /tmp/load; until [ -e /tmp/load-over ]; do usleep 10000; done")

@@ -10,28 +10,33 @@
 /* Appears once init is past the violation, and says how its next call on the device went. */
 #define OUTCOME_LINK "/init-outcome"
 
-static bool dangle(int device)
+static void *map_then_free(int device)
 {
 	struct buggy_alloc memory = { .memory = BUGGY_SINGLE_PAGES, .pages = 1 };
 	struct buggy_area area = { .api = BUGGY_REMAP_PFN_RANGE, .span.pages = 1 };
 	struct buggy_free release = { .site = BUGGY_IN_IOCTL };
+	void *mapping;
 
 	if (ioctl(device, BUGGY_ALLOC, &memory))
-		return false;
+		return MAP_FAILED;
 	area.span.buffer = release.buffer = memory.buffer;
-	return !ioctl(device, BUGGY_PREPARE_MMAP, &area) &&
-	       mmap(NULL, page_bytes(1), PROT_READ, MAP_SHARED, device, (off_t)area.offset) !=
-		       MAP_FAILED &&
-	       !ioctl(device, BUGGY_FREE, &release);
+	if (ioctl(device, BUGGY_PREPARE_MMAP, &area))
+		return MAP_FAILED;
+	mapping = mmap(NULL, page_bytes(1), PROT_READ, MAP_SHARED, device, (off_t)area.offset);
+	return mapping == MAP_FAILED || ioctl(device, BUGGY_FREE, &release) ? MAP_FAILED : mapping;
 }
 
 static void hit_bug(void)
 {
 	struct buggy_calls calls;
 	int device = open_device();
-	bool worked = dangle(device) && !ioctl(device, BUGGY_COUNT_CALLS, &calls);
+	void *mapping = map_then_free(device);
+	int error = mapping == MAP_FAILED || ioctl(device, BUGGY_COUNT_CALLS, &calls) ? errno : 0;
 
-	if (symlink(actor_result_name(worked ? 0 : -errno), OUTCOME_LINK))
+	if (mapping != MAP_FAILED)
+		munmap(mapping, page_bytes(1));
+	close(device);
+	if (symlink(actor_result_name(-error), OUTCOME_LINK))
 		warn("cannot make " OUTCOME_LINK);
 }
 
