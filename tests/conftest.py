@@ -1,6 +1,8 @@
 # SPDX-License-Identifier: GPL-2.0
 """Options and rules for every test: which kernels, which tests, and no skips."""
 
+import sys
+
 import pytest
 
 from lab import Kernel
@@ -20,7 +22,8 @@ def pytest_generate_tests(metafunc):
     marks = metafunc.definition.iter_markers("parametrize")
     names_its_own = any("kernel" in mark.args[0] for mark in marks)
     if "kernel" in metafunc.fixturenames and not names_its_own:
-        names = metafunc.config.getoption("kernels").split(",")
+        # pytest compares parameters by identity, and reboots every guest when they differ.
+        names = [sys.intern(name) for name in metafunc.config.getoption("kernels").split(",")]
         metafunc.parametrize("kernel", names, indirect=True, scope="session")
 
 
