@@ -35,9 +35,10 @@ class Package:
 
 def _mirror(label: str) -> str:
     listing = host.run("apt-get", "indextargets", "--format", "$(REPO_URI)", f"Label: {label}")
-    if not listing.split():
+    mirrors = [uri for uri in listing.split() if not uri.startswith("cdrom:")]
+    if not mirrors:
         raise LabError(f"this machine's apt sources have no {label} archive; run apt-get update")
-    return listing.split()[0]
+    return mirrors[0]
 
 
 class Archive:

@@ -29,6 +29,7 @@ class Monitor:
         self.guest = guest
         self.mode = mode
         self.pid = 0
+        self.seconds_until_live = 0.0  # of guest time
         self._policy = policy
         self._args = args
         self._folder = ""
@@ -55,17 +56,21 @@ class Monitor:
         self._log_offset = 0
         started = self.guest.run(
             f"""cd {self._folder}
+            read -r began _ </proc/uptime
             ({self._command()} & echo $! >pid; wait $!; echo $? >status) >stderr 2>&1 &
             until [ -s pid ] && dmguard status >/dev/null 2>&1; do
                 [ ! -s status ] || exit 1
-                usleep 200000
+                usleep 50000
             done
-            cat pid""",
+            read -r live _ </proc/uptime
+            echo $(cat pid) $began $live""",
             check=False,
         )
         if started.status:
             raise LabError(f"dmguardd exited {self.wait()} before it was live:\n{self.stderr()}")
-        self.pid = int(started.stdout)
+        pid, began, live = started.stdout.split()
+        self.pid = int(pid)
+        self.seconds_until_live = float(live) - float(began)
         self._running = True
         return self
 

@@ -1,0 +1,67 @@
+# SPDX-License-Identifier: GPL-2.0
+"""The lab's own promises, on which every other guest test relies."""
+
+import pytest
+
+from lab import REPOSITORY, Guest, Kernel, LabError
+from lab.console import KernelSplat
+from lab.targets import DEFAULT_TARGETS, TARGETS
+
+
+@pytest.fixture(scope="module")
+def guest():
+    with Guest(Kernel(DEFAULT_TARGETS[-1]), five_level_paging=True) as booted:
+        yield booted
+
+
+def test_streams_and_status_come_back_unchanged(guest):
+    data = bytes(range(256)) * 1000
+    result = guest.run("cat; echo problem >&2; exit 3", stdin=data, check=False)
+    assert (result.status, result.stdout_bytes, result.stderr) == (3, data, "problem\n")
+
+
+def test_a_failing_command_raises(guest):
+    with pytest.raises(LabError, match="exited 1"):
+        guest.run("false")
+
+
+def test_the_guest_outlives_a_timeout(guest):
+    with pytest.raises(LabError, match="took over"):
+        guest.run("sleep 1000", timeout=0.1, check=False)
+    assert guest.run("echo alive").stdout == "alive\n"
+
+
+def test_a_background_process_outlives_its_command(guest):
+    pid = guest.run("sleep 1000 & echo $!").stdout.strip()
+    assert guest.run(f"kill {pid}", check=False).status == 0
+
+
+def test_only_an_expected_splat_passes_and_only_once(guest):
+    warn = "echo '<2>WARNING: staged' >/dev/kmsg"
+
+    def splat(number):
+        guest.run(warn)
+        guest.wait_until(lambda: guest.console().count("WARNING: staged\n") == number)
+
+    guest.expect_splat("WARNING: staged")
+    splat(1)
+    guest.check_console()
+    splat(2)
+    with pytest.raises(KernelSplat, match="staged"):
+        guest.check_console()
+
+
+def test_five_level_paging_is_on(guest):
+    assert b" la57" in guest.read("/proc/cpuinfo")
+
+
+@pytest.mark.long
+@pytest.mark.parametrize("name", TARGETS)
+def test_every_target_boots_with_an_iommu_and_takes_a_module(name):
+    kernel = Kernel(name)
+    driver = [kernel.build_module(REPOSITORY / "tests/driver")] if kernel.target.has_headers else []
+    with Guest(kernel, modules=driver) as guest:
+        assert guest.run("uname -r").stdout.strip() == kernel.release
+        assert guest.run("ls /sys/class/iommu").stdout
+        page_kib = guest.run("awk '/KernelPageSize/ { print $2; exit }' /proc/self/smaps").stdout
+        assert int(page_kib) * 1024 == kernel.target.page_size
