@@ -1,0 +1,126 @@
+# SPDX-License-Identifier: GPL-2.0
+"""One boot: every operation with the monitor off, then with it on."""
+
+import re
+from collections.abc import Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+from lab import Guest, Kernel, programs
+from lab.monitor import Monitor
+from lab.qemu import EDU
+
+EDU_ADDRESS = "0000:00:15.0"
+DEVICES = (
+    f"{EDU},addr=15",
+    "-blockdev null-co,node-name=disk,read-zeroes=on",
+    "nvme,drive=disk,serial=bench",
+)
+MODULES = ("nvme", "vgem", "vfio_iommu_type1", "vfio_pci")
+SETTLE_SECONDS = 20
+IDLE_SECONDS = 60
+
+
+@dataclass(frozen=True)
+class Operation:
+    name: str
+    title: str
+    in_mean: bool = True
+    device: str = ""
+
+
+OPERATIONS = (
+    Operation("page-fault", "page fault"),
+    Operation("populate", "populate, per page"),
+    Operation("small-mmap", "mmap+touch+munmap, 4 pages"),
+    Operation("fork-exit", "fork+exit"),
+    Operation("fork-exec", "fork+exec"),
+    Operation("iommu-map", "IOMMU map+unmap (VFIO)", in_mean=False, device="/dev/vfio/[0-9]*"),
+    Operation("raw-fault", "raw fault (vgem)", in_mean=False, device="/dev/dri/card0"),
+    Operation("direct-io", "4 KiB direct read (NVMe)", in_mean=False, device="/dev/nvme0n1"),
+)
+
+
+@dataclass(frozen=True)
+class Measurement:
+    off: dict[Operation, float]
+    on: dict[Operation, float]
+    seconds_until_live: float
+    resident_kib: int
+    peak_resident_kib: int
+    idle_wakeups: int
+    ram_kib: int
+    kernel_kib: int
+    reported_kernel_kib: int
+    coverage_lost: list[str]
+    alerts: int
+
+
+def _total(text: str, field: str) -> int:
+    return sum(map(int, re.findall(rf"^\s*{field}:\s+(\d+)", text, re.MULTILINE)))
+
+
+def _kernel_memory_kib(guest: Guest) -> int:
+    """RAM that is neither free nor a process's or a file's."""
+    text = guest.run(
+        """sleep 5
+        echo 3 >/proc/sys/vm/drop_caches
+        sleep 5
+        cat /proc/sys/vm/stat_refresh /proc/meminfo /proc/zoneinfo"""
+    ).stdout
+    # MemFree leaves out the pages on per-CPU lists.
+    on_cpu_lists = _total(text, "count") * guest.kernel.target.page_size // 1024
+    elsewhere = _total(text, "(?:MemFree|Buffers|Cached|AnonPages)")
+    return _total(text, "MemTotal") - elsewhere - on_cpu_lists
+
+
+def _idle_wakeups(monitor: Monitor) -> int:
+    read = f"cat /proc/{monitor.pid}/task/*/status"
+    text = monitor.guest.run(f"{read}; echo ---; sleep {IDLE_SECONDS}; {read}").stdout
+    before, after = (_total(part, r"\w*ctxt_switches") for part in text.split("---"))
+    return after - before
+
+
+def _instructions(guest: Guest, operations: Sequence[Operation]) -> dict[Operation, float]:
+    guest.run(f"sleep {SETTLE_SECONDS}")
+    return {op: float(guest.run(f"operations {op.name} {op.device}").stdout) for op in operations}
+
+
+def measure(kernel: Kernel, mode: str, cpu: str, operations: Sequence[Operation]) -> Measurement:
+    source = Path(__file__).with_name("operations.c")
+    with Guest(
+        kernel,
+        icount=True,
+        cpu=cpu,
+        append="norandmaps transparent_hugepage=never",
+        edu=False,
+        devices=DEVICES,
+        modules=MODULES,
+        programs=[programs.build("operations", [source], kernel, static=False)],
+        timeout=300,
+    ) as guest:
+        guest.run(
+            f"""echo vfio-pci >/sys/bus/pci/devices/{EDU_ADDRESS}/driver_override
+            echo {EDU_ADDRESS} >/sys/bus/pci/drivers_probe"""
+        )
+        off = _instructions(guest, operations)
+        kernel_kib_before = _kernel_memory_kib(guest)
+        with Monitor(guest, mode) as monitor:
+            kernel_kib = _kernel_memory_kib(guest) - kernel_kib_before
+            reported_kernel_kib = monitor.status()["memory"]["kernel_bytes"] // 1024
+            idle_wakeups = _idle_wakeups(monitor)
+            on = _instructions(guest, operations)
+            daemon = guest.read(f"/proc/{monitor.pid}/status").decode()
+            return Measurement(
+                off=off,
+                on=on,
+                seconds_until_live=monitor.seconds_until_live,
+                resident_kib=_total(daemon, "VmRSS"),
+                peak_resident_kib=_total(daemon, "VmHWM"),
+                idle_wakeups=idle_wakeups,
+                ram_kib=_total(guest.read("/proc/meminfo").decode(), "MemTotal"),
+                kernel_kib=kernel_kib,
+                reported_kernel_kib=reported_kernel_kib,
+                coverage_lost=monitor.status()["coverage"]["lost"],
+                alerts=len(monitor.alerts()),
+            )

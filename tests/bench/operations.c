@@ -1,0 +1,174 @@
+// SPDX-License-Identifier: GPL-2.0
+/*
+ * operations NAME [DEVICE]: print the median nanoseconds of one operation.
+ * Under -icount on one CPU these are instructions, of every task and interrupt.
+ */
+#define _GNU_SOURCE
+#include "../guest/dumb_buffer.h"
+#include "../guest/vfio.h"
+
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+#include <time.h>
+#include <unistd.h>
+
+#define LARGE_AREA_PAGES 1024
+#define SMALL_AREA_PAGES 4
+#define IOVA		 0x1000000
+
+struct operation {
+	const char *name;
+	void (*prepare)(const char *device);
+	void (*call)(void);
+	int rounds;
+	int calls_per_round;
+	int operations_per_call;
+};
+
+static size_t page_size;
+static char *page;
+static int device_fd;
+static off_t buffer_offset;
+static struct vfio vfio;
+
+static void touch_and_unmap(volatile char *area, size_t pages)
+{
+	for (size_t i = 0; i < pages; i++)
+		area[i * page_size] = 1;
+	munmap((void *)area, pages * page_size);
+}
+
+static void page_fault(void)
+{
+	touch_and_unmap(must_map_anonymous(LARGE_AREA_PAGES * page_size, MAP_PRIVATE),
+			LARGE_AREA_PAGES);
+}
+
+static void populate(void)
+{
+	size_t size = LARGE_AREA_PAGES * page_size;
+
+	munmap(must_map_anonymous(size, MAP_PRIVATE | MAP_POPULATE), size);
+}
+
+static void small_mmap(void)
+{
+	touch_and_unmap(must_map_anonymous(SMALL_AREA_PAGES * page_size, MAP_PRIVATE),
+			SMALL_AREA_PAGES);
+}
+
+static void fork_and_exit(void)
+{
+	if (must(fork(), "fork") == 0)
+		_exit(0);
+	must_reap_child();
+}
+
+static void fork_and_exec(void)
+{
+	if (must(fork(), "fork") == 0)
+		must(execl("/bin/operations", "operations", "nothing", NULL), "exec");
+	must_reap_child();
+}
+
+static void open_domain(const char *group)
+{
+	vfio = vfio_open(group);
+}
+
+static void iommu_map_and_unmap(void)
+{
+	vfio_map(vfio, IOVA, page, page_size);
+	vfio_unmap(vfio, IOVA, page_size);
+}
+
+static void create_buffer(const char *card)
+{
+	device_fd = must(open(card, O_RDWR), card);
+	buffer_offset = dumb_buffer_create(device_fd, LARGE_AREA_PAGES * page_size).offset;
+	/* An untouched mapping keeps the buffer's pages allocated between calls. */
+	must_map(page_size, MAP_SHARED, device_fd, buffer_offset);
+}
+
+static void raw_fault(void)
+{
+	size_t size = LARGE_AREA_PAGES * page_size;
+
+	touch_and_unmap(must_map(size, MAP_SHARED, device_fd, buffer_offset), LARGE_AREA_PAGES);
+}
+
+static void open_disk(const char *disk)
+{
+	device_fd = must(open(disk, O_RDONLY | O_DIRECT), disk);
+}
+
+static void direct_read(void)
+{
+	must(pread(device_fd, page, 4096, 0), "read");
+}
+
+static const struct operation operations[] = {
+	{ "page-fault", NULL, page_fault, 9, 8, LARGE_AREA_PAGES },
+	{ "populate", NULL, populate, 9, 8, LARGE_AREA_PAGES },
+	{ "small-mmap", NULL, small_mmap, 9, 1000, 1 },
+	{ "fork-exit", NULL, fork_and_exit, 9, 100, 1 },
+	{ "fork-exec", NULL, fork_and_exec, 9, 40, 1 },
+	{ "iommu-map", open_domain, iommu_map_and_unmap, 9, 500, 1 },
+	{ "raw-fault", create_buffer, raw_fault, 9, 4, LARGE_AREA_PAGES },
+	/* One at a time, so that the median drops the reads during which the idle clock leapt. */
+	{ "direct-io", open_disk, direct_read, 2001, 1, 1 },
+};
+
+static double now_ns(void)
+{
+	struct timespec now;
+
+	clock_gettime(CLOCK_MONOTONIC, &now);
+	return now.tv_sec * 1e9 + now.tv_nsec;
+}
+
+static double time_round(const struct operation *operation)
+{
+	double start = now_ns();
+
+	for (int i = 0; i < operation->calls_per_round; i++)
+		operation->call();
+	return (now_ns() - start) / operation->calls_per_round / operation->operations_per_call;
+}
+
+static int compare(const void *left, const void *right)
+{
+	double difference = *(const double *)left - *(const double *)right;
+
+	return (difference > 0) - (difference < 0);
+}
+
+static double measure(const struct operation *operation, const char *device)
+{
+	double rounds[operation->rounds];
+
+	page_size = getpagesize();
+	page = must_map_anonymous(page_size, MAP_PRIVATE | MAP_POPULATE);
+	if (operation->prepare)
+		operation->prepare(device);
+	time_round(operation); /* warms the allocators' caches */
+	for (int i = 0; i < operation->rounds; i++)
+		rounds[i] = time_round(operation);
+	qsort(rounds, operation->rounds, sizeof(rounds[0]), compare);
+	return rounds[operation->rounds / 2];
+}
+
+int main(int argc, char **argv)
+{
+	if (argc == 2 && strcmp(argv[1], "nothing") == 0)
+		return 0;
+	for (size_t i = 0; i < sizeof(operations) / sizeof(operations[0]); i++) {
+		if (argc == (operations[i].prepare ? 3 : 2) &&
+		    strcmp(argv[1], operations[i].name) == 0) {
+			printf("%.1f\n", measure(&operations[i], argv[2]));
+			return 0;
+		}
+	}
+	errx(2, "usage: operations NAME [DEVICE]");
+}

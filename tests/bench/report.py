@@ -1,0 +1,43 @@
+# SPDX-License-Identifier: GPL-2.0
+"""A measurement as text."""
+
+from collections.abc import Iterator
+from statistics import geometric_mean
+
+from bench.measure import IDLE_SECONDS, Measurement, Operation
+
+
+def _row(title: str, off: str, on: str, added: str, cost: str) -> str:
+    return f"  {title:<28}{off:>11}{on:>11}{added:>9}{cost:>9}"
+
+
+def _operation(result: Measurement, operation: Operation) -> str:
+    off, on = result.off[operation], result.on[operation]
+    cost = f"{on / off - 1:+.1%}"
+    return _row(operation.title, f"{off:,.0f}", f"{on:,.0f}", f"{on - off:+,.0f}", cost)
+
+
+def _mib(kib: int) -> str:
+    return f"{kib / 1024:.1f} MiB"
+
+
+def lines(result: Measurement) -> Iterator[str]:
+    yield _row("instructions per operation", "off", "on", "added", "cost")
+    in_mean = [operation for operation in result.off if operation.in_mean]
+    yield from (_operation(result, operation) for operation in in_mean)
+    if in_mean:
+        mean = geometric_mean(result.on[operation] / result.off[operation] for operation in in_mean)
+        yield _row("geometric mean of the above", "", "", "", f"{mean - 1:+.1%}")
+    yield from (_operation(result, operation) for operation in result.off if not operation.in_mean)
+
+    yield ""
+    for title, value in {
+        "live after": f"{result.seconds_until_live:.2f} s of guest time",
+        "daemon RSS": f"{_mib(result.resident_kib)}, peak {_mib(result.peak_resident_kib)}",
+        "idle wake-ups": f"{result.idle_wakeups} in {IDLE_SECONDS} s",
+        "kernel memory, by meminfo": f"{_mib(result.kernel_kib)} of {_mib(result.ram_kib)}",
+        "kernel memory, by status": _mib(result.reported_kernel_kib),
+        "coverage lost": ", ".join(result.coverage_lost) or "none",
+        "alerts": result.alerts,
+    }.items():
+        yield f"  {title:<28}{value}"
