@@ -1,0 +1,196 @@
+/* SPDX-License-Identifier: GPL-2.0 */
+/* Programs that the daemon runs when it needs them. */
+#ifndef DMG_CHORES_H
+#define DMG_CHORES_H
+
+#include "core_free.h"
+#include "requests.h"
+
+/* Records the raw mappings that were made while no hook was looking. */
+SEC("iter/task_vma")
+int adopt_mappings(struct bpf_iter__task_vma *ctx)
+{
+	struct vm_area_struct *area = ctx->vma;
+	struct task_struct *task = ctx->task;
+
+	if (!area || !task || !(area->vm_flags & (VM_PFNMAP | VM_MIXEDMAP)))
+		return 0;
+
+	SCOPED_WORK(work);
+
+	if (!work)
+		return 0;
+	work->origin = (struct dmg_mapping){
+		.space = address_of(area->vm_mm),
+		.uid = task_uid(task),
+		.device = area_device(address_of(area)),
+		.domain = DMG_DOMAIN_CPU,
+	};
+	cursor_set(work, area->vm_start, area->vm_end);
+	work->cursor.huge_is_raw = true;
+	core_track(work);
+	report(&work->finding);
+	return 0;
+}
+
+VERIFIED_ALONE int review_record(struct work *work, u64 space, u64 address)
+{
+	if (!work || !record_get(space, address, &work->record))
+		return 0;
+	/* A device address may be unmapped and mapped anew under our eyes, so it is left to a free. */
+	if (work->record.domain == DMG_DOMAIN_CPU && table_evidence(&work->record) < ENTRY_UNREADABLE)
+		work->cursor.found = true;
+	else if (!page_looks_live(work->record.pfn, work->record.domain))
+		audit_record(work, space, address, DMG_PAGE_LIVE);
+	return 0;
+}
+
+/* Makes up for missed events: mends outdated records, and finds pages that were freed unseen. */
+SEC("iter/bpf_map_elem")
+int review_records(struct bpf_iter__bpf_map_elem *ctx)
+{
+	struct chunk *chunk = ctx->value;
+
+	if (!chunk)
+		return 0;
+
+	u64 space = chunk->space;
+	u64 address = chunk->address;
+	SCOPED_WORK(work);
+
+	if (!work)
+		return 0;
+	work->unmaps_lost = true;
+	work->cursor.found = false;
+	for (u64 i = 0; i < DMG_CHUNK_PAGES; i++)
+		review_record(work, space, address + (i << PAGE_SHIFT));
+	report(&work->finding);
+	if (work->cursor.found)
+		count_drift(core_unmap(work, space, address, address + CHUNK_BYTES, true));
+	return 0;
+}
+
+/* The search that the daemon has chosen, in one area. A sighting goes out for each holder. */
+struct dmg_sighting sighting;
+
+SEC("iter/task_vma")
+int search_holders(struct bpf_iter__task_vma *ctx)
+{
+	const struct dmg_search *search =
+		&state.searches[index_below(state.searching, DMG_MAX_SEARCHES)];
+	struct vm_area_struct *area = ctx->vma;
+	struct task_struct *task = ctx->task;
+
+	if (!area || !task)
+		return 0;
+
+	SCOPED_WORK(work);
+
+	if (!work)
+		return 0;
+	cursor_set(work, area->vm_start, area->vm_end);
+	if (!seek_block(work, address_of(area->vm_mm), search->pfn, search->pages))
+		return 0;
+	/* With more mappings than it had, the page has a new owner who cannot be told from the old. */
+	if (page_raw_mapcount(page_of(search->pfn)) > search->mapcount)
+		return 0;
+
+	work->record.device = area_device(address_of(area));
+	finding_open(work, &work->record, DMG_FREE_BEFORE_UNMAP, false);
+	work->finding.killing = search->contain;
+	finding_add_holder(work, true);
+
+	sighting.address = work->record.address;
+	sighting.response = work->finding.response;
+	sighting.spared = work->finding.spared;
+	describe_task(&sighting.holder, address_of(task));
+	bpf_seq_write(ctx->meta->seq, &sighting, sizeof(sighting));
+	return 0;
+}
+
+INLINE u32 pid_as_daemon_sees_it(struct task_struct *task)
+{
+	struct pid *pid = BPF_CORE_READ(task, group_leader, thread_pid);
+	u32 level = BPF_CORE_READ(current_task(), thread_pid, level);
+	struct upid *number = (void *)pid + bpf_core_field_offset(struct pid, numbers) +
+			      (u64)level * bpf_core_type_size(struct upid);
+
+	return BPF_CORE_READ(number, nr);
+}
+
+/* The iterator shows only the tasks of the daemon's PID namespace and those below it. */
+SEC("iter/task")
+int list_convicts(struct bpf_iter__task *ctx)
+{
+	struct task_struct *task = ctx->task;
+	struct dmg_convict convict = {};
+
+	if (!task)
+		return 0;
+
+	struct dmg_sentence *sentence = task_sentence(task, &convict.key);
+
+	if (!sentence)
+		return 0;
+	convict.process = process_word(task);
+	convict.pid = pid_as_daemon_sees_it(task);
+	convict.kill = sentence->kill;
+	bpf_seq_write(ctx->meta->seq, &convict, sizeof(convict));
+	return 0;
+}
+
+static long exclude_page(u32 round, u64 *first)
+{
+	word_set_tag(*first + round, TAG_FOREIGN);
+	return LOOP_ON;
+}
+
+static long lift_bar(void *map, struct dmg_bar *bar, u32 *present, void *unused)
+{
+	if (!bpf_map_delete_elem(&barred, bar))
+		ordered_add(&state.denials, -1);
+	return LOOP_ON;
+}
+
+INLINE void watch_program(u64 hook, int descriptor)
+{
+	struct bpf_prog *program = BPF_CORE_READ(file_of_descriptor(descriptor), private_data);
+
+	state.program_stats[index_below(hook, DMG_HOOK_COUNT)] = (u64)BPF_CORE_READ(program, stats);
+}
+
+/* (command, first argument, second argument) */
+SEC("raw_tp")
+int control(u64 *ctx)
+{
+	u64 first = ctx[1];
+	u64 second = ctx[2];
+
+	switch (ctx[0]) {
+	case DMG_COMMAND_INTRODUCE:
+		state.daemon = process_word(current_task());
+		return account_for(KERNEL_ACCOUNT) != KERNEL_ACCOUNT;
+	case DMG_COMMAND_WATCH_PROGRAM:
+		watch_program(first, (int)second);
+		return 0;
+	case DMG_COMMAND_EXCLUDE:
+		return bpf_loop(second, exclude_page, &first, 0) < 0;
+	case DMG_COMMAND_DRAIN_TALLIES:
+		drain_tallies();
+		return 0;
+	case DMG_COMMAND_EXPIRE_CLAIMS:
+		expire_claims();
+		return 0;
+	case DMG_COMMAND_LIFT_SENTENCE:
+		lift_sentence(first);
+		return 0;
+	case DMG_COMMAND_LIFT_BARS:
+		WRITE_ONCE(state.over_limit, false);
+		bpf_for_each_map_elem(&barred, lift_bar, NULL, 0);
+		return 0;
+	default:
+		return 1;
+	}
+}
+
+#endif

@@ -1,0 +1,291 @@
+/* SPDX-License-Identifier: GPL-2.0 */
+/*
+ * The state machine, part three: allocation and free.
+ *
+ * Rule: a page that is freed has no mapping. Its reference count reached zero through a full
+ * barrier, and a tail without one gets its tag through a full barrier, before the word is read.
+ */
+#ifndef DMG_CORE_FREE_H
+#define DMG_CORE_FREE_H
+
+#include "core_claim.h"
+#include "ordinary.h"
+
+static long tag_tail(u32 round, u64 *head)
+{
+	word_set_tag(*head + 1 + round, TAG_LIVE_TAIL);
+	return LOOP_ON;
+}
+
+/* Allocation: only the tails of a non-compound block are in use without saying so themselves. */
+VERIFIED_ALONE int core_alloc(u64 page, u32 order)
+{
+	u64 pfn = pfn_of(page);
+
+	if (page && !page_is_compound_head(page))
+		bpf_loop((1U << order) - 1, tag_tail, &pfn, 0);
+	return 0;
+}
+
+/* The whole cost of an ordinary free: one word to read, and none to write. */
+INLINE bool page_is_plain(u64 pfn)
+{
+	struct word_group *group = boot_group(pfn);
+
+	return group && READ_ONCE(group->words[index_below(pfn, DMG_GROUP_PAGES)]) == TAG_FREED;
+}
+
+struct screening {
+	u64 pfn;
+	u64 pages;
+	u64 suspect;
+};
+
+VERIFIED_ALONE int screen_group(struct screening *screening, u32 round)
+{
+	if (!screening)
+		return 0;
+
+	u64 pfn = screening->pfn + round * DMG_GROUP_PAGES;
+	u64 pages = screening->pages;
+	struct word_group *group = word_group(pfn);
+	u64 seen = 0;
+
+	if (!group) {
+		welcome_late_page(pfn);
+		group = word_group(pfn);
+		if (!group)
+			return 0;
+	}
+	if (pages >= DMG_GROUP_PAGES) {
+#pragma unroll
+		for (int i = 0; i < DMG_GROUP_PAGES; i++)
+			seen |= READ_ONCE(group->words[i]) ^ TAG_FREED;
+		if (!seen)
+			return 0;
+	}
+	for (u32 i = 0; i < DMG_GROUP_PAGES && i < pages; i++) {
+		u64 *word = &group->words[index_below(pfn + i, DMG_GROUP_PAGES)];
+
+		if (READ_ONCE(*word) & TAG_LIVE_TAIL)
+			ordered_clear(word, TAG_LIVE_TAIL);
+		screening->suspect |= ordered_or(word, TAG_FREED) & (WORD_MAPPED | WORD_HELD);
+	}
+	return 0;
+}
+
+static long screen_callback(u32 round, struct screening *screening)
+{
+	screen_group(screening, round);
+	return LOOP_ON;
+}
+
+/* Tags the block as freed. Returns whether any of its pages is recorded, pending or held. */
+VERIFIED_ALONE int screen_block(u64 pfn, u32 order)
+{
+	struct screening screening = { .pfn = pfn, .pages = 1ULL << order };
+
+	screen_group(&screening, 0);
+	if (screening.pages > DMG_GROUP_PAGES) {
+		screening.pfn += DMG_GROUP_PAGES;
+		bpf_loop(screening.pages / DMG_GROUP_PAGES - 1, screen_callback, &screening, 0);
+	}
+	return screening.suspect != 0;
+}
+
+static long find_mapped_tail(u32 round, u64 *head)
+{
+	return page_raw_mapcount(*head + (round + 1) * PAGE_STRUCT_SIZE) >= 0 ? LOOP_STOP : LOOP_ON;
+}
+
+/* Ordinary mappings need no record, since the kernel counts them. */
+VERIFIED_ALONE int kernel_counts_a_mapping(u64 pfn, u32 order)
+{
+	u64 page = page_of(pfn);
+
+	if (page_raw_mapcount(page) >= 0)
+		return true;
+	if (!order || !page_is_compound_head(page))
+		return false;
+	if (compound_mapcount(page) > 0)
+		return true;
+	if (!tails_count_mappings())
+		return false;
+
+	u64 tails = (1ULL << order) - 1;
+	u64 last = bpf_loop(tails, find_mapped_tail, &page, 0);
+
+	return page_raw_mapcount(page + last * PAGE_STRUCT_SIZE) >= 0;
+}
+
+INLINE void extend_trail(struct trail *trail, u64 space, u64 address)
+{
+	u64 length = opaque(trail->length);
+
+	if (length >= TRAIL_LENGTH)
+		return;
+	trail->spaces[length] = space;
+	trail->addresses[length] = address;
+	trail->length++;
+}
+
+/* Judges the record at the address, if it is one of the page that is being freed. */
+VERIFIED_ALONE int judge_record(struct work *work, u64 space, u64 address)
+{
+	if (!work || !record_get(space, address, &work->record) ||
+	    work->record.pfn != work->judgement.pfn)
+		return 0;
+
+	struct judgement *judgement = &work->judgement;
+	int evidence = table_evidence(&work->record);
+
+	judgement->tokens += record_token(chunk_key(space, address));
+	extend_trail(&work->trail, space, address);
+	if (evidence < ENTRY_UNREADABLE) {
+		/* Copy-on-write has no hook, for it is on the fork path; the rest is a missed unmap. */
+		if (records_drop(space, address, 1U << slot_index(address)) && evidence == ENTRY_GONE)
+			count_drift(1);
+		return 0;
+	}
+	judgement->mapped = true;
+	if (!record_flag(&work->record, 0, RECORD_REPORTED))
+		return 0;
+	if (!judgement->fresh && work->finding.pages)
+		work->finding.pages++;
+	judgement->fresh = true;
+	finding_open(work, &work->record, DMG_FREE_BEFORE_UNMAP, work->can_hold);
+	return finding_add_holder(work, evidence == ENTRY_THERE);
+}
+
+INLINE void judge_chunk(struct work *work, const struct chunk *chunk)
+{
+	for (u32 i = 0; chunk && i < DMG_CHUNK_PAGES; i++) {
+		u64 entry = READ_ONCE(chunk->slots[i].entry);
+
+		if (entry && entry_pfn(entry) == work->judgement.pfn)
+			judge_record(work, chunk->space, chunk->address + ((u64)i << PAGE_SHIFT));
+	}
+}
+
+static long judge_by_scan(void *map, u64 *key, struct chunk *chunk, struct loop *loop)
+{
+	judge_chunk(loop->work, chunk);
+	return LOOP_ON;
+}
+
+VERIFIED_ALONE int judge_by_key(struct work *work, u32 table, u64 key)
+{
+	if (work)
+		judge_chunk(work, chunk_by_key(table, key));
+	return 0;
+}
+
+VERIFIED_ALONE int judge_by_trail(struct work *work)
+{
+	for (u32 i = 0; work && i < TRAIL_LENGTH && i < work->last_trail.length; i++) {
+		u64 space = work->last_trail.spaces[i];
+
+		judge_record(work, space, work->last_trail.addresses[i] + PAGE_SIZE);
+		judge_record(work, space, work->last_trail.addresses[i] - PAGE_SIZE);
+	}
+	return 0;
+}
+
+/* Finds every record of the page, the cheap ways first. The tokens tell when all are found. */
+INLINE void judge_records(struct work *work, u64 word)
+{
+	struct loop loop = { work };
+
+	work->last_trail = work->trail;
+	work->trail.length = 0;
+	work->judgement.tokens = 0;
+	if (word_has_one_record(word)) {
+		judge_by_key(work, MAIN_TABLE, word >> WORD_KEY_SHIFT);
+		judge_by_key(work, RESERVE_TABLE, word >> WORD_KEY_SHIFT);
+	} else {
+		judge_by_trail(work);
+	}
+	if (work->judgement.tokens == (word & WORD_RECORDS))
+		return;
+	work->trail.length = 0;
+	work->judgement.tokens = 0;
+	bpf_for_each_map_elem(&chunks, judge_by_scan, &loop, 0);
+	bpf_for_each_map_elem(&reserve_chunks, judge_by_scan, &loop, 0);
+}
+
+VERIFIED_ALONE int judge_page(struct work *work, u64 pfn)
+{
+	u64 word = word_read(pfn);
+
+	if (!work)
+		return 0;
+
+	struct judgement *judgement = &work->judgement;
+
+	judgement->pfn = pfn;
+	judgement->mapped = false;
+	judgement->fresh = false;
+	judgement->held_before |= (word & WORD_HELD) != 0;
+
+	/* A call that ends before it sees the warning has made its records by then. */
+	if (word & WORD_MAPPED & ~WORD_RECORDS) {
+		warn_claims(work);
+		word = word_add(pfn, 0);
+	}
+	if (!(word & WORD_RECORDS))
+		return 0;
+	if (word & WORD_ALL_REPORTED) {
+		judgement->hold = true;
+		return 0;
+	}
+	judge_records(work, word);
+	judgement->hold |= judgement->mapped;
+	if (judgement->mapped && judgement->tokens == (word & WORD_RECORDS))
+		word_replace(pfn, word, word | WORD_ALL_REPORTED);
+	return 0;
+}
+
+static long judge_callback(u32 round, struct loop *loop)
+{
+	judge_page(loop->work, loop->work->judgement.first_pfn + round);
+	return LOOP_ON;
+}
+
+/*
+ * Free, for a block that screening found suspect. With can_hold the caller carries out the answer,
+ * and otherwise the free goes ahead.
+ */
+INLINE enum dmg_answer core_free(void *ctx, u64 pfn, u32 order, bool can_hold)
+{
+	SCOPED_WORK(work);
+	struct loop loop = { work };
+
+	if (!work)
+		return DMG_ANSWER_HOLD;
+	work->can_hold = can_hold;
+	work->unmaps_lost = hook_losses(DMG_HOOK_IOMMU_UNMAP) + hook_losses(DMG_HOOK_DOMAIN_FREE) != 0;
+	work->judgement = (struct judgement){ .first_pfn = pfn };
+	bpf_loop(1U << order, judge_callback, &loop, 0);
+
+	bool ordinary = !work->judgement.held_before && kernel_counts_a_mapping(pfn, order);
+
+	if (ordinary)
+		judge_ordinary_mapping(work, pfn, order);
+	if (work->finding.pages) {
+		work->finding.order = order;
+		work->finding.free_stack = remember_stack(ctx, true);
+		report(&work->finding);
+	}
+	if (work->judgement.held_before)
+		return DMG_ANSWER_NO;
+	if (ordinary)
+		return DMG_ANSWER_KEEP;
+	return work->judgement.hold ? DMG_ANSWER_HOLD : DMG_ANSWER_YES;
+}
+
+INLINE bool block_is_suspect(u64 pfn, u32 order)
+{
+	return screen_block(pfn, order) || kernel_counts_a_mapping(pfn, order);
+}
+
+#endif

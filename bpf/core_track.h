@@ -1,0 +1,307 @@
+/* SPDX-License-Identifier: GPL-2.0 */
+/* The state machine, part one: keeps the records in step with the tables. */
+#ifndef DMG_CORE_TRACK_H
+#define DMG_CORE_TRACK_H
+
+#include "findings.h"
+#include "page_state.h"
+
+/* Adds work->record, a mapping of a page that must not be mapped, to the finding. */
+INLINE void accuse_mapper(struct work *work, u32 page_state, bool confirmed)
+{
+	bool first = !work->finding.pages;
+
+	finding_open(work, &work->record, DMG_MAP_AFTER_FREE, work->can_hold);
+	if (first)
+		work->finding.page_state = page_state;
+	else
+		work->finding.pages++;
+	finding_add_holder(work, confirmed);
+}
+
+/*
+ * Rule: an entry that is in the table must not lead to a freed page. The probe flag dies with the
+ * record, so it proves that one and the same mapping stood while the page was looked at. A known
+ * state is what a claim saw before the entry was made.
+ */
+VERIFIED_ALONE int audit_record(struct work *work, u64 space, u64 address, u32 known_state)
+{
+	if (!work || !record_get(space, address, &work->record) ||
+	    !record_flag(&work->record, 0, RECORD_PROBED))
+		return 0;
+
+	u64 pfn = work->record.pfn;
+	u32 found = known_state ?: page_state(pfn, word_read(pfn), work->record.domain);
+
+	if (found == DMG_PAGE_LIVE)
+		return 0;
+
+	int evidence = table_evidence(&work->record);
+
+	if (evidence >= ENTRY_UNREADABLE && record_flag(&work->record, RECORD_PROBED, RECORD_REPORTED))
+		accuse_mapper(work, found, evidence == ENTRY_THERE);
+	return 0;
+}
+
+INLINE bool page_looks_live(u64 pfn, u32 domain)
+{
+	return page_state(pfn, word_read(pfn), domain) == DMG_PAGE_LIVE;
+}
+
+/* Whether page i of the run is RAM, and when settling a claim, the page that was asked for. */
+VERIFIED_ALONE u32 run_page_is_wanted(struct work *work, u32 index)
+{
+	if (!work)
+		return false;
+
+	u64 i = index_below(index, DMG_CHUNK_PAGES);
+	const struct dmg_mapping *asked = &work->claim.mapping;
+	u64 offset = (work->run.address + (i << PAGE_SHIFT) - asked->address) >> PAGE_SHIFT;
+
+	if (work->cursor.settling && work->run.pfns[i] != asked->pfn + offset)
+		return false;
+	return !word_is_foreign(word_read(work->run.pfns[i]));
+}
+
+/* A copied or moved entry keeps the story of the original, and is not reported a second time. */
+VERIFIED_ALONE int inherit_origin(struct work *work, u32 index)
+{
+	if (!work)
+		return 0;
+
+	u64 i = index_below(index, DMG_CHUNK_PAGES);
+	u64 address = work->run.address + (i << PAGE_SHIFT) + work->cursor.source_offset;
+	struct dmg_mapping *source = &work->record;
+	bool found = record_get(work->cursor.source_space, address, source) &&
+		     source->pfn == work->run.pfns[i];
+
+	work->origin.stack = found ? source->stack : 0;
+	work->origin.device = found ? source->device : 0;
+	work->origin.flags = found ? source->flags : 0;
+	return 0;
+}
+
+/* A device table cannot be walked in general, so its entries are taken from the claim. */
+INLINE u64 run_from_claim(struct work *work)
+{
+	const struct dmg_mapping *asked = &work->claim.mapping;
+	struct run *run = &work->run;
+
+	run->address = chunk_start(work->cursor.next);
+
+	u64 first = asked->pfn + ((s64)(run->address - asked->address) >> PAGE_SHIFT);
+
+	for (u32 i = 0; i < DMG_CHUNK_PAGES; i++)
+		run->pfns[i] = first + i;
+	run->raw = ~0U;
+	return run->address + CHUNK_BYTES;
+}
+
+/* Reads the next run. Returns the pages of it that need a record. */
+VERIFIED_ALONE u32 next_wanted_pages(struct work *work)
+{
+	if (!work)
+		return 0;
+
+	struct cursor *cursor = &work->cursor;
+	u64 at = cursor->next;
+	u32 wanted = 0;
+
+	if (work->origin.domain == DMG_DOMAIN_CPU)
+		cursor->next = read_run(&work->run, work->origin.space, at, cursor->huge_is_raw);
+	else
+		cursor->next = run_from_claim(work);
+	if (cursor->next <= at)
+		cursor->next = ~0ULL;
+
+	u32 raw = opaque(work->run.raw & pages_within(work->run.address, cursor->start, cursor->end));
+
+	for (u32 i = 0; i < DMG_CHUNK_PAGES && raw >> i; i++)
+		if (raw >> i & 1)
+			wanted |= run_page_is_wanted(work, i) << i;
+	return wanted;
+}
+
+VERIFIED_ALONE int track_step(struct work *work)
+{
+	if (!work || work->cursor.next >= work->cursor.end)
+		return LOOP_STOP;
+
+	u32 wanted = next_wanted_pages(work);
+
+	if (!wanted)
+		return LOOP_ON;
+
+	/* A claim that found every page live has made the checks already. */
+	bool clean = work->cursor.settling && !work->claim.offender;
+
+	if (!work->cursor.source_space)
+		records_put(work, wanted, clean);
+	if (clean)
+		return LOOP_ON;
+
+	for (u32 i = 0; i < DMG_CHUNK_PAGES && wanted >> i; i++) {
+		if (!(wanted >> i & 1))
+			continue;
+		if (work->cursor.source_space) {
+			inherit_origin(work, i);
+			records_put(work, 1U << i, false);
+		}
+
+		u64 pfn = work->run.pfns[i];
+		u64 address = work->run.address + ((u64)i << PAGE_SHIFT);
+
+		if (work->cursor.settling && work->claim.offender == pfn + 1)
+			audit_record(work, work->origin.space, address, work->claim.offender_state);
+		else if (!page_looks_live(pfn, work->origin.domain))
+			audit_record(work, work->origin.space, address, DMG_PAGE_LIVE);
+	}
+	return LOOP_ON;
+}
+
+static long track_callback(u32 round, struct loop *loop)
+{
+	return track_step(loop->work) ? LOOP_STOP : LOOP_ON;
+}
+
+INLINE void cursor_set(struct work *work, u64 start, u64 end)
+{
+	work->cursor = (struct cursor){ .next = start, .start = start, .end = end };
+}
+
+/* Map: records the raw entries under work->cursor as mappings like work->origin. */
+INLINE void core_track(struct work *work)
+{
+	struct loop loop = { work };
+
+	bpf_loop(MAX_LOOPS, track_callback, &loop, 0);
+	if (work->cursor.next < work->cursor.end)
+		count_loss(DMG_COUNT_TABLE_FULL);
+}
+
+INLINE void note_new_mapping(u64 space_id)
+{
+	struct space *space = space_find(space_id);
+
+	if (space)
+		WRITE_ONCE(space->generation, bpf_ktime_get_boot_ns());
+}
+
+/* Page i of the run, if the record says something that the table does not. */
+VERIFIED_ALONE u32 record_is_outdated(struct work *work, struct chunk *chunk, u32 index)
+{
+	if (!work || !chunk)
+		return false;
+
+	u64 i = index_below(index, DMG_CHUNK_PAGES);
+	u64 entry = READ_ONCE(chunk->slots[i].entry);
+
+	return entry && !(work->run.present >> i & 1 && work->run.pfns[i] == entry_pfn(entry));
+}
+
+/* Drops what the CPU table no longer holds. A fault may refill an entry meanwhile: look again. */
+VERIFIED_ALONE u32 forget_cpu_chunk(struct work *work, u32 table, u64 address, u32 chosen)
+{
+	if (!work)
+		return 0;
+
+	u64 mm = work->origin.space;
+	struct chunk *chunk = chunk_find(table, mm, address);
+	u32 outdated = 0;
+
+	if (!chunk)
+		return 0;
+	work->origin.uid = chunk->account;
+	read_run(&work->run, mm, address, true);
+	for (u32 i = 0; i < DMG_CHUNK_PAGES && chosen >> i; i++)
+		outdated |= record_is_outdated(work, chunk, i) << i;
+	outdated &= chosen;
+	if (!outdated)
+		return 0;
+
+	u32 dropped = chunk_drop(table, mm, address, outdated);
+
+	read_run(&work->run, mm, address, false);
+	if (work->run.raw & outdated)
+		records_put(work, work->run.raw & outdated, false);
+	return dropped;
+}
+
+VERIFIED_ALONE int forget_chunk(struct work *work, u64 address)
+{
+	if (!work)
+		return 0;
+
+	struct cursor *cursor = &work->cursor;
+	u32 chosen = opaque(pages_within(address, cursor->start, cursor->end));
+
+	if (!chosen)
+		return 0;
+	if (!cursor->ask_table) {
+		cursor->dropped += records_drop(work->origin.space, address, chosen);
+		return 0;
+	}
+	cursor->dropped += forget_cpu_chunk(work, MAIN_TABLE, address, chosen);
+	if (reserve_in_use())
+		cursor->dropped += forget_cpu_chunk(work, RESERVE_TABLE, address, chosen);
+	return 0;
+}
+
+static long forget_by_address(u32 round, struct loop *loop)
+{
+	struct work *work = loop->work;
+
+	forget_chunk(work, work->cursor.next + round * CHUNK_BYTES);
+	return LOOP_ON;
+}
+
+static long forget_by_scan(void *map, u64 *key, struct chunk *chunk, struct loop *loop)
+{
+	if (chunk->space == loop->work->origin.space)
+		forget_chunk(loop->work, chunk->address);
+	return LOOP_ON;
+}
+
+/*
+ * Unmap: drops the records of a range, which must happen only after the entries have gone. With
+ * ask_table, entries that the CPU table still holds keep their records. Returns how many went.
+ */
+VERIFIED_ALONE u64 core_unmap(struct work *work, u64 space_id, u64 start, u64 end, u32 ask_table)
+{
+	struct space *space = space_find(space_id);
+	struct loop loop = { work };
+
+	if (!work || !space || !READ_ONCE(space->chunks))
+		return 0;
+	start = max_u64(start, READ_ONCE(space->lowest));
+	end = min_u64(end, READ_ONCE(space->highest));
+	if (start >= end)
+		return 0;
+
+	work->origin = (struct dmg_mapping){ .space = space_id, .domain = DMG_DOMAIN_CPU };
+	cursor_set(work, start, end);
+	work->cursor.next = chunk_start(start);
+	work->cursor.ask_table = ask_table;
+
+	u64 span = (end - 1 - chunk_start(start)) / CHUNK_BYTES + 1;
+
+	/* A range may be as wide as the address space; the work is bounded by the table's size. */
+	if (span <= min_u64(settings.chunk_capacity / 4 + READ_ONCE(state.chunks), MAX_LOOPS)) {
+		bpf_loop(span, forget_by_address, &loop, 0);
+	} else {
+		bpf_for_each_map_elem(&chunks, forget_by_scan, &loop, 0);
+		bpf_for_each_map_elem(&reserve_chunks, forget_by_scan, &loop, 0);
+	}
+	return work->cursor.dropped;
+}
+
+/* End of space: the table is gone, and every mapping in it. */
+INLINE u64 core_end_space(struct work *work, u64 space_id)
+{
+	u64 dropped = core_unmap(work, space_id, 0, ~0ULL, false);
+
+	space_destroy(space_id);
+	return dropped;
+}
+
+#endif

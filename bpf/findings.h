@@ -1,0 +1,97 @@
+/* SPDX-License-Identifier: GPL-2.0 */
+/* Gathers the offending pages and the holders of one violation, and decides on the response. */
+#ifndef DMG_FINDINGS_H
+#define DMG_FINDINGS_H
+
+#include "actors.h"
+#include "contain.h"
+#include "misses.h"
+#include "tables.h"
+
+INLINE bool quarantine_is_full(void)
+{
+	return READ_ONCE(state.held_pages) + READ_ONCE(state.kept_pages) >= settings.quarantine_limit;
+}
+
+/* Starts the finding unless it has a page already. Held means that the page stays unused. */
+INLINE void finding_open(struct work *work, const struct dmg_mapping *mapping, enum dmg_kind kind,
+			 bool held)
+{
+	struct dmg_finding *finding = &work->finding;
+
+	if (finding->pages)
+		return;
+	__builtin_memset(finding, 0, sizeof(*finding));
+	finding->mapping = *mapping;
+	finding->pages = 1;
+	finding->located = mapping->space != 0;
+	finding->kind = kind;
+	finding->response = held ? DMG_BLOCKED : DMG_REPORTED;
+	finding->killing = enforcing() && (!held || quarantine_is_full());
+}
+
+VERIFIED_ALONE int list_holder(struct dmg_finding *finding, u32 pid)
+{
+	for (u32 i = 0; finding && i < DMG_MAX_HOLDERS; i++) {
+		if (i == finding->holder_count) {
+			finding->holders[i] = pid;
+			finding->holder_count++;
+		}
+		if (finding->holders[i] == pid)
+			break;
+	}
+	return 0;
+}
+
+INLINE enum dmg_spared reason_to_spare(const struct work *work, const struct dmg_mapping *mapping,
+				       u64 process, bool confirmed)
+{
+	if (mapping->domain != DMG_DOMAIN_CPU && (!process || process_has_ended(process)))
+		return DMG_SPARED_NO_PROCESS;
+	if (process_is_protected(process))
+		return DMG_SPARED_PROTECTED;
+	/* A record that the table cannot confirm is good only while no unmap has been missed. */
+	return !confirmed && work->unmaps_lost ? DMG_SPARED_UNCONFIRMED : DMG_SPARED_NOBODY;
+}
+
+/* Adds the holder of work->record to the finding, and acts on it. */
+VERIFIED_ALONE int finding_add_holder(struct work *work, u32 confirmed)
+{
+	if (!work)
+		return 0;
+
+	const struct dmg_mapping *mapping = &work->record;
+	struct dmg_finding *finding = &work->finding;
+	u64 key = mapping->process;
+	u64 process = mapping->process;
+	u32 uid = mapping->uid;
+
+	if (mapping->domain == DMG_DOMAIN_CPU) {
+		struct task_struct *task = mm_task(mapping->space);
+
+		key = mapping->space;
+		process = task ? process_word(task) : 0;
+		uid = task ? task_uid(task) : uid;
+	}
+	finding->confirmed |= confirmed != 0;
+	if (finding->killing && finding->response == DMG_BLOCKED && key) {
+		WRITE_ONCE(state.over_limit, true);
+		bar_user(uid, mapping->device);
+	}
+
+	enum dmg_spared spared = reason_to_spare(work, mapping, process, confirmed);
+
+	if (!spared && finding->killing)
+		spared = condemn(key, mapping->device);
+	if (spared) {
+		finding->spared = spared;
+		return 0;
+	}
+	if (process)
+		list_holder(finding, DMG_PROCESS_PID(process));
+	if (finding->killing && finding->response == DMG_REPORTED)
+		finding->response = DMG_CONTAINED;
+	return 0;
+}
+
+#endif

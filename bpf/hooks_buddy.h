@@ -1,0 +1,46 @@
+/* SPDX-License-Identifier: GPL-2.0 */
+/* Hooks on the page allocator. They run for every page, so the common case comes first. */
+#ifndef DMG_HOOKS_BUDDY_H
+#define DMG_HOOKS_BUDDY_H
+
+#include "core_free.h"
+#include "hook.h"
+
+SEC("tp_btf/mm_page_alloc")
+int page_alloc(u64 *ctx)
+{
+	if ((u32)ctx[1])
+		core_alloc(address_of((void *)ctx[0]), ctx[1]);
+	return 0;
+}
+
+INLINE int free_the_slow_way(u64 *ctx, u64 pfn, u32 order)
+{
+	if (block_is_suspect(pfn, order))
+		core_free(ctx, pfn, order, false);
+	return 0;
+}
+
+SEC("tp_btf/mm_page_free")
+int page_free(u64 *ctx)
+{
+	struct page *page = (struct page *)ctx[0];
+	u64 pfn = pfn_of(address_of(page));
+
+	if ((u32)ctx[1] || page->_mapcount.counter >= 0 || !page_is_plain(pfn))
+		free_the_slow_way(ctx, pfn, ctx[1]);
+	return 0;
+}
+
+/* hugetlb keeps its pages in a pool of its own, and may map them anew from there. */
+HOOK("fentry", hugetlb_free)
+{
+	u64 page = argument(ctx, 0);
+	u64 pfn = pfn_of(page);
+	u32 order = compound_order(page);
+
+	if (screen_block(pfn, order))
+		core_free(ctx, pfn, order, false);
+}
+
+#endif

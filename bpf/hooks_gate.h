@@ -1,0 +1,159 @@
+/* SPDX-License-Identifier: GPL-2.0 */
+/* Answers the gate's questions. In block mode they stand in for the free and map entry hooks. */
+#ifndef DMG_HOOKS_GATE_H
+#define DMG_HOOKS_GATE_H
+
+#include "core_free.h"
+#include "requests.h"
+
+/* The gate has looked at the kernel's own counts, which cost it less to read. */
+VERIFIED_ALONE u32 screen_entry(u64 block)
+{
+	u32 order = block >> DMG_GATE_ORDER_SHIFT;
+
+	if (!order && page_is_plain(block))
+		return false;
+	return screen_block(block & ((1ULL << DMG_GATE_ORDER_SHIFT) - 1), order);
+}
+
+static long hold_callback(u32 round, u64 *pfn)
+{
+	word_change(*pfn + round, 0, WORD_HELD);
+	return LOOP_ON;
+}
+
+static long unhold_callback(u32 round, u64 *pfn)
+{
+	word_change(*pfn + round, WORD_HELD, 0);
+	return LOOP_ON;
+}
+
+INLINE enum dmg_answer answer_free(void *ctx, u64 pfn, u32 order)
+{
+	if (!block_is_suspect(pfn, order))
+		return DMG_ANSWER_YES;
+
+	enum dmg_answer answer = core_free(ctx, pfn, order, true);
+
+	if (answer == DMG_ANSWER_YES)
+		return answer;
+	count(DMG_COUNT_FREES_REFUSED, 1);
+	if (answer == DMG_ANSWER_NO)
+		return answer;
+	bpf_loop(1U << order, hold_callback, &pfn, 0);
+	if (answer == DMG_ANSWER_KEEP)
+		ordered_add(&state.kept_pages, 1ULL << order);
+	else
+		ordered_add(&state.held_pages, 1ULL << order);
+	return answer;
+}
+
+/* A page without the mark was held by an earlier monitor, whose records of it are lost. */
+INLINE bool page_must_stay(u64 pfn)
+{
+	return (word_read(pfn) & (WORD_MAPPED | WORD_HELD)) != WORD_HELD;
+}
+
+static long find_staying_page(u32 round, u64 *pfn)
+{
+	return page_must_stay(*pfn + round) ? LOOP_STOP : LOOP_ON;
+}
+
+VERIFIED_ALONE int answer_release(u64 pfn, u32 order, u32 leaving)
+{
+	u64 pages = 1ULL << order;
+
+	if (page_must_stay(pfn + bpf_loop(pages, find_staying_page, &pfn, 0) - 1))
+		return DMG_ANSWER_NO;
+	if (!leaving)
+		return DMG_ANSWER_YES;
+	bpf_loop(pages, unhold_callback, &pfn, 0);
+
+	u64 left = ordered_add(&state.held_pages, -pages) - pages + READ_ONCE(state.kept_pages);
+
+	if (left <= settings.quarantine_limit / 2 && READ_ONCE(state.over_limit))
+		ring_bell(DMG_BELL_QUARANTINE);
+	return DMG_ANSWER_YES;
+}
+
+INLINE bool claim_is_barred(const struct claim *claim)
+{
+	return anyone_denied() && user_is_barred(claim->mapping.uid, claim->mapping.device) &&
+	       !process_is_protected(process_word(current_task()));
+}
+
+INLINE void report_refused_map(void *ctx, const struct claim *claim)
+{
+	SCOPED_WORK(work);
+
+	if (!work)
+		return;
+	work->record = claim->mapping;
+	work->record.pfn = claim->offender - 1;
+	work->record.address += (work->record.pfn - claim->mapping.pfn) << PAGE_SHIFT;
+	work->record.stack = remember_stack(ctx, false);
+	finding_open(work, &work->record, DMG_MAP_AFTER_FREE, true);
+	work->finding.page_state = claim->offender_state;
+	work->finding.killing = false;
+	finding_add_holder(work, true);
+	report(&work->finding);
+}
+
+INLINE enum dmg_answer answer_map(void *ctx, const struct dmg_question *question)
+{
+	u32 function = question->map.function;
+	u64 space = map_space(function, question->map.target);
+	u64 address = page_start(question->map.address);
+
+	if (!question->map.slice_start && !request_map(function, question->map.target, address,
+						       question->map.pfn, question->map.pages))
+		return DMG_ANSWER_YES;
+
+	struct claim *claim = own_claim(space, address);
+
+	if (!claim)
+		return DMG_ANSWER_YES;
+	if (!claim_is_barred(claim)) {
+		claim_more_pages(claim, DMG_GATE_SLICE_PAGES);
+		if (!claim->offender)
+			return claim->checked < claim->pages ? DMG_ANSWER_MORE : DMG_ANSWER_YES;
+		report_refused_map(ctx, claim);
+	}
+	claim_close((u64)current_task(), space, address);
+	count(DMG_COUNT_MAPS_REFUSED, 1);
+	return DMG_ANSWER_NO;
+}
+
+INLINE u32 screen_batch(const struct dmg_question *question)
+{
+	u32 suspects = 0;
+
+#pragma unroll
+	for (u32 i = 0; i < DMG_GATE_BATCH; i++) {
+		if (i >= question->screen.count)
+			break;
+		suspects |= screen_entry(question->screen.blocks[i]) << i;
+	}
+	return suspects;
+}
+
+SEC("raw_tp.w")
+int gate_question(u64 *ctx)
+{
+	struct dmg_question *question = (struct dmg_question *)ctx[0];
+	enum dmg_answer answer = DMG_ANSWER_YES;
+
+	if (question->type == DMG_ASK_SCREEN)
+		question->screen.suspects = screen_batch(question);
+	else if (question->type == DMG_ASK_FREE)
+		answer = answer_free(ctx, question->block.pfn, question->block.order);
+	else if (question->type != DMG_ASK_MAP)
+		answer = answer_release(question->block.pfn, question->block.order,
+					question->type == DMG_ASK_RELEASE);
+	else if (READ_ONCE(state.live))
+		answer = answer_map(ctx, question);
+	question->answer = answer;
+	return 0;
+}
+
+#endif

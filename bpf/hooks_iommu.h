@@ -1,0 +1,48 @@
+/* SPDX-License-Identifier: GPL-2.0 */
+/* Hooks on the IOMMU core, which the DMA API, vfio and drivers all pass through. */
+#ifndef DMG_HOOKS_IOMMU_H
+#define DMG_HOOKS_IOMMU_H
+
+#include "hook.h"
+#include "requests.h"
+
+/* (domain, iova, physical address, size, ...) */
+TWIN_HOOK("fentry", iommu_map_entry, DMG_HOOK_IOMMU_MAP_ENTRY)
+{
+	map_entered(DMG_MAP_IOMMU, argument(ctx, 0), argument(ctx, 1), argument(ctx, 2) >> PAGE_SHIFT,
+		    pages_in(argument(ctx, 3)));
+}
+
+/* A call that fails has undone its own work. */
+TWIN_HOOK("fexit", iommu_map_exit, DMG_HOOK_IOMMU_MAP_EXIT)
+{
+	map_returned(ctx, DMG_MAP_IOMMU, argument(ctx, 0), argument(ctx, 1), !(int)return_value(ctx));
+}
+
+/* (domain, iova, size, ...): what went is the length returned, which may be less or more. */
+TWIN_HOOK("fexit", iommu_unmapped, DMG_HOOK_IOMMU_UNMAP)
+{
+	u64 start = page_start(argument(ctx, 1));
+	u64 bytes = pages_in(return_value(ctx)) << PAGE_SHIFT;
+
+	if (!bytes)
+		return;
+
+	SCOPED_WORK(work);
+
+	if (work && !core_unmap(work, argument(ctx, 0), start, start + bytes, false)) {
+		count(DMG_COUNT_UNMATCHED_UNMAPS, 1);
+		ring_bell(DMG_BELL_UNMATCHED);
+	}
+	look_for_misses_now_and_then();
+}
+
+/* (domain), at entry, since its memory may serve a new domain by the time the call returns. */
+HOOK("fentry", domain_freed)
+{
+	SCOPED_WORK(work);
+
+	core_end_space(work, argument(ctx, 0));
+}
+
+#endif

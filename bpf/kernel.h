@@ -1,0 +1,136 @@
+/* SPDX-License-Identifier: GPL-2.0 */
+/* Reads the kernel's own view of a page. Every difference between kernel versions is here. */
+#ifndef DMG_KERNEL_H
+#define DMG_KERNEL_H
+
+#include "globals.h"
+
+#define PAGE_MAPPING_ANON    1
+#define PAGE_MAPPING_MOVABLE 2
+#define GUP_PIN_BIAS	     1024
+
+#define VM_PFNMAP   0x00000400
+#define VM_MIXEDMAP 0x10000000
+
+#define PAGE_STRUCT_SIZE ((u64)bpf_core_type_size(struct page))
+#define PAGE_FLAG(name)	 (1ULL << bpf_core_enum_value(enum pageflags, name))
+
+INLINE u64 page_of(u64 pfn)
+{
+	return settings.layout.vmemmap + pfn * PAGE_STRUCT_SIZE;
+}
+
+INLINE u64 pfn_of(u64 page)
+{
+	u64 offset = page - settings.layout.vmemmap;
+
+	return PAGE_STRUCT_SIZE == 64 ? offset / 64 : offset / PAGE_STRUCT_SIZE;
+}
+
+/* pfn_t, gone in 6.17, keeps its flags in the bits that an address would shift out. */
+INLINE u64 pfn_without_flags(u64 pfn)
+{
+	return pfn << PAGE_SHIFT >> PAGE_SHIFT;
+}
+
+/* The flags changed their type in 6.18, but never their place. */
+INLINE u64 page_flags(u64 page)
+{
+	return peek64(page);
+}
+
+INLINE u64 page_list_node(u64 page)
+{
+	return page + bpf_core_field_offset(struct page, lru);
+}
+
+/* A compound tail keeps its head, plus one, where other pages have a list pointer. */
+INLINE u64 page_head(u64 page)
+{
+	u64 link = peek64(page_list_node(page));
+
+	return link & 1 ? link - 1 : page;
+}
+
+INLINE s32 page_refcount(u64 page)
+{
+	return peek32(page + bpf_core_field_offset(struct page, _refcount));
+}
+
+/* Mappings less one. Values far below -1 are page types. */
+INLINE s32 page_raw_mapcount(u64 page)
+{
+	return peek32(page + bpf_core_field_offset(struct page, _mapcount));
+}
+
+INLINE bool type_is(s32 raw_mapcount, const volatile struct dmg_page_type *type)
+{
+	return type->mask && (raw_mapcount & type->mask) == type->value;
+}
+
+/* Since 6.14 slab pages, and later others, have a type in place of a reference. */
+INLINE bool type_is_an_owner(s32 raw_mapcount)
+{
+	return raw_mapcount < (s32)0xff000000 && !type_is(raw_mapcount, &settings.layout.buddy) &&
+	       !type_is(raw_mapcount, &settings.layout.hugetlb);
+}
+
+INLINE bool page_is_compound_head(u64 page)
+{
+	return page_flags(page) & PAGE_FLAG(PG_head);
+}
+
+/* 6.6 moved the order into the flags of the first tail. */
+INLINE u32 compound_order(u64 head)
+{
+	if (bpf_core_field_exists(struct folio___before_6_6, _folio_order))
+		return BPF_CORE_READ((struct folio___before_6_6 *)head, _folio_order);
+	return BPF_CORE_READ((struct folio *)head, _flags_1) & 0xff;
+}
+
+/* From 6.10 one count covers a large folio. Before, each tail has its own. */
+INLINE bool tails_count_mappings(void)
+{
+	return !bpf_core_field_exists(struct folio, _large_mapcount);
+}
+
+/* The mappings of a compound page, leaving out those that only its tails count. */
+INLINE s32 compound_mapcount(u64 head)
+{
+	struct page___before_6_3 *first_tail = (void *)(head + PAGE_STRUCT_SIZE);
+	struct folio *folio = (struct folio *)head;
+
+	if (!tails_count_mappings())
+		return BPF_CORE_READ(folio, _large_mapcount.counter) + 1;
+	if (bpf_core_field_exists(folio->_entire_mapcount))
+		return BPF_CORE_READ(folio, _entire_mapcount.counter) + 1;
+	return BPF_CORE_READ(first_tail, compound_mapcount.counter) + 1;
+}
+
+INLINE s32 compound_pincount(u64 head)
+{
+	struct page___before_6_3 *first_tail = (void *)(head + PAGE_STRUCT_SIZE);
+
+	if (bpf_core_field_exists(first_tail->compound_pincount))
+		return BPF_CORE_READ(first_tail, compound_pincount.counter);
+	return BPF_CORE_READ((struct folio *)head, _pincount.counter);
+}
+
+INLINE bool page_is_anonymous(u64 head)
+{
+	return (u64)BPF_CORE_READ((struct page *)head, mapping) & PAGE_MAPPING_ANON;
+}
+
+INLINE struct kernfs_node *kernfs_parent(struct kernfs_node *node)
+{
+	if (bpf_core_field_exists(node->parent))
+		return BPF_CORE_READ(node, parent);
+	return BPF_CORE_READ((struct kernfs_node___since_6_15 *)node, __parent);
+}
+
+INLINE bool area_may_be_raw(struct vm_area_struct *area)
+{
+	return BPF_CORE_READ(area, vm_flags) & (VM_PFNMAP | VM_MIXEDMAP);
+}
+
+#endif

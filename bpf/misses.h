@@ -1,0 +1,109 @@
+/* SPDX-License-Identifier: GPL-2.0 */
+/*
+ * The kernel skips a program that is already running on the CPU, so an interrupt or a preemption
+ * loses events on a healthy machine. This file catches what it can and notices the rest.
+ */
+#ifndef DMG_MISSES_H
+#define DMG_MISSES_H
+
+#include "globals.h"
+
+#define NOTE_SLOTS	   2048
+#define MISS_CHECK_JIFFIES 256
+
+extern const int bpf_prog_active __ksym;
+
+/*
+ * A hook with a twin has two programs in one trampoline. The first leaves a note under the address
+ * of their common arguments, and the twin does the work only when it finds none.
+ */
+static u64 notes[NOTE_SLOTS];
+
+INLINE u64 *note_for(u64 call)
+{
+	return &notes[index_below(mix(0, call), NOTE_SLOTS)];
+}
+
+INLINE void leave_note(void *ctx)
+{
+	u64 call = address_of(ctx);
+
+	WRITE_ONCE(*note_for(call), call);
+}
+
+INLINE bool twin_must_step_in(void *ctx, enum dmg_hook hook)
+{
+	u64 call = address_of(ctx);
+	u64 *note = note_for(call);
+
+	if (READ_ONCE(*note) == call) {
+		WRITE_ONCE(*note, 0);
+		return false;
+	}
+	if (!READ_ONCE(state.live))
+		return false;
+	ordered_add(&state.rescued[hook], 1);
+	return true;
+}
+
+struct miss_sum {
+	u64 counter;
+	u64 total;
+};
+
+VERIFIED_ALONE int add_cpu_misses(u32 cpu, struct miss_sum *sum)
+{
+	const int *own_copy = bpf_per_cpu_ptr(&bpf_prog_active, cpu);
+
+	if (sum && own_copy)
+		sum->total += peek64(sum->counter + address_of(own_copy) -
+				     address_of(&bpf_prog_active));
+	return LOOP_ON;
+}
+
+static long cpu_misses_step(u32 cpu, struct miss_sum *sum)
+{
+	add_cpu_misses(cpu, sum);
+	return LOOP_ON;
+}
+
+/* The events that neither the hook nor its twin saw. */
+VERIFIED_ALONE u64 hook_losses(u32 hook)
+{
+	u64 index = index_below(hook, DMG_HOOK_COUNT);
+	struct miss_sum sum = { .counter = state.program_stats[index] };
+
+	if (!sum.counter)
+		return 0;
+	sum.counter += bpf_core_field_offset(struct bpf_prog_stats, misses);
+	add_cpu_misses(0, &sum);
+	sum.total = keep(0);
+	bpf_loop(settings.cpus, cpu_misses_step, &sum, 0);
+
+	u64 rescued = READ_ONCE(state.rescued[index]);
+
+	return sum.total > rescued ? sum.total - rescued : 0;
+}
+
+VERIFIED_ALONE int look_for_misses(void)
+{
+	u64 losses = 0;
+
+	for (u32 hook = 0; hook < DMG_HOOK_COUNT; hook++)
+		losses += hook_losses(hook);
+	if (exchange(&state.misses_seen, losses) < losses)
+		ring_bell(DMG_BELL_LOSS);
+	return 0;
+}
+
+/* Riding on other work, about once a second, spares the daemon a timer on an idle machine. */
+INLINE void look_for_misses_now_and_then(void)
+{
+	u64 now = bpf_jiffies64();
+	u64 due = READ_ONCE(state.next_miss_check);
+
+	if (now >= due && replace(&state.next_miss_check, due, now + MISS_CHECK_JIFFIES))
+		look_for_misses();
+}
+
+#endif

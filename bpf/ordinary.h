@@ -1,0 +1,94 @@
+/* SPDX-License-Identifier: GPL-2.0 */
+/* Finds who holds an ordinary mapping of a freed page. There is no record, so tables are read. */
+#ifndef DMG_ORDINARY_H
+#define DMG_ORDINARY_H
+
+#include "core_track.h"
+
+/* Looks in the next run for a frame in [pfn, pfn + pages), and leaves it in work->record. */
+VERIFIED_ALONE int run_maps_block(struct work *work, u64 pfn, u64 pages)
+{
+	for (u32 i = 0; work && i < DMG_CHUNK_PAGES; i++) {
+		u64 address = work->run.address + ((u64)i << PAGE_SHIFT);
+
+		if (work->run.pfns[i] - pfn >= pages || !(work->run.present >> i & 1) ||
+		    address < work->cursor.start || address >= work->cursor.end)
+			continue;
+		work->record.address = address;
+		work->record.pfn = work->run.pfns[i];
+		return true;
+	}
+	return false;
+}
+
+VERIFIED_ALONE int seek_step(struct work *work)
+{
+	if (!work || work->cursor.next >= work->cursor.end)
+		return LOOP_STOP;
+	work->cursor.next = read_run(&work->run, work->record.space, work->cursor.next, false);
+	work->cursor.found = work->run.present &&
+			     run_maps_block(work, work->cursor.sought_pfn, work->cursor.sought_pages);
+	return work->cursor.found ? LOOP_STOP : LOOP_ON;
+}
+
+static long seek_callback(u32 round, struct loop *loop)
+{
+	return seek_step(loop->work) ? LOOP_STOP : LOOP_ON;
+}
+
+/* Searches work->cursor's range of the address space. On success work->record is the mapping. */
+VERIFIED_ALONE int seek_block(struct work *work, u64 mm, u64 pfn, u64 pages)
+{
+	struct loop loop = { work };
+
+	if (!work)
+		return false;
+	work->record = (struct dmg_mapping){ .space = mm, .pfn = pfn, .domain = DMG_DOMAIN_CPU };
+	work->cursor.sought_pfn = pfn;
+	work->cursor.sought_pages = pages;
+	bpf_loop(MAX_LOOPS, seek_callback, &loop, 0);
+	return work->cursor.found != 0;
+}
+
+/* Other processes are too many to search in a hook, so the daemon does that. */
+INLINE void request_search(u64 pfn, u32 order, bool contain)
+{
+	for (int i = 0; i < DMG_MAX_SEARCHES; i++) {
+		struct dmg_search *search = &state.searches[i];
+
+		if (exchange(&search->taken, true))
+			continue;
+		search->pfn = pfn;
+		search->mapcount = page_raw_mapcount(page_of(pfn));
+		search->contain = contain;
+		exchange(&search->pages, 1ULL << order);
+		ring_bell(DMG_BELL_SEARCH);
+		return;
+	}
+}
+
+VERIFIED_ALONE int judge_ordinary_mapping(struct work *work, u64 pfn, u32 order)
+{
+	u64 mm = task_own_mm(current_task());
+
+	if (!work)
+		return 0;
+	cursor_set(work, 0, BPF_CORE_READ((struct mm_struct *)mm, task_size));
+
+	bool held_here = seek_block(work, mm, pfn, 1ULL << order);
+
+	if (!held_here)
+		work->record.space = 0;
+	work->record.device = device_being_called();
+	if (!work->finding.pages) {
+		finding_open(work, &work->record, DMG_FREE_BEFORE_UNMAP, work->can_hold);
+		work->finding.ordinary = true;
+	}
+	work->finding.confirmed = true;
+	if (held_here)
+		finding_add_holder(work, true);
+	request_search(pfn, order, work->finding.killing);
+	return 0;
+}
+
+#endif

@@ -1,0 +1,226 @@
+/* SPDX-License-Identifier: GPL-2.0 */
+/* Turns a finding into an event, folding repeats and limiting the rate on the way. */
+#ifndef DMG_REPORT_H
+#define DMG_REPORT_H
+
+#include "actors.h"
+#include "stacks.h"
+#include "work.h"
+
+struct fold_key {
+	u64 bug;
+	u64 process;
+};
+
+struct fold {
+	u64 alerted;
+	u64 occasion;
+	u64 repeats;
+	u64 pages;
+};
+
+struct rate_key {
+	u64 bug;
+	u64 cgroup_id;
+	u64 uid;
+};
+
+struct rate {
+	u64 paid_until;
+	u64 suppressed;
+};
+
+struct {
+	__uint(type, BPF_MAP_TYPE_LRU_HASH);
+	__uint(max_entries, 2048);
+	__type(key, struct fold_key);
+	__type(value, struct fold);
+} folds SEC(".maps");
+
+struct {
+	__uint(type, BPF_MAP_TYPE_LRU_HASH);
+	__uint(max_entries, 1024);
+	__type(key, struct rate_key);
+	__type(value, struct rate);
+} rates SEC(".maps");
+
+/* A token bucket in one word: each alert pays for an interval, and the burst is the credit. */
+VERIFIED_ALONE int rate_admits(u64 bug, u64 cgroup_id, u32 uid)
+{
+	struct rate_key key = { .bug = bug, .cgroup_id = cgroup_id, .uid = uid };
+	struct rate fresh = {};
+	u64 interval = 60 * NS_PER_SECOND / settings.alerts_per_minute;
+	u64 now = bpf_ktime_get_boot_ns();
+
+	if (!bpf_map_lookup_elem(&rates, &key))
+		bpf_map_update_elem(&rates, &key, &fresh, BPF_NOEXIST);
+
+	struct rate *rate = bpf_map_lookup_elem(&rates, &key);
+
+	if (!rate)
+		return true;
+
+	u64 paid_until = READ_ONCE(rate->paid_until);
+
+	if (paid_until < now)
+		replace(&rate->paid_until, paid_until, now);
+	if (ordered_add(&rate->paid_until, interval) <= now + (settings.alert_burst - 1) * interval)
+		return true;
+	ordered_add(&rate->paid_until, -interval);
+	ordered_add(&rate->suppressed, 1);
+	ring_bell(DMG_BELL_TALLY);
+	return false;
+}
+
+VERIFIED_ALONE u32 name_free_stack(struct dmg_violation *event)
+{
+	return event ? name_stack(event->finding.free_stack, event->frames, DMG_FREE_FRAMES) : 0;
+}
+
+VERIFIED_ALONE u32 name_map_stack(struct dmg_violation *event)
+{
+	return event ? name_stack(event->finding.mapping.stack, event->frames + DMG_FREE_FRAMES,
+				  DMG_MAP_FRAMES) :
+		       0;
+}
+
+VERIFIED_ALONE int send_violation(const struct dmg_finding *finding, u64 bug, u64 process)
+{
+	if (!finding)
+		return false;
+
+	struct dmg_violation *event = bpf_ringbuf_reserve(&events, sizeof(*event), 0);
+
+	if (!event) {
+		count_loss(DMG_COUNT_RING_FULL);
+		return false;
+	}
+	event->type = DMG_EVENT_VIOLATION;
+	event->context = current_context();
+	event->boot_time_ns = bpf_ktime_get_boot_ns();
+	event->bug = bug;
+	event->process = process;
+	event->finding = *finding;
+	describe_holder(&event->holder, &finding->mapping);
+	describe_task(&event->actor, (u64)current_task());
+	event->free_frames = name_free_stack(event);
+	event->map_frames = name_map_stack(event);
+	bpf_ringbuf_submit(event, 0);
+	return true;
+}
+
+/* Frees belong to one violation until something new is mapped in the holder's space. */
+INLINE u64 occasion_of(const struct dmg_finding *finding)
+{
+	struct space *space = space_find(finding->mapping.space);
+
+	if (finding->kind == DMG_MAP_AFTER_FREE || finding->ordinary || !space)
+		return bpf_ktime_get_boot_ns();
+	return mix(finding->mapping.space, READ_ONCE(space->generation));
+}
+
+/* Whom the violation is put down to: the holder, or for want of one the running task. */
+INLINE u64 find_culprit(const struct dmg_mapping *mapping, struct rate_key *tenant)
+{
+	struct task_struct *task = NULL;
+	u64 process = mapping->process;
+
+	if (process) {
+		struct known_process *known = bpf_map_lookup_elem(&known_processes, &process);
+
+		tenant->uid = mapping->uid;
+		tenant->cgroup_id = known ? known->actor.cgroup_id : 0;
+		return process;
+	}
+	if (mapping->domain == DMG_DOMAIN_CPU && mapping->space)
+		task = mm_task(mapping->space);
+	if (!task && current_context() != DMG_CONTEXT_TASK)
+		return 0;
+	task = task ?: current_task();
+	tenant->uid = task_uid(task);
+	tenant->cgroup_id = task_cgroup_id(task);
+	return process_word(task);
+}
+
+VERIFIED_ALONE int report(const struct dmg_finding *finding)
+{
+	if (!finding || !finding->pages)
+		return 0;
+
+	/* A change of response is news, so it is part of what makes two violations the same. */
+	u64 traits = finding->kind | finding->mapping.domain << 8 | finding->response << 16;
+	u64 bug = mix(mix(traits, stack_site(finding->free_stack)), stack_site(finding->mapping.stack));
+	struct rate_key tenant = {};
+	struct fold_key key = { .bug = bug, .process = find_culprit(&finding->mapping, &tenant) };
+	struct fold fresh = {};
+
+	if (!bpf_map_lookup_elem(&folds, &key))
+		bpf_map_update_elem(&folds, &key, &fresh, BPF_NOEXIST);
+
+	struct fold *fold = bpf_map_lookup_elem(&folds, &key);
+	u64 occasion = occasion_of(finding);
+	bool is_new = !fold || exchange(&fold->occasion, occasion) != occasion;
+
+	count(DMG_COUNT_VIOLATIONS, is_new);
+	count(DMG_COUNT_VIOLATING_PAGES, finding->pages);
+	if (fold && READ_ONCE(fold->alerted)) {
+		ordered_add(&fold->repeats, is_new);
+		ordered_add(&fold->pages, finding->pages);
+		ring_bell(DMG_BELL_TALLY);
+	} else if (is_new && rate_admits(bug, tenant.cgroup_id, tenant.uid) &&
+		   send_violation(finding, bug, key.process) && fold) {
+		exchange(&fold->alerted, true);
+	}
+	return 0;
+}
+
+/* Stops at a full ring and leaves the bell ringing, so that no count is lost. */
+INLINE struct dmg_tally *begin_tally(u64 bug)
+{
+	struct dmg_tally *tally = bpf_ringbuf_reserve(&events, sizeof(*tally), 0);
+
+	if (tally)
+		*tally = (struct dmg_tally){ .type = DMG_EVENT_TALLY, .bug = bug };
+	else
+		ring_bell(DMG_BELL_TALLY);
+	return tally;
+}
+
+static long drain_fold(void *map, struct fold_key *key, struct fold *fold, void *unused)
+{
+	if (!READ_ONCE(fold->pages) && !READ_ONCE(fold->repeats))
+		return LOOP_ON;
+
+	struct dmg_tally *tally = begin_tally(key->bug);
+
+	if (!tally)
+		return LOOP_STOP;
+	tally->process = key->process;
+	tally->repeats = exchange(&fold->repeats, 0);
+	tally->pages = exchange(&fold->pages, 0);
+	bpf_ringbuf_submit(tally, 0);
+	return LOOP_ON;
+}
+
+static long drain_rate(void *map, struct rate_key *key, struct rate *rate, void *unused)
+{
+	if (!READ_ONCE(rate->suppressed))
+		return LOOP_ON;
+
+	struct dmg_tally *tally = begin_tally(key->bug);
+
+	if (!tally)
+		return LOOP_STOP;
+	tally->uid = key->uid;
+	tally->suppressed = exchange(&rate->suppressed, 0);
+	bpf_ringbuf_submit(tally, 0);
+	return LOOP_ON;
+}
+
+INLINE void drain_tallies(void)
+{
+	bpf_for_each_map_elem(&folds, drain_fold, NULL, 0);
+	bpf_for_each_map_elem(&rates, drain_rate, NULL, 0);
+}
+
+#endif

@@ -1,0 +1,107 @@
+/* SPDX-License-Identifier: GPL-2.0 */
+/* Who is running, and on which device. */
+#ifndef DMG_TASK_H
+#define DMG_TASK_H
+
+#include "arch.h"
+#include "events.h"
+
+#define PF_MEMALLOC 0x00000800
+#define PF_KTHREAD  0x00200000
+
+#define S_IFMT	0170000
+#define S_IFCHR 0020000
+
+/* NMI, hard interrupt, or serving a soft interrupt. */
+#define PREEMPT_INTERRUPT_BITS 0x00ff0100
+
+/* Marks a file that has no device number, such as a dma-buf. */
+#define DEVICE_IS_INODE (1U << 31)
+
+INLINE struct task_struct *current_task(void)
+{
+	return (struct task_struct *)bpf_get_current_task();
+}
+
+INLINE enum dmg_context current_context(void)
+{
+	if (preempt_count() & PREEMPT_INTERRUPT_BITS)
+		return DMG_CONTEXT_INTERRUPT;
+	if (bpf_get_current_task_btf()->flags & PF_KTHREAD)
+		return DMG_CONTEXT_KERNEL_THREAD;
+	return DMG_CONTEXT_TASK;
+}
+
+/* The top bit stays clear, so a process word never equals a kernel address. */
+INLINE u64 process_word(struct task_struct *task)
+{
+	u64 started = BPF_CORE_READ(task, group_leader, start_time);
+
+	return (started << (DMG_PID_BITS + 1)) >> 1 | (u32)BPF_CORE_READ(task, tgid);
+}
+
+INLINE u32 task_uid(struct task_struct *task)
+{
+	return BPF_CORE_READ(task, real_cred, uid.val);
+}
+
+/* A kernel thread only borrows an address space. */
+INLINE u64 task_own_mm(struct task_struct *task)
+{
+	return BPF_CORE_READ(task, flags) & PF_KTHREAD ? 0 : (u64)BPF_CORE_READ(task, mm);
+}
+
+/* A task that lives in the address space, or NULL. Only memory cgroups give an mm an owner. */
+INLINE struct task_struct *mm_task(u64 mm)
+{
+	struct task_struct *task = current_task();
+
+	if (task_own_mm(task) == mm)
+		return task;
+	if (bpf_core_field_exists(struct mm_struct, owner))
+		return BPF_CORE_READ((struct mm_struct *)mm, owner);
+	return NULL;
+}
+
+INLINE struct file *file_of_descriptor(int descriptor)
+{
+	struct fdtable *table = BPF_CORE_READ(current_task(), files, fdt);
+
+	if ((u32)descriptor >= BPF_CORE_READ(table, max_fds))
+		return NULL;
+	return (struct file *)peek64((u64)BPF_CORE_READ(table, fd) + descriptor * sizeof(u64));
+}
+
+/* Names what a file opens, so that any other descriptor of it gets the same name. 0 for none. */
+INLINE u32 file_device(struct file *file)
+{
+	if (!file)
+		return 0;
+
+	struct inode *inode = BPF_CORE_READ(file, f_inode);
+
+	if ((BPF_CORE_READ(inode, i_mode) & S_IFMT) == S_IFCHR)
+		return BPF_CORE_READ(inode, i_rdev);
+	return (u32)mix(0, (u64)inode) | DEVICE_IS_INODE;
+}
+
+/*
+ * The character device that the current task is calling into, or 0. Disk and network traffic,
+ * interrupts and reclaim map memory on behalf of whoever happens to run, who is no holder.
+ */
+INLINE u32 device_being_called(void)
+{
+	if (current_context() != DMG_CONTEXT_TASK || bpf_get_current_task_btf()->flags & PF_MEMALLOC)
+		return 0;
+
+	int descriptor = syscall_descriptor();
+
+	if (descriptor == NO_DESCRIPTOR)
+		return 0;
+
+	u32 device = file_device(file_of_descriptor(descriptor));
+
+	return device & DEVICE_IS_INODE ? 0 : device;
+}
+
+#endif

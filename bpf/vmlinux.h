@@ -1,0 +1,257 @@
+/* SPDX-License-Identifier: GPL-2.0 */
+/*
+ * The kernel types in use, with only the fields in use. CO-RE finds their real offsets at load
+ * time. A name that ends in ___something is the same type as other kernels spell it.
+ */
+#ifndef __VMLINUX_H__
+#define __VMLINUX_H__
+
+typedef unsigned char __u8;
+typedef short __s16;
+typedef unsigned short __u16;
+typedef int __s32;
+typedef unsigned int __u32;
+typedef long long __s64;
+typedef unsigned long long __u64;
+typedef __u16 __be16;
+typedef __u32 __be32;
+typedef __u32 __wsum;
+typedef __u8 u8;
+typedef __u16 u16;
+typedef __u32 u32;
+typedef __u64 u64;
+typedef __s32 s32;
+typedef __s64 s64;
+typedef _Bool bool;
+
+enum {
+	false,
+	true
+};
+
+enum {
+	BPF_ANY,
+	BPF_NOEXIST,
+	BPF_F_NO_PREALLOC = 1,
+};
+
+enum bpf_map_type {
+	BPF_MAP_TYPE_HASH = 1,
+	BPF_MAP_TYPE_ARRAY = 2,
+	BPF_MAP_TYPE_PERCPU_ARRAY = 6,
+	BPF_MAP_TYPE_LRU_HASH = 9,
+	BPF_MAP_TYPE_RINGBUF = 27,
+};
+
+enum pageflags {
+	PG_lru,
+	PG_head,
+	PG_reserved,
+	PG_swapcache,
+};
+
+#pragma clang attribute push(__attribute__((preserve_access_index)), apply_to = record)
+
+typedef struct {
+	int counter;
+} atomic_t;
+
+typedef struct {
+	unsigned int val;
+} kuid_t;
+
+struct list_head {
+	struct list_head *next;
+	struct list_head *prev;
+};
+
+struct page {
+	struct list_head lru;
+	struct address_space *mapping;
+	atomic_t _mapcount;
+	atomic_t _refcount;
+};
+
+struct page___before_6_3 {
+	atomic_t compound_mapcount;
+	atomic_t compound_pincount;
+};
+
+struct folio {
+	atomic_t _large_mapcount;
+	atomic_t _entire_mapcount;
+	atomic_t _pincount;
+	unsigned long _flags_1;
+};
+
+struct folio___before_6_6 {
+	unsigned char _folio_order;
+};
+
+typedef struct {
+	u64 ctx_id;
+} mm_context_t;
+
+struct mm_struct {
+	void *pgd;
+	unsigned long task_size;
+	struct task_struct *owner;
+	mm_context_t context;
+};
+
+struct mmu_gather {
+	struct mm_struct *mm;
+};
+
+struct inode {
+	unsigned short i_mode;
+	u32 i_rdev;
+};
+
+struct file {
+	struct inode *f_inode;
+	void *private_data;
+};
+
+struct vm_area_struct {
+	unsigned long vm_start;
+	unsigned long vm_end;
+	struct mm_struct *vm_mm;
+	unsigned long vm_flags;
+	struct file *vm_file;
+};
+
+struct vm_fault {
+	struct vm_area_struct *vma;
+	unsigned long address;
+};
+
+struct fdtable {
+	unsigned int max_fds;
+	struct file **fd;
+};
+
+struct files_struct {
+	struct fdtable *fdt;
+};
+
+struct pipe_buffer {
+	struct page *page;
+};
+
+struct pipe_inode_info {
+	struct pipe_buffer *bufs;
+};
+
+struct cred {
+	kuid_t uid;
+};
+
+struct kernfs_node {
+	struct kernfs_node *parent;
+	const char *name;
+	u64 id;
+};
+
+struct kernfs_node___since_6_15 {
+	struct kernfs_node *__parent;
+};
+
+struct cgroup {
+	struct kernfs_node *kn;
+};
+
+struct css_set {
+	struct cgroup *dfl_cgrp;
+};
+
+struct upid {
+	int nr;
+	struct pid_namespace *ns;
+};
+
+struct pid {
+	unsigned int level;
+	struct upid numbers[1];
+};
+
+struct thread_info {
+	u32 status;
+};
+
+struct task_struct {
+	struct thread_info thread_info;
+	unsigned int flags;
+	struct mm_struct *mm;
+	int tgid;
+	struct task_struct *group_leader;
+	struct pid *thread_pid;
+	u64 start_time;
+	const struct cred *real_cred;
+	char comm[16];
+	struct files_struct *files;
+	struct signal_struct *signal;
+	struct css_set *cgroups;
+};
+
+struct signal_struct {
+	atomic_t live;
+};
+
+struct pt_regs {
+	unsigned long bx;
+	unsigned long r8;
+	unsigned long di;
+	unsigned long orig_ax;
+};
+
+struct pcpu_hot {
+	int preempt_count;
+};
+
+struct iommu_domain_ops {
+	u64 (*iova_to_phys)(void *domain, u64 iova);
+};
+
+struct iommu_domain {
+	const struct iommu_domain_ops *ops;
+};
+
+struct dmar_domain {
+	void *pgd;
+	int agaw;
+	struct iommu_domain domain;
+};
+
+struct bpf_prog_stats {
+	struct {
+		long v;
+	} misses;
+};
+
+struct bpf_prog {
+	struct bpf_prog_stats *stats;
+};
+
+struct bpf_iter_meta {
+	struct seq_file *seq;
+};
+
+struct bpf_iter__task {
+	struct bpf_iter_meta *meta;
+	struct task_struct *task;
+};
+
+struct bpf_iter__task_vma {
+	struct bpf_iter_meta *meta;
+	struct task_struct *task;
+	struct vm_area_struct *vma;
+};
+
+struct bpf_iter__bpf_map_elem {
+	void *value;
+};
+
+#pragma clang attribute pop
+
+#endif

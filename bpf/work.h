@@ -1,0 +1,141 @@
+/* SPDX-License-Identifier: GPL-2.0 */
+/* Scratch memory for one run of a hook. The BPF stack is too small, and runs nest on a CPU. */
+#ifndef DMG_WORK_H
+#define DMG_WORK_H
+
+#include "globals.h"
+
+#define WORK_PER_CPU 8
+#define TRAIL_LENGTH 8
+
+/* The record of one mapped page. */
+struct slot {
+	u64 entry; /* frame, stack and flags; 0 when empty */
+	u64 process;
+	u32 uid;
+	u32 device;
+};
+
+/* The records of neighbouring addresses in one space. */
+struct chunk {
+	struct slot slots[DMG_CHUNK_PAGES];
+	u64 space;
+	u64 address;
+	u32 account;
+	u32 domain;
+	u64 state; /* identity and users; last, so that it is copied last */
+};
+
+/* A map call between its entry and its exit. */
+struct claim {
+	struct dmg_mapping mapping; /* of the first page */
+	u64 pages;
+	u64 checked; /* the pages that are marked pending */
+	u64 opened_at;
+	u64 offender; /* frame plus one of the first page that must not be mapped */
+	u32 offender_state;
+	u32 function;
+	u64 freed; /* frame plus one of a page that was freed during the call */
+};
+
+/* What a table holds for the addresses of one chunk. */
+struct run {
+	u64 address;
+	u64 pfns[DMG_CHUNK_PAGES];
+	u32 present; /* one bit per page */
+	u32 raw;
+};
+
+struct cursor {
+	u64 next;
+	u64 start;
+	u64 end;
+	u64 source_space; /* where copied or moved entries have their records */
+	u64 source_offset;
+	u32 huge_is_raw;
+	u32 settling; /* the entries of work->claim, rather than whatever is there */
+	u32 ask_table;
+	u32 found;
+	u64 sought_pfn;
+	u64 sought_pages;
+	u64 dropped;
+};
+
+/* The records of the page judged last. Those of the next page are usually beside them. */
+struct trail {
+	u64 spaces[TRAIL_LENGTH];
+	u64 addresses[TRAIL_LENGTH];
+	u64 length;
+};
+
+struct judgement {
+	u64 first_pfn;
+	u64 pfn;
+	u64 tokens; /* of the records seen so far */
+	u32 mapped; /* this page is still mapped */
+	u32 fresh;  /* by a mapping that no alert has named */
+	u32 hold;   /* some page of the block is mapped, or about to be */
+	u32 held_before;
+};
+
+struct work {
+	u64 busy;
+	u32 index;
+	u32 unmaps_lost;
+	u32 can_hold;
+	struct dmg_mapping origin; /* what new records are given */
+	struct dmg_mapping record;
+	struct cursor cursor;
+	struct run run;
+	struct claim claim;
+	struct judgement judgement;
+	struct trail trail;
+	struct trail last_trail;
+	struct dmg_finding finding;
+	struct chunk blank;
+};
+
+/* bpf_loop takes only stack memory as its context. */
+struct loop {
+	struct work *work;
+};
+
+struct {
+	__uint(type, BPF_MAP_TYPE_PERCPU_ARRAY);
+	__uint(max_entries, WORK_PER_CPU);
+	__type(key, u32);
+	__type(value, struct work);
+} work_areas SEC(".maps");
+
+INLINE struct work *work_at(u32 index)
+{
+	return bpf_map_lookup_elem(&work_areas, &index);
+}
+
+VERIFIED_ALONE u32 take_work_area(void)
+{
+	for (u32 index = 0; index < WORK_PER_CPU; index++) {
+		struct work *work = work_at(index);
+
+		if (!work || exchange(&work->busy, true))
+			continue;
+		work->index = index;
+		work->can_hold = false;
+		work->finding.pages = 0;
+		return index;
+	}
+	count_loss(DMG_COUNT_TABLE_FULL);
+	return WORK_PER_CPU;
+}
+
+INLINE void release_work(struct work **work)
+{
+	if (*work)
+		exchange(&(*work)->busy, false);
+}
+
+/* Declares a work area that is given back at the end of the scope. It may be NULL. */
+#define SCOPED_WORK(name) \
+	struct work *name __attribute__((cleanup(release_work))) = work_at(take_work_area())
+
+#endif

@@ -1,0 +1,38 @@
+/* SPDX-License-Identifier: GPL-2.0 */
+/* The tracepoint through which a BPF program reads a question and writes its answer. */
+#undef TRACE_SYSTEM
+#define TRACE_SYSTEM dmguard
+
+#if !defined(DMG_ASK_TRACE_H) || defined(TRACE_HEADER_MULTI_READ)
+#define DMG_ASK_TRACE_H
+
+#include <linux/tracepoint.h>
+
+#include "internal.h"
+
+/* clang-format off */
+DECLARE_EVENT_CLASS(dmguard_question,
+	TP_PROTO(struct dmg_question *question),
+	TP_ARGS(question),
+	TP_STRUCT__entry(__field(u32, type)),
+	TP_fast_assign(__entry->type = question->type;),
+	TP_printk("type=%u", __entry->type)
+);
+
+/* Only the pass that describes the event to BPF knows of writable events. */
+#ifdef DEFINE_EVENT_WRITABLE
+DEFINE_EVENT_WRITABLE(dmguard_question, dmguard_ask,
+	TP_PROTO(struct dmg_question *question), TP_ARGS(question), sizeof(struct dmg_question));
+#else
+DEFINE_EVENT_FN(dmguard_question, dmguard_ask,
+	TP_PROTO(struct dmg_question *question), TP_ARGS(question), gate_arm, gate_disarm);
+#endif
+/* clang-format on */
+
+#endif
+
+#undef TRACE_INCLUDE_PATH
+#undef TRACE_INCLUDE_FILE
+#define TRACE_INCLUDE_PATH .
+#define TRACE_INCLUDE_FILE ask_trace
+#include <trace/define_trace.h>

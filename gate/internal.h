@@ -1,0 +1,61 @@
+/* SPDX-License-Identifier: GPL-2.0 */
+/* What the parts of the gate share, and the differences between kernels. */
+#ifndef DMG_GATE_INTERNAL_H
+#define DMG_GATE_INTERNAL_H
+
+#include <linux/ftrace.h>
+#include <linux/mm.h>
+
+#include "gate.h"
+
+/* The accessors came in 6.2. */
+#ifndef ftrace_regs_get_argument
+#define ftrace_regs_get_argument(fregs, n) regs_get_kernel_argument(&(fregs)->regs, n)
+#define ftrace_regs_set_instruction_pointer ftrace_instruction_pointer_set
+#endif
+
+#define ARGUMENT(n) ftrace_regs_get_argument(fregs, n)
+
+/* A function that the gate stands before. One that this kernel lacks is passed over. */
+struct gated {
+	const char *name;
+	bool (*admits)(struct ftrace_regs *fregs);
+	void *refusal;				   /* runs in place of the function */
+	bool armed;
+	struct ftrace_ops ops;
+};
+
+extern struct gated gated_frees[];
+extern struct gated gated_maps[];
+
+int gate_arm(void);
+void gate_disarm(void);
+
+/*
+ * A question is filled in, asked and read with interrupts off: BPF would skip one that interrupts
+ * another, and the call would go through unasked.
+ */
+DECLARE_PER_CPU(struct dmg_question, questions);
+
+static inline struct dmg_question *begin_question(enum dmg_question_type type, unsigned long *flags)
+{
+	struct dmg_question *question;
+
+	local_irq_save(*flags);
+	question = this_cpu_ptr(&questions);
+	question->type = type;
+	return question;
+}
+
+static inline void end_question(unsigned long flags)
+{
+	local_irq_restore(flags);
+}
+
+enum dmg_answer ask(struct dmg_question *question);
+enum dmg_answer ask_about_block(enum dmg_question_type type, struct page *page, unsigned int order);
+
+void quarantine_add(struct page *page, unsigned int order);
+void quarantine_exit(void);
+
+#endif

@@ -1,0 +1,91 @@
+// SPDX-License-Identifier: GPL-2.0
+/* Stands before the functions that make raw CPU entries and IOMMU entries. */
+#include "internal.h"
+
+/* pfn_t keeps its flags in the bits that an address would shift out. */
+#define PLAIN_PFN(pfn) ((pfn) << PAGE_SHIFT >> PAGE_SHIFT)
+
+static bool admits_map(enum dmg_map_function function, unsigned long target, unsigned long address,
+		       unsigned long pfn, unsigned long bytes)
+{
+	enum dmg_answer answer = DMG_ANSWER_MORE;
+
+	for (u64 start = 0; answer == DMG_ANSWER_MORE; start += DMG_GATE_SLICE_PAGES) {
+		unsigned long flags;
+		struct dmg_question *question = begin_question(DMG_ASK_MAP, &flags);
+
+		question->map.function = function;
+		question->map.target = target;
+		question->map.address = address;
+		question->map.pfn = pfn;
+		question->map.pages = DIV_ROUND_UP(bytes, PAGE_SIZE);
+		question->map.slice_start = start;
+		answer = ask(question);
+		end_question(flags);
+	}
+	return answer != DMG_ANSWER_NO;
+}
+
+/* (area, address, pfn, size, ...) */
+static bool admits_remap(struct ftrace_regs *fregs)
+{
+	return admits_map(DMG_MAP_REMAP, ARGUMENT(0), ARGUMENT(1), ARGUMENT(2), ARGUMENT(3));
+}
+
+static bool admits_inner_remap(struct ftrace_regs *fregs)
+{
+	return admits_map(DMG_MAP_REMAP_INNER, ARGUMENT(0), ARGUMENT(1), ARGUMENT(2), ARGUMENT(3));
+}
+
+/* (area, address, pfn, ...) */
+static bool admits_insert(struct ftrace_regs *fregs)
+{
+	return admits_map(DMG_MAP_INSERT, ARGUMENT(0), ARGUMENT(1), PLAIN_PFN(ARGUMENT(2)), PAGE_SIZE);
+}
+
+/* (fault, pfn, ...) */
+static bool admits_huge(struct ftrace_regs *fregs, unsigned long bytes)
+{
+	struct vm_fault *fault = (struct vm_fault *)ARGUMENT(0);
+
+	return admits_map(DMG_MAP_INSERT_HUGE, (unsigned long)fault->vma,
+			  ALIGN_DOWN(fault->address, bytes), PLAIN_PFN(ARGUMENT(1)), bytes);
+}
+
+static bool admits_pmd(struct ftrace_regs *fregs)
+{
+	return admits_huge(fregs, PMD_SIZE);
+}
+
+static bool admits_pud(struct ftrace_regs *fregs)
+{
+	return admits_huge(fregs, PUD_SIZE);
+}
+
+/* (domain, iova, physical address, size, ...) */
+static bool admits_iommu_map(struct ftrace_regs *fregs)
+{
+	return admits_map(DMG_MAP_IOMMU, ARGUMENT(0), ARGUMENT(1), PHYS_PFN(ARGUMENT(2)), ARGUMENT(3));
+}
+
+static int refuse_with_error(void)
+{
+	return -EFAULT;
+}
+
+static vm_fault_t refuse_with_sigbus(void)
+{
+	return VM_FAULT_SIGBUS;
+}
+
+struct gated gated_maps[] = {
+	{ "remap_pfn_range", admits_remap, refuse_with_error },
+	{ "remap_pfn_range_notrack", admits_inner_remap, refuse_with_error },
+	{ "insert_pfn", admits_insert, refuse_with_sigbus },
+	{ "vmf_insert_pfn_pmd", admits_pmd, refuse_with_sigbus },
+	{ "vmf_insert_pfn_pmd_prot", admits_pmd, refuse_with_sigbus },
+	{ "vmf_insert_pfn_pud", admits_pud, refuse_with_sigbus },
+	{ "vmf_insert_pfn_pud_prot", admits_pud, refuse_with_sigbus },
+	{ "__iommu_map", admits_iommu_map, refuse_with_error },
+	{},
+};

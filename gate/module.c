@@ -1,0 +1,144 @@
+// SPDX-License-Identifier: GPL-2.0
+/*
+ * The gate: asks dmguard's BPF program before a page is freed or mapped, and on "no" skips the
+ * function. It decides nothing itself, and it is hooked in only while a program is attached.
+ */
+#define pr_fmt(format) KBUILD_MODNAME ": " format
+
+#include <linux/fs.h>
+#include <linux/module.h>
+#include <linux/slab.h>
+
+#define CREATE_TRACE_POINTS
+#include "ask_trace.h"
+
+#define COMMAND_LINE_BYTES 8192
+
+static struct gated *const tables[] = { gated_frees, gated_maps };
+
+#define for_each_gated(gated)                                  \
+	for (size_t t = 0; t < ARRAY_SIZE(tables); t++)        \
+		for (struct gated *gated = tables[t]; gated->name; gated++)
+
+static unsigned int abi = DMG_GATE_ABI;
+module_param(abi, uint, 0444);
+MODULE_PARM_DESC(abi, "Read only: the version of the questions");
+
+static char functions[512];
+module_param_string(functions, functions, sizeof(functions), 0444);
+MODULE_PARM_DESC(functions, "Read only: the functions that are gated now");
+
+static char conflict[64];
+module_param_string(conflict, conflict, sizeof(conflict), 0444);
+MODULE_PARM_DESC(conflict, "Read only: the function that could not be gated");
+
+DEFINE_PER_CPU(struct dmg_question, questions);
+
+enum dmg_answer ask(struct dmg_question *question)
+{
+	question->answer = DMG_ANSWER_NONE;
+	trace_dmguard_ask(question);
+	return question->answer;
+}
+
+enum dmg_answer ask_about_block(enum dmg_question_type type, struct page *page, unsigned int order)
+{
+	unsigned long flags;
+	struct dmg_question *question = begin_question(type, &flags);
+	enum dmg_answer answer;
+
+	question->block.pfn = page_to_pfn(page);
+	question->block.order = order;
+	answer = ask(question);
+	end_question(flags);
+	return answer;
+}
+
+static void notrace before_call(unsigned long ip, unsigned long caller, struct ftrace_ops *ops,
+				struct ftrace_regs *fregs)
+{
+	struct gated *gated = container_of(ops, struct gated, ops);
+
+	if (!gated->admits(fregs))
+		ftrace_regs_set_instruction_pointer(fregs, (unsigned long)gated->refusal);
+}
+
+void gate_disarm(void)
+{
+	for_each_gated(gated) {
+		if (gated->armed)
+			unregister_ftrace_function(&gated->ops);
+		gated->armed = false;
+		if (gated->ops.func)
+			ftrace_free_filter(&gated->ops);
+		memset(&gated->ops, 0, sizeof(gated->ops));
+	}
+	functions[0] = '\0';
+}
+
+/* The tracepoint calls this when its first program comes, and refuses the program on an error. */
+int gate_arm(void)
+{
+	for_each_gated(gated) {
+		char name[64];
+		int error;
+
+		gated->ops.func = before_call;
+		gated->ops.flags = FTRACE_OPS_FL_IPMODIFY | FTRACE_OPS_FL_PERMANENT;
+		strscpy(name, gated->name, sizeof(name));
+		error = ftrace_set_filter(&gated->ops, name, strlen(name), true);
+		if (error == -EINVAL)
+			continue;
+		error = error ?: register_ftrace_function(&gated->ops);
+		if (error) {
+			strscpy(conflict, gated->name, sizeof(conflict));
+			gate_disarm();
+			return error;
+		}
+		gated->armed = true;
+		strlcat(functions, gated->name, sizeof(functions));
+		strlcat(functions, " ", sizeof(functions));
+	}
+	return 0;
+}
+
+/* The kernel does not export its command line to modules. */
+static bool __init switched_off_at_boot(void)
+{
+	struct file *file = filp_open("/proc/cmdline", O_RDONLY, 0);
+	char *line = kzalloc(COMMAND_LINE_BYTES, GFP_KERNEL);
+	char *rest = line;
+	loff_t position = 0;
+	bool off = false;
+
+	if (line && !IS_ERR(file))
+		kernel_read(file, line, COMMAND_LINE_BYTES - 1, &position);
+	while (rest && !off)
+		off = !strcmp(strsep(&rest, " =\n"), "dmguard_off");
+	if (!IS_ERR(file))
+		filp_close(file, NULL);
+	kfree(line);
+	return off;
+}
+
+static int __init gate_init(void)
+{
+	if (switched_off_at_boot()) {
+		pr_notice("not loading, since dmguard_off is on the kernel command line\n");
+		return -ECANCELED;
+	}
+	abi = DMG_GATE_ABI;
+	return 0;
+}
+
+/* An attached program pins the module, so only a tracer of the event can have left it armed. */
+static void __exit gate_exit(void)
+{
+	gate_disarm();
+	quarantine_exit();
+}
+
+module_init(gate_init);
+module_exit(gate_exit);
+MODULE_DESCRIPTION("Lets dmguard refuse to free or map a page");
+MODULE_LICENSE("GPL");

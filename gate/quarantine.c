@@ -1,0 +1,145 @@
+// SPDX-License-Identifier: GPL-2.0
+/*
+ * Holds refused blocks until their last mapping has gone, then releases them late and shuffled.
+ * A held block has no references, so the kernel treats it as any page on its way to being free.
+ * It is linked through its own struct page, since nothing may be allocated while freeing.
+ */
+#include <linux/irq_work.h>
+#include <linux/llist.h>
+#include <linux/random.h>
+#include <linux/slab.h>
+#include <linux/workqueue.h>
+
+#include "internal.h"
+
+#define POLL_JIFFIES (HZ / 4)
+#define LEAST_DELAY  HZ
+#define DELAY_SPREAD HZ
+
+/* The private word of a held block: its order, and above it when it is due once it is ripe. */
+#define ORDER_BITS 8
+#define RIPE	   BIT(ORDER_BITS)
+#define DUE_SHIFT  (ORDER_BITS + 1)
+
+static void poll_blocks(struct work_struct *work);
+static void start_polling(struct irq_work *work);
+
+static LLIST_HEAD(held);
+static DECLARE_DELAYED_WORK(poller, poll_blocks);
+static DEFINE_IRQ_WORK(starter, start_polling);
+
+static struct llist_node *node_of(struct page *page)
+{
+	return (struct llist_node *)&page->lru;
+}
+
+static struct page *page_of(struct llist_node *node)
+{
+	return container_of((struct list_head *)node, struct page, lru);
+}
+
+static unsigned int order_of(struct page *page)
+{
+	return page_private(page) & (RIPE - 1);
+}
+
+/* A free can come under any lock, even a workqueue's own, so an interrupt queues the work. */
+void quarantine_add(struct page *page, unsigned int order)
+{
+	set_page_private(page, order);
+	if (llist_add(node_of(page), &held))
+		irq_work_queue(&starter);
+}
+
+static void start_polling(struct irq_work *work)
+{
+	queue_delayed_work(system_unbound_wq, &poller, POLL_JIFFIES);
+}
+
+static u32 random_below(u32 bound)
+{
+	return ((u64)get_random_u32() * bound) >> 32;
+}
+
+/* Only a "yes" makes a block ripe: with no program attached it may still be mapped. */
+static bool is_due(struct page *page)
+{
+	unsigned long private = page_private(page);
+	unsigned long due = jiffies + LEAST_DELAY + random_below(DELAY_SPREAD);
+
+	if (private & RIPE)
+		return time_after_eq(jiffies << DUE_SHIFT, private >> DUE_SHIFT << DUE_SHIFT);
+	if (ask_about_block(DMG_ASK_RIPE, page, order_of(page)) == DMG_ANSWER_YES)
+		set_page_private(page, private | RIPE | due << DUE_SHIFT);
+	return false;
+}
+
+static void release(struct page *page)
+{
+	unsigned int order = order_of(page);
+
+	/* A map that could not be refused may have come during the delay. */
+	if (ask_about_block(DMG_ASK_RELEASE, page, order) == DMG_ANSWER_NO) {
+		set_page_private(page, order);
+		llist_add(node_of(page), &held);
+		return;
+	}
+	set_page_private(page, 0);
+	INIT_LIST_HEAD(&page->lru);
+	page_ref_inc(page);
+	__free_pages(page, order);
+}
+
+static void poll_blocks(struct work_struct *work)
+{
+	struct llist_node *blocks = llist_del_all(&held);
+	struct llist_node *node, *next;
+	struct page **due;
+	size_t count = 0;
+
+	llist_for_each(node, blocks)
+		count++;
+	due = kvmalloc_array(count, sizeof(*due), GFP_KERNEL | __GFP_NOWARN);
+
+	/* Each block takes a random place among those before it, which is a fair shuffle. */
+	count = 0;
+	llist_for_each_safe(node, next, blocks) {
+		if (due && is_due(page_of(node))) {
+			size_t place = random_below(count + 1);
+
+			due[count] = page_of(node);
+			swap(due[count], due[place]);
+			count++;
+		} else {
+			llist_add(node, &held);
+		}
+		cond_resched();
+	}
+	while (count--) {
+		release(due[count]);
+		cond_resched();
+	}
+	kvfree(due);
+	if (!llist_empty(&held))
+		start_polling(NULL);
+}
+
+/* Ripe blocks sit out their delay. The others stay allocated until the next boot. */
+void quarantine_exit(void)
+{
+	struct llist_node *node;
+	unsigned long kept = 0;
+
+	irq_work_sync(&starter);
+	cancel_delayed_work_sync(&poller);
+	if (llist_empty(&held))
+		return;
+	schedule_timeout_uninterruptible(LEAST_DELAY + DELAY_SPREAD);
+	poll_blocks(NULL);
+	cancel_delayed_work_sync(&poller);
+
+	llist_for_each(node, llist_del_all(&held))
+		kept += 1UL << order_of(page_of(node));
+	if (kept)
+		pr_notice(KBUILD_MODNAME ": keeping %lu pages that may still be mapped\n", kept);
+}

@@ -1,0 +1,149 @@
+/* SPDX-License-Identifier: GPL-2.0 */
+/* What the BPF programs send to the daemon through the ring buffer. */
+#ifndef DMG_EVENTS_H
+#define DMG_EVENTS_H
+
+#include "types.h"
+
+#define DMG_FREE_FRAMES	 32
+#define DMG_MAP_FRAMES	 20
+#define DMG_FRAME_TEXT	 96
+#define DMG_CGROUP_TEXT 768
+#define DMG_NAME_TEXT	 16
+#define DMG_MAX_HOLDERS	 16
+#define DMG_PID_BITS	 22
+
+/* A process word is a pid joined with the start time, so a recycled pid gives another word. */
+#define DMG_PROCESS_PID(word) ((__u32)((word) & ((1U << DMG_PID_BITS) - 1)))
+
+enum dmg_event_type {
+	DMG_EVENT_BELL,
+	DMG_EVENT_VIOLATION,
+	DMG_EVENT_TALLY,
+};
+
+enum dmg_kind {
+	DMG_FREE_BEFORE_UNMAP,
+	DMG_MAP_AFTER_FREE,
+	DMG_KIND_COUNT,
+};
+
+enum dmg_domain {
+	DMG_DOMAIN_CPU,
+	DMG_DOMAIN_IOMMU,
+	DMG_DOMAIN_COUNT,
+};
+
+enum dmg_page_state {
+	DMG_PAGE_LIVE,
+	DMG_PAGE_FREE,
+	DMG_PAGE_TABLE,
+	DMG_PAGE_ANONYMOUS,
+	DMG_PAGE_QUARANTINED,
+	DMG_PAGE_STATE_COUNT,
+};
+
+enum dmg_response {
+	DMG_REPORTED,
+	DMG_CONTAINED,
+	DMG_BLOCKED,
+	DMG_RESPONSE_COUNT,
+};
+
+/* Why a holder is, or would be, left alive. */
+enum dmg_spared {
+	DMG_SPARED_NOBODY,
+	DMG_SPARED_PROTECTED,
+	DMG_SPARED_NO_PROCESS,
+	DMG_SPARED_UNCONFIRMED,
+	DMG_SPARED_KILL_LIMIT,
+	DMG_SPARED_TABLE_FULL,
+	DMG_SPARED_COUNT,
+};
+
+enum dmg_context {
+	DMG_CONTEXT_TASK,
+	DMG_CONTEXT_KERNEL_THREAD,
+	DMG_CONTEXT_INTERRUPT,
+	DMG_CONTEXT_COUNT,
+};
+
+struct dmg_actor {
+	__u64 process; /* 0 when there is none */
+	__u64 cgroup_id;
+	__u32 uid;
+	__u16 cgroup_length;
+	__u16 cgroup_cut; /* the outer names did not fit */
+	char name[DMG_NAME_TEXT];
+	char cgroup[DMG_CGROUP_TEXT]; /* names from the leaf up, each ended by NUL */
+};
+
+/* One page in one table. */
+struct dmg_mapping {
+	__u64 space; /* the mm or the IOMMU domain; never leaves the daemon */
+	__u64 address;
+	__u64 pfn;
+	__u64 process; /* who asked for a device mapping */
+	__u32 uid;
+	__u32 device;
+	__u32 stack;
+	__u16 domain;
+	__u16 flags;
+};
+
+struct dmg_finding {
+	struct dmg_mapping mapping; /* the first offender */
+	__u64 pages;
+	__u32 free_stack;
+	__u32 holder_count;
+	__u32 holders[DMG_MAX_HOLDERS];
+	__u8 kind;
+	__u8 order;
+	__u8 page_state;
+	__u8 response;
+	__u8 confirmed;
+	__u8 ordinary; /* counted by the kernel, not by a record */
+	__u8 spared;
+	__u8 killing;
+	__u8 located; /* the mapping has its address */
+};
+
+struct dmg_frame {
+	__u64 address;
+	char text[DMG_FRAME_TEXT];
+};
+
+struct dmg_violation {
+	__u32 type;
+	__u32 context;
+	__u64 boot_time_ns;
+	__u64 bug;
+	__u64 process; /* whose repeats are folded into this one */
+	struct dmg_finding finding;
+	struct dmg_actor holder;
+	struct dmg_actor actor; /* the task that was running */
+	__u32 free_frames;
+	__u32 map_frames;
+	struct dmg_frame frames[DMG_FREE_FRAMES + DMG_MAP_FRAMES];
+};
+
+/* Violations that got no alert of their own since the last tally. */
+struct dmg_tally {
+	__u32 type;
+	__u32 uid;
+	__u64 bug;
+	__u64 process;
+	__u64 repeats;
+	__u64 pages;
+	__u64 suppressed;
+};
+
+/* One result of the search for the holders of an ordinary mapping. */
+struct dmg_sighting {
+	__u64 address;
+	__u8 response;
+	__u8 spared;
+	struct dmg_actor holder;
+};
+
+#endif

@@ -1,0 +1,68 @@
+/* SPDX-License-Identifier: GPL-2.0 */
+/* The questions that the gate module puts to the BPF core. */
+#ifndef DMG_GATE_H
+#define DMG_GATE_H
+
+#include "types.h"
+
+#define DMG_GATE_MODULE	    "dmguard_gate"
+#define DMG_GATE_TRACEPOINT "dmguard_ask"
+#define DMG_GATE_ABI	    1
+#define DMG_GATE_BATCH	    32
+
+/* Interrupts are off during a question, so a long map is put in slices. */
+#define DMG_GATE_SLICE_PAGES 512
+
+/* A screened block is its frame number, with its order above it. */
+#define DMG_GATE_ORDER_SHIFT 56
+
+enum dmg_question_type {
+	DMG_ASK_SCREEN,	 /* which of these blocks need a question of their own? */
+	DMG_ASK_FREE,	 /* may this block be freed? */
+	DMG_ASK_MAP,	 /* may this slice be mapped? */
+	DMG_ASK_RIPE,	 /* has the last mapping of this held block gone? */
+	DMG_ASK_RELEASE, /* the same, and on yes the block leaves the quarantine */
+};
+
+enum dmg_answer {
+	DMG_ANSWER_NONE, /* no program is attached */
+	DMG_ANSWER_YES,
+	DMG_ANSWER_NO,
+	DMG_ANSWER_MORE, /* so far so good: ask about the next slice */
+	DMG_ANSWER_HOLD, /* no, and put the block in quarantine */
+	DMG_ANSWER_KEEP, /* no, and never release it: the kernel will put it again */
+};
+
+enum dmg_map_function {
+	DMG_MAP_REMAP,
+	DMG_MAP_REMAP_INNER,
+	DMG_MAP_INSERT,
+	DMG_MAP_INSERT_HUGE,
+	DMG_MAP_IOMMU,
+};
+
+struct dmg_question {
+	__u32 type;
+	__u32 answer;
+	union {
+		struct {
+			__u32 count;
+			__u32 suspects; /* out: one bit per block */
+			__u64 blocks[DMG_GATE_BATCH];
+		} screen;
+		struct {
+			__u64 pfn;
+			__u64 order;
+		} block;
+		struct {
+			__u64 function;
+			__u64 target; /* the area or the IOMMU domain */
+			__u64 address;
+			__u64 pfn;
+			__u64 pages;
+			__u64 slice_start;
+		} map;
+	};
+};
+
+#endif

@@ -1,0 +1,36 @@
+/* SPDX-License-Identifier: GPL-2.0 */
+/* Where the running kernel keeps things: measured by the daemon, constant for the BPF programs. */
+#ifndef DMG_LAYOUT_H
+#define DMG_LAYOUT_H
+
+#include "types.h"
+
+/* A page has a type when (page_type & mask) == value. */
+struct dmg_page_type {
+	__u32 mask;
+	__u32 value;
+};
+
+struct dmg_layout {
+	__u64 vmemmap;	    /* address of the struct page of frame 0 */
+	__u64 direct_map;   /* virtual address of physical address 0 */
+	__u64 address_mask; /* the bits of a table entry that hold a physical address */
+	__u32 page_shift;
+	__u32 table_levels;
+	struct dmg_page_type buddy;
+	struct dmg_page_type table;
+	struct dmg_page_type hugetlb;
+};
+
+/* Input and output of the calibration program. */
+struct dmg_calibration {
+	__u64 address; /* a page of the daemon that starts with the magic */
+	__u64 magic;
+	__u64 pfn;
+	__u64 ram_end;
+	__u32 pipe_fd;	  /* a pipe that holds the same page */
+	__u32 table_type; /* out: page_type of a real page table */
+	struct dmg_layout layout;
+};
+
+#endif

@@ -1,0 +1,174 @@
+/* SPDX-License-Identifier: GPL-2.0 */
+/* The settings and the live state that the BPF programs share with the daemon. */
+#ifndef DMG_STATE_H
+#define DMG_STATE_H
+
+#include "layout.h"
+
+#define DMG_GROUP_PAGES	 8  /* page words in one cache line */
+#define DMG_CHUNK_PAGES	 16 /* records in one table entry */
+#define DMG_MAX_SPANS	 8
+#define DMG_MAX_SEARCHES 16
+
+enum dmg_mode {
+	DMG_MODE_AUDIT,
+	DMG_MODE_CONTAIN,
+	DMG_MODE_BLOCK,
+	DMG_MODE_COUNT,
+};
+
+enum dmg_hook {
+	DMG_HOOK_ALLOC,
+	DMG_HOOK_FREE,
+	DMG_HOOK_HUGETLB_FREE,
+	DMG_HOOK_SPACE_END,
+	DMG_HOOK_UNMAP,
+	DMG_HOOK_ZAP,
+	DMG_HOOK_ZAP_AREAS,
+	DMG_HOOK_SPLIT_PMD,
+	DMG_HOOK_SPLIT_PUD,
+	DMG_HOOK_FORK,
+	DMG_HOOK_MOVE_EXIT,
+	DMG_HOOK_MOVE_ENTRY,
+	DMG_HOOK_APPLY,
+	DMG_HOOK_REMAP_EXIT,
+	DMG_HOOK_REMAP_ENTRY,
+	DMG_HOOK_REMAP_INNER_EXIT,
+	DMG_HOOK_REMAP_INNER_ENTRY,
+	DMG_HOOK_INSERT_EXIT,
+	DMG_HOOK_INSERT_ENTRY,
+	DMG_HOOK_INSERT_PMD_EXIT,
+	DMG_HOOK_INSERT_PMD_ENTRY,
+	DMG_HOOK_INSERT_PUD_EXIT,
+	DMG_HOOK_INSERT_PUD_ENTRY,
+	DMG_HOOK_DOMAIN_FREE,
+	DMG_HOOK_IOMMU_UNMAP,
+	DMG_HOOK_IOMMU_MAP_EXIT,
+	DMG_HOOK_IOMMU_MAP_ENTRY,
+	DMG_HOOK_LSM_OPEN,
+	DMG_HOOK_LSM_MMAP,
+	DMG_HOOK_LSM_IOCTL,
+	DMG_HOOK_LSM_IOCTL_COMPAT,
+	DMG_HOOK_GATE,
+	DMG_HOOK_COUNT,
+};
+
+enum dmg_counter {
+	DMG_COUNT_VIOLATIONS,
+	DMG_COUNT_VIOLATING_PAGES,
+	DMG_COUNT_CPU_MAPPED,
+	DMG_COUNT_CPU_UNMAPPED,
+	DMG_COUNT_IOMMU_MAPPED,
+	DMG_COUNT_IOMMU_UNMAPPED,
+	DMG_COUNT_UNMATCHED_UNMAPS,
+	DMG_COUNT_DRIFT,
+	DMG_COUNT_TABLE_FULL,
+	DMG_COUNT_RING_FULL,
+	DMG_COUNT_UNDECIDED,
+	DMG_COUNT_CONDEMNED,
+	DMG_COUNT_KILLS_WITHHELD,
+	DMG_COUNT_DENIED,
+	DMG_COUNT_FREES_REFUSED,
+	DMG_COUNT_MAPS_REFUSED,
+	DMG_COUNTER_COUNT,
+};
+
+/* Reasons to wake the daemon. A bell rings once, and again only after the daemon has reset it. */
+enum dmg_bell {
+	DMG_BELL_LOSS = 1 << 0,
+	DMG_BELL_UNMATCHED = 1 << 1,
+	DMG_BELL_TALLY = 1 << 2,
+	DMG_BELL_CONDEMNED = 1 << 3,
+	DMG_BELL_SEARCH = 1 << 4,
+	DMG_BELL_KILL_LIMIT = 1 << 5,
+	DMG_BELL_QUARANTINE = 1 << 6,
+};
+
+/* A stretch of physical memory whose page words lie side by side, counted in groups. */
+struct dmg_span {
+	__u64 first_group;
+	__u64 groups;
+	__u64 first_index;
+};
+
+struct dmg_settings {
+	struct dmg_layout layout;
+	struct dmg_span spans[DMG_MAX_SPANS];
+	__u64 seed;
+	__u64 chunk_capacity;
+	__u64 space_cost; /* what one space is charged, in chunks */
+	__u64 quarantine_limit;
+	__u32 kills_per_minute;
+	__u32 alert_burst;
+	__u32 alerts_per_minute;
+	__u32 cpus;
+	__u32 mode;
+};
+
+/* A page that was freed under an ordinary mapping, whose holders the daemon has yet to find. */
+struct dmg_search {
+	__u64 taken;
+	__u64 pfn;
+	__u64 pages; /* written last; 0 while the entry is not ready */
+	__s32 mapcount;
+	__u32 contain;
+};
+
+struct dmg_state {
+	/* Read by the hooks, seldom written. */
+	__u32 live;
+	__u32 lsm_proofs; /* one bit per LSM hook that has fired for the daemon */
+	__u64 daemon;	  /* the daemon's process word */
+	__u64 denials;	  /* entries in the condemned and barred tables */
+	__u64 late_blocks;
+	__u64 reserve_chunks;
+	__u64 bells;
+	__u64 next_miss_check;
+	__u64 misses_seen;
+	__u64 program_stats[DMG_HOOK_COUNT];
+
+	__u64 chunks __attribute__((aligned(64)));
+	__u64 spaces;
+	__u64 rescued[DMG_HOOK_COUNT];
+
+	__u64 kill_window_start;
+	__u64 kills_in_window;
+	__u64 held_pages;
+	__u64 kept_pages;
+	__u64 over_limit;
+	struct dmg_search searches[DMG_MAX_SEARCHES];
+	__u64 searching; /* the entry that the running search is for */
+};
+
+/* The fate of an address space or a process that holds a dangling mapping. */
+struct dmg_sentence {
+	__u64 cookie;
+	__u32 device;
+	__u32 kill; /* 0 when only the device is denied */
+};
+
+/* One living process under a sentence, as the daemon lists them. */
+struct dmg_convict {
+	__u64 key;
+	__u64 process;
+	__u32 pid; /* in the daemon's PID namespace; 0 if it is not visible there */
+	__u32 kill;
+};
+
+struct dmg_bar {
+	__u32 uid;
+	__u32 device;
+};
+
+/* What the daemon can ask of the control program. */
+enum dmg_command {
+	DMG_COMMAND_INTRODUCE,	   /* the caller is the daemon */
+	DMG_COMMAND_WATCH_PROGRAM, /* hook, descriptor of its program */
+	DMG_COMMAND_EXCLUDE,	   /* first frame and number of frames that no allocator owns */
+	DMG_COMMAND_DRAIN_TALLIES,
+	DMG_COMMAND_EXPIRE_CLAIMS,
+	DMG_COMMAND_LIFT_SENTENCE, /* key */
+	DMG_COMMAND_LIFT_BARS,
+};
+
+#endif

@@ -1,0 +1,13 @@
+/* SPDX-License-Identifier: GPL-2.0 */
+/* Measures the memory layout of the running kernel. */
+#ifndef DMG_CALIBRATE_H
+#define DMG_CALIBRATE_H
+
+#include "layout.h"
+#include "ram.h"
+
+struct btf;
+
+int calibrate(const struct btf *kernel, const struct ram *ram, struct dmg_layout *layout);
+
+#endif

@@ -1,0 +1,23 @@
+// SPDX-License-Identifier: GPL-2.0
+#include <string.h>
+
+#include "commands.h"
+#include "log.h"
+#include "policy.h"
+#include "util.h"
+
+int cmd_policy(int argc, char **argv)
+{
+	struct policy_error error;
+	struct policy policy;
+
+	if (argc != 3 || strcmp(argv[1], "check") != 0)
+		return fail(EXIT_USAGE, "usage: dmguard policy check FILE");
+	if (policy_load(argv[2], &policy, &error))
+		return fail(EXIT_USAGE, "%s: %s", argv[2], error.text);
+
+	auto_json json_object *effective = policy_to_json(&policy);
+
+	puts(json_object_to_json_string_ext(effective, JSON_INDENTED));
+	return EXIT_SUCCESS;
+}

@@ -1,0 +1,13 @@
+/* SPDX-License-Identifier: GPL-2.0 */
+/* The subcommands of dmguard. Each gets its own name first, and returns the exit status. */
+#ifndef DMG_COMMANDS_H
+#define DMG_COMMANDS_H
+
+int cmd_alerts(int argc, char **argv);
+int cmd_policy(int argc, char **argv);
+int cmd_status(int argc, char **argv);
+
+/* Prints one line, in which nothing that a process chose can steer the terminal. */
+void print_line(const char *format, ...) __attribute__((format(printf, 1, 2)));
+
+#endif

@@ -1,0 +1,79 @@
+// SPDX-License-Identifier: GPL-2.0
+#include "control_socket.h"
+
+#include <errno.h>
+#include <fcntl.h>
+#include <string.h>
+#include <sys/file.h>
+#include <sys/socket.h>
+#include <sys/stat.h>
+#include <sys/un.h>
+
+#include "util.h"
+
+#define LOCK_PATH     RUN_DIRECTORY "/lock"
+#define REPLY_SECONDS 30
+
+static const struct sockaddr_un address = { AF_UNIX, RUN_DIRECTORY "/status" };
+
+static int close_failed(int descriptor)
+{
+	int error = -errno;
+
+	close_descriptor(&descriptor);
+	return error;
+}
+
+int make_parents(const char *path)
+{
+	auto_free char *copy = strdup(path);
+
+	if (!copy)
+		return -ENOMEM;
+	for (char *slash = copy; *slash && (slash = strchr(slash + 1, '/')); *slash = '/') {
+		*slash = '\0';
+		if (mkdir(copy, 0755) && errno != EEXIST)
+			return -errno;
+	}
+	return 0;
+}
+
+int control_lock(void)
+{
+	int error = make_parents(LOCK_PATH);
+
+	if (error)
+		return error;
+
+	int lock = open(LOCK_PATH, O_RDWR | O_CREAT | O_CLOEXEC, 0600);
+
+	return lock < 0 || flock(lock, LOCK_EX | LOCK_NB) ? close_failed(lock) : lock;
+}
+
+int control_listen(void)
+{
+	int server = socket(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC | SOCK_NONBLOCK, 0);
+
+	control_remove();
+	if (server < 0 || bind(server, &address, sizeof(address)) || chmod(address.sun_path, 0600) ||
+	    listen(server, SOMAXCONN))
+		return close_failed(server);
+	return server;
+}
+
+int control_connect(void)
+{
+	const struct timeval patience = { .tv_sec = REPLY_SECONDS };
+	int client = socket(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0);
+
+	if (client < 0 || setsockopt(client, SOL_SOCKET, SO_RCVTIMEO, &patience, sizeof(patience)) ||
+	    setsockopt(client, SOL_SOCKET, SO_SNDTIMEO, &patience, sizeof(patience)) ||
+	    connect(client, &address, sizeof(address)))
+		return close_failed(client);
+	return client;
+}
+
+void control_remove(void)
+{
+	unlink(address.sun_path);
+}

@@ -1,0 +1,172 @@
+// SPDX-License-Identifier: GPL-2.0
+#include "coverage.h"
+
+#include <inttypes.h>
+#include <string.h>
+
+#include "util.h"
+
+#define FIRST_PATIENCE_NS (2 * NS_PER_SECOND)
+#define MOST_PATIENCE_NS  (1024 * NS_PER_SECOND)
+#define MISSING_HOOK	  "missing_hook"
+
+static const struct {
+	const char *name;
+	const char *meaning;
+	const char *afterwards;
+} causes[LOSS_CAUSE_COUNT] = {
+	[LOSS_TABLE_FULL] = { "table_full", "a table or a user's share of it is full, so some mappings are not tracked",
+			      "CPU mappings were read again, but device mappings made meanwhile stay unknown" },
+	[LOSS_RING_FULL] = { "ring_full", "the ring buffer is full, so alerts are dropped",
+			     "the dropped alerts are counted under violations" },
+	[LOSS_RECURSION] = { "recursion_missed", "the kernel skipped a hook that was already running on that CPU",
+			     "the records were checked against the tables and the allocator" },
+	[LOSS_UNDECIDED] = { "undecided", "a mapped page could not be told from a free one after a skipped allocation hook",
+			     "the records were checked against the allocator" },
+};
+
+uint64_t coverage_losses(const struct coverage *coverage, enum loss_cause cause)
+{
+	uint64_t total = 0;
+
+	switch (cause) {
+	case LOSS_TABLE_FULL:
+		return monitor_counter(coverage->monitor, DMG_COUNT_TABLE_FULL);
+	case LOSS_RING_FULL:
+		return monitor_counter(coverage->monitor, DMG_COUNT_RING_FULL);
+	case LOSS_UNDECIDED:
+		return monitor_counter(coverage->monitor, DMG_COUNT_UNDECIDED);
+	default:
+		for (int id = 0; id < DMG_HOOK_COUNT; id++)
+			total += monitor_missed_events(coverage->monitor, id);
+		return total;
+	}
+}
+
+void coverage_report_missing_hooks(struct coverage *coverage)
+{
+	for (int id = 0; id < DMG_HOOK_COUNT; id++) {
+		const struct hook *hook = &monitor_hooks(coverage->monitor)->all[id];
+
+		if (hook->state != HOOK_MISSING)
+			continue;
+
+		json_object *record = journal_begin(coverage->journal, "coverage-lost", SEVERITY_MEDIUM, 0);
+
+		json_set_text(record, "dmguard.cause", MISSING_HOOK);
+		json_set_text(record, "dmguard.hook", hook_specs[id].program);
+		json_set_format(record, "message", "coverage lost: hook %s is not attached to %s: %s",
+				hook_specs[id].program, hook->function,
+				hook->error ? strerror(-hook->error) : "the kernel lacks it, or a function that it depends on");
+		journal_write(coverage->journal, record);
+	}
+}
+
+static void open_episode(struct coverage *coverage, enum loss_cause cause, uint64_t losses, uint64_t now)
+{
+	struct episode *episode = &coverage->episodes[cause];
+	json_object *record = journal_begin(coverage->journal, "coverage-lost", SEVERITY_MEDIUM, 0);
+
+	if (!episode->ended_at || now - episode->ended_at > MOST_PATIENCE_NS)
+		episode->patience_ns = FIRST_PATIENCE_NS;
+	else if (episode->patience_ns < MOST_PATIENCE_NS)
+		episode->patience_ns *= 2;
+	episode->open = true;
+	episode->before = episode->seen;
+	episode->seen = losses;
+	episode->due = now + episode->patience_ns;
+
+	json_set_text(record, "dmguard.cause", causes[cause].name);
+	json_set_number(record, "dmguard.count", losses - episode->before);
+	json_set_format(record, "message", "coverage lost: %s", causes[cause].meaning);
+	journal_write(coverage->journal, record);
+}
+
+static int resynchronize(const struct monitor *monitor)
+{
+	int error = monitor_command(monitor, DMG_COMMAND_EXPIRE_CLAIMS, 0, 0);
+
+	error = error ?: monitor_iterate(monitor, ITERATE_REVIEW, NULL, NULL);
+	error = error ?: monitor_iterate(monitor, ITERATE_REVIEW_RESERVE, NULL, NULL);
+	if (!error && !hooks_vital_gap(monitor_hooks(monitor), GROUP_CPU))
+		error = monitor_iterate(monitor, ITERATE_ADOPT, NULL, NULL);
+	return error;
+}
+
+/* Resynchronizes even while losses go on, and waits long enough to spend 1% of its time so. */
+static void try_to_close_episode(struct coverage *coverage, enum loss_cause cause, uint64_t now)
+{
+	struct episode *episode = &coverage->episodes[cause];
+	int error = cause == LOSS_RING_FULL ? 0 : resynchronize(coverage->monitor);
+	uint64_t rest = (clock_ns(CLOCK_MONOTONIC) - now) * 100;
+	uint64_t losses = coverage_losses(coverage, cause);
+
+	if (error || losses > episode->seen) {
+		episode->seen = losses;
+		episode->due = now + (rest > episode->patience_ns ? rest : episode->patience_ns);
+		return;
+	}
+
+	json_object *record = journal_begin(coverage->journal, "coverage-restored", SEVERITY_LOW, 0);
+
+	episode->open = false;
+	episode->ended_at = now;
+	json_set_text(record, "dmguard.cause", causes[cause].name);
+	json_set_number(record, "dmguard.count", episode->seen - episode->before);
+	json_set_format(record, "message", "coverage restored after %s: %s", causes[cause].name,
+			causes[cause].afterwards);
+	journal_write(coverage->journal, record);
+}
+
+static void report_unmatched_unmaps(struct coverage *coverage)
+{
+	uint64_t unmatched = monitor_counter(coverage->monitor, DMG_COUNT_UNMATCHED_UNMAPS);
+
+	if (!unmatched || coverage->unmatched_reported)
+		return;
+
+	json_object *record = journal_begin(coverage->journal, "unmatched-unmap", SEVERITY_LOW, 0);
+
+	coverage->unmatched_reported = true;
+	json_set_number(record, "dmguard.count", unmatched);
+	json_set_text(record, "message", "an IOMMU unmap matched no map, as is usual for mappings older than the monitor; `dmguard status` counts further ones");
+	journal_write(coverage->journal, record);
+}
+
+uint64_t coverage_check(struct coverage *coverage, uint64_t now)
+{
+	uint64_t next = 0;
+
+	report_unmatched_unmaps(coverage);
+	for (int cause = 0; cause < LOSS_CAUSE_COUNT; cause++) {
+		struct episode *episode = &coverage->episodes[cause];
+
+		if (episode->open && now >= episode->due)
+			try_to_close_episode(coverage, cause, now);
+		if (!episode->open) {
+			uint64_t losses = coverage_losses(coverage, cause);
+
+			if (losses > episode->seen)
+				open_episode(coverage, cause, losses, now);
+		}
+		if (episode->open && (!next || episode->due < next))
+			next = episode->due;
+	}
+	return next;
+}
+
+void coverage_describe(const struct coverage *coverage, json_object *status)
+{
+	json_object *lost = json_set(status, "coverage.lost", json_object_new_array());
+
+	for (int cause = 0; cause < LOSS_CAUSE_COUNT; cause++)
+		if (coverage->episodes[cause].open)
+			json_append(status, "coverage.lost", json_text(causes[cause].name));
+	for (int id = 0; id < DMG_HOOK_COUNT; id++) {
+		if (monitor_hooks(coverage->monitor)->all[id].state == HOOK_MISSING) {
+			json_append(status, "coverage.lost", json_text(MISSING_HOOK));
+			break;
+		}
+	}
+	json_set_flag(status, "coverage.complete", !json_length(lost));
+}

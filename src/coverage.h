@@ -1,0 +1,42 @@
+/* SPDX-License-Identifier: GPL-2.0 */
+/* Notices lost coverage, says so once, makes up for it, and says when it is back. */
+#ifndef DMG_COVERAGE_H
+#define DMG_COVERAGE_H
+
+#include "journal.h"
+#include "monitor.h"
+
+enum loss_cause {
+	LOSS_TABLE_FULL,
+	LOSS_RING_FULL,
+	LOSS_RECURSION,
+	LOSS_UNDECIDED,
+	LOSS_CAUSE_COUNT,
+};
+
+/* An episode lasts until its cause has been still for a while, which doubles when it returns. */
+struct episode {
+	bool open;
+	uint64_t seen;
+	uint64_t before;
+	uint64_t patience_ns;
+	uint64_t due;
+	uint64_t ended_at;
+};
+
+struct coverage {
+	struct monitor *monitor;
+	struct journal *journal;
+	struct episode episodes[LOSS_CAUSE_COUNT];
+	bool unmatched_reported;
+};
+
+void coverage_report_missing_hooks(struct coverage *coverage);
+
+/* Looks at the counters. Returns when to look again, or 0 if only a bell will call for it. */
+uint64_t coverage_check(struct coverage *coverage, uint64_t now);
+
+uint64_t coverage_losses(const struct coverage *coverage, enum loss_cause cause);
+void coverage_describe(const struct coverage *coverage, json_object *status);
+
+#endif

@@ -1,0 +1,11 @@
+/* SPDX-License-Identifier: GPL-2.0 */
+/* The daemon's life: start, the event loop, and the end. */
+#ifndef DMG_DAEMON_H
+#define DMG_DAEMON_H
+
+#include "policy.h"
+
+/* Returns when SIGTERM or SIGINT arrives, or at once if the monitor cannot start. */
+int daemon_run(const struct policy *policy, const char *alerts_path);
+
+#endif

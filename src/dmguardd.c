@@ -1,0 +1,92 @@
+// SPDX-License-Identifier: GPL-2.0
+/* dmguardd: the command line of the daemon. */
+#include <bpf/libbpf.h>
+#include <getopt.h>
+
+#include "control_socket.h"
+#include "daemon.h"
+#include "log.h"
+#include "names.h"
+#include "preflight.h"
+#include "util.h"
+
+static const char usage[] =
+	"Usage: dmguardd [--policy FILE] [--mode audit|contain|block] [--alerts FILE]\n"
+	"\n"
+	"Watches for physical pages that are freed while a CPU or IOMMU table maps them.\n"
+	"Runs in the foreground, as root, until SIGTERM or SIGINT.\n"
+	"\n"
+	"  --policy FILE       read the policy from FILE\n"
+	"  --mode MODE         audit reports (the default), contain kills the holders,\n"
+	"                      block refuses the free or the map; overrides the policy\n"
+	"  --alerts FILE       append JSON lines to FILE, or with - to standard output\n"
+	"                      (default: " DEFAULT_ALERTS ")\n"
+	"  --kernel-addresses  put raw kernel addresses in the stacks of alerts\n"
+	"  --verbose           show what libbpf and the verifier say\n"
+	"  --version, --help\n";
+
+static const struct option options[] = {
+	{ "policy", required_argument, NULL, 'p' },
+	{ "mode", required_argument, NULL, 'm' },
+	{ "alerts", required_argument, NULL, 'a' },
+	{ "kernel-addresses", no_argument, NULL, 'k' },
+	{ "verbose", no_argument, NULL, 'v' },
+	{ "version", no_argument, NULL, 'V' },
+	{ "help", no_argument, NULL, 'h' },
+	{},
+};
+
+__attribute__((format(printf, 2, 0))) static int print_libbpf(enum libbpf_print_level level,
+							      const char *format, va_list arguments)
+{
+	return level == LIBBPF_DEBUG ? 0 : vfprintf(stderr, format, arguments);
+}
+
+int main(int argc, char **argv)
+{
+	struct policy policy = policy_defaults();
+	struct policy_error error;
+	const char *alerts = DEFAULT_ALERTS;
+	const char *policy_path = NULL;
+	bool kernel_addresses = false;
+	int mode = -1;
+
+	libbpf_set_print(NULL);
+	for (int option; (option = getopt_long(argc, argv, "h", options, NULL)) != -1;) {
+		switch (option) {
+		case 'p':
+			policy_path = optarg;
+			break;
+		case 'm':
+			mode = mode_by_name(optarg);
+			if (mode < 0)
+				return fail(EXIT_USAGE, "--mode takes audit, contain or block, not \"%s\"", optarg);
+			break;
+		case 'a':
+			alerts = optarg;
+			break;
+		case 'k':
+			kernel_addresses = true;
+			break;
+		case 'v':
+			libbpf_set_print(print_libbpf);
+			break;
+		case 'V':
+			return puts("dmguardd " DMG_VERSION) < 0;
+		case 'h':
+			return fputs(usage, stdout) < 0;
+		default:
+			return fail(EXIT_USAGE, "see dmguardd --help");
+		}
+	}
+	if (optind < argc)
+		return fail(EXIT_USAGE, "unexpected argument \"%s\": see dmguardd --help", argv[optind]);
+	if (switched_off_at_boot())
+		return fail(EXIT_FAILURE, "dmguard_off is on the kernel command line, so nothing is loaded: boot without it to run the monitor");
+	if (policy_path && policy_load(policy_path, &policy, &error))
+		return fail(EXIT_USAGE, "%s: %s", policy_path, error.text);
+	if (mode >= 0)
+		policy.mode = mode;
+	policy.kernel_addresses |= kernel_addresses;
+	return preflight() || daemon_run(&policy, alerts) ? EXIT_FAILURE : EXIT_SUCCESS;
+}

@@ -1,0 +1,28 @@
+/* SPDX-License-Identifier: GPL-2.0 */
+/* The part of enforcement that a hook cannot do: acting on other processes. */
+#ifndef DMG_ENFORCER_H
+#define DMG_ENFORCER_H
+
+#include "journal.h"
+#include "monitor.h"
+
+struct enforcer {
+	struct monitor *monitor;
+	struct journal *journal;
+	uint64_t kill_limit_window; /* the one that has been reported */
+	bool quarantine_full;
+};
+
+/* Kills the condemned. Returns whether sentences remain that only a later call can clear away. */
+bool enforcer_carry_out(struct enforcer *enforcer);
+
+/* Finds who holds an ordinary mapping of the freed page, and completes the violation with it. */
+void enforcer_find_holders(struct enforcer *enforcer, struct dmg_violation *violation);
+
+/* The same for the pages whose alerts were folded. */
+void enforcer_finish_searches(struct enforcer *enforcer);
+
+/* Reports a limit that was reached, and lifts the bars once the quarantine has room again. */
+void enforcer_check_limits(struct enforcer *enforcer);
+
+#endif

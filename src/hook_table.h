@@ -1,0 +1,38 @@
+/* SPDX-License-Identifier: GPL-2.0 */
+/* Which kernel function each hook attaches to. Every name that moves between kernels is here. */
+#ifndef DMG_HOOK_TABLE_H
+#define DMG_HOOK_TABLE_H
+
+#include <stdbool.h>
+
+#include "state.h"
+
+#define MAX_ALTERNATIVES 4
+
+enum hook_group {
+	GROUP_PAGES,
+	GROUP_CPU,
+	GROUP_IOMMU,
+	GROUP_LSM,
+	GROUP_GATE,
+	GROUP_COUNT,
+};
+
+enum hook_need {
+	NEED_VITAL,	/* without it the whole group stays off: maps are never tracked without unmaps */
+	NEED_WANTED,	/* without it coverage is lost */
+	NEED_IF_EXISTS, /* the kernel lacks the function only where it lacks the feature */
+};
+
+struct hook_spec {
+	const char *program;
+	enum hook_group group;
+	enum hook_need need;
+	const char *functions[MAX_ALTERNATIVES]; /* the first that exists; none if the program says */
+	bool gate_stands_in;
+};
+
+/* In the order of attachment: what ends a mapping or a call comes before what begins it. */
+extern const struct hook_spec hook_specs[DMG_HOOK_COUNT];
+
+#endif

@@ -1,0 +1,179 @@
+// SPDX-License-Identifier: GPL-2.0
+#include "hooks.h"
+
+#include <bpf/bpf.h>
+#include <bpf/btf.h>
+#include <bpf/libbpf.h>
+#include <errno.h>
+#include <string.h>
+
+#include "gate.h"
+#include "util.h"
+
+static bool kernel_has(const struct btf *kernel, const struct hook_spec *spec, const char *function)
+{
+	char name[96];
+
+	snprintf(name, sizeof(name), "%s%s", spec->group == GROUP_LSM ? "bpf_lsm_" : "", function);
+	return btf__find_by_name_kind(kernel, name, BTF_KIND_FUNC) > 0;
+}
+
+static const char *find_function(const struct btf *kernel, const struct hook_spec *spec,
+				 const struct bpf_program *program)
+{
+	if (spec->group == GROUP_GATE)
+		return DMG_GATE_TRACEPOINT;
+	if (!spec->functions[0])
+		return strchr(bpf_program__section_name(program), '/') + 1;
+	for (int i = 0; i < MAX_ALTERNATIVES && spec->functions[i]; i++)
+		if (kernel_has(kernel, spec, spec->functions[i]))
+			return spec->functions[i];
+	return NULL;
+}
+
+static bool group_is_used(enum hook_group group, const struct btf *kernel, enum dmg_mode mode)
+{
+	switch (group) {
+	case GROUP_IOMMU:
+		return btf__find_by_name_kind(kernel, "iommu_domain_ops", BTF_KIND_STRUCT) > 0;
+	case GROUP_LSM:
+		return mode != DMG_MODE_AUDIT;
+	case GROUP_GATE:
+		return mode == DMG_MODE_BLOCK;
+	default:
+		return true;
+	}
+}
+
+static enum hook_state first_state(const struct hook_spec *spec, const char *function,
+				   const struct btf *kernel, enum dmg_mode mode)
+{
+	if (!group_is_used(spec->group, kernel, mode))
+		return HOOK_UNUSED;
+	if (!function)
+		return spec->need == NEED_IF_EXISTS ? HOOK_UNUSED : HOOK_MISSING;
+	return spec->gate_stands_in && mode == DMG_MODE_BLOCK ? HOOK_GATED : HOOK_CHOSEN;
+}
+
+static void close_links(struct hook *hook)
+{
+	for (size_t i = 0; i < ARRAY_SIZE(hook->links); i++) {
+		close_descriptor(&hook->links[i]);
+		hook->links[i] = -1;
+	}
+}
+
+const struct hook *hooks_vital_gap(const struct hooks *hooks, enum hook_group group)
+{
+	for (int id = 0; id < DMG_HOOK_COUNT; id++)
+		if (hook_specs[id].group == group && hook_specs[id].need == NEED_VITAL &&
+		    hooks->all[id].state == HOOK_MISSING)
+			return &hooks->all[id];
+	return NULL;
+}
+
+static void give_up_broken_groups(struct hooks *hooks)
+{
+	for (int id = 0; id < DMG_HOOK_COUNT; id++) {
+		struct hook *hook = &hooks->all[id];
+		const struct hook *gap = hooks_vital_gap(hooks, hook_specs[id].group);
+
+		if (!gap || hook->state == HOOK_UNUSED || hook->state == HOOK_MISSING)
+			continue;
+		close_links(hook);
+		hook->error = gap->error;
+		hook->state = HOOK_MISSING;
+	}
+}
+
+static void aim(struct bpf_program *program, const struct hook_spec *spec, const struct hook *hook)
+{
+	if (!program)
+		return;
+	bpf_program__set_autoload(program, hook->state == HOOK_CHOSEN);
+	if (hook->state == HOOK_CHOSEN && spec->functions[0])
+		bpf_program__set_attach_target(program, 0, hook->function);
+}
+
+void hooks_choose(struct hooks *hooks, struct bpf_object *object, const struct btf *kernel,
+		  enum dmg_mode mode)
+{
+	for (int id = 0; id < DMG_HOOK_COUNT; id++) {
+		const struct hook_spec *spec = &hook_specs[id];
+		struct hook *hook = &hooks->all[id];
+		char twin[64];
+
+		snprintf(twin, sizeof(twin), "%s_twin", spec->program);
+		*hook = (struct hook){
+			.program = bpf_object__find_program_by_name(object, spec->program),
+			.twin = bpf_object__find_program_by_name(object, twin),
+			.links = { -1, -1 },
+		};
+		hook->function = find_function(kernel, spec, hook->program);
+		hook->state = first_state(spec, hook->function, kernel, mode);
+		hook->function = hook->function ?: spec->functions[0];
+	}
+	give_up_broken_groups(hooks);
+	for (int id = 0; id < DMG_HOOK_COUNT; id++) {
+		aim(hooks->all[id].program, &hook_specs[id], &hooks->all[id]);
+		aim(hooks->all[id].twin, &hook_specs[id], &hooks->all[id]);
+	}
+}
+
+/* A trampoline runs the program that came last first, so the twin is attached before it. */
+static int attach(struct hook *hook, const char *tracepoint)
+{
+	const struct bpf_program *programs[] = { hook->twin, hook->program };
+
+	for (size_t i = 0; i < ARRAY_SIZE(programs); i++) {
+		if (!programs[i])
+			continue;
+		hook->links[i] = bpf_raw_tracepoint_open(tracepoint, bpf_program__fd(programs[i]));
+		if (hook->links[i] < 0)
+			return hook->links[i];
+	}
+	return 0;
+}
+
+void hooks_attach(struct hooks *hooks)
+{
+	for (int id = 0; id < DMG_HOOK_COUNT; id++) {
+		struct hook *hook = &hooks->all[id];
+
+		if (hook->state != HOOK_CHOSEN)
+			continue;
+		hook->error = attach(hook, hook_specs[id].group == GROUP_GATE ? hook->function : NULL);
+		hook->state = hook->error ? HOOK_MISSING : HOOK_LIVE;
+		if (hook->error) {
+			close_links(hook);
+			give_up_broken_groups(hooks);
+		}
+	}
+}
+
+void hooks_detach(struct hooks *hooks)
+{
+	for (int id = DMG_HOOK_COUNT - 1; id >= 0; id--)
+		if (hooks->all[id].state == HOOK_LIVE)
+			close_links(&hooks->all[id]);
+}
+
+uint64_t hook_skips(const struct hook *hook)
+{
+	struct bpf_prog_info info = {};
+	__u32 size = sizeof(info);
+
+	if (hook->state != HOOK_LIVE || bpf_obj_get_info_by_fd(bpf_program__fd(hook->program), &info, &size))
+		return 0;
+	return info.recursion_misses;
+}
+
+const char *hook_state_name(const struct hook *hook)
+{
+	static const char *const names[] = {
+		[HOOK_UNUSED] = "unused", [HOOK_MISSING] = "missing", [HOOK_CHOSEN] = "chosen",
+		[HOOK_LIVE] = "live",	  [HOOK_GATED] = "gated",
+	};
+
+	return names[hook->state];
+}

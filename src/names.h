@@ -1,0 +1,21 @@
+/* SPDX-License-Identifier: GPL-2.0 */
+/* How enumerated values are spelled in policies, alerts and the status. These are public. */
+#ifndef DMG_NAMES_H
+#define DMG_NAMES_H
+
+#include "events.h"
+#include "state.h"
+
+extern const char *const mode_names[DMG_MODE_COUNT];
+extern const char *const kind_names[DMG_KIND_COUNT];
+extern const char *const domain_names[DMG_DOMAIN_COUNT];
+extern const char *const page_state_names[DMG_PAGE_STATE_COUNT];
+extern const char *const response_names[DMG_RESPONSE_COUNT];
+extern const char *const spared_names[DMG_SPARED_COUNT];
+extern const char *const context_names[DMG_CONTEXT_COUNT];
+extern const char *const counter_names[DMG_COUNTER_COUNT];
+
+/* Returns the mode of that name in any case, or -1. */
+int mode_by_name(const char *name);
+
+#endif

@@ -1,0 +1,199 @@
+// SPDX-License-Identifier: GPL-2.0
+#include "report.h"
+
+#include <inttypes.h>
+#include <limits.h>
+#include <string.h>
+
+#include "names.h"
+#include "stack.h"
+#include "text.h"
+#include "util.h"
+
+static json_object *actor_to_json(const struct dmg_actor *actor)
+{
+	json_object *object = json_object_new_object();
+	char path[DMG_CGROUP_TEXT + 2];
+	char container[65];
+
+	json_set_number(object, "pid", DMG_PROCESS_PID(actor->process));
+	json_set_number(object, "uid", actor->uid);
+	/* A process that asked for a device mapping long ago may be known by no more than this. */
+	if (!actor->cgroup_id)
+		return object;
+	json_set_format(object, "name", "%.*s", DMG_NAME_TEXT, actor->name);
+	text_join_path(actor->cgroup, actor->cgroup_length, path, sizeof(path));
+	json_set_format(object, "cgroup", "%s%s", actor->cgroup_cut ? "..." : "", path);
+	if (text_container_id(path, container))
+		json_set_text(object, "container_id", container);
+	return object;
+}
+
+static void copy_field(json_object *record, const char *path, json_object *from, const char *key)
+{
+	if (json_at(from, key))
+		json_set_text(record, path, json_text_at(from, key));
+}
+
+/* The ECS fields name the holder, or for want of one the task that was running. */
+static void add_processes(json_object *record, const struct dmg_violation *violation)
+{
+	const char *role = violation->finding.kind == DMG_FREE_BEFORE_UNMAP ? "dmguard.freer" : "dmguard.mapper";
+	json_object *running = json_set(record, role, actor_to_json(&violation->actor));
+	json_object *main_one = violation->context == DMG_CONTEXT_INTERRUPT ? NULL : running;
+
+	json_set_text(running, "context", context_names[violation->context]);
+	if (violation->holder.process)
+		main_one = json_set(record, "dmguard.holder", actor_to_json(&violation->holder));
+	if (!main_one)
+		return;
+	json_set_number(record, "process.pid", json_number_at(main_one, "pid"));
+	copy_field(record, "process.name", main_one, "name");
+	copy_field(record, "user.id", main_one, "uid");
+	copy_field(record, "container.id", main_one, "container_id");
+}
+
+static void add_stack(json_object *record, const char *path, struct stack stack, bool addresses)
+{
+	for (size_t i = 0; i < stack.depth; i++) {
+		const struct dmg_frame *frame = &stack.frames[i];
+		/* For a frame without a symbol the kernel prints the address. */
+		const char *name = strncmp(frame->text, "0x", 2) ? frame->text : "(no symbol)";
+		char text[DMG_FRAME_TEXT + 32];
+
+		if (addresses)
+			snprintf(text, sizeof(text), "%s at 0x%llx", name, frame->address);
+		else
+			snprintf(text, sizeof(text), "%s", name);
+		json_append(record, path, json_text(text));
+	}
+}
+
+static void add_guilty(json_object *record, const struct site *site)
+{
+	static const char *const version_files[] = { "version", "srcversion" };
+	char version[128] = "";
+
+	if (!site->function[0])
+		return;
+	json_set_text(record, "dmguard.guilty.function", site->function);
+	json_set_text(record, "dmguard.guilty.module", site->module[0] ? site->module : "kernel");
+	for (size_t i = 0; site->module[0] && !version[0] && i < ARRAY_SIZE(version_files); i++) {
+		char path[PATH_MAX];
+
+		snprintf(path, sizeof(path), "/sys/module/%s/%s", site->module, version_files[i]);
+		text_read_line(path, version, sizeof(version));
+	}
+	/* What has no version of its own comes with the kernel. */
+	json_set_text(record, "dmguard.guilty.version",
+		      version[0] ? version : json_text_at(record, "host.os.kernel"));
+}
+
+static void add_page(json_object *record, const struct dmg_finding *finding)
+{
+	json_set_format(record, "dmguard.pfn", "0x%llx", finding->mapping.pfn);
+	json_set_number(record, "dmguard.order", finding->order);
+	json_set_number(record, "dmguard.pages", finding->pages);
+	if (finding->kind == DMG_MAP_AFTER_FREE)
+		json_set_text(record, "dmguard.page_state", page_state_names[finding->page_state]);
+	json_set_text(record, "dmguard.domain", domain_names[finding->mapping.domain]);
+	json_set_text(record, "dmguard.mapping", finding->ordinary ? "ordinary" : "raw");
+	if (finding->located)
+		json_set_format(record, "dmguard.address", "0x%llx", finding->mapping.address);
+	json_set_flag(record, "dmguard.confirmed", finding->confirmed);
+}
+
+static void add_response(json_object *record, const struct dmg_finding *finding, enum dmg_mode mode)
+{
+	json_set_text(record, "dmguard.mode", mode_names[mode]);
+	json_set_text(record, "dmguard.response", response_names[finding->response]);
+	if (finding->response != DMG_REPORTED)
+		json_object_array_put_idx(json_at(record, "event.type"), 0, json_text("denied"));
+	json_set(record, "dmguard.holders", json_object_new_array());
+	for (uint32_t i = 0; i < finding->holder_count; i++)
+		json_append(record, "dmguard.holders", json_object_new_int64(finding->holders[i]));
+	json_set_flag(record, "dmguard.holders_killed", finding->killing && finding->holder_count);
+	if (finding->spared)
+		json_set_text(record, "dmguard.spared", spared_names[finding->spared]);
+}
+
+static void add_message(json_object *record, const struct dmg_finding *finding)
+{
+	const char *function = json_text_at(record, "dmguard.guilty.function");
+
+	json_set_format(record, "message", "%s in %s: page 0x%llx %s the %s (%s)", kind_names[finding->kind],
+			*function ? function : "an unknown function", finding->mapping.pfn,
+			finding->kind == DMG_FREE_BEFORE_UNMAP ? "freed while mapped by" : "mapped after its free by",
+			finding->mapping.domain == DMG_DOMAIN_CPU ? "CPU" : "IOMMU",
+			response_names[finding->response]);
+}
+
+void report_violation(struct reporter *reporter, const struct dmg_violation *violation)
+{
+	const struct dmg_finding *finding = &violation->finding;
+	struct stack free_stack = stack_without_tracing(violation->frames, violation->free_frames);
+	struct stack map_stack = stack_without_tracing(violation->frames + DMG_FREE_FRAMES, violation->map_frames);
+	struct blame blame = stack_blame(kind_names[finding->kind], domain_names[finding->mapping.domain],
+					 free_stack, map_stack);
+	struct past_alert alert = {
+		.bug = violation->bug,
+		.process = violation->process,
+		.story = hash_text(blame.story, response_names[finding->response]),
+		.fingerprint = blame.fingerprint,
+	};
+	const struct past_alert *same = alert_memory_by_story(&reporter->memory, alert.story, alert.process);
+
+	/* The pages of one violation can reach the allocator by different ways through core mm. */
+	if (same) {
+		struct dmg_tally tally = { .bug = alert.bug, .process = alert.process, .pages = finding->pages };
+
+		memcpy(alert.id, same->id, sizeof(alert.id));
+		alert_memory_add(&reporter->memory, alert);
+		report_tally(reporter, &tally);
+		return;
+	}
+
+	json_object *record = journal_begin(reporter->journal, kind_names[finding->kind],
+					    finding->confirmed ? SEVERITY_HIGH : SEVERITY_MEDIUM,
+					    violation->boot_time_ns);
+
+	json_set_text(record, "event.kind", "alert");
+	json_set_format(record, "dmguard.fingerprint", "%016" PRIx64, blame.fingerprint);
+	add_page(record, finding);
+	add_response(record, finding, reporter->mode);
+	add_guilty(record, &blame.guilty);
+	add_processes(record, violation);
+	add_stack(record, "dmguard.free_stack", free_stack, reporter->policy->kernel_addresses);
+	add_stack(record, "dmguard.map_stack", map_stack, reporter->policy->kernel_addresses);
+	add_message(record, finding);
+
+	snprintf(alert.id, sizeof(alert.id), "%s", json_text_at(record, "event.id"));
+	alert_memory_add(&reporter->memory, alert);
+	reporter->journal->alerts++;
+	journal_write(reporter->journal, record);
+}
+
+void report_tally(struct reporter *reporter, const struct dmg_tally *tally)
+{
+	const struct past_alert *alert = alert_memory_by_bug(&reporter->memory, tally->bug, tally->process);
+	json_object *record = journal_begin(reporter->journal, "repeats", SEVERITY_MEDIUM, 0);
+
+	if (alert) {
+		json_set_format(record, "dmguard.fingerprint", "%016" PRIx64, alert->fingerprint);
+		json_set_text(record, "dmguard.alert_id", alert->id);
+	}
+	json_set_number(record, "dmguard.count", tally->repeats);
+	json_set_number(record, "dmguard.pages", tally->pages);
+	json_set_number(record, "dmguard.suppressed", tally->suppressed);
+	if (tally->process)
+		json_set_number(record, "process.pid", DMG_PROCESS_PID(tally->process));
+	if (tally->suppressed) {
+		json_set_format(record, "user.id", "%u", tally->uid);
+		json_set_format(record, "message", "%llu alerts of one bug from user %u were over the rate limit",
+				tally->suppressed, tally->uid);
+	} else {
+		json_set_format(record, "message", "%llu repeats and %llu more pages of alert %s", tally->repeats,
+				tally->pages, alert ? alert->id : "(no longer known)");
+	}
+	journal_write(reporter->journal, record);
+}

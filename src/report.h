@@ -1,0 +1,21 @@
+/* SPDX-License-Identifier: GPL-2.0 */
+/* Turns the kernel's events into records of the alert log. */
+#ifndef DMG_REPORT_H
+#define DMG_REPORT_H
+
+#include "alert_memory.h"
+#include "events.h"
+#include "journal.h"
+#include "policy.h"
+
+struct reporter {
+	struct journal *journal;
+	const struct policy *policy;
+	enum dmg_mode mode;
+	struct alert_memory memory;
+};
+
+void report_violation(struct reporter *reporter, const struct dmg_violation *violation);
+void report_tally(struct reporter *reporter, const struct dmg_tally *tally);
+
+#endif

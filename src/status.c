@@ -1,0 +1,61 @@
+// SPDX-License-Identifier: GPL-2.0
+#include "status.h"
+
+#include "names.h"
+#include "util.h"
+
+#define STATUS_SCHEMA 1
+
+static void add_hooks(json_object *status, const struct monitor *monitor)
+{
+	for (int id = 0; id < DMG_HOOK_COUNT; id++) {
+		const struct hook *hook = &monitor_hooks(monitor)->all[id];
+
+		if (hook->state == HOOK_UNUSED)
+			continue;
+
+		json_object *entry = json_object_new_object();
+
+		json_set_text(entry, "name", hook_specs[id].program);
+		json_set_text(entry, "function", hook->function);
+		json_set_text(entry, "state", hook_state_name(hook));
+		json_set_number(entry, "missed", monitor_missed_events(monitor, id));
+		json_append(status, "hooks", entry);
+	}
+}
+
+static void add_counters(json_object *status, const struct coverage *coverage)
+{
+	json_object *counters = json_set(status, "counters", json_object_new_object());
+
+	json_set_number(counters, "alerts", coverage->journal->alerts);
+	for (int counter = 0; counter < DMG_COUNTER_COUNT; counter++)
+		json_set_number(counters, counter_names[counter], monitor_counter(coverage->monitor, counter));
+	json_set_number(counters, "recursion_missed", coverage_losses(coverage, LOSS_RECURSION));
+	json_set_number(counters, "records_unwritten", coverage->journal->unwritten);
+}
+
+json_object *status_to_json(const struct coverage *coverage, const struct policy *policy)
+{
+	const struct dmg_settings *settings = monitor_settings(coverage->monitor);
+	const struct dmg_state *state = monitor_state(coverage->monitor);
+	json_object *status = json_object_new_object();
+
+	json_set_number(status, "schema", STATUS_SCHEMA);
+	json_set_flag(status, "live", state->live);
+	json_set_text(status, "version", DMG_VERSION);
+	json_set_number(status, "pid", getpid());
+	json_set_text(status, "mode", mode_names[settings->mode]);
+	json_set_text(status, "requested_mode", mode_names[policy->mode]);
+	coverage_describe(coverage, status);
+	add_hooks(status, coverage->monitor);
+	add_counters(status, coverage);
+	json_set_number(status, "tables.chunks", state->chunks);
+	json_set_number(status, "tables.chunk_limit", settings->chunk_capacity);
+	json_set_number(status, "tables.spaces", state->spaces);
+	json_set_number(status, "quarantine.pages", state->held_pages);
+	json_set_number(status, "quarantine.kept_for_good", state->kept_pages);
+	json_set_number(status, "quarantine.limit", settings->quarantine_limit);
+	json_set_number(status, "memory.kernel_bytes", monitor_kernel_bytes(coverage->monitor));
+	return status;
+}

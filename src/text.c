@@ -1,0 +1,124 @@
+// SPDX-License-Identifier: GPL-2.0
+#include "text.h"
+
+#include <string.h>
+
+#include "util.h"
+
+#define CONTAINER_ID_LENGTH 64
+
+/* Returns the length of a well-formed sequence, or 0. */
+static size_t decode(const unsigned char *bytes, uint32_t *point)
+{
+	static const uint32_t least[] = { 0, 0, 0x80, 0x800, 0x10000 };
+	size_t length = __builtin_clz(~((uint32_t)bytes[0] << 24));
+
+	*point = bytes[0];
+	if (length == 0)
+		return 1;
+	if (length == 1 || length > 4)
+		return 0;
+	*point &= 0x7f >> length;
+	for (size_t i = 1; i < length; i++) {
+		if ((bytes[i] & 0xc0) != 0x80)
+			return 0;
+		*point = *point << 6 | (bytes[i] & 0x3f);
+	}
+	if (*point < least[length] || *point > 0x10ffff || (*point >= 0xd800 && *point <= 0xdfff))
+		return 0;
+	return length;
+}
+
+/* Controls, line separators and the marks that reorder text. */
+static bool steers_terminal(uint32_t point)
+{
+	return point < 0x20 || (point >= 0x7f && point <= 0x9f) || point == 0x200e ||
+	       point == 0x200f || (point >= 0x2028 && point <= 0x202e) ||
+	       (point >= 0x2066 && point <= 0x2069);
+}
+
+static char *escape(const char *text, bool for_terminal)
+{
+	const unsigned char *bytes = (const unsigned char *)text;
+	char *result = malloc(strlen(text) * 4 + 1);
+	char *end = result;
+
+	if (!result)
+		return NULL;
+	while (*bytes) {
+		uint32_t point;
+		size_t length = decode(bytes, &point);
+
+		if (!length || (for_terminal && steers_terminal(point))) {
+			end += snprintf(end, sizeof("\\xNN"), "\\x%02x", *bytes++);
+		} else {
+			end = mempcpy(end, bytes, length);
+			bytes += length;
+		}
+	}
+	*end = '\0';
+	return result;
+}
+
+char *text_as_utf8(const char *bytes)
+{
+	return escape(bytes, false);
+}
+
+char *text_for_terminal(const char *bytes)
+{
+	return escape(bytes, true);
+}
+
+bool text_read_line(const char *path, char *text, size_t size)
+{
+	auto_fclose FILE *file = fopen(path, "re");
+
+	if (!file || !fgets(text, (int)size, file)) {
+		text[0] = '\0';
+		return false;
+	}
+	text[strcspn(text, "\n")] = '\0';
+	return true;
+}
+
+bool text_has_word(const char *list, const char *separators, const char *word)
+{
+	while (*list) {
+		size_t length = strcspn(list, separators);
+
+		if (length == strlen(word) && !strncmp(list, word, length))
+			return true;
+		list += length + (list[length] != '\0');
+	}
+	return false;
+}
+
+void text_join_path(const char *names, size_t length, char *path, size_t size)
+{
+	size_t used = 0;
+
+	snprintf(path, size, "/");
+	while (length && used < size) {
+		size_t start = length - 1;
+
+		while (start && names[start - 1])
+			start--;
+		used += snprintf(path + used, size - used, "/%.*s", (int)(length - 1 - start),
+				 names + start);
+		length = start;
+	}
+}
+
+bool text_container_id(const char *cgroup, char id[65])
+{
+	id[0] = '\0';
+	while (*cgroup) {
+		size_t digits = strspn(cgroup, "0123456789abcdef");
+
+		if (digits == CONTAINER_ID_LENGTH)
+			snprintf(id, CONTAINER_ID_LENGTH + 1, "%.64s", cgroup);
+		cgroup += digits ?: 1;
+	}
+	return id[0] != '\0';
+}
