@@ -1,5 +1,5 @@
 # SPDX-License-Identifier: GPL-2.0
-"""One boot: every operation with the monitor off, then with it on."""
+"""One boot: every operation with the monitor off, on, and off again."""
 
 import re
 from collections.abc import Sequence
@@ -13,7 +13,8 @@ from lab.qemu import EDU
 EDU_ADDRESS = "0000:00:15.0"
 DEVICES = (
     f"{EDU},addr=15",
-    "-blockdev null-co,node-name=disk,read-zeroes=on",
+    # With some latency a reader always has to sleep, however quick the host is.
+    "-blockdev null-co,node-name=disk,read-zeroes=on,latency-ns=1000000",
     "nvme,drive=disk,serial=bench",
 )
 MODULES = ("nvme", "vgem", "vfio_iommu_type1", "vfio_pci")
@@ -45,6 +46,7 @@ OPERATIONS = (
 class Measurement:
     off: dict[Operation, float]
     on: dict[Operation, float]
+    off_again: dict[Operation, float]
     seconds_until_live: float
     resident_kib: int
     peak_resident_kib: int
@@ -62,12 +64,8 @@ def _total(text: str, field: str) -> int:
 
 def _kernel_memory_kib(guest: Guest) -> int:
     """RAM that is neither free nor a process's or a file's."""
-    text = guest.run(
-        """sleep 5
-        echo 3 >/proc/sys/vm/drop_caches
-        sleep 5
-        cat /proc/sys/vm/stat_refresh /proc/meminfo /proc/zoneinfo"""
-    ).stdout
+    # Not drop_caches, which changes the cost of fork and exec for good, by a tenth.
+    text = guest.run("sleep 10; cat /proc/sys/vm/stat_refresh /proc/meminfo /proc/zoneinfo").stdout
     # MemFree leaves out the pages on per-CPU lists.
     on_cpu_lists = _total(text, "count") * guest.kernel.target.page_size // 1024
     elsewhere = _total(text, "(?:MemFree|Buffers|Cached|AnonPages)")
@@ -111,16 +109,19 @@ def measure(kernel: Kernel, mode: str, cpu: str, operations: Sequence[Operation]
             idle_wakeups = _idle_wakeups(monitor)
             on = _instructions(guest, operations)
             daemon = guest.read(f"/proc/{monitor.pid}/status").decode()
-            return Measurement(
-                off=off,
-                on=on,
-                seconds_until_live=monitor.seconds_until_live,
-                resident_kib=_total(daemon, "VmRSS"),
-                peak_resident_kib=_total(daemon, "VmHWM"),
-                idle_wakeups=idle_wakeups,
-                ram_kib=_total(guest.read("/proc/meminfo").decode(), "MemTotal"),
-                kernel_kib=kernel_kib,
-                reported_kernel_kib=reported_kernel_kib,
-                coverage_lost=monitor.status()["coverage"]["lost"],
-                alerts=len(monitor.alerts()),
-            )
+            coverage_lost = monitor.status()["coverage"]["lost"]
+            alerts = len(monitor.alerts())
+        return Measurement(
+            off=off,
+            on=on,
+            off_again=_instructions(guest, operations),
+            seconds_until_live=monitor.seconds_until_live,
+            resident_kib=_total(daemon, "VmRSS"),
+            peak_resident_kib=_total(daemon, "VmHWM"),
+            idle_wakeups=idle_wakeups,
+            ram_kib=_total(guest.read("/proc/meminfo").decode(), "MemTotal"),
+            kernel_kib=kernel_kib,
+            reported_kernel_kib=reported_kernel_kib,
+            coverage_lost=coverage_lost,
+            alerts=alerts,
+        )

@@ -7,13 +7,17 @@
 #include "../guest/dumb_buffer.h"
 #include "../guest/vfio.h"
 
+#include <pthread.h>
+#include <sched.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 #include <time.h>
 #include <unistd.h>
 
-#define LARGE_AREA_PAGES 1024
+/* So large that it matters little how fragmented free memory happens to be. */
+#define LARGE_AREA_PAGES 16384
+#define BUFFER_PAGES	 1024
 #define SMALL_AREA_PAGES 4
 #define IOVA		 0x1000000
 
@@ -31,6 +35,8 @@ static char *page;
 static int device_fd;
 static off_t buffer_offset;
 static struct vfio vfio;
+static volatile unsigned long spins;
+static long instructions_per_spin;
 
 static void touch_and_unmap(volatile char *area, size_t pages)
 {
@@ -86,39 +92,17 @@ static void iommu_map_and_unmap(void)
 static void create_buffer(const char *card)
 {
 	device_fd = must(open(card, O_RDWR), card);
-	buffer_offset = dumb_buffer_create(device_fd, LARGE_AREA_PAGES * page_size).offset;
+	buffer_offset = dumb_buffer_create(device_fd, BUFFER_PAGES * page_size).offset;
 	/* An untouched mapping keeps the buffer's pages allocated between calls. */
 	must_map(page_size, MAP_SHARED, device_fd, buffer_offset);
 }
 
 static void raw_fault(void)
 {
-	size_t size = LARGE_AREA_PAGES * page_size;
+	size_t size = BUFFER_PAGES * page_size;
 
-	touch_and_unmap(must_map(size, MAP_SHARED, device_fd, buffer_offset), LARGE_AREA_PAGES);
+	touch_and_unmap(must_map(size, MAP_SHARED, device_fd, buffer_offset), BUFFER_PAGES);
 }
-
-static void open_disk(const char *disk)
-{
-	device_fd = must(open(disk, O_RDONLY | O_DIRECT), disk);
-}
-
-static void direct_read(void)
-{
-	must(pread(device_fd, page, 4096, 0), "read");
-}
-
-static const struct operation operations[] = {
-	{ "page-fault", NULL, page_fault, 9, 8, LARGE_AREA_PAGES },
-	{ "populate", NULL, populate, 9, 8, LARGE_AREA_PAGES },
-	{ "small-mmap", NULL, small_mmap, 9, 1000, 1 },
-	{ "fork-exit", NULL, fork_and_exit, 9, 100, 1 },
-	{ "fork-exec", NULL, fork_and_exec, 9, 40, 1 },
-	{ "iommu-map", open_domain, iommu_map_and_unmap, 9, 500, 1 },
-	{ "raw-fault", create_buffer, raw_fault, 9, 4, LARGE_AREA_PAGES },
-	/* One at a time, so that the median drops the reads during which the idle clock leapt. */
-	{ "direct-io", open_disk, direct_read, 2001, 1, 1 },
-};
 
 static double now_ns(void)
 {
@@ -128,13 +112,64 @@ static double now_ns(void)
 	return now.tv_sec * 1e9 + now.tv_nsec;
 }
 
+static void *spin(void *unused)
+{
+	for (;;)
+		spins++;
+	return unused;
+}
+
+/*
+ * An idle guest's clock leaps by an amount that depends on the host. So fill
+ * each wait for a device with a loop of known length, and take that off again.
+ */
+static void keep_the_cpu_busy(void)
+{
+	pthread_t spinner;
+	double start;
+
+	if (pthread_create(&spinner, NULL, spin, NULL))
+		errx(1, "cannot start a thread");
+	must(sched_setscheduler(0, SCHED_FIFO, &(struct sched_param){ .sched_priority = 1 }),
+	     "real-time priority");
+	start = now_ns();
+	spins = 0;
+	usleep(20000);
+	instructions_per_spin = (long)((now_ns() - start) / spins + 0.5);
+}
+
+static void open_disk(const char *disk)
+{
+	device_fd = must(open(disk, O_RDONLY | O_DIRECT), disk);
+	keep_the_cpu_busy();
+}
+
+static void direct_read(void)
+{
+	must(pread(device_fd, page, 4096, 0), "read");
+}
+
+static const struct operation operations[] = {
+	{ "page-fault", NULL, page_fault, 3, 1, LARGE_AREA_PAGES },
+	{ "populate", NULL, populate, 3, 1, LARGE_AREA_PAGES },
+	{ "small-mmap", NULL, small_mmap, 9, 1000, 1 },
+	{ "fork-exit", NULL, fork_and_exit, 9, 100, 1 },
+	{ "fork-exec", NULL, fork_and_exec, 9, 40, 1 },
+	{ "iommu-map", open_domain, iommu_map_and_unmap, 9, 500, 1 },
+	{ "raw-fault", create_buffer, raw_fault, 9, 4, BUFFER_PAGES },
+	/* One at a time, so that the median drops the reads that a timer tick fell into. */
+	{ "direct-io", open_disk, direct_read, 501, 1, 1 },
+};
+
 static double time_round(const struct operation *operation)
 {
-	double start = now_ns();
+	double start = now_ns(), work;
 
+	spins = 0;
 	for (int i = 0; i < operation->calls_per_round; i++)
 		operation->call();
-	return (now_ns() - start) / operation->calls_per_round / operation->operations_per_call;
+	work = now_ns() - start - spins * instructions_per_spin;
+	return work / operation->calls_per_round / operation->operations_per_call;
 }
 
 static int compare(const void *left, const void *right)

@@ -7,14 +7,15 @@ from statistics import geometric_mean
 from bench.measure import IDLE_SECONDS, Measurement, Operation
 
 
-def _row(title: str, off: str, on: str, added: str, cost: str) -> str:
-    return f"  {title:<28}{off:>11}{on:>11}{added:>9}{cost:>9}"
+def _row(title: str, off: str, on: str, added: str, cost: str, drift: str = "") -> str:
+    return f"  {title:<28}{off:>11}{on:>11}{added:>9}{cost:>9}{drift:>11}".rstrip()
 
 
 def _operation(result: Measurement, operation: Operation) -> str:
     off, on = result.off[operation], result.on[operation]
     cost = f"{on / off - 1:+.1%}"
-    return _row(operation.title, f"{off:,.0f}", f"{on:,.0f}", f"{on - off:+,.0f}", cost)
+    drift = f"{result.off_again[operation] / off - 1:+.1%}"
+    return _row(operation.title, f"{off:,.0f}", f"{on:,.0f}", f"{on - off:+,.0f}", cost, drift)
 
 
 def _mib(kib: int) -> str:
@@ -22,7 +23,7 @@ def _mib(kib: int) -> str:
 
 
 def lines(result: Measurement) -> Iterator[str]:
-    yield _row("instructions per operation", "off", "on", "added", "cost")
+    yield _row("instructions per operation", "off", "on", "added", "cost", "off again")
     in_mean = [operation for operation in result.off if operation.in_mean]
     yield from (_operation(result, operation) for operation in in_mean)
     if in_mean:
