@@ -33,7 +33,7 @@ MIB = 1 << 20
 
 # How many operations each stressor does: counts and not seconds, so that a slow host does the same.
 STRESSORS = {
-    "mapping": {"mmap": 1, "mmapfixed": 1, "mmapmany": 2000, "mprotect": 4000, "mremap": 15,
+    "mapping": {"mmap": 1, "msync": 50, "mmapmany": 2000, "mprotect": 4000, "mremap": 15,
                 "munmap": 4000, "remap": 1, "pagemove": 2},
     "faulting": {"brk": 5000, "fault": 300, "malloc": 6000, "mlock": 1000, "mmaphuge": 40,
                  "vm": 1500, "vm-splice": 8000},
@@ -301,7 +301,7 @@ def test_stress_ng(guest, group, scale):
     for name, count in wanted.items():
         options.append(f"--{name} 1 --{name}-ops {count}")
         # A size counts only when it directly follows its stressor.
-        if name in ("mmap", "mremap", "vm", "shm", "memfd"):
+        if name in ("mmap", "mremap", "msync", "vm", "shm", "memfd"):
             options.append(f"--{name}-bytes 8M")
     command = f"cd /tmp && stress-ng {' '.join(options)} --metrics-brief 2>&1"
     output = guest.run(command, timeout=guest.timeout * scale).stdout
