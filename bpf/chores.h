@@ -139,9 +139,14 @@ int list_convicts(struct bpf_iter__task *ctx)
 	return 0;
 }
 
+/* Parts of the kernel's image are given to the allocator after boot, and lose the flag then. */
 static long exclude_page(u32 round, u64 *first)
 {
-	word_set_tag(*first + round, TAG_FOREIGN);
+	u64 flags;
+
+	if (bpf_probe_read_kernel(&flags, sizeof(flags), (void *)page_of(*first + round)) ||
+	    flags & PAGE_FLAG(PG_reserved))
+		word_set_tag(*first + round, TAG_FOREIGN);
 	return LOOP_ON;
 }
 
@@ -186,7 +191,7 @@ int control(u64 *ctx)
 		return 0;
 	case DMG_COMMAND_LIFT_BARS:
 		WRITE_ONCE(state.over_limit, false);
-		bpf_for_each_map_elem(&barred, lift_bar, NULL, 0);
+		for_each_element(&barred, lift_bar, NULL);
 		return 0;
 	default:
 		return 1;

@@ -1,6 +1,6 @@
 /* SPDX-License-Identifier: GPL-2.0 */
 /*
- * The state machine, part two: a map call from entry to exit.
+ * The state machine: a map call from entry to exit.
  *
  * Rule: a call marks its pages pending, then checks them. A free publishes itself, then looks for
  * marks. Each step is a full barrier, so one of the two sees the other. At exit the records are
@@ -10,6 +10,7 @@
 #define DMG_CORE_CLAIM_H
 
 #include "core_track.h"
+#include "core_unmap.h"
 #include "gate.h"
 #include "report.h"
 
@@ -183,7 +184,7 @@ VERIFIED_ALONE int warn_claims(struct work *work)
 	struct loop loop = { work };
 
 	if (work)
-		bpf_for_each_map_elem(&claims, warn_claim, &loop, 0);
+		for_each_element(&claims, warn_claim, &loop);
 	return 0;
 }
 
@@ -197,7 +198,7 @@ static long expire_claim(void *map, struct claim_key *key, struct claim *claim, 
 /* Removes the claims of calls whose exit was missed. */
 INLINE void expire_claims(void)
 {
-	bpf_for_each_map_elem(&claims, expire_claim, NULL, 0);
+	for_each_element(&claims, expire_claim, NULL);
 }
 
 #endif

@@ -1,6 +1,6 @@
 /* SPDX-License-Identifier: GPL-2.0 */
 /*
- * The state machine, part three: allocation and free.
+ * The state machine: allocation and free.
  *
  * Rule: a page that is freed has no mapping. Its reference count reached zero through a full
  * barrier, and a tail without one gets its tag through a full barrier, before the word is read.
@@ -209,8 +209,8 @@ INLINE void judge_records(struct work *work, u64 word)
 		return;
 	work->trail.length = 0;
 	work->judgement.tokens = 0;
-	bpf_for_each_map_elem(&chunks, judge_by_scan, &loop, 0);
-	bpf_for_each_map_elem(&reserve_chunks, judge_by_scan, &loop, 0);
+	for_each_element(&chunks, judge_by_scan, &loop);
+	for_each_element(&reserve_chunks, judge_by_scan, &loop);
 }
 
 VERIFIED_ALONE int judge_page(struct work *work, u64 pfn)

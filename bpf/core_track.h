@@ -1,5 +1,5 @@
 /* SPDX-License-Identifier: GPL-2.0 */
-/* The state machine, part one: keeps the records in step with the tables. */
+/* The state machine. Map: records what a table holds, and checks it. */
 #ifndef DMG_CORE_TRACK_H
 #define DMG_CORE_TRACK_H
 
@@ -161,12 +161,7 @@ VERIFIED_ALONE int track_step(struct work *work)
 
 static long track_callback(u32 round, struct loop *loop)
 {
-	return track_step(loop->work) ? LOOP_STOP : LOOP_ON;
-}
-
-INLINE void cursor_set(struct work *work, u64 start, u64 end)
-{
-	work->cursor = (struct cursor){ .next = start, .start = start, .end = end };
+	return stop_if(track_step(loop->work));
 }
 
 /* Map: records the raw entries under work->cursor as mappings like work->origin. */
@@ -185,123 +180,6 @@ INLINE void note_new_mapping(u64 space_id)
 
 	if (space)
 		WRITE_ONCE(space->generation, bpf_ktime_get_boot_ns());
-}
-
-/* Page i of the run, if the record says something that the table does not. */
-VERIFIED_ALONE u32 record_is_outdated(struct work *work, struct chunk *chunk, u32 index)
-{
-	if (!work || !chunk)
-		return false;
-
-	u64 i = index_below(index, DMG_CHUNK_PAGES);
-	u64 entry = READ_ONCE(chunk->slots[i].entry);
-
-	return entry && !(work->run.present >> i & 1 && work->run.pfns[i] == entry_pfn(entry));
-}
-
-/* Drops what the CPU table no longer holds. A fault may refill an entry meanwhile: look again. */
-VERIFIED_ALONE u32 forget_cpu_chunk(struct work *work, u32 table, u64 address, u32 chosen)
-{
-	if (!work)
-		return 0;
-
-	u64 mm = work->origin.space;
-	struct chunk *chunk = chunk_find(table, mm, address);
-	u32 outdated = 0;
-
-	if (!chunk)
-		return 0;
-	work->origin.uid = chunk->account;
-	read_run(&work->run, mm, address, true);
-	for (u32 i = 0; i < DMG_CHUNK_PAGES && chosen >> i; i++)
-		outdated |= record_is_outdated(work, chunk, i) << i;
-	outdated &= chosen;
-	if (!outdated)
-		return 0;
-
-	u32 dropped = chunk_drop(table, mm, address, outdated);
-
-	read_run(&work->run, mm, address, false);
-	if (work->run.raw & outdated)
-		records_put(work, work->run.raw & outdated, false);
-	return dropped;
-}
-
-VERIFIED_ALONE int forget_chunk(struct work *work, u64 address)
-{
-	if (!work)
-		return 0;
-
-	struct cursor *cursor = &work->cursor;
-	u32 chosen = opaque(pages_within(address, cursor->start, cursor->end));
-
-	if (!chosen)
-		return 0;
-	if (!cursor->ask_table) {
-		cursor->dropped += records_drop(work->origin.space, address, chosen);
-		return 0;
-	}
-	cursor->dropped += forget_cpu_chunk(work, MAIN_TABLE, address, chosen);
-	if (reserve_in_use())
-		cursor->dropped += forget_cpu_chunk(work, RESERVE_TABLE, address, chosen);
-	return 0;
-}
-
-static long forget_by_address(u32 round, struct loop *loop)
-{
-	struct work *work = loop->work;
-
-	forget_chunk(work, work->cursor.next + round * CHUNK_BYTES);
-	return LOOP_ON;
-}
-
-static long forget_by_scan(void *map, u64 *key, struct chunk *chunk, struct loop *loop)
-{
-	if (chunk->space == loop->work->origin.space)
-		forget_chunk(loop->work, chunk->address);
-	return LOOP_ON;
-}
-
-/*
- * Unmap: drops the records of a range, which must happen only after the entries have gone. With
- * ask_table, entries that the CPU table still holds keep their records. Returns how many went.
- */
-VERIFIED_ALONE u64 core_unmap(struct work *work, u64 space_id, u64 start, u64 end, u32 ask_table)
-{
-	struct space *space = space_find(space_id);
-	struct loop loop = { work };
-
-	if (!work || !space || !READ_ONCE(space->chunks))
-		return 0;
-	start = max_u64(start, READ_ONCE(space->lowest));
-	end = min_u64(end, READ_ONCE(space->highest));
-	if (start >= end)
-		return 0;
-
-	work->origin = (struct dmg_mapping){ .space = space_id, .domain = DMG_DOMAIN_CPU };
-	cursor_set(work, start, end);
-	work->cursor.next = chunk_start(start);
-	work->cursor.ask_table = ask_table;
-
-	u64 span = (end - 1 - chunk_start(start)) / CHUNK_BYTES + 1;
-
-	/* A range may be as wide as the address space; the work is bounded by the table's size. */
-	if (span <= min_u64(settings.chunk_capacity / 4 + READ_ONCE(state.chunks), MAX_LOOPS)) {
-		bpf_loop(span, forget_by_address, &loop, 0);
-	} else {
-		bpf_for_each_map_elem(&chunks, forget_by_scan, &loop, 0);
-		bpf_for_each_map_elem(&reserve_chunks, forget_by_scan, &loop, 0);
-	}
-	return work->cursor.dropped;
-}
-
-/* End of space: the table is gone, and every mapping in it. */
-INLINE u64 core_end_space(struct work *work, u64 space_id)
-{
-	u64 dropped = core_unmap(work, space_id, 0, ~0ULL, false);
-
-	space_destroy(space_id);
-	return dropped;
 }
 
 #endif

@@ -18,7 +18,9 @@ VERIFIED_ALONE int access_is_denied(u64 file, u32 hook)
 
 INLINE int guard_file(u64 *ctx, enum dmg_hook hook)
 {
-	return anyone_denied() && access_is_denied(address_of((void *)ctx[0]), hook) ? -EPERM : 0;
+	if (!anyone_denied() || !(u32)opaque(access_is_denied(address_of((void *)ctx[0]), hook)))
+		return 0;
+	return -EPERM;
 }
 
 SEC("lsm/file_open")

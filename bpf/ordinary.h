@@ -3,7 +3,7 @@
 #ifndef DMG_ORDINARY_H
 #define DMG_ORDINARY_H
 
-#include "core_track.h"
+#include "findings.h"
 
 /* Looks in the next run for a frame in [pfn, pfn + pages), and leaves it in work->record. */
 VERIFIED_ALONE int run_maps_block(struct work *work, u64 pfn, u64 pages)
@@ -33,7 +33,7 @@ VERIFIED_ALONE int seek_step(struct work *work)
 
 static long seek_callback(u32 round, struct loop *loop)
 {
-	return seek_step(loop->work) ? LOOP_STOP : LOOP_ON;
+	return stop_if(seek_step(loop->work));
 }
 
 /* Searches work->cursor's range of the address space. On success work->record is the mapping. */

@@ -71,7 +71,7 @@ VERIFIED_ALONE int poll_transit(struct transit *transit)
 
 static long transit_step(u32 round, struct transit *transit)
 {
-	return poll_transit(transit) ? LOOP_STOP : LOOP_ON;
+	return stop_if(poll_transit(transit));
 }
 
 /*

@@ -91,10 +91,13 @@ INLINE struct word_group *word_group(u64 pfn)
 		return group;
 
 	u64 key = pfn / DMG_GROUP_PAGES / LATE_BLOCK_GROUPS;
-	u64 index = index_below(pfn / DMG_GROUP_PAGES - key * LATE_BLOCK_GROUPS, 64);
 	struct late_block *block = bpf_map_lookup_elem(&late_words, &key);
+	u64 offset = opaque(pfn / DMG_GROUP_PAGES % LATE_BLOCK_GROUPS * sizeof(struct word_group));
 
-	return block && index < LATE_BLOCK_GROUPS ? &block->groups[index] : NULL;
+	if (!block || offset > sizeof(*block) - sizeof(struct word_group))
+		return NULL;
+	/* The verifier wants to see that the atomics are aligned. */
+	return (void *)block + (opaque(offset) & ~7ULL);
 }
 
 INLINE u64 *page_word(u64 pfn)
@@ -208,7 +211,7 @@ VERIFIED_ALONE int range_may_hold_ram(u64 pfn, u64 pages)
 	if (pages < READ_ONCE(state.late_blocks))
 		return true;
 	opaque_range(&range);
-	bpf_for_each_map_elem(&late_words, find_late_block, range, 0);
+	for_each_element(&late_words, find_late_block, range);
 	return opaque_range(&range);
 }
 

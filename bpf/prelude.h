@@ -97,6 +97,19 @@ INLINE u64 index_below(u64 index, u64 power_of_two)
 	return opaque(index) & (power_of_two - 1);
 }
 
+/* A callback must provably return 0 or 1. */
+INLINE long stop_if(u32 condition)
+{
+	return index_below(condition != 0, 2);
+}
+
+/* The 6.1 verifier refuses two of these calls that the compiler has merged into one. */
+#define for_each_element(map, callback, context)                 \
+	do {                                                     \
+		bpf_for_each_map_elem(map, callback, context, 0); \
+		asm volatile("" : : "i"(__LINE__));              \
+	} while (0)
+
 /* Unreadable memory reads as 0. */
 INLINE u64 peek64(u64 address)
 {

@@ -219,8 +219,8 @@ static long drain_rate(void *map, struct rate_key *key, struct rate *rate, void 
 
 INLINE void drain_tallies(void)
 {
-	bpf_for_each_map_elem(&folds, drain_fold, NULL, 0);
-	bpf_for_each_map_elem(&rates, drain_rate, NULL, 0);
+	for_each_element(&folds, drain_fold, NULL);
+	for_each_element(&rates, drain_rate, NULL);
 }
 
 #endif

@@ -87,6 +87,7 @@ struct work {
 	struct dmg_mapping record;
 	struct cursor cursor;
 	struct run run;
+	u64 retired[DMG_CHUNK_PAGES];
 	struct claim claim;
 	struct judgement judgement;
 	struct trail trail;
@@ -106,6 +107,11 @@ struct {
 	__type(key, u32);
 	__type(value, struct work);
 } work_areas SEC(".maps");
+
+INLINE void cursor_set(struct work *work, u64 start, u64 end)
+{
+	work->cursor = (struct cursor){ .next = start, .start = start, .end = end };
+}
 
 INLINE struct work *work_at(u32 index)
 {

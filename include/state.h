@@ -164,7 +164,7 @@ struct dmg_bar {
 enum dmg_command {
 	DMG_COMMAND_INTRODUCE,	   /* the caller is the daemon */
 	DMG_COMMAND_WATCH_PROGRAM, /* hook, descriptor of its program */
-	DMG_COMMAND_EXCLUDE,	   /* first frame and number of frames that no allocator owns */
+	DMG_COMMAND_EXCLUDE,	   /* first frame and number of frames that may be no RAM */
 	DMG_COMMAND_DRAIN_TALLIES,
 	DMG_COMMAND_EXPIRE_CLAIMS,
 	DMG_COMMAND_LIFT_SENTENCE, /* key */

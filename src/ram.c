@@ -42,6 +42,7 @@ static int cut_range(struct ram *ram, uint64_t start, uint64_t end)
 int ram_read(FILE *iomem, unsigned int page_shift, struct ram *ram)
 {
 	const uint64_t page_size = 1ULL << page_shift;
+	uint64_t image_start = 0;
 	char line[256];
 	int error = 0;
 
@@ -58,9 +59,11 @@ int ram_read(FILE *iomem, unsigned int page_shift, struct ram *ram)
 
 		if (strstr(rest, " : System RAM") == rest)
 			error = add_range(ram, (start + page_size - 1) >> page_shift, end >> page_shift);
-		/* The zero page and the vDSO's data, which every process maps, are in the image. */
-		else if (strstr(rest, " : Kernel ") == rest)
-			error = cut_range(ram, start >> page_shift, (end + page_size - 1) >> page_shift);
+		if (strstr(rest, " : Kernel ") != rest)
+			continue;
+		/* The vDSO's data, which every process maps, lies between the parts of the image. */
+		image_start = image_start ?: start >> page_shift;
+		error = cut_range(ram, image_start, (end + page_size - 1) >> page_shift);
 	}
 	return error ?: ram->count ? 0 : -EPERM;
 }
