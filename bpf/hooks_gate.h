@@ -6,6 +6,9 @@
 #include "core_free.h"
 #include "requests.h"
 
+/* The verifier forgets what this pointer is once it is spilled, so it is fetched for each use. */
+#define QUESTION ((struct dmg_question *)READ_ONCE(ctx[0]))
+
 /* The gate has looked at the kernel's own counts, which cost it less to read. */
 VERIFIED_ALONE u32 screen_entry(u64 block)
 {
@@ -99,14 +102,14 @@ INLINE void report_refused_map(void *ctx, const struct claim *claim)
 	report(&work->finding);
 }
 
-INLINE enum dmg_answer answer_map(void *ctx, const struct dmg_question *question)
+INLINE enum dmg_answer answer_map(u64 *ctx)
 {
-	u32 function = question->map.function;
-	u64 space = map_space(function, question->map.target);
-	u64 address = page_start(question->map.address);
+	u32 function = QUESTION->map.function;
+	u64 space = map_space(function, QUESTION->map.target);
+	u64 address = page_start(QUESTION->map.address);
 
-	if (!question->map.slice_start && !request_map(function, question->map.target, address,
-						       question->map.pfn, question->map.pages))
+	if (!QUESTION->map.slice_start && !request_map(function, QUESTION->map.target, address,
+						       QUESTION->map.pfn, QUESTION->map.pages))
 		return DMG_ANSWER_YES;
 
 	struct claim *claim = own_claim(space, address);
@@ -124,35 +127,34 @@ INLINE enum dmg_answer answer_map(void *ctx, const struct dmg_question *question
 	return DMG_ANSWER_NO;
 }
 
-INLINE u32 screen_batch(const struct dmg_question *question)
+INLINE void screen_batch(u64 *ctx)
 {
+	u32 blocks = QUESTION->screen.count;
 	u32 suspects = 0;
 
-#pragma unroll
 	for (u32 i = 0; i < DMG_GATE_BATCH; i++) {
-		if (i >= question->screen.count)
+		if (i >= blocks)
 			break;
-		suspects |= screen_entry(question->screen.blocks[i]) << i;
+		suspects |= screen_entry(QUESTION->screen.blocks[i]) << i;
 	}
-	return suspects;
+	QUESTION->screen.suspects = suspects;
 }
 
 SEC("raw_tp.w")
 int gate_question(u64 *ctx)
 {
-	struct dmg_question *question = (struct dmg_question *)ctx[0];
 	enum dmg_answer answer = DMG_ANSWER_YES;
 
-	if (question->type == DMG_ASK_SCREEN)
-		question->screen.suspects = screen_batch(question);
-	else if (question->type == DMG_ASK_FREE)
-		answer = answer_free(ctx, question->block.pfn, question->block.order);
-	else if (question->type != DMG_ASK_MAP)
-		answer = answer_release(question->block.pfn, question->block.order,
-					question->type == DMG_ASK_RELEASE);
+	if (QUESTION->type == DMG_ASK_SCREEN)
+		screen_batch(ctx);
+	else if (QUESTION->type == DMG_ASK_FREE)
+		answer = answer_free(ctx, QUESTION->block.pfn, QUESTION->block.order);
+	else if (QUESTION->type != DMG_ASK_MAP)
+		answer = answer_release(QUESTION->block.pfn, QUESTION->block.order,
+					QUESTION->type == DMG_ASK_RELEASE);
 	else if (READ_ONCE(state.live))
-		answer = answer_map(ctx, question);
-	question->answer = answer;
+		answer = answer_map(ctx);
+	QUESTION->answer = answer;
 	return 0;
 }
 
