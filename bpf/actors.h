@@ -40,7 +40,8 @@ VERIFIED_ALONE int append_cgroup_name(struct dmg_actor *actor, u64 name)
 	if (used > DMG_CGROUP_TEXT - CGROUP_NAME_TEXT)
 		return false;
 
-	long length = bpf_probe_read_kernel_str(actor->cgroup + used, CGROUP_NAME_TEXT, (void *)name);
+	long length =
+		bpf_probe_read_kernel_str(actor->cgroup + used, CGROUP_NAME_TEXT, (void *)name);
 
 	if (length > 0)
 		actor->cgroup_length += length;

@@ -70,8 +70,8 @@ VERIFIED_ALONE int try_depth(u32 levels)
 	struct page *page = (void *)(layout->vmemmap + table_pfn * bpf_core_type_size(struct page));
 
 	calibration.table_type = BPF_CORE_READ(page, _mapcount.counter);
-	layout->address_mask = (ARCH_ADDRESS_MASK & ~(entry & ~mask)) >> layout->page_shift
-									     << layout->page_shift;
+	layout->address_mask =
+		(ARCH_ADDRESS_MASK & ~(entry & ~mask)) >> layout->page_shift << layout->page_shift;
 	layout->table_levels = levels;
 	return true;
 }

@@ -37,8 +37,10 @@ VERIFIED_ALONE int review_record(struct work *work, u64 space, u64 address)
 {
 	if (!work || !record_get(space, address, &work->record))
 		return 0;
-	/* A device address may be unmapped and mapped anew under our eyes, so it is left to a free. */
-	if (work->record.domain == DMG_DOMAIN_CPU && table_evidence(&work->record) < ENTRY_UNREADABLE)
+	/* A device address may be unmapped and mapped anew under our eyes, so it is left to a free.
+	 */
+	if (work->record.domain == DMG_DOMAIN_CPU &&
+	    table_evidence(&work->record) < ENTRY_UNREADABLE)
 		work->cursor.found = true;
 	else if (!page_looks_live(work->record.pfn, work->record.domain))
 		audit_record(work, space, address, DMG_PAGE_LIVE);
@@ -91,7 +93,8 @@ int search_holders(struct bpf_iter__task_vma *ctx)
 	cursor_set(work, area->vm_start, area->vm_end);
 	if (!seek_block(work, address_of(area->vm_mm), search->pfn, search->pages))
 		return 0;
-	/* With more mappings than it had, the page has a new owner who cannot be told from the old. */
+	/* With more mappings than it had, the page has a new owner who cannot be told from the old.
+	 */
 	if (page_raw_mapcount(page_of(search->pfn)) > search->mapcount)
 		return 0;
 

@@ -78,7 +78,9 @@ INLINE void lift_sentence(u64 key)
 
 INLINE bool pass_sentence(u64 key, u32 device, bool kill)
 {
-	struct dmg_sentence sentence = { .cookie = key_cookie(key), .device = device, .kill = kill };
+	struct dmg_sentence sentence = { .cookie = key_cookie(key),
+					 .device = device,
+					 .kill = kill };
 
 	if (!sentence_on(key))
 		lift_sentence(key);
@@ -170,7 +172,8 @@ VERIFIED_ALONE int current_is_denied(u64 file)
 	if (!device || !task_own_mm(task) || process_is_protected(process_word(task)))
 		return false;
 	/* Where the device of the mapping is not known, every character device is denied. */
-	if (sentence && (sentence->device ? sentence->device == device : !(device & DEVICE_IS_INODE)))
+	if (sentence &&
+	    (sentence->device ? sentence->device == device : !(device & DEVICE_IS_INODE)))
 		return true;
 	return user_is_barred(task_uid(task), device);
 }

@@ -142,8 +142,10 @@ VERIFIED_ALONE int judge_record(struct work *work, u64 space, u64 address)
 	judgement->tokens += record_token(chunk_key(space, address));
 	extend_trail(&work->trail, space, address);
 	if (evidence < ENTRY_UNREADABLE) {
-		/* Copy-on-write has no hook, for it is on the fork path; the rest is a missed unmap. */
-		if (records_drop(space, address, 1U << slot_index(address)) && evidence == ENTRY_GONE)
+		/* Copy-on-write has no hook, for it is on the fork path; the rest is a missed
+		 * unmap. */
+		if (records_drop(space, address, 1U << slot_index(address)) &&
+		    evidence == ENTRY_GONE)
 			count_drift(1);
 		return 0;
 	}
@@ -263,7 +265,8 @@ INLINE enum dmg_answer core_free(void *ctx, u64 pfn, u32 order, bool can_hold)
 	if (!work)
 		return DMG_ANSWER_HOLD;
 	work->can_hold = can_hold;
-	work->unmaps_lost = hook_losses(DMG_HOOK_IOMMU_UNMAP) + hook_losses(DMG_HOOK_DOMAIN_FREE) != 0;
+	work->unmaps_lost =
+		hook_losses(DMG_HOOK_IOMMU_UNMAP) + hook_losses(DMG_HOOK_DOMAIN_FREE) != 0;
 	work->judgement = (struct judgement){ .first_pfn = pfn };
 	bpf_loop(1U << order, judge_callback, &loop, 0);
 

@@ -38,7 +38,8 @@ VERIFIED_ALONE int audit_record(struct work *work, u64 space, u64 address, u32 k
 
 	int evidence = table_evidence(&work->record);
 
-	if (evidence >= ENTRY_UNREADABLE && record_flag(&work->record, RECORD_PROBED, RECORD_REPORTED))
+	if (evidence >= ENTRY_UNREADABLE &&
+	    record_flag(&work->record, RECORD_PROBED, RECORD_REPORTED))
 		accuse_mapper(work, found, evidence == ENTRY_THERE);
 	return 0;
 }
@@ -114,7 +115,8 @@ VERIFIED_ALONE u32 next_wanted_pages(struct work *work)
 	if (cursor->next <= at)
 		cursor->next = ~0ULL;
 
-	u32 raw = opaque(work->run.raw & pages_within(work->run.address, cursor->start, cursor->end));
+	u32 raw =
+		opaque(work->run.raw & pages_within(work->run.address, cursor->start, cursor->end));
 
 	for (u32 i = 0; i < DMG_CHUNK_PAGES && raw >> i; i++)
 		if (raw >> i & 1)

@@ -20,7 +20,8 @@ VERIFIED_ALONE u32 retire_slot(struct work *work, struct chunk *chunk, u32 index
 	u64 entry = READ_ONCE(chunk->slots[i].entry);
 
 	work->retired[i] = entry;
-	return entry && !run_holds(&work->run, i, entry) && replace(&chunk->slots[i].entry, entry, 0);
+	return entry && !run_holds(&work->run, i, entry) &&
+	       replace(&chunk->slots[i].entry, entry, 0);
 }
 
 /* A fault may have made the entry again and found the old record in place, so look once more. */

@@ -10,7 +10,8 @@
 
 INLINE bool quarantine_is_full(void)
 {
-	return READ_ONCE(state.held_pages) + READ_ONCE(state.kept_pages) >= settings.quarantine_limit;
+	return READ_ONCE(state.held_pages) + READ_ONCE(state.kept_pages) >=
+	       settings.quarantine_limit;
 }
 
 /* Starts the finding unless it has a page already. Held means that the page stays unused. */

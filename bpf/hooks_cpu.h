@@ -153,8 +153,8 @@ TWIN_HOOK("fexit", forked, DMG_HOOK_FORK)
 	SCOPED_WORK(work);
 
 	if (work)
-		track_copies(work, parent, child, 0, BPF_CORE_READ((struct mm_struct *)parent, task_size),
-			     0);
+		track_copies(work, parent, child, 0,
+			     BPF_CORE_READ((struct mm_struct *)parent, task_size), 0);
 }
 
 /* (area, old address, new area, new address, length, ...) */

@@ -9,14 +9,15 @@
 /* (domain, iova, physical address, size, ...) */
 TWIN_HOOK("fentry", iommu_map_entry, DMG_HOOK_IOMMU_MAP_ENTRY)
 {
-	map_entered(DMG_MAP_IOMMU, argument(ctx, 0), argument(ctx, 1), argument(ctx, 2) >> PAGE_SHIFT,
-		    pages_in(argument(ctx, 3)));
+	map_entered(DMG_MAP_IOMMU, argument(ctx, 0), argument(ctx, 1),
+		    argument(ctx, 2) >> PAGE_SHIFT, pages_in(argument(ctx, 3)));
 }
 
 /* A call that fails has undone its own work. */
 TWIN_HOOK("fexit", iommu_map_exit, DMG_HOOK_IOMMU_MAP_EXIT)
 {
-	map_returned(ctx, DMG_MAP_IOMMU, argument(ctx, 0), argument(ctx, 1), !(int)return_value(ctx));
+	map_returned(ctx, DMG_MAP_IOMMU, argument(ctx, 0), argument(ctx, 1),
+		     !(int)return_value(ctx));
 }
 
 /* (domain, iova, size, ...): what went is the length returned, which may be less or more. */

@@ -56,8 +56,8 @@ VERIFIED_ALONE int add_cpu_misses(u32 cpu, struct miss_sum *sum)
 	const int *own_copy = bpf_per_cpu_ptr(&bpf_prog_active, cpu);
 
 	if (sum && own_copy)
-		sum->total += peek64(sum->counter + address_of(own_copy) -
-				     address_of(&bpf_prog_active));
+		sum->total +=
+			peek64(sum->counter + address_of(own_copy) - address_of(&bpf_prog_active));
 	return LOOP_ON;
 }
 

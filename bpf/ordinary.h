@@ -26,8 +26,8 @@ VERIFIED_ALONE int seek_step(struct work *work)
 	if (!work || work->cursor.next >= work->cursor.end)
 		return LOOP_STOP;
 	work->cursor.next = read_run(&work->run, work->record.space, work->cursor.next, false);
-	work->cursor.found = work->run.present &&
-			     run_maps_block(work, work->cursor.sought_pfn, work->cursor.sought_pages);
+	work->cursor.found = work->run.present && run_maps_block(work, work->cursor.sought_pfn,
+								 work->cursor.sought_pages);
 	return work->cursor.found ? LOOP_STOP : LOOP_ON;
 }
 

@@ -104,10 +104,10 @@ INLINE long stop_if(u32 condition)
 }
 
 /* The 6.1 verifier refuses two of these calls that the compiler has merged into one. */
-#define for_each_element(map, callback, context)                 \
-	do {                                                     \
+#define for_each_element(map, callback, context)                  \
+	do {                                                      \
 		bpf_for_each_map_elem(map, callback, context, 0); \
-		asm volatile("" : : "i"(__LINE__));              \
+		asm volatile("" : : "i"(__LINE__));               \
 	} while (0)
 
 /* Unreadable memory reads as 0. */

@@ -257,7 +257,8 @@ VERIFIED_ALONE int slot_fill(struct work *work, struct chunk *chunk, u32 index, 
 	slot->uid = origin->uid;
 	slot->device = origin->device;
 
-	/* Counted first: another CPU may empty the slot at once, and no count may run below zero. */
+	/* Counted first: another CPU may empty the slot at once, and no count may run below zero.
+	 */
 	ordered_add(&chunk->state, 1);
 	count_record(entry, token);
 	old = exchange(&slot->entry, entry);
@@ -288,7 +289,8 @@ VERIFIED_ALONE int chunk_fill(struct work *work, u32 table, u32 chosen, u32 rene
 	for (u32 i = 0; i < DMG_CHUNK_PAGES && chosen >> i; i++)
 		if (chosen >> i & 1)
 			added += slot_fill(work, chunk, i, renew);
-	count(chunk->domain == DMG_DOMAIN_CPU ? DMG_COUNT_CPU_MAPPED : DMG_COUNT_IOMMU_MAPPED, added);
+	count(chunk->domain == DMG_DOMAIN_CPU ? DMG_COUNT_CPU_MAPPED : DMG_COUNT_IOMMU_MAPPED,
+	      added);
 	chunk_leave(chunk, table, 1);
 	return true;
 }

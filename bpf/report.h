@@ -149,7 +149,8 @@ VERIFIED_ALONE int report(const struct dmg_finding *finding)
 
 	/* A change of response is news, so it is part of what makes two violations the same. */
 	u64 traits = finding->kind | finding->mapping.domain << 8 | finding->response << 16;
-	u64 bug = mix(mix(traits, stack_site(finding->free_stack)), stack_site(finding->mapping.stack));
+	u64 bug = mix(mix(traits, stack_site(finding->free_stack)),
+		      stack_site(finding->mapping.stack));
 	struct rate_key tenant = {};
 	struct fold_key key = { .bug = bug, .process = find_culprit(&finding->mapping, &tenant) };
 	struct fold fresh = {};

@@ -72,7 +72,8 @@ INLINE void map_entered(u32 function, u64 target, u64 address, u64 pfn, u64 page
 
 INLINE void map_returned(void *ctx, u32 function, u64 target, u64 address, bool may_have_mapped)
 {
-	core_settle(ctx, map_space(function, target), page_start(address), function, may_have_mapped);
+	core_settle(ctx, map_space(function, target), page_start(address), function,
+		    may_have_mapped);
 }
 
 #endif

@@ -43,7 +43,8 @@ static __noinline u32 remember_stack(void *ctx, u32 is_free)
 		u32 id = (hash & STACK_ID_MASK) ?: 1;
 		struct stack *known = bpf_map_lookup_elem(&stacks, &id);
 
-		if (known ? known->hash == stack.hash : !bpf_map_update_elem(&stacks, &id, &stack, BPF_ANY))
+		if (known ? known->hash == stack.hash :
+			    !bpf_map_update_elem(&stacks, &id, &stack, BPF_ANY))
 			return id;
 	}
 	return 0;

@@ -49,7 +49,8 @@ INLINE u64 leaf_pfn(u64 entry, u64 shift, u64 address)
 {
 	u64 within = (1ULL << shift) - 1;
 
-	return ((entry_address(entry, settings.layout.address_mask) & ~within) | (address & within)) >>
+	return ((entry_address(entry, settings.layout.address_mask) & ~within) |
+		(address & within)) >>
 	       PAGE_SHIFT;
 }
 
@@ -70,7 +71,8 @@ INLINE enum evidence vtd_evidence(u64 domain, u64 iova, u64 pfn)
 	if (!bpf_core_field_exists(struct dmar_domain, pgd))
 		return ENTRY_UNREADABLE;
 
-	struct dmar_domain *vtd = (void *)(domain - bpf_core_field_offset(struct dmar_domain, domain));
+	struct dmar_domain *vtd =
+		(void *)(domain - bpf_core_field_offset(struct dmar_domain, domain));
 	u64 table = (u64)BPF_CORE_READ(vtd, pgd);
 	int levels = BPF_CORE_READ(vtd, agaw) + 2;
 

@@ -91,7 +91,8 @@ INLINE u32 file_device(struct file *file)
  */
 INLINE u32 device_being_called(void)
 {
-	if (current_context() != DMG_CONTEXT_TASK || bpf_get_current_task_btf()->flags & PF_MEMALLOC)
+	if (current_context() != DMG_CONTEXT_TASK ||
+	    bpf_get_current_task_btf()->flags & PF_MEMALLOC)
 		return 0;
 
 	int descriptor = syscall_descriptor();

@@ -94,7 +94,8 @@ static bool admits_batch(struct ftrace_regs *fregs)
 		struct folio *folio = batch->folios[i];
 		unsigned int order = folio_order(folio);
 
-		if (carry_out(verdict_on(&folio->page, order, suspects & BIT(i)), &folio->page, order))
+		if (carry_out(verdict_on(&folio->page, order, suspects & BIT(i)), &folio->page,
+			      order))
 			batch->folios[innocent++] = folio;
 	}
 	batch->nr = innocent;

@@ -10,7 +10,7 @@
 
 /* The accessors came in 6.2. */
 #ifndef ftrace_regs_get_argument
-#define ftrace_regs_get_argument(fregs, n) regs_get_kernel_argument(&(fregs)->regs, n)
+#define ftrace_regs_get_argument(fregs, n)  regs_get_kernel_argument(&(fregs)->regs, n)
 #define ftrace_regs_set_instruction_pointer ftrace_instruction_pointer_set
 #endif
 
@@ -20,7 +20,7 @@
 struct gated {
 	const char *name;
 	bool (*admits)(struct ftrace_regs *fregs);
-	void *refusal;				   /* runs in place of the function */
+	void *refusal; /* runs in place of the function */
 	bool armed;
 	struct ftrace_ops ops;
 };

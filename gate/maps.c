@@ -40,7 +40,8 @@ static bool admits_inner_remap(struct ftrace_regs *fregs)
 /* (area, address, pfn, ...) */
 static bool admits_insert(struct ftrace_regs *fregs)
 {
-	return admits_map(DMG_MAP_INSERT, ARGUMENT(0), ARGUMENT(1), PLAIN_PFN(ARGUMENT(2)), PAGE_SIZE);
+	return admits_map(DMG_MAP_INSERT, ARGUMENT(0), ARGUMENT(1), PLAIN_PFN(ARGUMENT(2)),
+			  PAGE_SIZE);
 }
 
 /* (fault, pfn, ...) */
@@ -65,7 +66,8 @@ static bool admits_pud(struct ftrace_regs *fregs)
 /* (domain, iova, physical address, size, ...) */
 static bool admits_iommu_map(struct ftrace_regs *fregs)
 {
-	return admits_map(DMG_MAP_IOMMU, ARGUMENT(0), ARGUMENT(1), PHYS_PFN(ARGUMENT(2)), ARGUMENT(3));
+	return admits_map(DMG_MAP_IOMMU, ARGUMENT(0), ARGUMENT(1), PHYS_PFN(ARGUMENT(2)),
+			  ARGUMENT(3));
 }
 
 static int refuse_with_error(void)

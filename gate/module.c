@@ -16,8 +16,8 @@
 
 static struct gated *const tables[] = { gated_frees, gated_maps };
 
-#define for_each_gated(gated)                                  \
-	for (size_t t = 0; t < ARRAY_SIZE(tables); t++)        \
+#define for_each_gated(gated)                           \
+	for (size_t t = 0; t < ARRAY_SIZE(tables); t++) \
 		for (struct gated *gated = tables[t]; gated->name; gated++)
 
 static unsigned int abi = DMG_GATE_ABI;

@@ -5,13 +5,13 @@
 
 #include "types.h"
 
-#define DMG_FREE_FRAMES	 32
-#define DMG_MAP_FRAMES	 20
-#define DMG_FRAME_TEXT	 96
+#define DMG_FREE_FRAMES 32
+#define DMG_MAP_FRAMES	20
+#define DMG_FRAME_TEXT	96
 #define DMG_CGROUP_TEXT 768
-#define DMG_NAME_TEXT	 16
-#define DMG_MAX_HOLDERS	 16
-#define DMG_PID_BITS	 22
+#define DMG_NAME_TEXT	16
+#define DMG_MAX_HOLDERS 16
+#define DMG_PID_BITS	22
 
 /* A process word is a pid joined with the start time, so a recycled pid gives another word. */
 #define DMG_PROCESS_PID(word) ((__u32)((word) & ((1U << DMG_PID_BITS) - 1)))

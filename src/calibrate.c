@@ -61,7 +61,9 @@ static uint64_t frame_of(const void *address, unsigned int page_shift)
 	off_t offset = (off_t)(((uintptr_t)address >> page_shift) * sizeof(uint64_t));
 	uint64_t entry;
 
-	return pread(pagemap, &entry, sizeof(entry), offset) == sizeof(entry) ? entry & PAGEMAP_PFN_MASK : 0;
+	return pread(pagemap, &entry, sizeof(entry), offset) == sizeof(entry) ?
+		       entry & PAGEMAP_PFN_MASK :
+		       0;
 }
 
 static int run_program(struct dmg_calibration *calibration)
@@ -106,7 +108,8 @@ int calibrate(const struct btf *kernel, const struct ram *ram, struct dmg_layout
 {
 	size_t page_size = getpagesize();
 	struct dmg_calibration calibration = { .layout.page_shift = __builtin_ctzl(page_size) };
-	void *page = mmap(NULL, page_size, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+	void *page =
+		mmap(NULL, page_size, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
 
 	if (page == MAP_FAILED)
 		return fail(-ENOMEM, "out of memory");
@@ -116,15 +119,20 @@ int calibrate(const struct btf *kernel, const struct ram *ram, struct dmg_layout
 
 	munmap(page, page_size);
 	if (error)
-		return fail(error, "cannot measure the kernel's memory layout (%s): dmguardd needs Linux 6.1 or later, and --verbose shows the details",
-			    strerror(-error));
+		return fail(
+			error,
+			"cannot measure the kernel's memory layout (%s): dmguardd needs Linux 6.1 or later, and --verbose shows the details",
+			strerror(-error));
 
 	*layout = calibration.layout;
 	layout->buddy = page_type(kernel, "buddy", OLD_TYPE_BUDDY);
 	layout->table = page_type(kernel, "table", OLD_TYPE_TABLE);
 	layout->hugetlb = page_type(kernel, "hugetlb", 0);
-	if (!layout->table_levels || (calibration.table_type & layout->table.mask) != layout->table.value)
-		return fail(-ENOTSUP, "this kernel lays out its %s in a way that dmguardd does not know: use a supported kernel or a newer dmguard",
-			    layout->table_levels ? "page types" : "page tables");
+	if (!layout->table_levels ||
+	    (calibration.table_type & layout->table.mask) != layout->table.value)
+		return fail(
+			-ENOTSUP,
+			"this kernel lays out its %s in a way that dmguardd does not know: use a supported kernel or a newer dmguard",
+			layout->table_levels ? "page types" : "page tables");
 	return 0;
 }

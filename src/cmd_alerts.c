@@ -30,7 +30,8 @@ static void print_process(const char *role, json_object *process)
 		return;
 	}
 	print_line("  %-9s %s (pid %s, uid %s, cgroup %s)", role, json_text_at(process, "name"),
-		   json_text_at(process, "pid"), json_text_at(process, "uid"), json_text_at(process, "cgroup"));
+		   json_text_at(process, "pid"), json_text_at(process, "uid"),
+		   json_text_at(process, "cgroup"));
 }
 
 static void print_stack(const char *title, json_object *frames)
@@ -38,7 +39,8 @@ static void print_stack(const char *title, json_object *frames)
 	if (json_length(frames))
 		printf("\n  %s\n", title);
 	for (size_t i = 0; i < json_length(frames); i++)
-		print_line("    %s", json_object_get_string(json_object_array_get_idx(frames, i)) ?: "");
+		print_line("    %s",
+			   json_object_get_string(json_object_array_get_idx(frames, i)) ?: "");
 }
 
 static void print_story(json_object *alert)
@@ -47,19 +49,23 @@ static void print_story(json_object *alert)
 	bool killed = json_object_get_boolean(json_at(body, "holders_killed"));
 
 	print_line("%s", json_text_at(alert, "message"));
-	print_line("  page      %s, order %s%s%s", json_text_at(body, "pfn"), json_text_at(body, "order"),
-		   json_at(body, "page_state") ? ", now " : "", json_text_at(body, "page_state"));
+	print_line("  page      %s, order %s%s%s", json_text_at(body, "pfn"),
+		   json_text_at(body, "order"), json_at(body, "page_state") ? ", now " : "",
+		   json_text_at(body, "page_state"));
 	print_line("  mapping   %s address %s, %s", json_text_at(body, "domain"),
 		   json_at(body, "address") ? json_text_at(body, "address") : "unknown",
-		   json_object_get_boolean(json_at(body, "confirmed")) ? "confirmed" : "not confirmed");
+		   json_object_get_boolean(json_at(body, "confirmed")) ? "confirmed" :
+									 "not confirmed");
 	if (json_at(body, "guilty"))
 		print_line("  guilty    %s in %s %s", json_text_at(body, "guilty.function"),
-			   json_text_at(body, "guilty.module"), json_text_at(body, "guilty.version"));
+			   json_text_at(body, "guilty.module"),
+			   json_text_at(body, "guilty.version"));
 	print_process("held by", json_at(body, "holder"));
 	print_process("freed by", json_at(body, "freer"));
 	print_process("mapped by", json_at(body, "mapper"));
 	if (json_length(json_at(body, "holders")))
-		print_line("  %s %s", killed ? "killed   " : "contain   would kill", json_text_at(body, "holders"));
+		print_line("  %s %s", killed ? "killed   " : "contain   would kill",
+			   json_text_at(body, "holders"));
 	print_line("  alert     %s at %s, fingerprint %s", json_text_at(alert, "event.id"),
 		   json_text_at(alert, "@timestamp"), json_text_at(body, "fingerprint"));
 	print_stack("Freed at:", json_at(body, "free_stack"));
@@ -73,8 +79,9 @@ static void print_row(json_object *alert, bool first)
 	if (first)
 		print_line(ROW, "ID", "TIME", "KIND", "DOMAIN", "RESPONSE", "FUNCTION");
 	snprintf(second, sizeof(second), "%.19sZ", json_text_at(alert, "@timestamp"));
-	print_line(ROW, json_text_at(alert, "event.id"), second, json_text_at(alert, "dmguard.kind"),
-		   json_text_at(alert, "dmguard.domain"), json_text_at(alert, "dmguard.response"),
+	print_line(ROW, json_text_at(alert, "event.id"), second,
+		   json_text_at(alert, "dmguard.kind"), json_text_at(alert, "dmguard.domain"),
+		   json_text_at(alert, "dmguard.response"),
 		   json_text_at(alert, "dmguard.guilty.function"));
 }
 
@@ -100,7 +107,9 @@ static int read_log(const struct query *query, FILE *log)
 		auto_json json_object *record = json_tokener_parse(line);
 
 		if (line[0] && !json_object_is_type(record, json_type_object))
-			log_line("%s: line %zu is no JSON record of at most 64 KiB, and is left out", query->path, number);
+			log_line(
+				"%s: line %zu is no JSON record of at most 64 KiB, and is left out",
+				query->path, number);
 		if (strcmp(json_text_at(record, "event.kind"), "alert") != 0 ||
 		    (query->id && strcmp(json_text_at(record, "event.id"), query->id) != 0))
 			continue;
@@ -115,7 +124,8 @@ static int read_log(const struct query *query, FILE *log)
 	if (ferror(log))
 		return fail(EXIT_USAGE, "cannot read %s: %s", query->path, strerror(errno));
 	if (query->id && !shown)
-		return fail(EXIT_FAILURE, "%s has no alert %s: `dmguard alerts` lists the ids", query->path, query->id);
+		return fail(EXIT_FAILURE, "%s has no alert %s: `dmguard alerts` lists the ids",
+			    query->path, query->id);
 	if (!shown && !query->as_json)
 		print_line("No alerts.");
 	return EXIT_SUCCESS;

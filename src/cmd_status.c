@@ -14,14 +14,17 @@ static void print_hooks(json_object *hooks)
 	size_t working = 0;
 
 	for (size_t i = 0; i < json_length(hooks); i++)
-		working += strcmp(json_text_at(json_object_array_get_idx(hooks, i), "state"), "missing") != 0;
+		working += strcmp(json_text_at(json_object_array_get_idx(hooks, i), "state"),
+				  "missing") != 0;
 	print_line("hooks       %zu of %zu working", working, json_length(hooks));
 	for (size_t i = 0; i < json_length(hooks); i++) {
 		json_object *hook = json_object_array_get_idx(hooks, i);
 
-		if (!strcmp(json_text_at(hook, "state"), "missing") || json_number_at(hook, "missed"))
+		if (!strcmp(json_text_at(hook, "state"), "missing") ||
+		    json_number_at(hook, "missed"))
 			print_line("  %s on %s: %s, %s events missed", json_text_at(hook, "name"),
-				   json_text_at(hook, "function"), json_text_at(hook, "state"), json_text_at(hook, "missed"));
+				   json_text_at(hook, "function"), json_text_at(hook, "state"),
+				   json_text_at(hook, "missed"));
 	}
 }
 
@@ -33,17 +36,22 @@ static void print_status(json_object *status)
 	print_line("monitor     live in %s mode (pid %s, version %s)", json_text_at(status, "mode"),
 		   json_text_at(status, "pid"), json_text_at(status, "version"));
 	if (strcmp(json_text_at(status, "mode"), json_text_at(status, "requested_mode")) != 0)
-		print_line("            fell back from %s mode", json_text_at(status, "requested_mode"));
+		print_line("            fell back from %s mode",
+			   json_text_at(status, "requested_mode"));
 	print_line("coverage    %s", json_length(lost) ? "lost" : "complete");
 	for (size_t i = 0; i < json_length(lost); i++)
 		print_line("  %s", json_object_get_string(json_object_array_get_idx(lost, i)));
 	print_hooks(json_at(status, "hooks"));
-	print_line("table       %s of %s chunks, in %s spaces", json_text_at(status, "tables.chunks"),
-		   json_text_at(status, "tables.chunk_limit"), json_text_at(status, "tables.spaces"));
+	print_line(
+		"table       %s of %s chunks, in %s spaces", json_text_at(status, "tables.chunks"),
+		json_text_at(status, "tables.chunk_limit"), json_text_at(status, "tables.spaces"));
 	if (!strcmp(json_text_at(status, "mode"), "block"))
-		print_line("quarantine  %s of %s pages, and %s kept for good", json_text_at(status, "quarantine.pages"),
-			   json_text_at(status, "quarantine.limit"), json_text_at(status, "quarantine.kept_for_good"));
-	print_line("memory      %" PRId64 " KiB in the kernel", json_number_at(status, "memory.kernel_bytes") / 1024);
+		print_line("quarantine  %s of %s pages, and %s kept for good",
+			   json_text_at(status, "quarantine.pages"),
+			   json_text_at(status, "quarantine.limit"),
+			   json_text_at(status, "quarantine.kept_for_good"));
+	print_line("memory      %" PRId64 " KiB in the kernel",
+		   json_number_at(status, "memory.kernel_bytes") / 1024);
 	print_line("counters");
 	if (!json_object_is_type(counters, json_type_object))
 		return;
@@ -79,7 +87,8 @@ int cmd_status(int argc, char **argv)
 	auto_json json_object *status = json_object_from_fd(daemon);
 
 	if (!json_object_get_boolean(json_at(status, "live")))
-		return not_live(as_json, "dmguardd does not answer: see whether it is stopped or stuck");
+		return not_live(as_json,
+				"dmguardd does not answer: see whether it is stopped or stuck");
 	if (as_json)
 		puts(json_object_to_json_string_ext(status, JSON_ONE_LINE));
 	else

@@ -55,8 +55,8 @@ int control_listen(void)
 	int server = socket(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC | SOCK_NONBLOCK, 0);
 
 	control_remove();
-	if (server < 0 || bind(server, &address, sizeof(address)) || chmod(address.sun_path, 0600) ||
-	    listen(server, SOMAXCONN))
+	if (server < 0 || bind(server, &address, sizeof(address)) ||
+	    chmod(address.sun_path, 0600) || listen(server, SOMAXCONN))
 		return close_failed(server);
 	return server;
 }
@@ -66,7 +66,8 @@ int control_connect(void)
 	const struct timeval patience = { .tv_sec = REPLY_SECONDS };
 	int client = socket(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0);
 
-	if (client < 0 || setsockopt(client, SOL_SOCKET, SO_RCVTIMEO, &patience, sizeof(patience)) ||
+	if (client < 0 ||
+	    setsockopt(client, SOL_SOCKET, SO_RCVTIMEO, &patience, sizeof(patience)) ||
 	    setsockopt(client, SOL_SOCKET, SO_SNDTIMEO, &patience, sizeof(patience)) ||
 	    connect(client, &address, sizeof(address)))
 		return close_failed(client);

@@ -3,8 +3,8 @@
 #ifndef DMG_CONTROL_SOCKET_H
 #define DMG_CONTROL_SOCKET_H
 
-#define RUN_DIRECTORY	"/run/dmguard"
-#define DEFAULT_ALERTS	"/var/log/dmguard/alerts.jsonl"
+#define RUN_DIRECTORY  "/run/dmguard"
+#define DEFAULT_ALERTS "/var/log/dmguard/alerts.jsonl"
 
 /* Each returns a descriptor or a negative errno. The lock is -EWOULDBLOCK while a daemon runs. */
 int control_lock(void);

@@ -15,13 +15,16 @@ static const struct {
 	const char *meaning;
 	const char *afterwards;
 } causes[LOSS_CAUSE_COUNT] = {
-	[LOSS_TABLE_FULL] = { "table_full", "a table or a user's share of it is full, so some mappings are not tracked",
+	[LOSS_TABLE_FULL] = { "table_full",
+			      "a table or a user's share of it is full, so some mappings are not tracked",
 			      "CPU mappings were read again, but device mappings made meanwhile stay unknown" },
 	[LOSS_RING_FULL] = { "ring_full", "the ring buffer is full, so alerts are dropped",
 			     "the dropped alerts are counted under violations" },
-	[LOSS_RECURSION] = { "recursion_missed", "the kernel skipped a hook that was already running on that CPU",
+	[LOSS_RECURSION] = { "recursion_missed",
+			     "the kernel skipped a hook that was already running on that CPU",
 			     "the records were checked against the tables and the allocator" },
-	[LOSS_UNDECIDED] = { "undecided", "a mapped page could not be told from a free one after a skipped allocation hook",
+	[LOSS_UNDECIDED] = { "undecided",
+			     "a mapped page could not be told from a free one after a skipped allocation hook",
 			     "the records were checked against the allocator" },
 };
 
@@ -51,18 +54,22 @@ void coverage_report_missing_hooks(struct coverage *coverage)
 		if (hook->state != HOOK_MISSING)
 			continue;
 
-		json_object *record = journal_begin(coverage->journal, "coverage-lost", SEVERITY_MEDIUM, 0);
+		json_object *record =
+			journal_begin(coverage->journal, "coverage-lost", SEVERITY_MEDIUM, 0);
 
 		json_set_text(record, "dmguard.cause", MISSING_HOOK);
 		json_set_text(record, "dmguard.hook", hook_specs[id].program);
-		json_set_format(record, "message", "coverage lost: hook %s is not attached to %s: %s",
-				hook_specs[id].program, hook->function,
-				hook->error ? strerror(-hook->error) : "the kernel lacks it, or a function that it depends on");
+		json_set_format(
+			record, "message", "coverage lost: hook %s is not attached to %s: %s",
+			hook_specs[id].program, hook->function,
+			hook->error ? strerror(-hook->error) :
+				      "the kernel lacks it, or a function that it depends on");
 		journal_write(coverage->journal, record);
 	}
 }
 
-static void open_episode(struct coverage *coverage, enum loss_cause cause, uint64_t losses, uint64_t now)
+static void open_episode(struct coverage *coverage, enum loss_cause cause, uint64_t losses,
+			 uint64_t now)
 {
 	struct episode *episode = &coverage->episodes[cause];
 	json_object *record = journal_begin(coverage->journal, "coverage-lost", SEVERITY_MEDIUM, 0);
@@ -107,7 +114,8 @@ static void try_to_close_episode(struct coverage *coverage, enum loss_cause caus
 		return;
 	}
 
-	json_object *record = journal_begin(coverage->journal, "coverage-restored", SEVERITY_LOW, 0);
+	json_object *record =
+		journal_begin(coverage->journal, "coverage-restored", SEVERITY_LOW, 0);
 
 	episode->open = false;
 	episode->ended_at = now;
@@ -129,7 +137,9 @@ static void report_unmatched_unmaps(struct coverage *coverage)
 
 	coverage->unmatched_reported = true;
 	json_set_number(record, "dmguard.count", unmatched);
-	json_set_text(record, "message", "an IOMMU unmap matched no map, as is usual for mappings older than the monitor; `dmguard status` counts further ones");
+	json_set_text(
+		record, "message",
+		"an IOMMU unmap matched no map, as is usual for mappings older than the monitor; `dmguard status` counts further ones");
 	journal_write(coverage->journal, record);
 }
 

@@ -24,8 +24,9 @@
 /* A flood of events must not keep the daemon from killing, answering and stopping. */
 #define EVENTS_PER_TURN 512
 
-#define URGENT_BELLS (DMG_BELL_CONDEMNED | DMG_BELL_SEARCH | DMG_BELL_KILL_LIMIT | DMG_BELL_QUARANTINE)
-#define SLOW_BELLS   (DMG_BELL_TALLY | DMG_BELL_LOSS)
+#define URGENT_BELLS \
+	(DMG_BELL_CONDEMNED | DMG_BELL_SEARCH | DMG_BELL_KILL_LIMIT | DMG_BELL_QUARANTINE)
+#define SLOW_BELLS (DMG_BELL_TALLY | DMG_BELL_LOSS)
 
 /* Each is a time of CLOCK_MONOTONIC, or 0. An idle daemon has none, and never wakes. */
 enum deadline {
@@ -73,7 +74,9 @@ static void drain_ring(struct daemon *daemon, unsigned int most)
 /* A bell is reset before its cause is looked at, so that nothing after the look goes unrung. */
 static uint64_t take_bells(struct daemon *daemon, uint64_t bells)
 {
-	return __atomic_fetch_and(&monitor_state(daemon->monitor)->bells, ~bells, __ATOMIC_SEQ_CST) & bells;
+	return __atomic_fetch_and(&monitor_state(daemon->monitor)->bells, ~bells,
+				  __ATOMIC_SEQ_CST) &
+	       bells;
 }
 
 static bool is_due(struct daemon *daemon, enum deadline deadline, uint64_t now)
@@ -165,7 +168,8 @@ static int serve(struct daemon *daemon, int server, int signals)
 
 	while (!sources[0].revents) {
 		catch_up(daemon, false);
-		if (poll(sources, ARRAY_SIZE(sources), milliseconds_to_wait(daemon)) < 0 && errno != EINTR)
+		if (poll(sources, ARRAY_SIZE(sources), milliseconds_to_wait(daemon)) < 0 &&
+		    errno != EINTR)
 			return fail(-EIO, "cannot wait for events: %s", strerror(errno));
 		if (sources[1].revents)
 			answer_client(daemon, server);
@@ -173,14 +177,15 @@ static int serve(struct daemon *daemon, int server, int signals)
 	return 0;
 }
 
-static void report_fallback(struct daemon *daemon, enum dmg_mode from, const struct obstacle *obstacle)
+static void report_fallback(struct daemon *daemon, enum dmg_mode from,
+			    const struct obstacle *obstacle)
 {
 	json_object *record = journal_begin(&daemon->journal, "fallback", SEVERITY_MEDIUM, 0);
 
 	json_set_text(record, "dmguard.requested_mode", mode_names[from]);
 	json_set_text(record, "dmguard.mode", mode_names[from - 1]);
-	json_set_format(record, "message", "falling back from %s to %s mode, since %s", mode_names[from],
-			mode_names[from - 1], obstacle->text);
+	json_set_format(record, "message", "falling back from %s to %s mode, since %s",
+			mode_names[from], mode_names[from - 1], obstacle->text);
 	journal_write(&daemon->journal, record);
 }
 
@@ -194,16 +199,21 @@ static int start_monitor(struct daemon *daemon)
 		if (!obstacle.text[0])
 			return error;
 		if (!daemon->policy->fallback)
-			return fail(error, "no %s mode, since %s (or set \"fallback\": true in the policy)",
-				    mode_names[mode], obstacle.text);
+			return fail(
+				error,
+				"no %s mode, since %s (or set \"fallback\": true in the policy)",
+				mode_names[mode], obstacle.text);
 		report_fallback(daemon, mode--, &obstacle);
 	}
 	daemon->reporter.journal = &daemon->journal;
 	daemon->reporter.policy = daemon->policy;
 	daemon->reporter.mode = mode;
-	daemon->coverage = (struct coverage){ .monitor = daemon->monitor, .journal = &daemon->journal };
-	daemon->enforcer = (struct enforcer){ .monitor = daemon->monitor, .journal = &daemon->journal };
-	daemon->ring = ring_buffer__new(monitor_map(daemon->monitor, "events"), take_event, daemon, NULL);
+	daemon->coverage =
+		(struct coverage){ .monitor = daemon->monitor, .journal = &daemon->journal };
+	daemon->enforcer =
+		(struct enforcer){ .monitor = daemon->monitor, .journal = &daemon->journal };
+	daemon->ring =
+		ring_buffer__new(monitor_map(daemon->monitor, "events"), take_event, daemon, NULL);
 
 	/* Loading takes far more memory than running. */
 	malloc_trim(0);
@@ -265,7 +275,8 @@ int daemon_run(const struct policy *policy, const char *alerts_path)
 	if (lock == -EWOULDBLOCK)
 		return fail(lock, "another dmguardd is running: stop it first");
 	if (lock < 0)
-		return fail(lock, "cannot use " RUN_DIRECTORY " (%s): mount a writable /run", strerror(-lock));
+		return fail(lock, "cannot use " RUN_DIRECTORY " (%s): mount a writable /run",
+			    strerror(-lock));
 
 	auto_close int signals = catch_signals();
 

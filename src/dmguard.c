@@ -15,9 +15,12 @@ static const struct command {
 	const char *arguments;
 	const char *summary;
 } commands[] = {
-	{ "status", cmd_status, "[--json]", "Show the running monitor. Exits 0 only when it is live." },
-	{ "alerts", cmd_alerts, "[--log FILE] [--json] [show ID]", "List the alerts in the log, or tell the story of one." },
-	{ "policy", cmd_policy, "check FILE", "Print the effective policy, or name its fault and exit 2." },
+	{ "status", cmd_status, "[--json]",
+	  "Show the running monitor. Exits 0 only when it is live." },
+	{ "alerts", cmd_alerts, "[--log FILE] [--json] [show ID]",
+	  "List the alerts in the log, or tell the story of one." },
+	{ "policy", cmd_policy, "check FILE",
+	  "Print the effective policy, or name its fault and exit 2." },
 };
 
 void print_line(const char *format, ...)
@@ -38,7 +41,8 @@ static void print_help(FILE *stream, const struct command *first, size_t count)
 {
 	fputs("Usage:\n", stream);
 	for (const struct command *command = first; command < first + count; command++)
-		fprintf(stream, "  dmguard %s %s\n      %s\n", command->name, command->arguments, command->summary);
+		fprintf(stream, "  dmguard %s %s\n      %s\n", command->name, command->arguments,
+			command->summary);
 }
 
 static bool asks_for_help(const char *argument)
@@ -54,7 +58,8 @@ static int run(int argc, char **argv)
 	}
 	if (!strcmp(argv[1], "--version"))
 		return puts("dmguard " DMG_VERSION) < 0;
-	for (const struct command *command = commands; command < commands + ARRAY_SIZE(commands); command++) {
+	for (const struct command *command = commands; command < commands + ARRAY_SIZE(commands);
+	     command++) {
 		if (strcmp(argv[1], command->name) != 0)
 			continue;
 		if (!asks_for_help(argv[argc - 1]))

@@ -26,14 +26,10 @@ static const char usage[] =
 	"  --version, --help\n";
 
 static const struct option options[] = {
-	{ "policy", required_argument, NULL, 'p' },
-	{ "mode", required_argument, NULL, 'm' },
-	{ "alerts", required_argument, NULL, 'a' },
-	{ "kernel-addresses", no_argument, NULL, 'k' },
-	{ "verbose", no_argument, NULL, 'v' },
-	{ "version", no_argument, NULL, 'V' },
-	{ "help", no_argument, NULL, 'h' },
-	{},
+	{ "policy", required_argument, NULL, 'p' }, { "mode", required_argument, NULL, 'm' },
+	{ "alerts", required_argument, NULL, 'a' }, { "kernel-addresses", no_argument, NULL, 'k' },
+	{ "verbose", no_argument, NULL, 'v' },	    { "version", no_argument, NULL, 'V' },
+	{ "help", no_argument, NULL, 'h' },	    {},
 };
 
 __attribute__((format(printf, 2, 0))) static int print_libbpf(enum libbpf_print_level level,
@@ -60,7 +56,9 @@ int main(int argc, char **argv)
 		case 'm':
 			mode = mode_by_name(optarg);
 			if (mode < 0)
-				return fail(EXIT_USAGE, "--mode takes audit, contain or block, not \"%s\"", optarg);
+				return fail(EXIT_USAGE,
+					    "--mode takes audit, contain or block, not \"%s\"",
+					    optarg);
 			break;
 		case 'a':
 			alerts = optarg;
@@ -80,9 +78,12 @@ int main(int argc, char **argv)
 		}
 	}
 	if (optind < argc)
-		return fail(EXIT_USAGE, "unexpected argument \"%s\": see dmguardd --help", argv[optind]);
+		return fail(EXIT_USAGE, "unexpected argument \"%s\": see dmguardd --help",
+			    argv[optind]);
 	if (switched_off_at_boot())
-		return fail(EXIT_FAILURE, "dmguard_off is on the kernel command line, so nothing is loaded: boot without it to run the monitor");
+		return fail(
+			EXIT_FAILURE,
+			"dmguard_off is on the kernel command line, so nothing is loaded: boot without it to run the monitor");
 	if (policy_path && policy_load(policy_path, &policy, &error))
 		return fail(EXIT_USAGE, "%s: %s", policy_path, error.text);
 	if (mode >= 0)

@@ -31,7 +31,8 @@ static int list_convicts(const struct monitor *monitor, struct convicts *convict
 	int error = monitor_iterate(monitor, ITERATE_CONVICTS, (void **)&convicts->all, &size);
 
 	convicts->count = size / sizeof(*convicts->all);
-	return error ? fail(error, "cannot list the processes to contain: %s", strerror(-error)) : 0;
+	return error ? fail(error, "cannot list the processes to contain: %s", strerror(-error)) :
+		       0;
 }
 
 static bool is_listed(const struct convicts *convicts, uint64_t process)
@@ -51,7 +52,8 @@ static void kill_batch(const struct monitor *monitor, const struct dmg_convict *
 	for (size_t i = 0; i < count; i++) {
 		bool another_thread = i && batch[i].process == batch[i - 1].process;
 
-		handles[i] = batch[i].kill && !another_thread ? pidfd_open((pid_t)batch[i].pid, 0) : -1;
+		handles[i] =
+			batch[i].kill && !another_thread ? pidfd_open((pid_t)batch[i].pid, 0) : -1;
 	}
 	list_convicts(monitor, &after);
 	for (size_t i = 0; i < count; i++) {
@@ -88,13 +90,15 @@ bool enforcer_carry_out(struct enforcer *enforcer)
 	for (size_t done = 0; done < convicts.count; done += KILL_BATCH) {
 		size_t left = convicts.count - done;
 
-		kill_batch(enforcer->monitor, convicts.all + done, left < KILL_BATCH ? left : KILL_BATCH);
+		kill_batch(enforcer->monitor, convicts.all + done,
+			   left < KILL_BATCH ? left : KILL_BATCH);
 	}
 	for (size_t i = 0; i < process_count; i++) {
 		if (is_listed(&convicts, processes[i]))
 			remain = true;
 		else
-			monitor_command(enforcer->monitor, DMG_COMMAND_LIFT_SENTENCE, processes[i], 0);
+			monitor_command(enforcer->monitor, DMG_COMMAND_LIFT_SENTENCE, processes[i],
+					0);
 	}
 	return remain;
 }
@@ -164,28 +168,35 @@ static void check_kill_limit(struct enforcer *enforcer)
 	const struct dmg_state *state = monitor_state(enforcer->monitor);
 	uint32_t limit = monitor_settings(enforcer->monitor)->kills_per_minute;
 
-	if (state->kills_in_window <= limit || enforcer->kill_limit_window == state->kill_window_start)
+	if (state->kills_in_window <= limit ||
+	    enforcer->kill_limit_window == state->kill_window_start)
 		return;
 
 	json_object *record = journal_begin(enforcer->journal, "kill-limit", SEVERITY_HIGH, 0);
 
 	enforcer->kill_limit_window = state->kill_window_start;
 	json_set_number(record, "dmguard.limit", limit);
-	json_set_format(record, "message", "the limit of %u kills a minute is reached: further holders are only denied the device", limit);
+	json_set_format(
+		record, "message",
+		"the limit of %u kills a minute is reached: further holders are only denied the device",
+		limit);
 	journal_write(enforcer->journal, record);
 }
 
 static void report_quarantine(struct enforcer *enforcer, bool full, uint64_t pages)
 {
-	json_object *record = journal_begin(enforcer->journal, full ? "quarantine-full" : "quarantine-drained",
-					    full ? SEVERITY_HIGH : SEVERITY_LOW, 0);
+	json_object *record =
+		journal_begin(enforcer->journal, full ? "quarantine-full" : "quarantine-drained",
+			      full ? SEVERITY_HIGH : SEVERITY_LOW, 0);
 
 	enforcer->quarantine_full = full;
 	json_set_number(record, "dmguard.pages", pages);
-	json_set_number(record, "dmguard.limit", monitor_settings(enforcer->monitor)->quarantine_limit);
-	json_set_text(record, "message",
-		      full ? "the quarantine is full: holders are killed, and their users are denied the device" :
-			     "the quarantine is half empty: users have the device again");
+	json_set_number(record, "dmguard.limit",
+			monitor_settings(enforcer->monitor)->quarantine_limit);
+	json_set_text(
+		record, "message",
+		full ? "the quarantine is full: holders are killed, and their users are denied the device" :
+		       "the quarantine is half empty: users have the device again");
 	journal_write(enforcer->journal, record);
 }
 

@@ -19,8 +19,9 @@ enum hook_group {
 };
 
 enum hook_need {
-	NEED_VITAL,	/* without it the whole group stays off: maps are never tracked without unmaps */
-	NEED_WANTED,	/* without it coverage is lost */
+	NEED_VITAL,  /* without it the whole group stays off: maps are never tracked without unmaps
+		      */
+	NEED_WANTED, /* without it coverage is lost */
 	NEED_IF_EXISTS, /* the kernel lacks the function only where it lacks the feature */
 };
 
@@ -28,7 +29,8 @@ struct hook_spec {
 	const char *program;
 	enum hook_group group;
 	enum hook_need need;
-	const char *functions[MAX_ALTERNATIVES]; /* the first that exists; none if the program says */
+	const char
+		*functions[MAX_ALTERNATIVES]; /* the first that exists; none if the program says */
 	bool gate_stands_in;
 };
 

@@ -142,7 +142,8 @@ void hooks_attach(struct hooks *hooks)
 
 		if (hook->state != HOOK_CHOSEN)
 			continue;
-		hook->error = attach(hook, hook_specs[id].group == GROUP_GATE ? hook->function : NULL);
+		hook->error =
+			attach(hook, hook_specs[id].group == GROUP_GATE ? hook->function : NULL);
 		hook->state = hook->error ? HOOK_MISSING : HOOK_LIVE;
 		if (hook->error) {
 			close_links(hook);
@@ -163,7 +164,8 @@ uint64_t hook_skips(const struct hook *hook)
 	struct bpf_prog_info info = {};
 	__u32 size = sizeof(info);
 
-	if (hook->state != HOOK_LIVE || bpf_obj_get_info_by_fd(bpf_program__fd(hook->program), &info, &size))
+	if (hook->state != HOOK_LIVE ||
+	    bpf_obj_get_info_by_fd(bpf_program__fd(hook->program), &info, &size))
 		return 0;
 	return info.recursion_misses;
 }

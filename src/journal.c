@@ -36,17 +36,21 @@ int journal_open(struct journal *journal, const char *path)
 
 	*journal = (struct journal){ .file = -1 };
 	if (!error) {
-		journal->file = to_output ? dup(STDOUT_FILENO) :
-					    open(path, O_WRONLY | O_CREAT | O_APPEND | O_CLOEXEC | O_NOCTTY, 0600);
+		journal->file =
+			to_output ? dup(STDOUT_FILENO) :
+				    open(path, O_WRONLY | O_CREAT | O_APPEND | O_CLOEXEC | O_NOCTTY,
+					 0600);
 		error = journal->file < 0 ? -errno : 0;
 	}
 	if (error)
-		return fail(error, "cannot open the alert log %s (%s): name a writable file with --alerts",
+		return fail(error,
+			    "cannot open the alert log %s (%s): name a writable file with --alerts",
 			    path, strerror(-error));
 	if (getrandom(&journal->run, sizeof(journal->run), GRND_INSECURE) < 0)
 		return fail(-EIO, "cannot get random bytes: %s", strerror(errno));
 	journal->mid_line = !to_output && ends_mid_line(path, journal->file);
-	text_read_line("/proc/sys/kernel/random/boot_id", journal->boot_id, sizeof(journal->boot_id));
+	text_read_line("/proc/sys/kernel/random/boot_id", journal->boot_id,
+		       sizeof(journal->boot_id));
 	text_read_line("/etc/machine-id", journal->machine_id, sizeof(journal->machine_id));
 	return 0;
 }
@@ -65,7 +69,8 @@ static void set_timestamp(json_object *record, uint64_t boot_time_ns)
 	char text[32];
 
 	strftime(text, sizeof(text), "%FT%T", gmtime_r(&seconds, &parts));
-	json_set_format(record, "@timestamp", "%s.%06uZ", text, (unsigned int)(when % NS_PER_SECOND / 1000));
+	json_set_format(record, "@timestamp", "%s.%06uZ", text,
+			(unsigned int)(when % NS_PER_SECOND / 1000));
 }
 
 static void set_host(json_object *record, const struct journal *journal)
@@ -92,7 +97,8 @@ json_object *journal_begin(struct journal *journal, const char *kind, enum sever
 	json_set_text(record, "message", kind);
 	json_set_text(record, "ecs.version", ECS_VERSION);
 	json_set_text(record, "event.kind", "event");
-	json_set_format(record, "event.id", "%016" PRIx64 "-%" PRIu64, journal->run, ++journal->sequence);
+	json_set_format(record, "event.id", "%016" PRIx64 "-%" PRIu64, journal->run,
+			++journal->sequence);
 	json_set_number(record, "event.sequence", journal->sequence);
 	json_append(record, "event.category", json_text("intrusion_detection"));
 	json_append(record, "event.type", json_text("info"));
@@ -105,7 +111,9 @@ json_object *journal_begin(struct journal *journal, const char *kind, enum sever
 	json_set_number(record, "dmguard.schema", RECORD_SCHEMA);
 	json_set_text(record, "dmguard.kind", kind);
 	json_set_text(record, "dmguard.severity",
-		      severity == SEVERITY_HIGH ? "high" : severity == SEVERITY_MEDIUM ? "medium" : "low");
+		      severity == SEVERITY_HIGH	  ? "high" :
+		      severity == SEVERITY_MEDIUM ? "medium" :
+						    "low");
 	return record;
 }
 

@@ -3,8 +3,6 @@
 #ifndef DMG_JOURNAL_H
 #define DMG_JOURNAL_H
 
-
-
 #include "json.h"
 
 #define RECORD_SCHEMA 1

@@ -13,8 +13,9 @@
 
 #define GATE_PARAMETERS "/sys/module/" DMG_GATE_MODULE "/parameters/"
 
-#define PROOF(hook)   (1U << ((hook) - DMG_HOOK_LSM_OPEN))
-#define NEEDED_PROOFS (PROOF(DMG_HOOK_LSM_OPEN) | PROOF(DMG_HOOK_LSM_MMAP) | PROOF(DMG_HOOK_LSM_IOCTL))
+#define PROOF(hook) (1U << ((hook) - DMG_HOOK_LSM_OPEN))
+#define NEEDED_PROOFS \
+	(PROOF(DMG_HOOK_LSM_OPEN) | PROOF(DMG_HOOK_LSM_MMAP) | PROOF(DMG_HOOK_LSM_IOCTL))
 
 #define blocked_by(obstacle, ...) \
 	(snprintf((obstacle)->text, sizeof((obstacle)->text), __VA_ARGS__), -ENOTSUP)
@@ -26,9 +27,14 @@ int mode_check_early(enum dmg_mode mode, struct obstacle *obstacle)
 	if (mode != DMG_MODE_BLOCK)
 		return 0;
 	if (!text_read_line(GATE_PARAMETERS "abi", abi, sizeof(abi)))
-		return blocked_by(obstacle, "the gate module is not loaded: build it with `make gate` and load " DMG_GATE_MODULE ".ko");
+		return blocked_by(
+			obstacle,
+			"the gate module is not loaded: build it with `make gate` and load " DMG_GATE_MODULE
+			".ko");
 	if (strtol(abi, NULL, 10) != DMG_GATE_ABI)
-		return blocked_by(obstacle, "the gate module belongs to another version of dmguard: rebuild and reload it");
+		return blocked_by(
+			obstacle,
+			"the gate module belongs to another version of dmguard: rebuild and reload it");
 	return 0;
 }
 
@@ -46,7 +52,8 @@ static bool lsm_hooks_fire(struct dmg_state *state)
 	if (mapping != MAP_FAILED)
 		munmap(mapping, 1);
 	__atomic_sub_fetch(&state->denials, 1, __ATOMIC_SEQ_CST);
-	return (__atomic_load_n(&state->lsm_proofs, __ATOMIC_SEQ_CST) & NEEDED_PROOFS) == NEEDED_PROOFS;
+	return (__atomic_load_n(&state->lsm_proofs, __ATOMIC_SEQ_CST) & NEEDED_PROOFS) ==
+	       NEEDED_PROOFS;
 }
 
 static int check_gate(const struct hooks *hooks, struct obstacle *obstacle)
@@ -56,12 +63,16 @@ static int check_gate(const struct hooks *hooks, struct obstacle *obstacle)
 
 	if (gate->error == -EBUSY) {
 		text_read_line(GATE_PARAMETERS "conflict", functions, sizeof(functions));
-		return blocked_by(obstacle, "a livepatch or another tracer already redirects %.100s, which the gate needs: remove it, or reboot into the patched kernel",
-				  functions);
+		return blocked_by(
+			obstacle,
+			"a livepatch or another tracer already redirects %.100s, which the gate needs: remove it, or reboot into the patched kernel",
+			functions);
 	}
 	if (gate->state != HOOK_LIVE)
-		return blocked_by(obstacle, "the gate does not take questions (%s): reload the module, with kernel.ftrace_enabled=1",
-				  strerror(-gate->error));
+		return blocked_by(
+			obstacle,
+			"the gate does not take questions (%s): reload the module, with kernel.ftrace_enabled=1",
+			strerror(-gate->error));
 
 	text_read_line(GATE_PARAMETERS "functions", functions, sizeof(functions));
 	for (int id = 0; id < DMG_HOOK_COUNT; id++) {
@@ -69,10 +80,15 @@ static int check_gate(const struct hooks *hooks, struct obstacle *obstacle)
 
 		if (hook_specs[id].group == GROUP_PAGES || !hook_specs[id].gate_stands_in)
 			continue;
-		/* A claim that the gate opens is closed by the exit hook just before in the table. */
-		if (hook->state == HOOK_MISSING || (hook->state == HOOK_GATED &&
-		    (hook[-1].state != HOOK_LIVE || !text_has_word(functions, " ", hook->function))))
-			return blocked_by(obstacle, "%s cannot be gated on this kernel: use a supported kernel", hook->function);
+		/* A claim that the gate opens is closed by the exit hook just before in the table.
+		 */
+		if (hook->state == HOOK_MISSING ||
+		    (hook->state == HOOK_GATED && (hook[-1].state != HOOK_LIVE ||
+						   !text_has_word(functions, " ", hook->function))))
+			return blocked_by(
+				obstacle,
+				"%s cannot be gated on this kernel: use a supported kernel",
+				hook->function);
 	}
 	return 0;
 }
@@ -83,8 +99,11 @@ int mode_check_attached(enum dmg_mode mode, const struct hooks *hooks, struct dm
 	if (mode == DMG_MODE_AUDIT)
 		return 0;
 	if (hooks_vital_gap(hooks, GROUP_LSM))
-		return blocked_by(obstacle, "this kernel has no BPF LSM: use one with CONFIG_BPF_LSM=y");
+		return blocked_by(obstacle,
+				  "this kernel has no BPF LSM: use one with CONFIG_BPF_LSM=y");
 	if (!lsm_hooks_fire(state))
-		return blocked_by(obstacle, "BPF LSM is not active: add bpf to the lsm= list on the kernel command line");
+		return blocked_by(
+			obstacle,
+			"BPF LSM is not active: add bpf to the lsm= list on the kernel command line");
 	return mode == DMG_MODE_BLOCK ? check_gate(hooks, obstacle) : 0;
 }

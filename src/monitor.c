@@ -66,7 +66,8 @@ uint64_t monitor_counter(const struct monitor *monitor, enum dmg_counter counter
 uint64_t monitor_missed_events(const struct monitor *monitor, enum dmg_hook hook)
 {
 	uint64_t skips = hook_skips(&monitor->hooks.all[hook]);
-	uint64_t rescued = __atomic_load_n(&monitor_state(monitor)->rescued[hook], __ATOMIC_ACQUIRE);
+	uint64_t rescued =
+		__atomic_load_n(&monitor_state(monitor)->rescued[hook], __ATOMIC_ACQUIRE);
 
 	return skips > rescued ? skips - rescued : 0;
 }
@@ -173,8 +174,10 @@ static int read_ram(struct ram *ram)
 	int error = iomem ? ram_read(iomem, __builtin_ctz(getpagesize()), ram) : -ENOENT;
 
 	if (error)
-		return fail(error, "cannot learn where RAM is from /proc/iomem (%s): run dmguardd as root on the host",
-			    strerror(-error));
+		return fail(
+			error,
+			"cannot learn where RAM is from /proc/iomem (%s): run dmguardd as root on the host",
+			strerror(-error));
 	return 0;
 }
 
@@ -213,7 +216,8 @@ static int configure(struct monitor *monitor, const struct btf *kernel, const st
 	if (getrandom(&settings->seed, sizeof(settings->seed), GRND_INSECURE) < 0)
 		return fail(-EIO, "cannot get random bytes: %s", strerror(errno));
 
-	bpf_map__set_max_entries(monitor->bpf->maps.page_words, ram_plan_spans(&monitor->ram, settings->spans));
+	bpf_map__set_max_entries(monitor->bpf->maps.page_words,
+				 ram_plan_spans(&monitor->ram, settings->spans));
 	bpf_map__set_max_entries(monitor->bpf->maps.late_words,
 				 late_blocks > LEAST_LATE_BLOCKS ? late_blocks : LEAST_LATE_BLOCKS);
 	bpf_map__set_max_entries(monitor->bpf->maps.chunks, capacity);
@@ -227,18 +231,23 @@ static int load(struct monitor *monitor, const struct policy *policy, enum dmg_m
 	struct btf *kernel = btf__load_vmlinux_btf();
 
 	if (!kernel)
-		return fail(-EINVAL, "cannot read the kernel's BTF: rebuild dmguard with a libbpf as new as the kernel");
+		return fail(
+			-EINVAL,
+			"cannot read the kernel's BTF: rebuild dmguard with a libbpf as new as the kernel");
 	monitor->bpf = dmguard_bpf__open();
 
-	int error = monitor->bpf ? configure(monitor, kernel, policy, mode) : fail(-ENOMEM, "out of memory");
+	int error = monitor->bpf ? configure(monitor, kernel, policy, mode) :
+				   fail(-ENOMEM, "out of memory");
 
 	btf__free(kernel);
 	if (error)
 		return error;
 	error = dmguard_bpf__load(monitor->bpf);
 	if (error)
-		return fail(error, "the kernel refused the monitor's BPF programs (%s): it needs Linux 6.1 or later with CONFIG_FUNCTION_TRACER and CONFIG_KALLSYMS_ALL, and --verbose shows the details",
-			    strerror(-error));
+		return fail(
+			error,
+			"the kernel refused the monitor's BPF programs (%s): it needs Linux 6.1 or later with CONFIG_FUNCTION_TRACER and CONFIG_KALLSYMS_ALL, and --verbose shows the details",
+			strerror(-error));
 	return 0;
 }
 
@@ -253,7 +262,8 @@ static int exclude_holes(const struct monitor *monitor, const struct dmg_span *s
 			break;
 		if (hole.end - hole.start > PAGES_PER_COMMAND)
 			hole.end = hole.start + PAGES_PER_COMMAND;
-		error = monitor_command(monitor, DMG_COMMAND_EXCLUDE, hole.start, hole.end - hole.start);
+		error = monitor_command(monitor, DMG_COMMAND_EXCLUDE, hole.start,
+					hole.end - hole.start);
 	}
 	return error;
 }
@@ -262,7 +272,8 @@ static int open_iterator(struct monitor *monitor, enum monitor_iterator iterator
 			 const struct bpf_program *program, const struct bpf_map *map)
 {
 	union bpf_iter_link_info target = { .map.map_fd = map ? bpf_map__fd(map) : 0 };
-	LIBBPF_OPTS(bpf_iter_attach_opts, options, .link_info = &target, .link_info_len = sizeof(target));
+	LIBBPF_OPTS(bpf_iter_attach_opts, options, .link_info = &target,
+		    .link_info_len = sizeof(target));
 
 	monitor->iterators[iterator] = bpf_program__attach_iter(program, map ? &options : NULL);
 	return monitor->iterators[iterator] ? 0 : -errno;
@@ -280,8 +291,12 @@ static int prepare(struct monitor *monitor)
 			error = monitor_command(monitor, DMG_COMMAND_WATCH_PROGRAM, id,
 						bpf_program__fd(monitor->hooks.all[id].program));
 	error = error ?: open_iterator(monitor, ITERATE_ADOPT, bpf->progs.adopt_mappings, NULL);
-	error = error ?: open_iterator(monitor, ITERATE_REVIEW, bpf->progs.review_records, bpf->maps.chunks);
-	error = error ?: open_iterator(monitor, ITERATE_REVIEW_RESERVE, bpf->progs.review_records, bpf->maps.reserve_chunks);
+	error = error ?:
+			open_iterator(monitor, ITERATE_REVIEW, bpf->progs.review_records,
+				      bpf->maps.chunks);
+	error = error ?:
+			open_iterator(monitor, ITERATE_REVIEW_RESERVE, bpf->progs.review_records,
+				      bpf->maps.reserve_chunks);
 	error = error ?: open_iterator(monitor, ITERATE_SEARCH, bpf->progs.search_holders, NULL);
 	error = error ?: open_iterator(monitor, ITERATE_CONVICTS, bpf->progs.list_convicts, NULL);
 	return error ? fail(error, "cannot set up the monitor's tables: %s", strerror(-error)) : 0;
@@ -296,8 +311,10 @@ static int go_live(struct monitor *monitor, enum dmg_mode mode, struct obstacle 
 	if (!gap && hooks_vital_gap(&monitor->hooks, GROUP_IOMMU))
 		gap = hooks_vital_gap(&monitor->hooks, GROUP_CPU);
 	if (gap)
-		return fail(-ENOTSUP, "cannot attach to %s (%s): dmguardd needs function tracing, so set kernel.ftrace_enabled=1 on a kernel with CONFIG_DYNAMIC_FTRACE_WITH_DIRECT_CALLS",
-			    gap->function, gap->error ? strerror(-gap->error) : "no such function");
+		return fail(
+			-ENOTSUP,
+			"cannot attach to %s (%s): dmguardd needs function tracing, so set kernel.ftrace_enabled=1 on a kernel with CONFIG_DYNAMIC_FTRACE_WITH_DIRECT_CALLS",
+			gap->function, gap->error ? strerror(-gap->error) : "no such function");
 
 	int error = mode_check_attached(mode, &monitor->hooks, monitor_state(monitor), obstacle);
 

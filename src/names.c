@@ -36,12 +36,9 @@ const char *const response_names[] = {
 };
 
 const char *const spared_names[] = {
-	[DMG_SPARED_NOBODY] = "nobody",
-	[DMG_SPARED_PROTECTED] = "protected",
-	[DMG_SPARED_NO_PROCESS] = "no-process",
-	[DMG_SPARED_UNCONFIRMED] = "unconfirmed",
-	[DMG_SPARED_KILL_LIMIT] = "kill-limit",
-	[DMG_SPARED_TABLE_FULL] = "table-full",
+	[DMG_SPARED_NOBODY] = "nobody",		[DMG_SPARED_PROTECTED] = "protected",
+	[DMG_SPARED_NO_PROCESS] = "no-process", [DMG_SPARED_UNCONFIRMED] = "unconfirmed",
+	[DMG_SPARED_KILL_LIMIT] = "kill-limit", [DMG_SPARED_TABLE_FULL] = "table-full",
 };
 
 const char *const context_names[] = {

@@ -73,7 +73,8 @@ static int read_value(const struct key *key, json_object *value, struct policy *
 
 	if (key->type == KEY_FLAG) {
 		if (!json_object_is_type(value, json_type_boolean))
-			return refuse(error, "\"%s\" must be true or false, not %.60s", key->path, shown);
+			return refuse(error, "\"%s\" must be true or false, not %.60s", key->path,
+				      shown);
 		*(bool *)field = json_object_get_boolean(value);
 	} else if (key->type == KEY_MODE) {
 		const char *name = json_object_get_string(value) ?: "";
@@ -81,14 +82,19 @@ static int read_value(const struct key *key, json_object *value, struct policy *
 		int mode = whole ? mode_by_name(name) : -1;
 
 		if (mode < 0)
-			return refuse(error, "\"%s\" must be \"audit\", \"contain\" or \"block\", not %.60s",
-				      key->path, shown);
+			return refuse(
+				error,
+				"\"%s\" must be \"audit\", \"contain\" or \"block\", not %.60s",
+				key->path, shown);
 		*(enum dmg_mode *)field = mode;
 	} else {
 		uint64_t number = json_object_get_int64(value);
 
-		if (!json_object_is_type(value, json_type_int) || number < key->least || number > key->most)
-			return refuse(error, "\"%s\" must be a whole number from %" PRIu64 " to %" PRIu64 ", not %.60s",
+		if (!json_object_is_type(value, json_type_int) || number < key->least ||
+		    number > key->most)
+			return refuse(error,
+				      "\"%s\" must be a whole number from %" PRIu64 " to %" PRIu64
+				      ", not %.60s",
 				      key->path, key->least, key->most, shown);
 		*(uint64_t *)field = number;
 	}
@@ -109,7 +115,8 @@ static int read_section(json_object *section, const char *name, struct policy *p
 {
 	if (!json_object_is_type(section, json_type_object))
 		return *name ? refuse(error, "\"%s\" must be an object", name) :
-			       refuse(error, "a policy is a JSON object, such as {\"mode\": \"audit\"}");
+			       refuse(error,
+				      "a policy is a JSON object, such as {\"mode\": \"audit\"}");
 
 	json_object_object_foreach(section, member, value) {
 		char path[128];
@@ -121,8 +128,9 @@ static int read_section(json_object *section, const char *name, struct policy *p
 		if (!key)
 			return refuse(error, "unknown key \"%s\"", path);
 
-		int result = key->type == KEY_SECTION ? read_section(value, key->path, policy, error) :
-							read_value(key, value, policy, error);
+		int result = key->type == KEY_SECTION ?
+				     read_section(value, key->path, policy, error) :
+				     read_value(key, value, policy, error);
 
 		if (result)
 			return result;
@@ -139,9 +147,11 @@ static unsigned int line_at(const char *text, size_t offset)
 	return line;
 }
 
-static int parse_json(const char *text, size_t length, json_object **root, struct policy_error *error)
+static int parse_json(const char *text, size_t length, json_object **root,
+		      struct policy_error *error)
 {
-	/* The line end closes a last comment, and the terminator tells the parser that it has all. */
+	/* The line end closes a last comment, and the terminator tells the parser that it has all.
+	 */
 	auto_free char *whole = NULL;
 
 	if (memchr(text, '\0', length))
@@ -163,9 +173,11 @@ static int parse_json(const char *text, size_t length, json_object **root, struc
 
 	json_tokener_free(parser);
 	if (problem == json_tokener_error_depth)
-		return refuse(error, "line %u: nested more than %d levels deep", line, POLICY_MAX_DEPTH);
+		return refuse(error, "line %u: nested more than %d levels deep", line,
+			      POLICY_MAX_DEPTH);
 	if (problem != json_tokener_success)
-		return refuse(error, "line %u: not valid JSON: %s", line, json_tokener_error_desc(problem));
+		return refuse(error, "line %u: not valid JSON: %s", line,
+			      json_tokener_error_desc(problem));
 	if (end < length)
 		return refuse(error, "line %u: text after the end of the policy", line);
 	return 0;
@@ -184,7 +196,8 @@ int policy_parse(const char *text, size_t length, struct policy *policy, struct 
 		length -= mark;
 	}
 
-	int result = parse_json(text, length, &root, error) ?: read_section(root, "", &parsed, error);
+	int result =
+		parse_json(text, length, &root, error) ?: read_section(root, "", &parsed, error);
 
 	if (!result)
 		*policy = parsed;

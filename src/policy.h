@@ -29,7 +29,8 @@ struct policy_error {
 struct policy policy_defaults(void);
 
 /* Both leave the policy as it was when they fail. */
-int policy_parse(const char *text, size_t length, struct policy *policy, struct policy_error *error);
+int policy_parse(const char *text, size_t length, struct policy *policy,
+		 struct policy_error *error);
 int policy_load(const char *path, struct policy *policy, struct policy_error *error);
 
 json_object *policy_to_json(const struct policy *policy);

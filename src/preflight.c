@@ -26,7 +26,8 @@ static bool is_administrator(void)
 	struct __user_cap_header_struct header = { .version = _LINUX_CAPABILITY_VERSION_3 };
 	struct __user_cap_data_struct sets[_LINUX_CAPABILITY_U32S_3];
 
-	return !syscall(SYS_capget, &header, sets) && sets[0].effective & CAP_TO_MASK(CAP_SYS_ADMIN);
+	return !syscall(SYS_capget, &header, sets) &&
+	       sets[0].effective & CAP_TO_MASK(CAP_SYS_ADMIN);
 }
 
 static int check_program_types(void)
@@ -34,12 +35,19 @@ static int check_program_types(void)
 	int supported = libbpf_probe_bpf_prog_type(BPF_PROG_TYPE_SOCKET_FILTER, NULL);
 
 	if (supported != 1)
-		return fail(-EPERM, "the bpf system call is refused: run dmguardd on the host, outside any seccomp filter or user namespace, on a kernel with CONFIG_BPF_SYSCALL");
+		return fail(
+			-EPERM,
+			"the bpf system call is refused: run dmguardd on the host, outside any seccomp filter or user namespace, on a kernel with CONFIG_BPF_SYSCALL");
 	if (libbpf_probe_bpf_prog_type(BPF_PROG_TYPE_RAW_TRACEPOINT, NULL) != 1)
-		return fail(-EPERM, "this kernel refuses BPF tracing programs: use one with CONFIG_BPF_EVENTS, and let the security policy allow them");
+		return fail(
+			-EPERM,
+			"this kernel refuses BPF tracing programs: use one with CONFIG_BPF_EVENTS, and let the security policy allow them");
 	/* Lockdown takes this helper away, which shows even where securityfs is not mounted. */
-	if (libbpf_probe_bpf_helper(BPF_PROG_TYPE_RAW_TRACEPOINT, BPF_FUNC_probe_read_kernel, NULL) != 1)
-		return fail(-EPERM, "kernel lockdown forbids BPF to read kernel memory: boot with lockdown=integrity in place of lockdown=confidentiality");
+	if (libbpf_probe_bpf_helper(BPF_PROG_TYPE_RAW_TRACEPOINT, BPF_FUNC_probe_read_kernel,
+				    NULL) != 1)
+		return fail(
+			-EPERM,
+			"kernel lockdown forbids BPF to read kernel memory: boot with lockdown=integrity in place of lockdown=confidentiality");
 	return 0;
 }
 
@@ -48,8 +56,11 @@ int preflight(void)
 	if (!is_administrator())
 		return fail(-EPERM, "not root: run dmguardd as root, for example with sudo");
 	if (access("/proc/self/pagemap", F_OK) || access("/sys/kernel", F_OK))
-		return fail(-ENOENT, "/proc or /sys is missing: mount both, on a kernel with CONFIG_PROC_PAGE_MONITOR");
+		return fail(
+			-ENOENT,
+			"/proc or /sys is missing: mount both, on a kernel with CONFIG_PROC_PAGE_MONITOR");
 	if (access(KERNEL_BTF, R_OK))
-		return fail(-ENOENT, "this kernel has no BTF at " KERNEL_BTF ": boot one that was built with CONFIG_DEBUG_INFO_BTF=y");
+		return fail(-ENOENT, "this kernel has no BTF at " KERNEL_BTF
+				     ": boot one that was built with CONFIG_DEBUG_INFO_BTF=y");
 	return check_program_types();
 }

@@ -58,10 +58,12 @@ int ram_read(FILE *iomem, unsigned int page_shift, struct ram *ram)
 		uint64_t end = strtoull(rest + 1, &rest, 16) + 1;
 
 		if (strstr(rest, " : System RAM") == rest)
-			error = add_range(ram, (start + page_size - 1) >> page_shift, end >> page_shift);
+			error = add_range(ram, (start + page_size - 1) >> page_shift,
+					  end >> page_shift);
 		if (strstr(rest, " : Kernel ") != rest)
 			continue;
-		/* The vDSO's data, which every process maps, lies between the parts of the image. */
+		/* The vDSO's data, which every process maps, lies between the parts of the image.
+		 */
 		image_start = image_start ?: start >> page_shift;
 		error = cut_range(ram, image_start, (end + page_size - 1) >> page_shift);
 	}
@@ -98,8 +100,8 @@ uint64_t ram_plan_spans(const struct ram *ram, struct dmg_span spans[DMG_MAX_SPA
 			span++;
 			span->first_group = ram->ranges[i].start / DMG_GROUP_PAGES;
 		}
-		span->groups =
-			(ram->ranges[i].end + DMG_GROUP_PAGES - 1) / DMG_GROUP_PAGES - span->first_group;
+		span->groups = (ram->ranges[i].end + DMG_GROUP_PAGES - 1) / DMG_GROUP_PAGES -
+			       span->first_group;
 	}
 	return span->first_index + span->groups;
 }
@@ -107,7 +109,8 @@ uint64_t ram_plan_spans(const struct ram *ram, struct dmg_span spans[DMG_MAX_SPA
 struct frame_range ram_next_hole(const struct ram *ram, const struct dmg_span *span, uint64_t from)
 {
 	uint64_t first = span->first_group * DMG_GROUP_PAGES;
-	struct frame_range hole = { from > first ? from : first, first + span->groups * DMG_GROUP_PAGES };
+	struct frame_range hole = { from > first ? from : first,
+				    first + span->groups * DMG_GROUP_PAGES };
 
 	for (size_t i = 0; i < ram->count; i++) {
 		if (ram->ranges[i].start > hole.start) {

@@ -38,7 +38,8 @@ static void copy_field(json_object *record, const char *path, json_object *from,
 /* The ECS fields name the holder, or for want of one the task that was running. */
 static void add_processes(json_object *record, const struct dmg_violation *violation)
 {
-	const char *role = violation->finding.kind == DMG_FREE_BEFORE_UNMAP ? "dmguard.freer" : "dmguard.mapper";
+	const char *role = violation->finding.kind == DMG_FREE_BEFORE_UNMAP ? "dmguard.freer" :
+									      "dmguard.mapper";
 	json_object *running = json_set(record, role, actor_to_json(&violation->actor));
 	json_object *main_one = violation->context == DMG_CONTEXT_INTERRUPT ? NULL : running;
 
@@ -121,9 +122,11 @@ static void add_message(json_object *record, const struct dmg_finding *finding)
 {
 	const char *function = json_text_at(record, "dmguard.guilty.function");
 
-	json_set_format(record, "message", "%s in %s: page 0x%llx %s the %s (%s)", kind_names[finding->kind],
-			*function ? function : "an unknown function", finding->mapping.pfn,
-			finding->kind == DMG_FREE_BEFORE_UNMAP ? "freed while mapped by" : "mapped after its free by",
+	json_set_format(record, "message", "%s in %s: page 0x%llx %s the %s (%s)",
+			kind_names[finding->kind], *function ? function : "an unknown function",
+			finding->mapping.pfn,
+			finding->kind == DMG_FREE_BEFORE_UNMAP ? "freed while mapped by" :
+								 "mapped after its free by",
 			finding->mapping.domain == DMG_DOMAIN_CPU ? "CPU" : "IOMMU",
 			response_names[finding->response]);
 }
@@ -132,20 +135,25 @@ void report_violation(struct reporter *reporter, const struct dmg_violation *vio
 {
 	const struct dmg_finding *finding = &violation->finding;
 	struct stack free_stack = stack_without_tracing(violation->frames, violation->free_frames);
-	struct stack map_stack = stack_without_tracing(violation->frames + DMG_FREE_FRAMES, violation->map_frames);
-	struct blame blame = stack_blame(kind_names[finding->kind], domain_names[finding->mapping.domain],
-					 free_stack, map_stack);
+	struct stack map_stack =
+		stack_without_tracing(violation->frames + DMG_FREE_FRAMES, violation->map_frames);
+	struct blame blame =
+		stack_blame(kind_names[finding->kind], domain_names[finding->mapping.domain],
+			    free_stack, map_stack);
 	struct past_alert alert = {
 		.bug = violation->bug,
 		.process = violation->process,
 		.story = hash_text(blame.story, response_names[finding->response]),
 		.fingerprint = blame.fingerprint,
 	};
-	const struct past_alert *same = alert_memory_by_story(&reporter->memory, alert.story, alert.process);
+	const struct past_alert *same =
+		alert_memory_by_story(&reporter->memory, alert.story, alert.process);
 
 	/* The pages of one violation can reach the allocator by different ways through core mm. */
 	if (same) {
-		struct dmg_tally tally = { .bug = alert.bug, .process = alert.process, .pages = finding->pages };
+		struct dmg_tally tally = { .bug = alert.bug,
+					   .process = alert.process,
+					   .pages = finding->pages };
 
 		memcpy(alert.id, same->id, sizeof(alert.id));
 		alert_memory_add(&reporter->memory, alert);
@@ -175,7 +183,8 @@ void report_violation(struct reporter *reporter, const struct dmg_violation *vio
 
 void report_tally(struct reporter *reporter, const struct dmg_tally *tally)
 {
-	const struct past_alert *alert = alert_memory_by_bug(&reporter->memory, tally->bug, tally->process);
+	const struct past_alert *alert =
+		alert_memory_by_bug(&reporter->memory, tally->bug, tally->process);
 	json_object *record = journal_begin(reporter->journal, "repeats", SEVERITY_MEDIUM, 0);
 
 	if (alert) {
@@ -189,11 +198,13 @@ void report_tally(struct reporter *reporter, const struct dmg_tally *tally)
 		json_set_number(record, "process.pid", DMG_PROCESS_PID(tally->process));
 	if (tally->suppressed) {
 		json_set_format(record, "user.id", "%u", tally->uid);
-		json_set_format(record, "message", "%llu alerts of one bug from user %u were over the rate limit",
+		json_set_format(record, "message",
+				"%llu alerts of one bug from user %u were over the rate limit",
 				tally->suppressed, tally->uid);
 	} else {
-		json_set_format(record, "message", "%llu repeats and %llu more pages of alert %s", tally->repeats,
-				tally->pages, alert ? alert->id : "(no longer known)");
+		json_set_format(record, "message", "%llu repeats and %llu more pages of alert %s",
+				tally->repeats, tally->pages,
+				alert ? alert->id : "(no longer known)");
 	}
 	journal_write(reporter->journal, record);
 }

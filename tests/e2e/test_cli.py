@@ -1,0 +1,80 @@
+# SPDX-License-Identifier: GPL-2.0
+"""What the commands do before they need a kernel. Nothing here attaches."""
+
+import json
+import subprocess
+
+import pytest
+
+from lab import REPOSITORY
+
+ALERT = {
+    "@timestamp": "2026-01-02T03:04:05.000000Z",
+    "message": "free-before-unmap in gpu_release",
+    "event": {"kind": "alert", "id": "run-2"},
+    "dmguard": {
+        "kind": "free-before-unmap",
+        "pfn": "0x1234",
+        "holder": {"pid": 7, "name": "\x1b[2Jevil\n"},
+        "free_stack": ["gpu_release+0x4c/0xa0 [gpu]"],
+    },
+}
+
+
+def dmguard(*arguments):
+    command = [REPOSITORY / "build/dmguard", *arguments]
+    return subprocess.run(command, capture_output=True, text=True, check=False, timeout=30)
+
+
+@pytest.fixture
+def log(tmp_path):
+    path = tmp_path / "alerts.jsonl"
+    start = {"event": {"kind": "event", "id": "run-1"}}
+    path.write_text(f'{json.dumps(start)}\n{{"torn\n{json.dumps(ALERT)}\n')
+    return path
+
+
+def test_policy_check_prints_the_effective_policy(tmp_path):
+    path = tmp_path / "policy.json"
+    path.write_text('{"mode": "block"}')
+    checked = dmguard("policy", "check", path)
+    assert checked.returncode == 0
+    assert json.loads(checked.stdout) == {
+        "version": 1,
+        "mode": "block",
+        "fallback": False,
+        "kernel_addresses": False,
+        "limits": {
+            "alert_burst": 50,
+            "alerts_per_minute": 60,
+            "kills_per_minute": 60,
+            "quarantine_pages": 16384,
+            "mapped_pages": 0,
+        },
+    }
+
+
+def test_policy_check_names_the_fault(tmp_path):
+    path = tmp_path / "policy.json"
+    path.write_text('{"\\u001b[2J": 1}')
+    checked = dmguard("policy", "check", path)
+    assert checked.returncode == 2
+    assert 'unknown key "\\x1b[2J"' in checked.stderr
+    assert "No such file" in dmguard("policy", "check", tmp_path / "absent").stderr
+
+
+def test_alerts_lists_past_a_torn_line(log):
+    listed = dmguard("alerts", "--log", log, "--json")
+    assert [json.loads(line) for line in listed.stdout.splitlines()] == [ALERT]
+    assert "line 2" in listed.stderr
+
+
+def test_a_story_shows_a_hostile_name_as_text(log):
+    story = dmguard("alerts", "--log", log, "show", "run-2").stdout
+    assert "\\x1b[2Jevil\\x0a (pid 7" in story
+    assert "gpu_release+0x4c/0xa0 [gpu]" in story
+
+
+def test_an_unknown_alert_or_command_is_an_error(log):
+    assert dmguard("alerts", "--log", log, "show", "run-1").returncode == 1
+    assert dmguard("frobnicate").returncode == 2

@@ -1,0 +1,99 @@
+// SPDX-License-Identifier: GPL-2.0
+#include "unit.h"
+
+#include "policy.h"
+
+static struct policy parsed(const char *text)
+{
+	struct policy_error error = {};
+	struct policy policy = {};
+
+	if (policy_parse(text, strlen(text), &policy, &error))
+		fail_msg("%s: %s", text, error.text);
+	return policy;
+}
+
+static void assert_refused(const char *text, const char *reason)
+{
+	struct policy policy = { .alert_burst = 7 };
+	struct policy_error error = {};
+
+	assert_int_not_equal(policy_parse(text, strlen(text), &policy, &error), 0);
+	if (!strstr(error.text, reason))
+		fail_msg("\"%s\" does not say \"%s\"", error.text, reason);
+	assert_int_equal(policy.alert_burst, 7);
+}
+
+static void a_mode_is_a_whole_policy(void **state)
+{
+	struct policy policy = parsed("{\"mode\": \"contain\"}");
+
+	assert_int_equal(policy.mode, DMG_MODE_CONTAIN);
+	assert_int_equal(policy.alert_burst, 50);
+	assert_false(policy.fallback);
+	assert_int_equal(parsed("{}").mode, DMG_MODE_AUDIT);
+}
+
+static void a_file_as_people_save_it_means_the_same(void **state)
+{
+	assert_int_equal(
+		parsed("\xef\xbb\xbf{\r\n // why\r\n \"mode\": \"Block\",\r\n} // end").mode,
+		DMG_MODE_BLOCK);
+}
+
+static void the_effective_policy_reads_back(void **state)
+{
+	struct policy policy =
+		parsed("{\"fallback\": true, \"limits\": {\"kills_per_minute\": 3}}");
+	auto_json json_object *first = policy_to_json(&policy);
+	struct policy again = parsed(json_object_to_json_string(first));
+	auto_json json_object *second = policy_to_json(&again);
+
+	assert_int_equal(again.kills_per_minute, 3);
+	assert_true(again.fallback);
+	assert_true(json_object_equal(first, second));
+}
+
+static void faults_are_named(void **state)
+{
+	assert_refused("", "not valid JSON");
+	assert_refused("{\n\"mode\" \"audit\"}", "line 2");
+	assert_refused("{} {}", "after the end");
+	assert_refused("[]", "JSON object");
+	assert_refused("null", "JSON object");
+	assert_refused("{\"mood\": 1}", "unknown key \"mood\"");
+	assert_refused("{\"limits\": {\"x\": 1}}", "unknown key \"limits.x\"");
+	assert_refused("{\"limits\": 1}", "\"limits\" must be an object");
+	assert_refused("{\"mode\": \"kill\"}", "not \"kill\"");
+	assert_refused("{\"mode\": null}", "not null");
+	assert_refused("{\"mode\": \"block\\u0000x\"}", "\"mode\" must be");
+	assert_refused("{\"fallback\": \"yes\"}", "true or false");
+	assert_refused("{\"version\": 2}", "\"version\"");
+	assert_refused("{\"limits\": {\"alert_burst\": 0}}", "from 1 to");
+	assert_refused("{\"limits\": {\"kills_per_minute\": -1}}", "whole number");
+	assert_refused("{\"limits\": {\"kills_per_minute\": 1.5}}", "whole number");
+}
+
+static void size_and_depth_are_limited(void **state)
+{
+	auto_free char *text = calloc(POLICY_MAX_BYTES + 2, 1);
+
+	assert_non_null(text);
+	memset(text, '[', POLICY_MAX_DEPTH + 1);
+	assert_refused(text, "32 levels");
+	memset(text, ' ', POLICY_MAX_BYTES + 1);
+	assert_refused(text, "1 MiB");
+}
+
+int main(void)
+{
+	const struct CMUnitTest tests[] = {
+		cmocka_unit_test(a_mode_is_a_whole_policy),
+		cmocka_unit_test(a_file_as_people_save_it_means_the_same),
+		cmocka_unit_test(the_effective_policy_reads_back),
+		cmocka_unit_test(faults_are_named),
+		cmocka_unit_test(size_and_depth_are_limited),
+	};
+
+	return cmocka_run_group_tests(tests, NULL, NULL);
+}
