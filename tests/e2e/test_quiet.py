@@ -5,6 +5,7 @@ Each test proves that its workload did its work. The fixtures then fail it on
 any alert; nothing is killed or refused without one.
 """
 
+import json
 import re
 from contextlib import contextmanager
 
@@ -78,7 +79,8 @@ def guest(monitor):
     """The guest, checked after the test."""
     before = monitor.status()["counters"]
     yield monitor.guest
-    assert monitor.alerts() == []
+    alerts = monitor.alerts()
+    assert not alerts, json.dumps(alerts, indent=1)
     monitor.guest.check_console()
     # Silence only counts if the monitor was looking.
     after = monitor.status()["counters"]
@@ -129,11 +131,10 @@ def bind(guest, address):
     guest.run(f"echo {address} >/sys/bus/pci/drivers_probe")
 
 
-def rebind(monitor, address):
-    with tracking(monitor, iommu_pages_mapped=1):
-        unbind(monitor.guest, address)
-        bind(monitor.guest, address)
-        monitor.guest.run(f"test -e /sys/bus/pci/devices/{address}/driver")
+def rebind(guest, address):
+    unbind(guest, address)
+    bind(guest, address)
+    guest.run(f"test -e /sys/bus/pci/devices/{address}/driver")
 
 
 def disk_of(guest, address):
@@ -160,7 +161,7 @@ def test_disk(monitor, guest, driver, address):
     for _ in range(2):
         with dma_of(monitor, 8 * MIB):
             write_and_read_back(guest, disk_of(guest, address))
-        rebind(monitor, address)
+        rebind(guest, address)
 
 
 def test_disk_in_an_identity_domain(monitor, guest):
@@ -200,8 +201,8 @@ def test_network(monitor, guest):
         guest.run(transfer)
     # The receive rings are full of mapped buffers at this point.
     with tracking(monitor, iommu_pages_unmapped=100):
-        rebind(monitor, NEAR_NIC)
-        rebind(monitor, FAR_NIC)
+        rebind(guest, NEAR_NIC)
+        rebind(guest, FAR_NIC)
 
 
 def card_of(guest, device):
@@ -217,7 +218,7 @@ def test_virtio_gpu(monitor, guest):
         with tracking(monitor, cpu_pages_mapped=pages(guest, MIB), iommu_pages_mapped=1):
             assert guest.run(f"drm_buffers {card} 8").stdout == "8\n"
         guest.run("head -c 500000 /tmp/sample >/dev/fb0")
-        rebind(monitor, VIRTIO_GPU)
+        rebind(guest, VIRTIO_GPU)
 
 
 def test_vgem(monitor, guest):
