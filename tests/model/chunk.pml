@@ -1,0 +1,164 @@
+/* SPDX-License-Identifier: GPL-2.0 */
+/*
+ * The life of a chunk in bpf/records.h. There is one hash element with one slot, and the kernel
+ * reuses it at once, for the same key or another, while a CPU may still hold a pointer to it.
+ */
+#define LINKED	  0 /* the identity under which a lookup finds the element */
+#define TAKEN	  1 /* the element is not on the kernel's free list */
+#define STATE	  2
+#define SLOT	  3
+#define COUNT	  4 /* the sum of tokens in the page's word */
+#define LOCATIONS 5
+#define CPUS	  2
+
+#define LOADS(c, l) (l == LINKED || l == STATE)
+
+#include "memory.pml"
+
+/* An identity also serves as the token, and as the content of the slot. */
+#define USERS  7
+#define DEAD   8
+#define FIRST  16
+#define SECOND 64
+
+bool negative;
+
+inline chunk_find_pinned()
+{
+	pinned = false;
+	load(LINKED, r);
+	if
+	:: r == identity ->
+		depend();
+		do
+		:: load(STATE, state);
+			if
+			:: (NO_IDENTITY_CHECK -> state & DEAD : (state & ~USERS) != identity) -> break
+			:: else ->
+				replace(STATE, state, state + 1, FULL, r);
+				if
+				:: r == state -> pinned = true; break
+				:: else
+				fi
+			fi
+		od
+	:: else
+	fi;
+	state = 0
+}
+
+inline chunk_leave(users)
+{
+	change(ADD, STATE, 256 - (users), FULL, state);
+	state = (state + 256 - (users)) & 255;
+	if
+	:: !(state & USERS) ->
+		r = state;
+		when(!NO_DEAD_MARK, replace(STATE, state, state | DEAD, FULL, r));
+		if
+		:: r == state -> store(LINKED, 0); change(EXCHANGE, TAKEN, false, FULL, _)
+		:: else
+		fi
+	:: else
+	fi
+}
+
+/* The kernel copies the value into the element, and then links it. */
+inline chunk_create()
+{
+	replace(TAKEN, false, true, FULL, r);
+	if
+	:: !r ->
+		if
+		:: STATE_COPIED_FIRST -> store(STATE, identity + 1); store(SLOT, 0)
+		:: else -> store(SLOT, 0); store(STATE, identity + 1)
+		fi;
+		barrier();
+		store(LINKED, identity);
+		pinned = true
+	:: else -> chunk_find_pinned() /* failing that, another element serves */
+	fi
+}
+
+inline slot_fill()
+{
+	change(ADD, STATE, 1, FULL, _);
+	when(!COUNT_AFTER_FILL, change(ADD, COUNT, identity, FULL, _));
+	change(EXCHANGE, SLOT, identity, FULL, state);
+	when(COUNT_AFTER_FILL, change(ADD, COUNT, identity, FULL, _));
+	if
+	:: state -> uncount(); change(ADD, STATE, 255, FULL, _)
+	:: else
+	fi
+}
+
+inline uncount()
+{
+	change(ADD, COUNT, 256 - identity, FULL, state);
+	negative = negative || state < identity;
+	state = 0
+}
+
+proctype worker(byte cpu)
+{
+	byte identity, round, state, r, dropped;
+	bool pinned;
+
+	atomic {
+		for (round : 1 .. 2) {
+			if
+			:: identity = FIRST
+			:: round == 2 -> identity = SECOND
+			fi;
+			chunk_find_pinned();
+			if
+			:: true -> /* chunk_fill */
+				if
+				:: !pinned -> chunk_create()
+				:: else
+				fi;
+				if
+				:: pinned -> slot_fill()
+				:: else
+				fi
+			:: pinned -> /* chunk_drop */
+				change(EXCHANGE, SLOT, 0, FULL, r);
+				if
+				:: r -> dropped = 1; uncount()
+				:: else
+				fi
+			fi;
+			if
+			:: pinned -> chunk_leave(dropped + 1)
+			:: else
+			fi;
+			dropped = 0; state = 0
+		}
+		halt()
+	}
+}
+
+init
+{
+	bool miscounted, lost, leaked;
+
+	atomic {
+		read_switches();
+		NEWEST(LINKED) = FIRST;
+		NEWEST(TAKEN) = true;
+		NEWEST(STATE) = FIRST + 1;
+		NEWEST(SLOT) = FIRST;
+		NEWEST(COUNT) = FIRST;
+		run worker(0);
+		run worker(1)
+	}
+	atomic { timeout; run memory() }
+	atomic {
+		timeout;
+		assert(halted[0] && halted[1]);
+		verdict(miscounted, NEWEST(COUNT) != NEWEST(SLOT));
+		verdict(lost, NEWEST(SLOT) && NEWEST(SLOT) != NEWEST(LINKED));
+		verdict(leaked, NEWEST(LINKED) && (!NEWEST(SLOT) || NEWEST(STATE) != NEWEST(LINKED) + 1));
+		assert(!negative)
+	}
+}
