@@ -163,7 +163,6 @@ int buggy_alloc(struct client *client, struct buggy_alloc *request)
 	buffer->memory = request->memory;
 	buffer->mobility = request->mobility;
 	buffer->pages = request->pages;
-	buffer->freeing_cpu = -1;
 	INIT_LIST_HEAD(&buffer->claimed_blocks);
 	buffer->pfns = kvcalloc(buffer->pages, sizeof(*buffer->pfns), GFP_KERNEL);
 	buffer->page_list = kvcalloc(buffer->pages, sizeof(*buffer->page_list), GFP_KERNEL);

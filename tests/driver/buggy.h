@@ -29,7 +29,6 @@ struct buffer {
 
 	atomic_t freed;
 	int references; /* taken by BUGGY_GET; negative after one put too many */
-	int freeing_cpu;
 	pid_t freer_pid;
 	const char *freed_by;
 	const char *mapped_by;

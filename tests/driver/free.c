@@ -16,7 +16,6 @@ struct deferred_free {
 
 static __always_inline void note_free(struct buffer *buffer, const char *function)
 {
-	buffer->freeing_cpu = raw_smp_processor_id();
 	buffer->freer_pid = task_tgid_nr(current);
 	buffer->freed_by = function;
 }

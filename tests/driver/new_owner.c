@@ -97,11 +97,17 @@ static long claim_on_this_cpu(void *argument)
 
 int buggy_claim(struct buffer *buffer)
 {
+	unsigned int this_cpu = raw_smp_processor_id();
+
 	if (buffer->memory == BUGGY_BAR)
 		return -EINVAL;
-	if (buffer->freeing_cpu < 0 || buffer->freeing_cpu == raw_smp_processor_id())
-		return claim_on_this_cpu(buffer);
-	return work_on_cpu(buffer->freeing_cpu, claim_on_this_cpu, buffer);
+	claim_on_this_cpu(buffer);
+	/* Each CPU keeps what it freed on lists of its own. */
+	for (unsigned int cpu = 0; cpu < nr_cpu_ids; cpu++)
+		if (cpu != this_cpu && cpu_online(cpu) &&
+		    !bitmap_full(buffer->claimed, buffer->pages))
+			work_on_cpu(cpu, claim_on_this_cpu, buffer);
+	return 0;
 }
 
 int buggy_unclaim(struct buffer *buffer)

@@ -117,7 +117,7 @@ static void probe_allocator(struct race *race)
 		race->probes[i] = alloc_page(RACE_GFP);
 	for (unsigned int i = 0; i < BUGGY_RACE_BATCH; i++) {
 		struct round *round = &race->rounds[i];
-		bool is_free = !page_ref_count(round->page);
+		bool is_free = is_free_buddy_page(round->page);
 
 		for (unsigned int probe = 0; probe < PROBE_PAGES; probe++)
 			is_free |= race->probes[probe] == round->page;

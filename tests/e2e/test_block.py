@@ -241,7 +241,6 @@ def test_the_gate_unloads_under_load_and_keeps_mapped_pages(stage):
     assert_all(stage.run_commands(["cat /tmp/load.json"]), undisturbed)
     reports = [paused.finish() for paused in held]
     assert_all(reports, free_is_held)
-    assert [report["unreferenced"] for report in reports] == [0, 0]
     stage.guest.check_console()
 
 

@@ -12,7 +12,7 @@ from lab.monitor import Monitor
 from stage import CPU_BUG, IOMMU_BUG, boot
 
 BURST = 50
-OTHER_BUG = "free-while-mapped.vmf_insert_pfn.non-compound"
+OTHER_BUG = "free-while-mapped.vmf_insert_pfn.pages"
 # A buffer's first and last page stay unmapped.
 ONE_PAGE = ("--pages", 3)
 CGROUPS = "/sys/fs/cgroup"

@@ -3,7 +3,8 @@
 
 import pytest
 
-from expectations import assert_all, dangles
+from expectations import alerts_among, assert_all, dangles, of_kind
+from lab.monitor import Monitor
 from stage import CPU_BUG, DRIVER, boot
 
 LIVEPATCH = f"/sys/module/{DRIVER}/parameters/livepatch"
@@ -19,6 +20,15 @@ def refusal(stage, mode):
     return ended.stderr
 
 
+def assert_falls_back(stage, wanted, response):
+    """With the policy's consent, the daemon says so once and enforces what it can."""
+    with Monitor(stage.guest, None, {"mode": wanted, "fallback": True}) as monitor:
+        stage.play(CPU_BUG)
+        records = monitor.records()
+    assert len(of_kind(records, "fallback")) == 1
+    assert [alert["response"] for alert in alerts_among(records)] == [response]
+
+
 class TestBlock:
     @pytest.fixture(scope="class")
     def stage(self, kernel):
@@ -27,19 +37,19 @@ class TestBlock:
 
     def test_without_the_gate(self, stage):
         assert "dmguard_gate" in refusal(stage, "block")
+        assert_falls_back(stage, "block", "contained")
 
     def test_with_a_livepatch_in_the_way(self, stage):
-        stage.guest.put("/tmp/gate.ko", stage.guest.kernel.build_gate())
         stage.guest.run(f"echo __free_pages_ok >{LIVEPATCH}")
-        # Either the module or the daemon may be the one to find out.
-        loaded = stage.guest.run("insmod /tmp/gate.ko", check=False).status == 0
-        said = refusal(stage, "block")
-        assert "livepatch" in (said if loaded else stage.guest.run("dmesg").stdout)
+        stage.guest.load_modules(stage.guest.kernel.build_gate())
+        assert "livepatch" in refusal(stage, "block")
+        assert_falls_back(stage, "block", "contained")
 
 
 def test_contain_without_the_bpf_lsm(kernel):
     with boot(kernel, append="lsm=yama") as stage:
         assert "lsm=" in refusal(stage, "contain")
+        assert_falls_back(stage, "contain", "reported")
 
 
 def test_dmguard_off_keeps_everything_from_loading(kernel):

@@ -67,7 +67,6 @@ static void print_pages(const struct findings *found)
 		printf("%s\"0x%" PRIx64 "\"", i ? "," : "", found->pfns[i]);
 	printf("],\"address\":\"0x%" PRIx64 "\"", found->address);
 	print_number("handed_out", found->handed_out);
-	print_number("unreferenced", found->unreferenced);
 	print_number("neighbours", found->neighbours);
 	print_number("neighbours_handed_out", found->neighbours_handed_out);
 	print_text("reads", reading_names[found->reading]);
