@@ -17,7 +17,7 @@ struct known_process {
 /* A device mapping can outlive the process that asked for it. */
 struct {
 	__uint(type, BPF_MAP_TYPE_LRU_HASH);
-	__uint(max_entries, 256);
+	__uint(max_entries, 128);
 	__type(key, u64);
 	__type(value, struct known_process);
 } known_processes SEC(".maps");

@@ -28,22 +28,7 @@ int adopt_mappings(struct bpf_iter__task_vma *ctx)
 	};
 	cursor_set(work, area->vm_start, area->vm_end);
 	work->cursor.huge_is_raw = true;
-	core_track(work);
-	report(&work->finding);
-	return 0;
-}
-
-VERIFIED_ALONE int review_record(struct work *work, u64 space, u64 address)
-{
-	if (!work || !record_get(space, address, &work->record))
-		return 0;
-	/* A device address may be unmapped and mapped anew under our eyes, so it is left to a free.
-	 */
-	if (work->record.domain == DMG_DOMAIN_CPU &&
-	    table_evidence(&work->record) < ENTRY_UNREADABLE)
-		work->cursor.found = true;
-	else if (!page_looks_live(work->record.pfn, work->record.domain))
-		audit_record(work, space, address, DMG_PAGE_LIVE);
+	call_core(work, OPERATION_TRACK);
 	return 0;
 }
 
@@ -62,13 +47,9 @@ int review_records(struct bpf_iter__bpf_map_elem *ctx)
 
 	if (!work)
 		return 0;
-	work->unmaps_lost = true;
-	work->cursor.found = false;
-	for (u64 i = 0; i < DMG_CHUNK_PAGES; i++)
-		review_record(work, space, address + (i << PAGE_SHIFT));
-	report(&work->finding);
-	if (work->cursor.found)
-		count_drift(core_unmap(work, space, address, address + CHUNK_BYTES, true));
+	work->origin.space = space;
+	cursor_set(work, address, address + CHUNK_BYTES);
+	call_core(work, OPERATION_REVIEW);
 	return 0;
 }
 
@@ -164,7 +145,14 @@ INLINE void watch_program(u64 hook, int descriptor)
 {
 	struct bpf_prog *program = BPF_CORE_READ(file_of_descriptor(descriptor), private_data);
 
-	state.program_stats[index_below(hook, DMG_HOOK_COUNT)] = (u64)BPF_CORE_READ(program, stats);
+	state.program_stats[index_below(hook, DMG_HOOK_SLOTS)] = (u64)BPF_CORE_READ(program, stats);
+}
+
+INLINE bool core_answers(void)
+{
+	SCOPED_WORK(work);
+
+	return work && call_core(work, OPERATION_LOOK_FOR_MISSES);
 }
 
 /* (command, first argument, second argument) */
@@ -183,6 +171,8 @@ int control(u64 *ctx)
 		return 0;
 	case DMG_COMMAND_EXCLUDE:
 		return bpf_loop(second, exclude_page, &first, 0) < 0;
+	case DMG_COMMAND_CALL_CORE:
+		return !core_answers();
 	case DMG_COMMAND_DRAIN_TALLIES:
 		drain_tallies();
 		return 0;

@@ -10,7 +10,6 @@
 #define DMG_CORE_CLAIM_H
 
 #include "core_track.h"
-#include "core_unmap.h"
 #include "gate.h"
 #include "report.h"
 
@@ -25,7 +24,7 @@ struct claim_key {
 
 struct {
 	__uint(type, BPF_MAP_TYPE_HASH);
-	__uint(max_entries, 1024);
+	__uint(max_entries, 512);
 	__type(key, struct claim_key);
 	__type(value, struct claim);
 } claims SEC(".maps");
@@ -133,23 +132,21 @@ VERIFIED_ALONE int claim_open(const struct dmg_mapping *request, u64 pages, u32 
 }
 
 /* Exit of a map call: what it really installed gets records, and is reported if it offends. */
-INLINE void core_settle(void *ctx, u64 space, u64 address, u32 function, bool may_have_mapped)
+INLINE void core_settle(struct work *work)
 {
+	u64 space = work->map_call.space;
+	u64 address = work->map_call.address;
 	struct claim *claim = own_claim(space, address);
 
-	if (!claim || claim->function != function)
+	if (!claim)
 		return;
-
-	SCOPED_WORK(work);
-
-	if (!work || !may_have_mapped) {
+	if (work->map_call.failed) {
 		claim_close((u64)current_task(), space, address);
 		return;
 	}
 	work->claim = *claim;
 	work->origin = claim->mapping;
-	work->origin.stack = remember_stack(ctx, false);
-	work->unmaps_lost = false;
+	work->origin.stack = work->stack;
 	cursor_set(work, address, address + (claim->pages << PAGE_SHIFT));
 	work->cursor.settling = true;
 	work->cursor.huge_is_raw = true;
@@ -159,12 +156,11 @@ INLINE void core_settle(void *ctx, u64 space, u64 address, u32 function, bool ma
 	u64 freed = claim_close((u64)current_task(), space, address);
 
 	if (freed) {
-		work->can_hold = (word_read(freed - 1) & WORD_HELD) != 0;
+		work->can_hold = settings.mode == DMG_MODE_BLOCK;
 		audit_record(work, space,
 			     address + ((freed - 1 - work->claim.mapping.pfn) << PAGE_SHIFT),
-			     DMG_PAGE_FREE);
+			     freed - 1, DMG_PAGE_FREE);
 	}
-	report(&work->finding);
 }
 
 static long warn_claim(void *map, struct claim_key *key, struct claim *claim, struct loop *loop)

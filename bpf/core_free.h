@@ -137,15 +137,18 @@ VERIFIED_ALONE int judge_record(struct work *work, u64 space, u64 address)
 		return 0;
 
 	struct judgement *judgement = &work->judgement;
+
+	full_barrier(work);
+
 	int evidence = table_evidence(&work->record);
 
 	judgement->tokens += record_token(chunk_key(space, address));
 	extend_trail(&work->trail, space, address);
 	if (evidence < ENTRY_UNREADABLE) {
-		/* Copy-on-write has no hook, for it is on the fork path; the rest is a missed
-		 * unmap. */
-		if (records_drop(space, address, 1U << slot_index(address)) &&
-		    evidence == ENTRY_GONE)
+		/* Copy-on-write has no hook, since every fork would pay for it. It is no drift. */
+		if (!record_retract(&work->record))
+			judgement->hold = true;
+		else if (evidence == ENTRY_GONE)
 			count_drift(1);
 		return 0;
 	}
@@ -229,11 +232,15 @@ VERIFIED_ALONE int judge_page(struct work *work, u64 pfn)
 	judgement->fresh = false;
 	judgement->held_before |= (word & WORD_HELD) != 0;
 
-	/* A call that ends before it sees the warning has made its records by then. */
-	if (word & WORD_MAPPED & ~WORD_RECORDS) {
+	if (!(word & WORD_MAPPED))
+		return 0;
+
+	/* A call that ends before it sees the warning has made its records by the second look. */
+	if (word & WORD_PENDING)
 		warn_claims(work);
-		word = word_add(pfn, 0);
-	}
+	word = word_add(pfn, 0);
+	if (word & WORD_PENDING)
+		judgement->hold = true;
 	if (!(word & WORD_RECORDS))
 		return 0;
 	if (word & WORD_ALL_REPORTED) {
@@ -253,32 +260,28 @@ static long judge_callback(u32 round, struct loop *loop)
 	return LOOP_ON;
 }
 
-/*
- * Free, for a block that screening found suspect. With can_hold the caller carries out the answer,
- * and otherwise the free goes ahead.
- */
-INLINE enum dmg_answer core_free(void *ctx, u64 pfn, u32 order, bool can_hold)
+INLINE void prepare_free(struct work *work, void *ctx, u64 pfn, u32 order)
 {
-	SCOPED_WORK(work);
+	work->judgement = (struct judgement){ .first_pfn = pfn, .order = order };
+	work->stack = remember_stack(ctx, true);
+}
+
+/* Free, for a block that screening found suspect. Only the gate can carry out the answer. */
+INLINE enum dmg_answer core_free(struct work *work)
+{
+	u64 pfn = work->judgement.first_pfn;
+	u32 order = work->judgement.order;
 	struct loop loop = { work };
 
-	if (!work)
-		return DMG_ANSWER_HOLD;
-	work->can_hold = can_hold;
-	work->unmaps_lost =
-		hook_losses(DMG_HOOK_IOMMU_UNMAP) + hook_losses(DMG_HOOK_DOMAIN_FREE) != 0;
-	work->judgement = (struct judgement){ .first_pfn = pfn };
+	check_device_records();
 	bpf_loop(1U << order, judge_callback, &loop, 0);
 
 	bool ordinary = !work->judgement.held_before && kernel_counts_a_mapping(pfn, order);
 
 	if (ordinary)
 		judge_ordinary_mapping(work, pfn, order);
-	if (work->finding.pages) {
-		work->finding.order = order;
-		work->finding.free_stack = remember_stack(ctx, true);
-		report(&work->finding);
-	}
+	work->finding.order = order;
+	work->finding.free_stack = work->stack;
 	if (work->judgement.held_before)
 		return DMG_ANSWER_NO;
 	if (ordinary)

@@ -24,13 +24,12 @@ INLINE void accuse_mapper(struct work *work, u32 page_state, bool confirmed)
  * record, so it proves that one and the same mapping stood while the page was looked at. A known
  * state is what a claim saw before the entry was made.
  */
-VERIFIED_ALONE int audit_record(struct work *work, u64 space, u64 address, u32 known_state)
+VERIFIED_ALONE int audit_record(struct work *work, u64 space, u64 address, u64 pfn, u32 known_state)
 {
-	if (!work || !record_get(space, address, &work->record) ||
+	if (!work || !record_get(space, address, &work->record) || work->record.pfn != pfn ||
 	    !record_flag(&work->record, 0, RECORD_PROBED))
 		return 0;
 
-	u64 pfn = work->record.pfn;
 	u32 found = known_state ?: page_state(pfn, word_read(pfn), work->record.domain);
 
 	if (found == DMG_PAGE_LIVE)
@@ -154,9 +153,10 @@ VERIFIED_ALONE int track_step(struct work *work)
 		u64 address = work->run.address + ((u64)i << PAGE_SHIFT);
 
 		if (work->cursor.settling && work->claim.offender == pfn + 1)
-			audit_record(work, work->origin.space, address, work->claim.offender_state);
+			audit_record(work, work->origin.space, address, pfn,
+				     work->claim.offender_state);
 		else if (!page_looks_live(pfn, work->origin.domain))
-			audit_record(work, work->origin.space, address, DMG_PAGE_LIVE);
+			audit_record(work, work->origin.space, address, pfn, DMG_PAGE_LIVE);
 	}
 	return LOOP_ON;
 }

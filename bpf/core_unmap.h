@@ -5,40 +5,20 @@
 
 #include "tables.h"
 
-INLINE bool run_holds(const struct run *run, u64 index, u64 entry)
+VERIFIED_ALONE u32 drop_if_gone(struct work *work, struct chunk *chunk, u32 index, u64 token)
 {
-	return run->present >> index & 1 && run->pfns[index] == entry_pfn(entry);
-}
-
-/* Takes the record out of its slot if the table no longer has its entry, but leaves it counted. */
-VERIFIED_ALONE u32 retire_slot(struct work *work, struct chunk *chunk, u32 index)
-{
-	if (!work || !chunk)
+	if (!work)
 		return false;
 
 	u64 i = index_below(index, DMG_CHUNK_PAGES);
-	u64 entry = READ_ONCE(chunk->slots[i].entry);
+	u64 seen = work->seen_entries[i];
 
-	work->retired[i] = entry;
-	return entry && !run_holds(&work->run, i, entry) &&
-	       replace(&chunk->slots[i].entry, entry, 0);
+	if (!seen || (work->run.present >> i & 1 && work->run.pfns[i] == entry_pfn(seen)))
+		return false;
+	return slot_empty_if(chunk, i, seen, token);
 }
 
-/* A fault may have made the entry again and found the old record in place, so look once more. */
-VERIFIED_ALONE u32 drop_retired(struct work *work, struct chunk *chunk, u32 index, u64 token)
-{
-	if (!work || !chunk)
-		return false;
-
-	u64 i = index_below(index, DMG_CHUNK_PAGES);
-	u64 entry = work->retired[i];
-
-	if (run_holds(&work->run, i, entry) && replace(&chunk->slots[i].entry, 0, entry))
-		return false;
-	count_record(entry, -token);
-	return true;
-}
-
+/* A fault may refill an entry at any time, so the records are read before the table is. */
 VERIFIED_ALONE u32 forget_cpu_chunk(struct work *work, u32 table, u64 address, u32 chosen)
 {
 	if (!work)
@@ -47,21 +27,18 @@ VERIFIED_ALONE u32 forget_cpu_chunk(struct work *work, u32 table, u64 address, u
 	u64 mm = work->origin.space;
 	struct chunk *chunk = chunk_find_pinned(table, mm, address);
 	u64 token = record_token(chunk_key(mm, address));
-	u32 retired = 0;
 	u32 dropped = 0;
 
 	if (!chunk)
 		return 0;
+	for (u32 i = 0; i < DMG_CHUNK_PAGES; i++)
+		work->seen_entries[i] = READ_ONCE(chunk->slots[i].entry);
+	full_barrier(work);
 	read_run(&work->run, mm, address, true);
 	for (u32 i = 0; i < DMG_CHUNK_PAGES && chosen >> i; i++)
 		if (chosen >> i & 1)
-			retired |= retire_slot(work, chunk, i) << i;
-	if (retired)
-		read_run(&work->run, mm, address, true);
-	for (u32 i = 0; i < DMG_CHUNK_PAGES && retired >> i; i++)
-		if (retired >> i & 1)
-			dropped += drop_retired(work, chunk, i, token);
-	count(DMG_COUNT_CPU_UNMAPPED, dropped);
+			dropped += drop_if_gone(work, chunk, i, token);
+	count_unmapped(chunk, dropped);
 	chunk_leave(chunk, table, dropped + 1);
 	return dropped;
 }
@@ -101,28 +78,25 @@ static long forget_by_scan(void *map, u64 *key, struct chunk *chunk, struct loop
 	return LOOP_ON;
 }
 
-/*
- * Unmap: drops the records of a range, which must happen only after the entries have gone. With
- * ask_table, entries that the CPU table still holds keep their records. Returns how many went.
- */
-VERIFIED_ALONE u64 core_unmap(struct work *work, u64 space_id, u64 start, u64 end, u32 ask_table)
+/* Drops the records of work->origin.space under work->cursor, and counts them there. */
+VERIFIED_ALONE int core_unmap(struct work *work)
 {
-	struct space *space = space_find(space_id);
+	if (!work)
+		return 0;
+
+	struct space *space = space_find(work->origin.space);
+	struct cursor *cursor = &work->cursor;
 	struct loop loop = { work };
 
-	if (!work || !space || !READ_ONCE(space->chunks))
+	if (!space || !READ_ONCE(space->chunks))
 		return 0;
-	start = max_u64(start, READ_ONCE(space->lowest));
-	end = min_u64(end, READ_ONCE(space->highest));
-	if (start >= end)
+	cursor->start = max_u64(cursor->start, READ_ONCE(space->lowest));
+	cursor->end = min_u64(cursor->end, READ_ONCE(space->highest));
+	cursor->next = chunk_start(cursor->start);
+	if (cursor->start >= cursor->end)
 		return 0;
 
-	work->origin.space = space_id;
-	cursor_set(work, start, end);
-	work->cursor.next = chunk_start(start);
-	work->cursor.ask_table = ask_table;
-
-	u64 span = (end - 1 - chunk_start(start)) / CHUNK_BYTES + 1;
+	u64 span = (cursor->end - 1 - cursor->next) / CHUNK_BYTES + 1;
 
 	/* A range may be as wide as the address space; the work is bounded by the table's size. */
 	if (span <= min_u64(settings.chunk_capacity / 4 + READ_ONCE(state.chunks), MAX_LOOPS)) {
@@ -131,16 +105,7 @@ VERIFIED_ALONE u64 core_unmap(struct work *work, u64 space_id, u64 start, u64 en
 		for_each_element(&chunks, forget_by_scan, &loop);
 		for_each_element(&reserve_chunks, forget_by_scan, &loop);
 	}
-	return work->cursor.dropped;
-}
-
-/* End of space: the table is gone, and every mapping in it. */
-INLINE u64 core_end_space(struct work *work, u64 space_id)
-{
-	u64 dropped = core_unmap(work, space_id, 0, ~0ULL, false);
-
-	space_destroy(space_id);
-	return dropped;
+	return 0;
 }
 
 #endif

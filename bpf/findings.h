@@ -44,15 +44,16 @@ VERIFIED_ALONE int list_holder(struct dmg_finding *finding, u32 pid)
 	return 0;
 }
 
-INLINE enum dmg_spared reason_to_spare(const struct work *work, const struct dmg_mapping *mapping,
-				       u64 process, bool confirmed)
+INLINE enum dmg_spared reason_to_spare(const struct dmg_mapping *mapping, u64 process,
+				       bool confirmed)
 {
 	if (mapping->domain != DMG_DOMAIN_CPU && (!process || process_has_ended(process)))
 		return DMG_SPARED_NO_PROCESS;
 	if (process_is_protected(process))
 		return DMG_SPARED_PROTECTED;
 	/* A record that the table cannot confirm is good only while no unmap has been missed. */
-	return !confirmed && work->unmaps_lost ? DMG_SPARED_UNCONFIRMED : DMG_SPARED_NOBODY;
+	return !confirmed && READ_ONCE(state.device_records_doubtful) ? DMG_SPARED_UNCONFIRMED :
+									DMG_SPARED_NOBODY;
 }
 
 /* Adds the holder of work->record to the finding, and acts on it. */
@@ -80,7 +81,7 @@ VERIFIED_ALONE int finding_add_holder(struct work *work, u32 confirmed)
 		bar_user(uid, mapping->device);
 	}
 
-	enum dmg_spared spared = reason_to_spare(work, mapping, process, confirmed);
+	enum dmg_spared spared = reason_to_spare(mapping, process, confirmed);
 
 	if (!spared && finding->killing)
 		spared = condemn(key, mapping->device);

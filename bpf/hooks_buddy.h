@@ -3,6 +3,7 @@
 #ifndef DMG_HOOKS_BUDDY_H
 #define DMG_HOOKS_BUDDY_H
 
+#include "call.h"
 #include "core_free.h"
 #include "hook.h"
 
@@ -14,10 +15,21 @@ int page_alloc(u64 *ctx)
 	return 0;
 }
 
-INLINE int free_the_slow_way(u64 *ctx, u64 pfn, u32 order)
+INLINE void call_free(u64 *ctx, u64 pfn, u32 order)
 {
-	if (block_is_suspect(pfn, order))
-		core_free(ctx, pfn, order, false);
+	SCOPED_WORK(work);
+
+	if (!work)
+		return;
+	prepare_free(work, ctx, pfn, order);
+	call_core(work, OPERATION_FREE);
+}
+
+/* A function of its own, so that the common case saves no registers. */
+static __noinline int free_the_slow_way(u64 *ctx, u64 pfn)
+{
+	if (block_is_suspect(pfn, ctx[1]) && READ_ONCE(state.live))
+		call_free(ctx, pfn, ctx[1]);
 	return 0;
 }
 
@@ -28,7 +40,7 @@ int page_free(u64 *ctx)
 	u64 pfn = pfn_of(address_of(page));
 
 	if ((u32)ctx[1] || page->_mapcount.counter >= 0 || !page_is_plain(pfn))
-		free_the_slow_way(ctx, pfn, ctx[1]);
+		free_the_slow_way(ctx, pfn);
 	return 0;
 }
 
@@ -40,7 +52,7 @@ HOOK("fentry", hugetlb_free)
 	u32 order = compound_order(page);
 
 	if (screen_block(pfn, order))
-		core_free(ctx, pfn, order, false);
+		call_free(ctx, pfn, order);
 }
 
 #endif

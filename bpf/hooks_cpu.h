@@ -109,14 +109,12 @@ HOOK("fexit", apply_range)
 
 	if (!work)
 		return;
-	core_unmap(work, mm, start, end, true);
+	call_unmap(work, mm, start, end, true);
 	set_cpu_origin(work, mm);
 	work->origin.stack = remember_stack(ctx, false);
 	work->origin.device = device_being_called();
 	cursor_set(work, start, end);
-	core_track(work);
-	note_new_mapping(mm);
-	report(&work->finding);
+	call_core(work, OPERATION_TRACK);
 }
 
 /* Records the entries at [start, end) of the source that now stand, shifted, in the target. */
@@ -135,8 +133,7 @@ INLINE void track_copies(struct work *work, u64 source, u64 target, u64 start, u
 	work->cursor.source_space = source;
 	work->cursor.source_offset = -shift;
 	work->cursor.huge_is_raw = source == target;
-	core_track(work);
-	report(&work->finding);
+	call_core(work, OPERATION_TRACK);
 }
 
 /* (parent, child), once per fork and under the parent's lock. */
@@ -192,17 +189,17 @@ HOOK("fexit", move_exit)
 
 	if (work) {
 		track_copies(work, mm, mm, start, end, argument(ctx, 3) - start);
-		core_unmap(work, mm, start, end, true);
+		call_unmap(work, mm, start, end, true);
 	}
 	exchange(&space->move_length, 0);
 }
 
-VERIFIED_ALONE int cpu_range_changed(u64 mm, u64 start, u64 end)
+INLINE void cpu_range_changed(u64 mm, u64 start, u64 end)
 {
 	SCOPED_WORK(work);
 
-	core_unmap(work, mm, start, end, true);
-	return 0;
+	if (work)
+		call_unmap(work, mm, start, end, true);
 }
 
 /* (gather, tree, area, start, end, ...), once per munmap or exit. */
@@ -260,12 +257,15 @@ TWIN_HOOK("fexit", mm_ended, DMG_HOOK_SPACE_END)
 
 	if (anyone_denied())
 		lift_sentence(mm);
-	if (space_may_exist(mm)) {
-		SCOPED_WORK(work);
+	if (!space_may_exist(mm) && !miss_check_is_due())
+		return;
 
-		count_drift(core_end_space(work, mm));
+	SCOPED_WORK(work);
+
+	if (work) {
+		count_drift(call_end_space(work, mm));
+		call_core(work, OPERATION_LOOK_FOR_MISSES);
 	}
-	look_for_misses_now_and_then();
 }
 
 #endif

@@ -1,5 +1,8 @@
 /* SPDX-License-Identifier: GPL-2.0 */
-/* Answers the gate's questions. In block mode they stand in for the free and map entry hooks. */
+/*
+ * Answers the gate's questions, which in block mode stand in for the free and map entry hooks.
+ * This program has a copy of the core to itself, since a question must never go unanswered.
+ */
 #ifndef DMG_HOOKS_GATE_H
 #define DMG_HOOKS_GATE_H
 
@@ -31,12 +34,28 @@ static long unhold_callback(u32 round, u64 *pfn)
 	return LOOP_ON;
 }
 
+INLINE enum dmg_answer judge_free(void *ctx, u64 pfn, u32 order)
+{
+	SCOPED_WORK(work);
+
+	/* Holding is safe, and an innocent block is soon released. */
+	if (!work)
+		return kernel_counts_a_mapping(pfn, order) ? DMG_ANSWER_KEEP : DMG_ANSWER_HOLD;
+	prepare_free(work, ctx, pfn, order);
+	work->can_hold = true;
+
+	enum dmg_answer answer = core_free(work);
+
+	report(&work->finding);
+	return answer;
+}
+
 INLINE enum dmg_answer answer_free(void *ctx, u64 pfn, u32 order)
 {
 	if (!block_is_suspect(pfn, order))
 		return DMG_ANSWER_YES;
 
-	enum dmg_answer answer = core_free(ctx, pfn, order, true);
+	enum dmg_answer answer = judge_free(ctx, pfn, order);
 
 	if (answer == DMG_ANSWER_YES)
 		return answer;

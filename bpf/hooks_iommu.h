@@ -31,11 +31,10 @@ TWIN_HOOK("fexit", iommu_unmapped, DMG_HOOK_IOMMU_UNMAP)
 
 	SCOPED_WORK(work);
 
-	if (work && !core_unmap(work, argument(ctx, 0), start, start + bytes, false)) {
+	if (work && !call_unmap(work, argument(ctx, 0), start, start + bytes, false)) {
 		count(DMG_COUNT_UNMATCHED_UNMAPS, 1);
 		ring_bell(DMG_BELL_UNMATCHED);
 	}
-	look_for_misses_now_and_then();
 }
 
 /* (domain), at entry, since its memory may serve a new domain by the time the call returns. */
@@ -43,7 +42,8 @@ HOOK("fentry", domain_freed)
 {
 	SCOPED_WORK(work);
 
-	core_end_space(work, argument(ctx, 0));
+	if (work)
+		call_end_space(work, argument(ctx, 0));
 }
 
 #endif

@@ -70,7 +70,7 @@ static long cpu_misses_step(u32 cpu, struct miss_sum *sum)
 /* The events that neither the hook nor its twin saw. */
 VERIFIED_ALONE u64 hook_losses(u32 hook)
 {
-	u64 index = index_below(hook, DMG_HOOK_COUNT);
+	u64 index = index_below(hook, DMG_HOOK_SLOTS);
 	struct miss_sum sum = { .counter = state.program_stats[index] };
 
 	if (!sum.counter)
@@ -85,25 +85,32 @@ VERIFIED_ALONE u64 hook_losses(u32 hook)
 	return sum.total > rescued ? sum.total - rescued : 0;
 }
 
-VERIFIED_ALONE int look_for_misses(void)
+/* Once an unmap is missed, a record of a device mapping may have outlived its entry. */
+INLINE void check_device_records(void)
+{
+	if (READ_ONCE(state.unanswered_calls) | hook_losses(DMG_HOOK_IOMMU_UNMAP) |
+	    hook_losses(DMG_HOOK_DOMAIN_FREE))
+		WRITE_ONCE(state.device_records_doubtful, true);
+}
+
+INLINE bool miss_check_is_due(void)
+{
+	return bpf_jiffies64() >= READ_ONCE(state.next_miss_check);
+}
+
+/* Riding on other work, about once a second, spares the daemon a timer on an idle machine. */
+VERIFIED_ALONE int look_for_misses_now_and_then(void)
 {
 	u64 losses = 0;
 
+	if (!miss_check_is_due())
+		return 0;
+	WRITE_ONCE(state.next_miss_check, bpf_jiffies64() + MISS_CHECK_JIFFIES);
 	for (u32 hook = 0; hook < DMG_HOOK_COUNT; hook++)
 		losses += hook_losses(hook);
 	if (exchange(&state.misses_seen, losses) < losses)
 		ring_bell(DMG_BELL_LOSS);
 	return 0;
-}
-
-/* Riding on other work, about once a second, spares the daemon a timer on an idle machine. */
-INLINE void look_for_misses_now_and_then(void)
-{
-	u64 now = bpf_jiffies64();
-	u64 due = READ_ONCE(state.next_miss_check);
-
-	if (now >= due && replace(&state.next_miss_check, due, now + MISS_CHECK_JIFFIES))
-		look_for_misses();
 }
 
 #endif

@@ -27,6 +27,7 @@ enum page_tag {
 #define WORD_RECORD_ONE	  (1ULL << 12)
 #define WORD_KEY_SHIFT	  28
 #define WORD_RECORDS	  (~(WORD_RECORD_ONE - 1))
+#define WORD_PENDING	  (WORD_RECORD_ONE - WORD_PENDING_ONE)
 #define WORD_MAPPED	  (~(WORD_PENDING_ONE - 1))
 
 /* With the hash table's header, a block just fills a page. */
@@ -165,7 +166,7 @@ VERIFIED_ALONE int welcome_late_page(u64 pfn)
 {
 	u64 key = pfn / DMG_GROUP_PAGES / LATE_BLOCK_GROUPS;
 
-	if (word_group(pfn))
+	if (word_group(pfn) || pfn >> DMG_PFN_BITS)
 		return 0;
 
 	long error = bpf_map_update_elem(&late_words, &key, &empty_late_block, BPF_NOEXIST);

@@ -13,13 +13,16 @@
 #include "spaces.h"
 #include "work.h"
 
+/* An entry: | frame: 36 | stack: 18 | generation: 7 | flags: 3 | */
 #define RECORD_FILLED	1
 #define RECORD_REPORTED 2
 #define RECORD_PROBED	4
 #define RECORD_FLAGS	7
-#define STACK_ID_SHIFT	3
-#define STACK_ID_MASK	0x1fffff
-#define ENTRY_PFN_SHIFT 24
+#define GENERATION_ONE	(1ULL << 3)
+#define GENERATION_BITS (0x7fULL << 3)
+#define STACK_ID_SHIFT	10
+#define STACK_ID_MASK	0x3ffff
+#define ENTRY_PFN_SHIFT (64 - DMG_PFN_BITS)
 
 #define CHUNK_USERS 0xffffULL
 #define CHUNK_DEAD  (1ULL << 16)
@@ -42,7 +45,7 @@ struct {
 /* For when the key is taken or dying in the main table, or nothing can be allocated. */
 struct {
 	__uint(type, BPF_MAP_TYPE_HASH);
-	__uint(max_entries, 1024);
+	__uint(max_entries, 512);
 	__type(key, u64);
 	__type(value, struct chunk);
 } reserve_chunks SEC(".maps");
@@ -198,6 +201,12 @@ INLINE void count_record(u64 entry, u64 token)
 		word_change(entry_pfn(entry), WORD_ALL_REPORTED, 0);
 }
 
+INLINE void count_unmapped(const struct chunk *chunk, u64 pages)
+{
+	count(chunk->domain == DMG_DOMAIN_CPU ? DMG_COUNT_CPU_UNMAPPED : DMG_COUNT_IOMMU_UNMAPPED,
+	      pages);
+}
+
 VERIFIED_ALONE int slot_empty(struct chunk *chunk, u32 index, u64 token)
 {
 	if (!chunk)
@@ -208,6 +217,16 @@ VERIFIED_ALONE int slot_empty(struct chunk *chunk, u32 index, u64 token)
 	if (entry)
 		count_record(entry, -token);
 	return entry != 0;
+}
+
+/* Empties the slot only if it is as it was seen before the table was read. */
+VERIFIED_ALONE int slot_empty_if(struct chunk *chunk, u32 index, u64 seen, u64 token)
+{
+	if (!chunk || !seen ||
+	    !replace(&chunk->slots[index_below(index, DMG_CHUNK_PAGES)].entry, seen, 0))
+		return false;
+	count_record(seen, -token);
+	return true;
 }
 
 /* Returns how many of the chosen slots were filled. */
@@ -222,8 +241,7 @@ VERIFIED_ALONE u32 chunk_drop(u32 table, u64 space, u64 address, u32 chosen)
 	for (u32 i = 0; i < DMG_CHUNK_PAGES && chosen >> i; i++)
 		if (chosen >> i & 1)
 			dropped += slot_empty(chunk, i, token);
-	count(chunk->domain == DMG_DOMAIN_CPU ? DMG_COUNT_CPU_UNMAPPED : DMG_COUNT_IOMMU_UNMAPPED,
-	      dropped);
+	count_unmapped(chunk, dropped);
 	chunk_leave(chunk, table, dropped + 1);
 	return dropped;
 }
@@ -237,7 +255,10 @@ INLINE u32 records_drop(u64 space, u64 address, u32 chosen)
 	return dropped;
 }
 
-/* Returns whether the slot was empty. A record of the same page stays unless it is renewed. */
+/*
+ * Returns whether the slot was empty. A record of the same page keeps its story unless it is
+ * renewed. It always gets a new generation, which spoils a drop that is based on an older look.
+ */
 VERIFIED_ALONE int slot_fill(struct work *work, struct chunk *chunk, u32 index, u32 renew)
 {
 	if (!work || !chunk)
@@ -247,11 +268,13 @@ VERIFIED_ALONE int slot_fill(struct work *work, struct chunk *chunk, u32 index, 
 	u64 i = index_below(index, DMG_CHUNK_PAGES);
 	struct slot *slot = &chunk->slots[i];
 	u64 token = record_token(chunk_key(chunk->space, chunk->address));
+	u64 generation = ordered_add(&chunk->generation, GENERATION_ONE) & GENERATION_BITS;
 	u64 entry = work->run.pfns[i] << ENTRY_PFN_SHIFT | origin->stack << STACK_ID_SHIFT |
-		    (origin->flags & RECORD_REPORTED) | RECORD_FILLED;
+		    generation | (origin->flags & RECORD_REPORTED) | RECORD_FILLED;
 	u64 old = READ_ONCE(slot->entry);
 
-	if (old && entry_pfn(old) == entry_pfn(entry) && !renew)
+	if (old && entry_pfn(old) == entry_pfn(entry) && !renew &&
+	    replace(&slot->entry, old, (old & ~GENERATION_BITS) | generation))
 		return false;
 	slot->process = origin->process;
 	slot->uid = origin->uid;
@@ -330,6 +353,7 @@ INLINE bool slot_read(enum table table, u64 space, u64 address, struct dmg_mappi
 	record->stack = entry >> STACK_ID_SHIFT & STACK_ID_MASK;
 	record->domain = chunk->domain;
 	record->flags = entry & RECORD_FLAGS;
+	record->entry = entry;
 	return true;
 }
 
@@ -337,6 +361,27 @@ VERIFIED_ALONE int record_get(u64 space, u64 address, struct dmg_mapping *record
 {
 	return record && (slot_read(MAIN_TABLE, space, address, record) ||
 			  slot_read(RESERVE_TABLE, space, address, record));
+}
+
+INLINE bool slot_retract(enum table table, const struct dmg_mapping *record)
+{
+	struct chunk *chunk = chunk_find_pinned(table, record->space, record->address);
+
+	if (!chunk)
+		return false;
+
+	u32 dropped = slot_empty_if(chunk, slot_index(record->address), record->entry,
+				    record_token(chunk_key(record->space, record->address)));
+
+	count_unmapped(chunk, dropped);
+	chunk_leave(chunk, table, dropped + 1);
+	return dropped;
+}
+
+/* Drops a record that the table no longer bears out. Fails if it has changed since it was read. */
+VERIFIED_ALONE int record_retract(const struct dmg_mapping *record)
+{
+	return record && (slot_retract(MAIN_TABLE, record) || slot_retract(RESERVE_TABLE, record));
 }
 
 INLINE bool slot_flag(enum table table, const struct dmg_mapping *record, u64 needed, u64 flag)

@@ -32,7 +32,7 @@ struct rate {
 
 struct {
 	__uint(type, BPF_MAP_TYPE_LRU_HASH);
-	__uint(max_entries, 2048);
+	__uint(max_entries, 1024);
 	__type(key, struct fold_key);
 	__type(value, struct fold);
 } folds SEC(".maps");

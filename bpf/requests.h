@@ -3,6 +3,7 @@
 #ifndef DMG_REQUESTS_H
 #define DMG_REQUESTS_H
 
+#include "call.h"
 #include "core_claim.h"
 
 INLINE u64 area_mm(u64 area)
@@ -59,21 +60,53 @@ INLINE u64 page_start(u64 address)
 	return address & ~(PAGE_SIZE - 1);
 }
 
-INLINE void map_entered(u32 function, u64 target, u64 address, u64 pfn, u64 pages)
+/* Entry of a map call. */
+INLINE void core_claim(struct work *work)
 {
-	if (!request_map(function, target, page_start(address), pfn, pages))
+	const struct map_call *call = &work->map_call;
+
+	if (!request_map(call->function, call->target, call->address, call->pfn, call->pages))
 		return;
 
-	struct claim *claim = own_claim(map_space(function, target), page_start(address));
+	struct claim *claim = own_claim(map_space(call->function, call->target), call->address);
 
 	if (claim)
 		claim_more_pages(claim, MAX_LOOPS);
 }
 
+INLINE void map_entered(u32 function, u64 target, u64 address, u64 pfn, u64 pages)
+{
+	SCOPED_WORK(work);
+
+	if (!work)
+		return;
+	work->map_call = (struct map_call){
+		.function = function,
+		.target = target,
+		.address = page_start(address),
+		.pfn = pfn,
+		.pages = pages,
+	};
+	call_core(work, OPERATION_CLAIM);
+}
+
 INLINE void map_returned(void *ctx, u32 function, u64 target, u64 address, bool may_have_mapped)
 {
-	core_settle(ctx, map_space(function, target), page_start(address), function,
-		    may_have_mapped);
+	u64 space = map_space(function, target);
+	struct claim *claim = own_claim(space, page_start(address));
+
+	if (!claim || claim->function != function)
+		return;
+
+	SCOPED_WORK(work);
+
+	if (!work)
+		return;
+	work->map_call.space = space;
+	work->map_call.address = page_start(address);
+	work->map_call.failed = !may_have_mapped;
+	work->stack = remember_stack(ctx, false);
+	call_core(work, OPERATION_SETTLE);
 }
 
 #endif

@@ -7,7 +7,7 @@
 
 #define SPACE_FILTER_SLOTS 4096
 #define KERNEL_ACCOUNT	   0xffffffffU
-#define MAX_ACCOUNTS	   4096
+#define MAX_ACCOUNTS	   2048
 
 /* An account may hold up to this many times the room that is still free. */
 #define SHARE_OF_FREE_ROOM 3

@@ -16,7 +16,7 @@ struct stack {
 
 struct {
 	__uint(type, BPF_MAP_TYPE_LRU_HASH);
-	__uint(max_entries, 2048);
+	__uint(max_entries, 1024);
 	__type(key, u32);
 	__type(value, struct stack);
 } stacks SEC(".maps");
@@ -39,7 +39,7 @@ static __noinline u32 remember_stack(void *ctx, u32 is_free)
 	}
 	stack.hash = hash;
 
-	for (int try = 0; try < 2; try++, hash >>= 32) {
+	for (int try = 0; try < 3; try++, hash >>= 20) {
 		u32 id = (hash & STACK_ID_MASK) ?: 1;
 		struct stack *known = bpf_map_lookup_elem(&stacks, &id);
 

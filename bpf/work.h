@@ -10,7 +10,7 @@
 
 /* The record of one mapped page. */
 struct slot {
-	u64 entry; /* frame, stack and flags; 0 when empty */
+	u64 entry; /* 0 when empty */
 	u64 process;
 	u32 uid;
 	u32 device;
@@ -23,6 +23,7 @@ struct chunk {
 	u64 address;
 	u32 account;
 	u32 domain;
+	u64 generation;
 	u64 state; /* identity and users; last, so that it is copied last */
 };
 
@@ -70,6 +71,7 @@ struct trail {
 
 struct judgement {
 	u64 first_pfn;
+	u64 order;
 	u64 pfn;
 	u64 tokens; /* of the records seen so far */
 	u32 mapped; /* this page is still mapped */
@@ -78,16 +80,41 @@ struct judgement {
 	u32 held_before;
 };
 
+/* What a hook asks of the core, and the part of the work area that it has filled in. */
+enum operation {
+	OPERATION_NONE,
+	OPERATION_CLAIM,     /* map_call */
+	OPERATION_SETTLE,    /* map_call, stack */
+	OPERATION_TRACK,     /* origin, cursor */
+	OPERATION_UNMAP,     /* origin.space, cursor */
+	OPERATION_END_SPACE, /* origin.space, cursor */
+	OPERATION_FREE,	     /* judgement, stack */
+	OPERATION_REVIEW,    /* origin.space, cursor */
+	OPERATION_LOOK_FOR_MISSES,
+};
+
+struct map_call {
+	u32 function;
+	u32 failed;
+	u64 target; /* the area or the IOMMU domain */
+	u64 space;
+	u64 address;
+	u64 pfn;
+	u64 pages;
+};
+
 struct work {
 	u64 busy;
 	u32 index;
-	u32 unmaps_lost;
+	u32 operation;
+	u32 stack;
 	u32 can_hold;
+	struct map_call map_call;
 	struct dmg_mapping origin; /* what new records are given */
 	struct dmg_mapping record;
 	struct cursor cursor;
 	struct run run;
-	u64 retired[DMG_CHUNK_PAGES];
+	u64 seen_entries[DMG_CHUNK_PAGES];
 	struct claim claim;
 	struct judgement judgement;
 	struct trail trail;
@@ -108,6 +135,11 @@ struct {
 	__type(value, struct work);
 } work_areas SEC(".maps");
 
+INLINE void full_barrier(struct work *work)
+{
+	ordered_add(&work->busy, 0);
+}
+
 INLINE void cursor_set(struct work *work, u64 start, u64 end)
 {
 	work->cursor = (struct cursor){ .next = start, .start = start, .end = end };
@@ -118,8 +150,9 @@ INLINE struct work *work_at(u32 index)
 	return bpf_map_lookup_elem(&work_areas, &index);
 }
 
-VERIFIED_ALONE u32 take_work_area(void)
+INLINE struct work *take_work(void)
 {
+#pragma nounroll
 	for (u32 index = 0; index < WORK_PER_CPU; index++) {
 		struct work *work = work_at(index);
 
@@ -128,10 +161,10 @@ VERIFIED_ALONE u32 take_work_area(void)
 		work->index = index;
 		work->can_hold = false;
 		work->finding.pages = 0;
-		return index;
+		return work;
 	}
 	count_loss(DMG_COUNT_TABLE_FULL);
-	return WORK_PER_CPU;
+	return NULL;
 }
 
 INLINE void release_work(struct work **work)
@@ -141,7 +174,6 @@ INLINE void release_work(struct work **work)
 }
 
 /* Declares a work area that is given back at the end of the scope. It may be NULL. */
-#define SCOPED_WORK(name) \
-	struct work *name __attribute__((cleanup(release_work))) = work_at(take_work_area())
+#define SCOPED_WORK(name) struct work *name __attribute__((cleanup(release_work))) = take_work()
 
 #endif

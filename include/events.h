@@ -83,6 +83,7 @@ struct dmg_mapping {
 	__u64 space; /* the mm or the IOMMU domain; never leaves the daemon */
 	__u64 address;
 	__u64 pfn;
+	__u64 entry;   /* the record as it was read */
 	__u64 process; /* who asked for a device mapping */
 	__u32 uid;
 	__u32 device;

@@ -7,8 +7,10 @@
 
 #define DMG_GROUP_PAGES	 8  /* page words in one cache line */
 #define DMG_CHUNK_PAGES	 16 /* records in one table entry */
+#define DMG_PFN_BITS	 36 /* RAM at higher frames is not tracked */
 #define DMG_MAX_SPANS	 8
 #define DMG_MAX_SEARCHES 16
+#define DMG_HOOK_SLOTS	 64 /* a power of two, for the verifier */
 
 enum dmg_mode {
 	DMG_MODE_AUDIT,
@@ -18,6 +20,9 @@ enum dmg_mode {
 };
 
 enum dmg_hook {
+	DMG_HOOK_CORE_FIRST,
+	DMG_HOOK_CORE_SECOND,
+	DMG_HOOK_CORE_THIRD,
 	DMG_HOOK_ALLOC,
 	DMG_HOOK_FREE,
 	DMG_HOOK_HUGETLB_FREE,
@@ -95,6 +100,7 @@ struct dmg_settings {
 	struct dmg_layout layout;
 	struct dmg_span spans[DMG_MAX_SPANS];
 	__u64 seed;
+	__u64 call_secret;
 	__u64 chunk_capacity;
 	__u64 space_cost; /* what one space is charged, in chunks */
 	__u64 quarantine_limit;
@@ -125,11 +131,13 @@ struct dmg_state {
 	__u64 bells;
 	__u64 next_miss_check;
 	__u64 misses_seen;
-	__u64 program_stats[DMG_HOOK_COUNT];
+	__u64 unanswered_calls;
+	__u64 device_records_doubtful; /* an unmap was missed */
+	__u64 program_stats[DMG_HOOK_SLOTS];
 
 	__u64 chunks __attribute__((aligned(64)));
 	__u64 spaces;
-	__u64 rescued[DMG_HOOK_COUNT];
+	__u64 rescued[DMG_HOOK_SLOTS];
 
 	__u64 kill_window_start;
 	__u64 kills_in_window;
@@ -165,6 +173,7 @@ enum dmg_command {
 	DMG_COMMAND_INTRODUCE,	   /* the caller is the daemon */
 	DMG_COMMAND_WATCH_PROGRAM, /* hook, descriptor of its program */
 	DMG_COMMAND_EXCLUDE,	   /* first frame and number of frames that may be no RAM */
+	DMG_COMMAND_CALL_CORE,	   /* fails unless the core answers */
 	DMG_COMMAND_DRAIN_TALLIES,
 	DMG_COMMAND_EXPIRE_CLAIMS,
 	DMG_COMMAND_LIFT_SENTENCE, /* key */

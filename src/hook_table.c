@@ -6,6 +6,10 @@
 
 /* clang-format off */
 const struct hook_spec hook_specs[DMG_HOOK_COUNT] = {
+	[DMG_HOOK_CORE_FIRST] = { "core_first", GROUP_CORE, NEED_VITAL, {}, false },
+	[DMG_HOOK_CORE_SECOND] = { "core_second", GROUP_CORE, NEED_VITAL, {}, false },
+	[DMG_HOOK_CORE_THIRD] = { "core_third", GROUP_CORE, NEED_VITAL, {}, false },
+
 	[DMG_HOOK_ALLOC] = { "page_alloc", GROUP_PAGES, NEED_VITAL, {}, false },
 	[DMG_HOOK_FREE] = { "page_free", GROUP_PAGES, NEED_VITAL, {}, true },
 	[DMG_HOOK_HUGETLB_FREE] = { "hugetlb_free", GROUP_PAGES, NEED_IF_EXISTS,

@@ -10,6 +10,7 @@
 #define MAX_ALTERNATIVES 4
 
 enum hook_group {
+	GROUP_CORE,
 	GROUP_PAGES,
 	GROUP_CPU,
 	GROUP_IOMMU,

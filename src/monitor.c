@@ -13,9 +13,9 @@
 #include "mode_check.h"
 #include "util.h"
 
-#define LEAST_CHUNKS	  (1U << 16)
-#define MOST_SPACES	  (1U << 15)
-#define LEAST_LATE_BLOCKS (1U << 14)
+#define LEAST_CHUNKS	  (1U << 15)
+#define MOST_SPACES	  (1U << 14)
+#define LEAST_LATE_BLOCKS (1U << 13)
 #define PAGES_PER_COMMAND (1U << 16)
 
 /* The kernel's header on a hash element, and one of its buckets. */
@@ -65,6 +65,10 @@ uint64_t monitor_counter(const struct monitor *monitor, enum dmg_counter counter
 
 uint64_t monitor_missed_events(const struct monitor *monitor, enum dmg_hook hook)
 {
+	/* A skipped copy of the core leaves the call to the next one. */
+	if (hook_specs[hook].group == GROUP_CORE)
+		return hook == DMG_HOOK_CORE_THIRD ? monitor_state(monitor)->unanswered_calls : 0;
+
 	uint64_t skips = hook_skips(&monitor->hooks.all[hook]);
 	uint64_t rescued =
 		__atomic_load_n(&monitor_state(monitor)->rescued[hook], __ATOMIC_ACQUIRE);
@@ -213,7 +217,8 @@ static int configure(struct monitor *monitor, const struct btf *kernel, const st
 		.mode = mode,
 	};
 	/* A secret seed keeps a process from choosing addresses whose keys collide. */
-	if (getrandom(&settings->seed, sizeof(settings->seed), GRND_INSECURE) < 0)
+	if (getrandom(&settings->seed, sizeof(settings->seed), GRND_INSECURE) < 0 ||
+	    getrandom(&settings->call_secret, sizeof(settings->call_secret), GRND_INSECURE) < 0)
 		return fail(-EIO, "cannot get random bytes: %s", strerror(errno));
 
 	bpf_map__set_max_entries(monitor->bpf->maps.page_words,
@@ -287,7 +292,8 @@ static int prepare(struct monitor *monitor)
 	for (int i = 0; !error && i < DMG_MAX_SPANS; i++)
 		error = exclude_holes(monitor, &monitor_settings(monitor)->spans[i]);
 	for (int id = 0; !error && id < DMG_HOOK_COUNT; id++)
-		if (monitor->hooks.all[id].state == HOOK_CHOSEN)
+		if (monitor->hooks.all[id].state == HOOK_CHOSEN &&
+		    hook_specs[id].group != GROUP_CORE)
 			error = monitor_command(monitor, DMG_COMMAND_WATCH_PROGRAM, id,
 						bpf_program__fd(monitor->hooks.all[id].program));
 	error = error ?: open_iterator(monitor, ITERATE_ADOPT, bpf->progs.adopt_mappings, NULL);
@@ -306,7 +312,8 @@ static int go_live(struct monitor *monitor, enum dmg_mode mode, struct obstacle 
 {
 	hooks_attach(&monitor->hooks);
 
-	const struct hook *gap = hooks_vital_gap(&monitor->hooks, GROUP_PAGES);
+	const struct hook *gap = hooks_vital_gap(&monitor->hooks, GROUP_CORE) ?:
+					 hooks_vital_gap(&monitor->hooks, GROUP_PAGES);
 
 	if (!gap && hooks_vital_gap(&monitor->hooks, GROUP_IOMMU))
 		gap = hooks_vital_gap(&monitor->hooks, GROUP_CPU);
@@ -315,6 +322,10 @@ static int go_live(struct monitor *monitor, enum dmg_mode mode, struct obstacle 
 			-ENOTSUP,
 			"cannot attach to %s (%s): dmguardd needs function tracing, so set kernel.ftrace_enabled=1 on a kernel with CONFIG_DYNAMIC_FTRACE_WITH_DIRECT_CALLS",
 			gap->function, gap->error ? strerror(-gap->error) : "no such function");
+	if (monitor_command(monitor, DMG_COMMAND_CALL_CORE, 0, 0))
+		return fail(
+			-ENOTSUP,
+			"function tracing attaches but does not fire: check that kernel.ftrace_enabled is 1, and the kernel log for a failure of ftrace");
 
 	int error = mode_check_attached(mode, &monitor->hooks, monitor_state(monitor), obstacle);
 

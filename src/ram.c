@@ -14,6 +14,8 @@ static int add_range(struct ram *ram, uint64_t start, uint64_t end)
 {
 	if (start >= end)
 		return 0;
+	if (end >> DMG_PFN_BITS)
+		return -ERANGE;
 	if (ram->count && ram->ranges[ram->count - 1].end == start)
 		ram->ranges[ram->count - 1].end = end;
 	else if (ram->count == RAM_MAX_RANGES)

@@ -1,0 +1,85 @@
+/* SPDX-License-Identifier: GPL-2.0 */
+/* The program that holds the state machine. Hooks reach it through call.h. */
+#ifndef DMG_CORE_H
+#define DMG_CORE_H
+
+#include "core_free.h"
+#include "core_review.h"
+#include "requests.h"
+
+#define FLAGS_ARGUMENT 2
+
+INLINE void carry_out(struct work *work, enum operation operation)
+{
+	switch (operation) {
+	case OPERATION_CLAIM:
+		core_claim(work);
+		break;
+	case OPERATION_SETTLE:
+		core_settle(work);
+		break;
+	case OPERATION_TRACK:
+		core_track(work);
+		if (work->origin.stack && !work->cursor.source_space)
+			note_new_mapping(work->origin.space);
+		break;
+	case OPERATION_UNMAP:
+		core_unmap(work);
+		look_for_misses_now_and_then();
+		break;
+	case OPERATION_END_SPACE:
+		core_unmap(work);
+		space_destroy(work->origin.space);
+		break;
+	case OPERATION_FREE:
+		core_free(work);
+		break;
+	case OPERATION_REVIEW:
+		core_review(work);
+		break;
+	case OPERATION_LOOK_FOR_MISSES:
+		look_for_misses_now_and_then();
+		break;
+	case OPERATION_NONE:
+		break;
+	}
+}
+
+/* The first copy that is not already running on this CPU takes the call. */
+INLINE int take_call(u64 *ctx)
+{
+	u64 index = ctx[FLAGS_ARGUMENT] - settings.call_secret;
+	struct work *work = index < WORK_PER_CPU ? work_at(index) : NULL;
+
+	if (!work || !work->operation)
+		return 0;
+
+	enum operation operation = work->operation;
+
+	work->operation = OPERATION_NONE;
+	carry_out(work, operation);
+	report(&work->finding);
+	work->finding.pages = 0;
+	return 0;
+}
+
+/* One copy each for a task, a soft interrupt and a hard one, or for tasks that were preempted. */
+SEC("fentry/bpf_strtoul")
+int core_first(u64 *ctx)
+{
+	return take_call(ctx);
+}
+
+SEC("fentry/bpf_strtoul")
+int core_second(u64 *ctx)
+{
+	return take_call(ctx);
+}
+
+SEC("fentry/bpf_strtoul")
+int core_third(u64 *ctx)
+{
+	return take_call(ctx);
+}
+
+#endif

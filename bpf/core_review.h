@@ -1,0 +1,34 @@
+/* SPDX-License-Identifier: GPL-2.0 */
+/* The state machine: makes up for events that no hook saw. */
+#ifndef DMG_CORE_REVIEW_H
+#define DMG_CORE_REVIEW_H
+
+#include "core_track.h"
+#include "core_unmap.h"
+
+VERIFIED_ALONE int review_record(struct work *work, u64 space, u64 address)
+{
+	if (!work || !record_get(space, address, &work->record))
+		return 0;
+	/* A device address may be unmapped and mapped anew meanwhile, so only a free mends it. */
+	if (work->record.domain == DMG_DOMAIN_CPU &&
+	    table_evidence(&work->record) < ENTRY_UNREADABLE)
+		work->cursor.ask_table = true;
+	else if (!page_looks_live(work->record.pfn, work->record.domain))
+		audit_record(work, space, address, work->record.pfn, DMG_PAGE_LIVE);
+	return 0;
+}
+
+/* For the chunk under work->cursor: finds pages that were freed unseen, and outdated records. */
+INLINE void core_review(struct work *work)
+{
+	check_device_records();
+	for (u64 i = 0; i < DMG_CHUNK_PAGES; i++)
+		review_record(work, work->origin.space, work->cursor.start + (i << PAGE_SHIFT));
+	if (work->cursor.ask_table) {
+		core_unmap(work);
+		count_drift(work->cursor.dropped);
+	}
+}
+
+#endif
