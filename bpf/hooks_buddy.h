@@ -44,6 +44,20 @@ int page_free(u64 *ctx)
 	return 0;
 }
 
+static long welcome_callback(u32 round, u64 *first_pfn)
+{
+	welcome_late_page(*first_pfn + round * DMG_GROUP_PAGES);
+	return LOOP_ON;
+}
+
+/* (pfn, pages, ...): makes the page words here, since a free may come with interrupts off. */
+HOOK("fentry", memory_online)
+{
+	u64 first_pfn = argument(ctx, 0);
+
+	bpf_loop(argument(ctx, 1) / DMG_GROUP_PAGES, welcome_callback, &first_pfn, 0);
+}
+
 /* hugetlb keeps its pages in a pool of its own, and may map them anew from there. */
 HOOK("fentry", hugetlb_free)
 {

@@ -48,7 +48,7 @@ struct {
 	__type(value, struct word_group);
 } page_words SEC(".maps");
 
-/* Memory that is plugged in later announces itself by being freed to the allocator. */
+/* Memory that is plugged in later. */
 struct {
 	__uint(type, BPF_MAP_TYPE_HASH);
 	__uint(map_flags, BPF_F_NO_PREALLOC);

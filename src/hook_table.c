@@ -14,6 +14,8 @@ const struct hook_spec hook_specs[DMG_HOOK_COUNT] = {
 	[DMG_HOOK_FREE] = { "page_free", GROUP_PAGES, NEED_VITAL, {}, true },
 	[DMG_HOOK_HUGETLB_FREE] = { "hugetlb_free", GROUP_PAGES, NEED_IF_EXISTS,
 		{ "free_huge_folio", "free_huge_page" }, false },
+	[DMG_HOOK_ONLINE] = { "memory_online", GROUP_PAGES, NEED_IF_EXISTS,
+		{ "online_pages" }, false },
 
 	[DMG_HOOK_SPACE_END] = { "mm_ended", GROUP_CPU, NEED_VITAL, { "exit_mmap" }, false },
 	[DMG_HOOK_UNMAP] = { "unmapped", GROUP_CPU, NEED_VITAL, { "unmap_vmas" }, false },

@@ -22,6 +22,9 @@
 #define HASH_ELEMENT_BYTES 48
 #define HASH_BUCKET_BYTES  16
 
+/* Each function of a program also gets a page, and a record of about this size. */
+#define FUNCTION_BYTES 2048
+
 struct monitor {
 	struct dmguard_bpf *bpf;
 	struct hooks hooks;
@@ -120,7 +123,8 @@ uint64_t monitor_kernel_bytes(const struct monitor *monitor)
 		__u32 size = sizeof(info);
 
 		if (!bpf_obj_get_info_by_fd(bpf_program__fd(program), &info, &size))
-			total += info.jited_prog_len + info.xlated_prog_len;
+			total += info.jited_prog_len + info.xlated_prog_len +
+				 (uint64_t)info.nr_jited_ksyms * (getpagesize() + FUNCTION_BYTES);
 	}
 	return total;
 }
