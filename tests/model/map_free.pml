@@ -36,28 +36,31 @@
 #define FILLED	   1
 #define REPORTED   2
 #define PROBED	   4
-#define GENERATION 8
+#define GENERATION 8 /* one bit will do, since the page's record is filled once */
+#define OTHER	   16 /* the frame, in a slot or an entry: the page itself is frame 0 */
+
+#define IS_OURS(value) (((value) & (FILLED | OTHER)) == FILLED)
 
 bool block, tail, correct, quarantined;
-bool map_returned, unmapped, reported, in_allocator;
+bool map_returned, unmapped, reported, in_allocator, understated;
 bool refused, held, released, mapper_reported, freer_reported, caught_in_transit;
-
-/* The repair for REFILL: every settlement changes the slot, so a drop can tell. */
-#define GENERATIONS (FIX_UNMAP || FIX_JUDGE)
 
 /* A barrier that only a variant removes. */
 #define UNLESS(dropped) (dropped -> RELAXED : FULL)
+
+#define MAY_FLAG(value, needed) \
+	(((value) & (FILLED | OTHER | needed | REPORTED)) == (FILLED | frame | needed))
 
 inline record_flag(needed, flag, order)
 {
 	ok = false;
 	load(SLOT, slot);
 	if
-	:: (slot & (FILLED | needed | REPORTED)) == (FILLED | needed) ->
+	:: MAY_FLAG(slot, needed) ->
 		replace(SLOT, slot, slot | flag, order, r);
 		if
 		:: r == slot -> ok = true
-		:: r != slot && (r & (FILLED | needed | REPORTED)) == (FILLED | needed) ->
+		:: r != slot && MAY_FLAG(r, needed) ->
 			slot = r;
 			replace(SLOT, slot, slot | flag, order, r);
 			ok = r == slot
@@ -72,44 +75,53 @@ inline table_evidence()
 {
 	if
 	:: UNREADABLE || NO_CONFIRM -> r = true
-	:: else -> load(ENTRY, r)
+	:: else -> load(ENTRY, r); r = (r == (FILLED | frame))
 	fi
 }
 
+/*
+ * The old record of REFILL has generation 0. So has the first record of a new chunk, and the old
+ * chunk is gone once its last slot is empty and the unmapper has left it.
+ */
+#define NEXT_GENERATION \
+	(NO_GENERATION || (NEW_CHUNK && unmapped && !NEWEST(SLOT)) -> 0 : GENERATION)
+
+/* The barriers of the chunk's own counters are left out, which only allows more runs. */
 inline slot_fill(renew)
 {
-	load(SLOT, slot);
+	when(!renew, load(SLOT, slot));
 	if
-	:: !slot || renew ->
-		slot = 0;
-		change(ADD, WORD, RECORD, UNLESS(RELAX_RECORD), _);
-		change(EXCHANGE, SLOT, (renew && GENERATIONS -> FILLED | GENERATION : FILLED),
-		       UNLESS(RELAX_RECORD), r);
-		if
-		:: r -> change(ADD, WORD, 256 - RECORD, UNLESS(RELAX_RECORD), _)
-		:: else
-		fi
-	:: else -> slot = 0
-	fi
-}
-
-/* With if_unchanged, a record that was renewed since it was read into `slot` stays. */
-inline slot_empty(if_unchanged)
-{
-	if
-	:: if_unchanged -> replace(SLOT, slot, 0, FULL, r); r = (r == slot -> r : 0)
-	:: else -> change(EXCHANGE, SLOT, 0, FULL, r)
+	:: IS_OURS(slot) ->
+		replace(SLOT, slot, slot | NEXT_GENERATION, UNLESS(RELAX_RECORD), r);
+		ok = r == slot
+	:: else
 	fi;
 	slot = 0;
 	if
-	:: r -> change(ADD, WORD, 256 - RECORD, FULL, _)
-	:: else
+	:: !ok ->
+		change(ADD, WORD, RECORD, UNLESS(RELAX_RECORD), _);
+		change(EXCHANGE, SLOT, FILLED | NEXT_GENERATION, UNLESS(RELAX_RECORD), r);
+		when(IS_OURS(r), change(ADD, WORD, 256 - RECORD, UNLESS(RELAX_RECORD), _))
+	:: else -> ok = false
 	fi
 }
 
-/* Both callers pass a known state, so the page is not looked at again. */
-inline audit_record()
+/* Empties the slot if it still equals `slot`, or blindly like slot_empty. Sets `ok` if it did. */
+inline slot_empty_if(blindly)
 {
+	if
+	:: blindly -> slot = 0; change(EXCHANGE, SLOT, 0, FULL, r)
+	:: else -> replace(SLOT, slot, 0, FULL, r); r = (r == slot -> r : 0)
+	fi;
+	slot = 0;
+	ok = r != 0;
+	when(IS_OURS(r), change(ADD, WORD, 256 - RECORD, FULL, _))
+}
+
+/* Both callers pass a known state, so the page is not looked at again. */
+inline audit_record(can_hold)
+{
+	when(NO_FRAME_CHECK, load(SLOT, r); frame = r & OTHER);
 	record_flag(0, PROBED, FULL);
 	if
 	:: ok ->
@@ -119,11 +131,13 @@ inline audit_record()
 		:: r ->
 			record_flag(PROBED, REPORTED, FULL);
 			reported = reported || ok;
+			understated = understated || (ok && block && !(can_hold));
 			mapper_reported = WITNESS && ok
 		:: else
 		fi
 	:: else
-	fi
+	fi;
+	frame = 0
 }
 
 /* The worst case: a live neighbour makes a page in transit look like that neighbour's tail. */
@@ -150,7 +164,7 @@ inline unmark()
 
 proctype mapper()
 {
-	byte cpu = MAPPER, word, slot, r;
+	byte cpu = MAPPER, word, slot, frame, r;
 	bool ok, offender, installed, warned;
 
 	atomic {
@@ -166,17 +180,14 @@ proctype mapper()
 		:: block && offender -> reported = true; refused = WITNESS
 		:: !(block && offender) && !REFILL /* the call fails */
 		:: !(block && offender) ->
-			store(ENTRY, true);
+			store(ENTRY, FILLED);
 			when(UNMARK_BEFORE_RECORD, unmark());
-			load(ENTRY, r);
 			if
-			:: r -> slot_fill((!offender || GENERATIONS))
-			:: else
+			:: UNREADABLE -> r = FILLED /* run_from_claim */
+			:: else -> load(ENTRY, r)
 			fi;
-			if
-			:: offender -> audit_record()
-			:: else
-			fi;
+			when(IS_OURS(r), slot_fill((!offender)));
+			when(offender, audit_record(false));
 			installed = true; offender = false; ok = false
 		fi;
 
@@ -192,7 +203,7 @@ proctype mapper()
 		load(CLAIM_FREED, warned);
 		store(CLAIM, false);
 		if
-		:: installed && warned -> audit_record()
+		:: installed && warned -> audit_record(block && !WARNED_NOT_BLOCKED)
 		:: else
 		fi;
 		barrier(); /* the driver's own lock */
@@ -204,23 +215,20 @@ proctype mapper()
 inline forget_cpu_chunk()
 {
 	load(SLOT, slot);
-	when(FIX_UNMAP, barrier());
+	when(!RELAX_DROP, barrier());
 	load(ENTRY, r);
+	when(slot && (!r || DROP_BEFORE_ZAP), slot_empty_if(BLIND_UNMAP));
+	/* A second look at the table does not make up for a blind drop. */
 	if
-	:: slot && (!r || DROP_BEFORE_ZAP) ->
-		slot_empty(FIX_UNMAP);
-		load(ENTRY, r);
-		if
-		:: r && !DROP_BEFORE_ZAP && !FIX_UNMAP -> slot_fill(false)
-		:: else
-		fi
-	:: else
+	:: BLIND_UNMAP && ok -> ok = false; load(ENTRY, r); when(r, slot_fill(false))
+	:: else -> ok = false
 	fi
 }
 
 proctype unmapper()
 {
 	byte cpu = UNMAPPER, slot, r;
+	bool ok;
 
 	atomic {
 		if
@@ -238,9 +246,19 @@ end:			NEWEST(ENTRY);
 			change(EXCHANGE, ENTRY, false, FULL, _) /* with the TLB flush */
 		:: else
 		fi;
-		forget_cpu_chunk();
-		slot = 0;
+		if
+		:: UNREADABLE -> slot_empty_if(true) /* records_drop */
+		:: else -> forget_cpu_chunk()
+		fi;
+		slot = 0; ok = false;
 		barrier();
+		if
+		:: REUSE -> /* a map call for another page, which stays live */
+			store(ENTRY, FILLED | OTHER);
+			change(EXCHANGE, SLOT, FILLED | OTHER, FULL, r);
+			when(IS_OURS(r), change(ADD, WORD, 256 - RECORD, FULL, _))
+		:: else
+		fi;
 		unmapped = true;
 done:		halt()
 	}
@@ -249,53 +267,49 @@ done:		halt()
 inline judge_record()
 {
 	load(SLOT, slot);
-	when(FIX_JUDGE, barrier());
 	if
-	:: slot ->
-		slot = (FIX_JUDGE -> slot : 0);
+	:: IS_OURS(slot) ->
+		when(!RELAX_DROP, barrier());
 		table_evidence();
 		if
 		:: r ->
-			hold = true;
+			hold = true; slot = 0;
 			record_flag(0, REPORTED, FULL);
 			reported = reported || ok;
 			freer_reported = WITNESS && ok
-		:: else -> slot_empty(FIX_JUDGE)
-		fi
+		:: else -> /* record_retract */
+			slot_empty_if(BLIND_JUDGE);
+			hold = hold || (!ok && !NO_HOLD_ON_RETRACT)
+		fi;
+		ok = false
+	:: else -> slot = 0
+	fi
+}
+
+inline warn_claims()
+{
+	load(CLAIM, r);
+	if
+	:: r ->
+		hold = !NO_HOLD_ON_CLAIM;
+		replace(CLAIM_FREED, false, true, UNLESS(RELAX_WARN), _)
 	:: else
 	fi
 }
 
+/* The slot is found as by a scan: no address dependency orders its read after that of the word. */
 inline judge_page()
 {
+	load(WORD, word);
 	if
-	:: FIX_SCAN -> change(ADD, WORD, 0, FULL, word)
-	:: else -> load(WORD, word)
-	fi;
-	if
-	:: word & PENDING ->
-		word = (NO_REREAD -> word : 0);
-		load(CLAIM, r);
-		if
-		:: r ->
-			hold = !NO_HOLD_ON_PENDING;
-			if
-			:: !NO_WARN -> replace(CLAIM_FREED, false, true, UNLESS(RELAX_WARN), _)
-			:: else
-			fi
-		:: else
-		fi;
-		if
-		:: !NO_REREAD -> change(ADD, WORD, 0, UNLESS(RELAX_REREAD), word)
-		:: else
-		fi
-	:: else
-	fi;
-	if
-	:: word & RECORDS ->
-		word = 0;
-		when(!SCAN, depend()); /* the word holds the key of the record */
-		judge_record()
+	:: word & (PENDING | RECORDS) ->
+		ok = !NO_REREAD && (word & PENDING || !REREAD_IF_PENDING);
+		r = word & PENDING;
+		word = (ok -> 0 : word);
+		when(r && !NO_WARN, warn_claims());
+		when(ok, ok = false; change(ADD, WORD, 0, UNLESS(RELAX_REREAD), word));
+		hold = hold || (word & PENDING && !NO_HOLD_ON_PENDING);
+		when(word & RECORDS, word = 0; judge_record())
 	:: else
 	fi
 }
@@ -316,7 +330,7 @@ inline screen_block()
 
 proctype freer()
 {
-	byte cpu = FREER, word, slot, r;
+	byte cpu = FREER, word, slot, frame, r;
 	bool ok, hold, again;
 
 	atomic {
@@ -359,17 +373,17 @@ done:		halt()
 	}
 }
 
-#define FREED_MAPPED (in_allocator && NEWEST(ENTRY))
+#define FREED_MAPPED (in_allocator && IS_OURS(NEWEST(ENTRY)))
 
 init
 {
 	bool unnoticed_page, unnoticed_tail, escaped_page, escaped_tail, accused_page, accused_tail;
-	bool miscounted;
+	bool miscounted, displaced;
 
 	atomic {
 		read_switches();
 		if :: block = true :: true fi;
-		if :: !REFILL -> correct = true :: true fi;
+		if :: !REFILL -> correct = true :: !REUSE fi;
 		if
 		:: NEWEST(WORD) = TAG_FREED
 		:: !REFILL -> NEWEST(WORD) = TAG_UNKNOWN
@@ -402,7 +416,9 @@ init
 		verdict(escaped_tail, block && FREED_MAPPED && tail);
 		verdict(accused_page, correct && reported && !tail);
 		verdict(accused_tail, correct && reported && tail);
-		verdict(miscounted, (NEWEST(WORD) & (RECORDS | PENDING)) != (NEWEST(SLOT) & FILLED) * RECORD);
+		verdict(miscounted, (NEWEST(WORD) & (RECORDS | PENDING)) != IS_OURS(NEWEST(SLOT)) * RECORD);
+		verdict(displaced, NEWEST(ENTRY) & OTHER && !(NEWEST(SLOT) & OTHER));
+		assert(!understated);
 
 		/* With WITNESS these must fail, or the properties above would hold for want of runs. */
 		assert(!refused);

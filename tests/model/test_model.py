@@ -31,14 +31,12 @@ MAP_FREE = {
         "caught_in_transit",
     },
     # Barriers.
-    "RELAX_PENDING NO_UNMAP": MISSED,
+    "RELAX_PENDING NO_UNMAP": UNNOTICED | {"escaped_page"},
     "RELAX_PUT NO_UNMAP": MISSED_PAGE,
-    "RELAX_TAG NO_UNMAP": MISSED,
+    "RELAX_TAG NO_UNMAP": UNNOTICED,
     "RELAX_RECORD NO_UNMAP": MISSED,
-    "RELAX_UNMARK": set(),
-    "RELAX_WARN": set(),
-    "RELAX_REREAD": set(),
-    "RELAX_WARN RELAX_REREAD NO_UNMAP": UNNOTICED,
+    "RELAX_UNMARK RELAX_WARN": set(),
+    "RELAX_REREAD NO_UNMAP": MISSED,
     # Steps.
     "CHECK_BEFORE_PENDING NO_UNMAP": MISSED,
     "UNMARK_BEFORE_RECORD NO_UNMAP": MISSED,
@@ -49,18 +47,27 @@ MAP_FREE = {
     "NO_TAIL_TAG NO_UNMAP": {"accused_tail"},
     "NO_WARN NO_UNMAP": UNNOTICED,
     "NO_REREAD NO_UNMAP": MISSED,
+    "REREAD_IF_PENDING NO_UNMAP": MISSED,
     "NO_CONFIRM NO_UNMAP": ACCUSED,
-    "NO_HOLD_ON_PENDING NO_UNMAP": ESCAPED,
+    "NO_HOLD_ON_CLAIM NO_HOLD_ON_PENDING NO_UNMAP": ESCAPED,
+    "NO_WARN NO_HOLD_ON_PENDING NO_UNMAP": MISSED,
+    "WARNED_NOT_BLOCKED NO_UNMAP": {"understated"},
     "NO_SECOND_FREE NO_UNMAP": {"escaped_page"},
     "NO_RELEASE_CHECK": set(),
     "NO_RELEASE_CHECK NO_SECOND_FREE NO_UNMAP": ESCAPED,
-    # Gaps in the code as it stands, and their repairs.
+    # A fault refills an address whose old record is still there.
+    "REFILL": set(),
+    "REFILL NO_GENERATION": MISSED_PAGE,
+    "REFILL BLIND_UNMAP": MISSED_PAGE,
+    "REFILL BLIND_JUDGE": MISSED_PAGE,
+    "REFILL RELAX_DROP": MISSED_PAGE,
+    "REFILL NO_HOLD_ON_RETRACT": set(),
+    # Limits of the code.
     "UNREADABLE NO_UNMAP": ACCUSED,
-    "SCAN NO_UNMAP": MISSED,
-    "SCAN FIX_SCAN": set(),
-    "REFILL FIX_JUDGE": MISSED_PAGE,
-    "REFILL FIX_UNMAP": MISSED_PAGE,
-    "REFILL FIX_UNMAP FIX_JUDGE": set(),
+    "REFILL NEW_CHUNK": MISSED_PAGE,
+    "REUSE": {"displaced"},
+    # Without the check of the frame, the same case also accuses the other page's mapper.
+    "REUSE NO_FRAME_CHECK": {"displaced"} | ACCUSED,
 }
 CHUNK = {
     "": set(),
@@ -85,7 +92,8 @@ def build(folder, model, *macros):
     for source in HERE.glob("*.pml"):
         shutil.copy(source, folder)
     run("spin", *(f"-D{macro}" for macro in macros), "-a", f"{model}.pml", folder=folder)
-    run("gcc", "-w", "-Og", "-DSAFETY", "-DNOREDUCE", "-o", "pan", "pan.c", folder=folder)
+    # NOCOMP stores states uncompressed, which saves a fifth of the search time.
+    run("gcc", "-w", "-Og", "-DSAFETY", "-DNOREDUCE", "-DNOCOMP", "-opan", "pan.c", folder=folder)
     return folder
 
 

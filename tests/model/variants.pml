@@ -3,10 +3,14 @@
  * The variants, each chosen with spin -DNAME. Compiling a verifier takes far longer than running
  * it, so one that was built without the macro also reads the variant's bit from $SWITCHES.
  */
-hidden int switches;
+hidden int switches[2];
 
-#define SWITCH(n)	((switches >> n) & 1)
-#define read_switches() c_code { switches = getenv("SWITCHES") ? atoi(getenv("SWITCHES")) : 0; }
+#define SWITCH(n) ((switches[n / 24] >> (n % 24)) & 1)
+#define read_switches() c_code { \
+	long long mask = getenv("SWITCHES") ? atoll(getenv("SWITCHES")) : 0; \
+	switches[0] = mask & 0xffffff; \
+	switches[1] = mask >> 24; \
+}
 
 /* map_free.pml */
 #ifndef RELAX_PENDING
@@ -30,68 +34,89 @@ hidden int switches;
 #ifndef RELAX_UNMARK
 #define RELAX_UNMARK SWITCH(6)
 #endif
+#ifndef RELAX_DROP
+#define RELAX_DROP SWITCH(7)
+#endif
 #ifndef CHECK_BEFORE_PENDING
-#define CHECK_BEFORE_PENDING SWITCH(7)
+#define CHECK_BEFORE_PENDING SWITCH(8)
 #endif
 #ifndef UNMARK_BEFORE_RECORD
-#define UNMARK_BEFORE_RECORD SWITCH(8)
+#define UNMARK_BEFORE_RECORD SWITCH(9)
 #endif
 #ifndef DROP_BEFORE_ZAP
-#define DROP_BEFORE_ZAP SWITCH(9)
+#define DROP_BEFORE_ZAP SWITCH(10)
 #endif
 #ifndef NO_REFCOUNT_CHECK
-#define NO_REFCOUNT_CHECK SWITCH(10)
+#define NO_REFCOUNT_CHECK SWITCH(11)
 #endif
 #ifndef NO_TAG_CHECK
-#define NO_TAG_CHECK SWITCH(11)
+#define NO_TAG_CHECK SWITCH(12)
 #endif
 #ifndef NO_FREED_TAG
-#define NO_FREED_TAG SWITCH(12)
+#define NO_FREED_TAG SWITCH(13)
 #endif
 #ifndef NO_TAIL_TAG
-#define NO_TAIL_TAG SWITCH(13)
+#define NO_TAIL_TAG SWITCH(14)
 #endif
 #ifndef NO_WARN
-#define NO_WARN SWITCH(14)
+#define NO_WARN SWITCH(15)
 #endif
 #ifndef NO_REREAD
-#define NO_REREAD SWITCH(15)
+#define NO_REREAD SWITCH(16)
+#endif
+#ifndef REREAD_IF_PENDING
+#define REREAD_IF_PENDING SWITCH(17)
 #endif
 #ifndef NO_CONFIRM
-#define NO_CONFIRM SWITCH(16)
+#define NO_CONFIRM SWITCH(18)
+#endif
+#ifndef NO_HOLD_ON_CLAIM
+#define NO_HOLD_ON_CLAIM SWITCH(19)
 #endif
 #ifndef NO_HOLD_ON_PENDING
-#define NO_HOLD_ON_PENDING SWITCH(17)
+#define NO_HOLD_ON_PENDING SWITCH(20)
+#endif
+#ifndef NO_HOLD_ON_RETRACT
+#define NO_HOLD_ON_RETRACT SWITCH(21)
 #endif
 #ifndef NO_RELEASE_CHECK
-#define NO_RELEASE_CHECK SWITCH(18)
+#define NO_RELEASE_CHECK SWITCH(22)
 #endif
 #ifndef NO_SECOND_FREE
-#define NO_SECOND_FREE SWITCH(19)
+#define NO_SECOND_FREE SWITCH(23)
+#endif
+#ifndef NO_GENERATION
+#define NO_GENERATION SWITCH(24)
+#endif
+#ifndef BLIND_UNMAP
+#define BLIND_UNMAP SWITCH(25)
+#endif
+#ifndef BLIND_JUDGE
+#define BLIND_JUDGE SWITCH(26)
+#endif
+#ifndef NO_FRAME_CHECK
+#define NO_FRAME_CHECK SWITCH(27)
+#endif
+#ifndef WARNED_NOT_BLOCKED
+#define WARNED_NOT_BLOCKED SWITCH(28)
 #endif
 #ifndef UNREADABLE
-#define UNREADABLE SWITCH(20)
-#endif
-#ifndef SCAN
-#define SCAN SWITCH(21)
+#define UNREADABLE SWITCH(29)
 #endif
 #ifndef REFILL
-#define REFILL SWITCH(22)
+#define REFILL SWITCH(30)
 #endif
-#ifndef FIX_UNMAP
-#define FIX_UNMAP SWITCH(23)
+#ifndef NEW_CHUNK
+#define NEW_CHUNK SWITCH(31)
 #endif
-#ifndef FIX_JUDGE
-#define FIX_JUDGE SWITCH(24)
+#ifndef REUSE
+#define REUSE SWITCH(32)
 #endif
 #ifndef WITNESS
-#define WITNESS SWITCH(25)
-#endif
-#ifndef FIX_SCAN
-#define FIX_SCAN SWITCH(26)
+#define WITNESS SWITCH(33)
 #endif
 #ifndef NO_UNMAP
-#define NO_UNMAP SWITCH(27)
+#define NO_UNMAP SWITCH(34)
 #endif
 
 /* chunk.pml */
