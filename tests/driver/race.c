@@ -21,7 +21,7 @@
 enum aim {
 	AIM_ANYWHERE,
 	AIM_AFTER_LAST_PUT, /* the mapper waits for the count to reach 0 */
-	AIM_INSIDE_PUT,	    /* and the freer dawdles just after that */
+	AIM_INSIDE_PUT,	    /* and the freer then waits for the map to begin */
 };
 
 enum progress {
@@ -37,6 +37,7 @@ struct round {
 	unsigned int map_delay;
 	unsigned int free_delay;
 	enum progress free_progress;
+	bool map_has_begun;
 	bool is_mapped;
 };
 
@@ -104,6 +105,9 @@ static call_site void buggy_race_free(struct round *round)
 	if (round->aim != AIM_INSIDE_PUT) {
 		__free_page(round->page);
 	} else if (put_page_testzero(round->page)) {
+		/* Opens the window even where a busy host runs only one of the CPUs at a time. */
+		while (!READ_ONCE(round->map_has_begun))
+			barrier();
 		spin(round->free_delay);
 		__folio_put(page_folio(round->page));
 	}
@@ -193,6 +197,7 @@ static void map_one_round(struct race *race, unsigned int index)
 	was_put = !page_ref_count(round->page);
 	smp_rmb();
 	before = READ_ONCE(round->free_progress);
+	smp_store_release(&round->map_has_begun, true);
 	result->refused += !buggy_race_map(race, index);
 	smp_mb();
 	after = READ_ONCE(round->free_progress);
