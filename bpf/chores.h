@@ -59,8 +59,7 @@ struct dmg_sighting sighting;
 SEC("iter/task_vma")
 int search_holders(struct bpf_iter__task_vma *ctx)
 {
-	const struct dmg_search *search =
-		&state.searches[index_below(state.searching, DMG_MAX_SEARCHES)];
+	const struct dmg_search *search = &state.searching;
 	struct vm_area_struct *area = ctx->vma;
 	struct task_struct *task = ctx->task;
 
@@ -72,11 +71,8 @@ int search_holders(struct bpf_iter__task_vma *ctx)
 	if (!work)
 		return 0;
 	cursor_set(work, area->vm_start, area->vm_end);
-	if (!seek_block(work, address_of(area->vm_mm), search->pfn, search->pages))
-		return 0;
-	/* With more mappings than it had, the page has a new owner who cannot be told from the old.
-	 */
-	if (page_raw_mapcount(page_of(search->pfn)) > search->mapcount)
+	if (!seek_block(work, address_of(area->vm_mm), search->pfn, search->pages, MAX_LOOPS) ||
+	    !area_held_block((void *)address_of(area), &work->record, search))
 		return 0;
 
 	work->record.device = area_device(address_of(area));

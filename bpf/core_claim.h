@@ -156,7 +156,8 @@ INLINE void core_settle(struct work *work)
 	u64 freed = claim_close((u64)current_task(), space, address);
 
 	if (freed) {
-		work->can_hold = settings.mode == DMG_MODE_BLOCK;
+		work->can_hold = (freed & FREED_BUT_HELD) != 0;
+		freed &= ~FREED_BUT_HELD;
 		audit_record(work, space,
 			     address + ((freed - 1 - work->claim.mapping.pfn) << PAGE_SHIFT),
 			     freed - 1, DMG_PAGE_FREE);
@@ -168,7 +169,8 @@ static long warn_claim(void *map, struct claim_key *key, struct claim *claim, st
 	struct judgement *judgement = &loop->work->judgement;
 
 	if (judgement->pfn - claim->mapping.pfn < claim->pages) {
-		replace(&claim->freed, 0, judgement->pfn + 1);
+		replace(&claim->freed, 0,
+			(judgement->pfn + 1) | (loop->work->can_hold ? FREED_BUT_HELD : 0));
 		judgement->hold = true;
 	}
 	return LOOP_ON;

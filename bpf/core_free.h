@@ -133,7 +133,7 @@ INLINE void extend_trail(struct trail *trail, u64 space, u64 address)
 VERIFIED_ALONE int judge_record(struct work *work, u64 space, u64 address)
 {
 	if (!work || !record_get(space, address, &work->record) ||
-	    work->record.pfn != work->judgement.pfn)
+	    work->record.pfn - work->judgement.pfn >= work->judgement.pages)
 		return 0;
 
 	struct judgement *judgement = &work->judgement;
@@ -144,7 +144,12 @@ VERIFIED_ALONE int judge_record(struct work *work, u64 space, u64 address)
 
 	judgement->tokens += record_token(chunk_key(space, address));
 	extend_trail(&work->trail, space, address);
-	if (evidence < ENTRY_UNREADABLE) {
+	if (evidence == ENTRY_IN_FLUX) {
+		judgement->hold = true;
+		count_loss(DMG_COUNT_UNDECIDED);
+		return 0;
+	}
+	if (evidence < ENTRY_IN_FLUX) {
 		/* Copy-on-write has no hook, since every fork would pay for it. It is no drift. */
 		if (!record_retract(&work->record))
 			judgement->hold = true;
@@ -153,12 +158,15 @@ VERIFIED_ALONE int judge_record(struct work *work, u64 space, u64 address)
 		return 0;
 	}
 	judgement->mapped = true;
-	if (!record_flag(&work->record, 0, RECORD_REPORTED))
+	if (mapping_is_deserted(&work->record) || !record_flag(&work->record, 0, RECORD_REPORTED))
 		return 0;
 	if (!judgement->fresh && work->finding.pages)
 		work->finding.pages++;
 	judgement->fresh = true;
 	finding_open(work, &work->record, DMG_FREE_BEFORE_UNMAP, work->can_hold);
+	/* A scan meets the pages in any order. */
+	if (work->record.pfn < work->finding.mapping.pfn)
+		work->finding.mapping = work->record;
 	return finding_add_holder(work, evidence == ENTRY_THERE);
 }
 
@@ -167,7 +175,7 @@ INLINE void judge_chunk(struct work *work, const struct chunk *chunk)
 	for (u32 i = 0; chunk && i < DMG_CHUNK_PAGES; i++) {
 		u64 entry = READ_ONCE(chunk->slots[i].entry);
 
-		if (entry && entry_pfn(entry) == work->judgement.pfn)
+		if (entry && entry_pfn(entry) - work->judgement.pfn < work->judgement.pages)
 			judge_record(work, chunk->space, chunk->address + ((u64)i << PAGE_SHIFT));
 	}
 }
@@ -196,11 +204,9 @@ VERIFIED_ALONE int judge_by_trail(struct work *work)
 	return 0;
 }
 
-/* Finds every record of the page, the cheap ways first. The tokens tell when all are found. */
-INLINE void judge_records(struct work *work, u64 word)
+/* Finds the records of the page by the cheap ways. The tokens tell whether that was all of them. */
+INLINE bool judge_records(struct work *work, u64 word)
 {
-	struct loop loop = { work };
-
 	work->last_trail = work->trail;
 	work->trail.length = 0;
 	work->judgement.tokens = 0;
@@ -210,12 +216,35 @@ INLINE void judge_records(struct work *work, u64 word)
 	} else {
 		judge_by_trail(work);
 	}
-	if (work->judgement.tokens == (word & WORD_RECORDS))
-		return;
+	return work->judgement.tokens == (word & WORD_RECORDS);
+}
+
+/* One scan of the table serves the whole block. */
+VERIFIED_ALONE int judge_rest_of_block(struct work *work)
+{
+	if (!work)
+		return 0;
+
+	struct judgement *judgement = &work->judgement;
+	u64 word = word_read(judgement->first_pfn);
+	u64 pages_before = work->finding.pages;
+	struct loop loop = { work };
+
+	judgement->pfn = judgement->first_pfn;
+	judgement->pages = 1ULL << judgement->order;
+	judgement->tokens = 0;
+	judgement->mapped = false;
+	judgement->fresh = false;
 	work->trail.length = 0;
-	work->judgement.tokens = 0;
 	for_each_element(&chunks, judge_by_scan, &loop);
 	for_each_element(&reserve_chunks, judge_by_scan, &loop);
+
+	judgement->hold |= judgement->mapped;
+	if (judgement->fresh)
+		work->finding.pages = pages_before + judgement->uncounted;
+	if (judgement->mapped && judgement->tokens == (word & WORD_RECORDS))
+		word_replace(judgement->first_pfn, word, word | WORD_ALL_REPORTED);
+	return 0;
 }
 
 VERIFIED_ALONE int judge_page(struct work *work, u64 pfn)
@@ -228,6 +257,7 @@ VERIFIED_ALONE int judge_page(struct work *work, u64 pfn)
 	struct judgement *judgement = &work->judgement;
 
 	judgement->pfn = pfn;
+	judgement->pages = 1;
 	judgement->mapped = false;
 	judgement->fresh = false;
 	judgement->held_before |= (word & WORD_HELD) != 0;
@@ -247,10 +277,13 @@ VERIFIED_ALONE int judge_page(struct work *work, u64 pfn)
 		judgement->hold = true;
 		return 0;
 	}
-	judge_records(work, word);
-	judgement->hold |= judgement->mapped;
-	if (judgement->mapped && judgement->tokens == (word & WORD_RECORDS))
+	if (!judge_records(work, word)) {
+		judgement->unfinished++;
+		judgement->uncounted += !judgement->fresh;
+	} else if (judgement->mapped) {
 		word_replace(pfn, word, word | WORD_ALL_REPORTED);
+	}
+	judgement->hold |= judgement->mapped;
 	return 0;
 }
 
@@ -275,6 +308,8 @@ INLINE enum dmg_answer core_free(struct work *work)
 
 	check_device_records();
 	bpf_loop(1U << order, judge_callback, &loop, 0);
+	if (work->judgement.unfinished)
+		judge_rest_of_block(work);
 
 	bool ordinary = !work->judgement.held_before && kernel_counts_a_mapping(pfn, order);
 

@@ -11,8 +11,7 @@ VERIFIED_ALONE int review_record(struct work *work, u64 space, u64 address)
 	if (!work || !record_get(space, address, &work->record))
 		return 0;
 	/* A device address may be unmapped and mapped anew meanwhile, so only a free mends it. */
-	if (work->record.domain == DMG_DOMAIN_CPU &&
-	    table_evidence(&work->record) < ENTRY_UNREADABLE)
+	if (work->record.domain == DMG_DOMAIN_CPU && table_evidence(&work->record) < ENTRY_IN_FLUX)
 		work->cursor.ask_table = true;
 	else if (!page_looks_live(work->record.pfn, work->record.domain))
 		audit_record(work, space, address, work->record.pfn, DMG_PAGE_LIVE);

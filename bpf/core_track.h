@@ -32,7 +32,7 @@ VERIFIED_ALONE int audit_record(struct work *work, u64 space, u64 address, u64 p
 
 	u32 found = known_state ?: page_state(pfn, word_read(pfn), work->record.domain);
 
-	if (found == DMG_PAGE_LIVE)
+	if (found == DMG_PAGE_LIVE || mapping_is_deserted(&work->record))
 		return 0;
 
 	int evidence = table_evidence(&work->record);

@@ -37,6 +37,28 @@ TWIN_HOOK("fexit", iommu_unmapped, DMG_HOOK_IOMMU_UNMAP)
 	}
 }
 
+/* (device, list, segments, ...) */
+TWIN_HOOK("fentry", list_map_entry, DMG_HOOK_LIST_MAP_ENTRY)
+{
+	if (!device_needs_padding((struct device *)argument(ctx, 0)))
+		return;
+
+	struct segments segments = { argument(ctx, 1), (u32)argument(ctx, 2) };
+	u64 context = running_context();
+
+	bpf_map_update_elem(&padded_lists, &context, &segments, BPF_ANY);
+}
+
+TWIN_HOOK("fexit", list_map_exit, DMG_HOOK_LIST_MAP_EXIT)
+{
+	if (!device_needs_padding((struct device *)argument(ctx, 0)))
+		return;
+
+	u64 context = running_context();
+
+	bpf_map_delete_elem(&padded_lists, &context);
+}
+
 /* (domain), at entry, since its memory may serve a new domain by the time the call returns. */
 HOOK("fentry", domain_freed)
 {

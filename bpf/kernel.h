@@ -5,15 +5,21 @@
 
 #include "globals.h"
 
-#define PAGE_MAPPING_ANON    1
-#define PAGE_MAPPING_MOVABLE 2
-#define GUP_PIN_BIAS	     1024
+#define PAGE_MAPPING_ANON   1
+#define PAGE_MAPPING_FLAGS  3
+#define RWSEM_WRITER_LOCKED 1
+#define GUP_PIN_BIAS	    1024
 
 #define VM_PFNMAP   0x00000400
 #define VM_MIXEDMAP 0x10000000
 
 #define PAGE_STRUCT_SIZE ((u64)bpf_core_type_size(struct page))
 #define PAGE_FLAG(name)	 (1ULL << bpf_core_enum_value(enum pageflags, name))
+
+INLINE u64 pages_in(u64 bytes)
+{
+	return (bytes + PAGE_SIZE - 1) >> PAGE_SHIFT;
+}
 
 INLINE u64 page_of(u64 pfn)
 {
@@ -126,6 +132,18 @@ INLINE struct kernfs_node *kernfs_parent(struct kernfs_node *node)
 	if (bpf_core_field_exists(node->parent))
 		return BPF_CORE_READ(node, parent);
 	return BPF_CORE_READ((struct kernfs_node___since_6_15 *)node, __parent);
+}
+
+INLINE bool mm_is_write_locked(u64 mm)
+{
+	return BPF_CORE_READ((struct mm_struct *)mm, mmap_lock.count.counter) & RWSEM_WRITER_LOCKED;
+}
+
+/* A reader of /proc can keep an address space in being after the last task has left it. */
+INLINE bool mm_is_deserted(u64 mm)
+{
+	return bpf_core_field_exists(struct mm_struct, owner) &&
+	       !BPF_CORE_READ((struct mm_struct *)mm, owner);
 }
 
 INLINE bool area_may_be_raw(struct vm_area_struct *area)

@@ -5,6 +5,9 @@
 
 #include "findings.h"
 
+/* Interrupts may be off, so a hook gives up after 4 GiB of entries. */
+#define RUNS_IN_A_HOOK (1U << 16)
+
 /* Looks in the next run for a frame in [pfn, pfn + pages), and leaves it in work->record. */
 VERIFIED_ALONE int run_maps_block(struct work *work, u64 pfn, u64 pages)
 {
@@ -37,7 +40,7 @@ static long seek_callback(u32 round, struct loop *loop)
 }
 
 /* Searches work->cursor's range of the address space. On success work->record is the mapping. */
-VERIFIED_ALONE int seek_block(struct work *work, u64 mm, u64 pfn, u64 pages)
+VERIFIED_ALONE int seek_block(struct work *work, u64 mm, u64 pfn, u64 pages, u32 most_runs)
 {
 	struct loop loop = { work };
 
@@ -46,27 +49,41 @@ VERIFIED_ALONE int seek_block(struct work *work, u64 mm, u64 pfn, u64 pages)
 	work->record = (struct dmg_mapping){ .space = mm, .pfn = pfn, .domain = DMG_DOMAIN_CPU };
 	work->cursor.sought_pfn = pfn;
 	work->cursor.sought_pages = pages;
-	bpf_loop(MAX_LOOPS, seek_callback, &loop, 0);
+	bpf_loop(most_runs, seek_callback, &loop, 0);
 	return work->cursor.found != 0;
 }
 
-/* Other processes are too many to search in a hook, so the daemon does that. */
-INLINE void request_search(u64 pfn, u32 order, bool contain)
+/* The free erases what the page belonged to, and with it the way to tell old holders from new. */
+INLINE void describe_search(struct dmg_search *search, u64 pfn, u32 order)
 {
-	for (int i = 0; i < DMG_MAX_SEARCHES; i++) {
-		struct dmg_search *search = &state.searches[i];
+	u64 page = page_of(pfn);
+	u64 owner = (u64)BPF_CORE_READ((struct page *)page, mapping);
 
-		if (exchange(&search->taken, true))
-			continue;
-		search->pfn = pfn;
-		search->mapcount = page_raw_mapcount(page_of(pfn));
-		search->contain = contain;
-		exchange(&search->pages, 1ULL << order);
-		ring_bell(DMG_BELL_SEARCH);
-		return;
-	}
+	if (owner & PAGE_MAPPING_ANON)
+		owner = (u64)BPF_CORE_READ((struct anon_vma *)(owner & ~PAGE_MAPPING_FLAGS), root);
+	search->pfn = pfn;
+	search->pages = 1ULL << order;
+	search->owner = owner;
+	search->index = BPF_CORE_READ((struct folio *)page, index);
+	search->mapcount = page_raw_mapcount(page);
 }
 
+/* Whether the area mapped the block before its free, and is not that of its next owner. */
+INLINE bool area_held_block(struct vm_area_struct *area, const struct dmg_mapping *mapping,
+			    const struct dmg_search *search)
+{
+	u64 index = BPF_CORE_READ(area, vm_pgoff) +
+		    ((mapping->address - BPF_CORE_READ(area, vm_start)) >> PAGE_SHIFT);
+
+	if (!search->owner)
+		return area_may_be_raw(area) &&
+		       page_raw_mapcount(page_of(search->pfn)) <= search->mapcount;
+	return index == search->index + (mapping->pfn - search->pfn) &&
+	       (search->owner == (u64)BPF_CORE_READ(area, anon_vma, root) ||
+		search->owner == (u64)BPF_CORE_READ(area, vm_file, f_mapping));
+}
+
+/* Looks at the running process. Others are too many to search in a hook; the daemon does that. */
 VERIFIED_ALONE int judge_ordinary_mapping(struct work *work, u64 pfn, u32 order)
 {
 	u64 mm = task_own_mm(current_task());
@@ -75,7 +92,7 @@ VERIFIED_ALONE int judge_ordinary_mapping(struct work *work, u64 pfn, u32 order)
 		return 0;
 	cursor_set(work, 0, BPF_CORE_READ((struct mm_struct *)mm, task_size));
 
-	bool held_here = seek_block(work, mm, pfn, 1ULL << order);
+	bool held_here = seek_block(work, mm, pfn, 1ULL << order, RUNS_IN_A_HOOK);
 
 	if (!held_here)
 		work->record.space = 0;
@@ -87,7 +104,8 @@ VERIFIED_ALONE int judge_ordinary_mapping(struct work *work, u64 pfn, u32 order)
 	work->finding.confirmed = true;
 	if (held_here)
 		finding_add_holder(work, true);
-	request_search(pfn, order, work->finding.killing);
+	describe_search(&work->finding.search, pfn, order);
+	work->finding.search.contain = work->finding.killing;
 	return 0;
 }
 

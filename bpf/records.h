@@ -179,6 +179,7 @@ VERIFIED_ALONE int chunk_create(u32 work_index, u32 table, u64 address)
 	work->blank.space = origin->space;
 	work->blank.address = address;
 	work->blank.account = account;
+	work->blank.generation = bpf_get_prandom_u32();
 	work->blank.domain = origin->domain;
 	work->blank.state = chunk_identity(origin->space, address) + 1;
 	if (table == MAIN_TABLE) {

@@ -142,6 +142,22 @@ INLINE u64 find_culprit(const struct dmg_mapping *mapping, struct rate_key *tena
 	return process_word(task);
 }
 
+/* Holders are contained whether or not their violation gets an alert. */
+INLINE void queue_search(const struct dmg_search *search)
+{
+	for (int i = 0; i < DMG_MAX_SEARCHES; i++) {
+		struct dmg_queued_search *queued = &state.searches[i];
+
+		if (exchange(&queued->taken, true))
+			continue;
+		queued->search = *search;
+		exchange(&queued->ready, true);
+		ring_bell(DMG_BELL_SEARCH);
+		return;
+	}
+	count_loss(DMG_COUNT_TABLE_FULL);
+}
+
 VERIFIED_ALONE int report(const struct dmg_finding *finding)
 {
 	if (!finding || !finding->pages)
@@ -169,9 +185,13 @@ VERIFIED_ALONE int report(const struct dmg_finding *finding)
 		ordered_add(&fold->pages, finding->pages);
 		ring_bell(DMG_BELL_TALLY);
 	} else if (is_new && rate_admits(bug, tenant.cgroup_id, tenant.uid) &&
-		   send_violation(finding, bug, key.process) && fold) {
-		exchange(&fold->alerted, true);
+		   send_violation(finding, bug, key.process)) {
+		if (fold)
+			exchange(&fold->alerted, true);
+		return 0;
 	}
+	if (finding->search.contain)
+		queue_search(&finding->search);
 	return 0;
 }
 

@@ -5,6 +5,7 @@
 
 #include "call.h"
 #include "core_claim.h"
+#include "padding.h"
 
 INLINE u64 area_mm(u64 area)
 {
@@ -14,11 +15,6 @@ INLINE u64 area_mm(u64 area)
 INLINE u32 area_device(u64 area)
 {
 	return file_device(BPF_CORE_READ((struct vm_area_struct *)area, vm_file));
-}
-
-INLINE u64 pages_in(u64 bytes)
-{
-	return (bytes + PAGE_SIZE - 1) >> PAGE_SHIFT;
 }
 
 INLINE u64 map_space(u32 function, u64 target)
@@ -46,6 +42,8 @@ VERIFIED_ALONE int request_map(u32 function, u64 target, u64 address, u64 pfn, u
 	}
 	if (is_firmware_window(address, pfn << PAGE_SHIFT, pages << PAGE_SHIFT))
 		return false;
+	if (pages > 1)
+		pages = pages_before_padding(pfn, pages);
 	request.domain = DMG_DOMAIN_IOMMU;
 	request.device = device_being_called();
 	if (request.device) {

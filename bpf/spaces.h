@@ -81,6 +81,9 @@ INLINE bool account_has_room(u32 account, u64 cost)
 	u64 *used = bpf_map_lookup_elem(&accounts, &account);
 	u64 taken = READ_ONCE(state.chunks) + READ_ONCE(state.spaces) * settings.space_cost + cost;
 
+	/* Whoever commands many users can fill their shares, but not the last eighth. */
+	if (account && account != KERNEL_ACCOUNT)
+		taken += settings.chunk_capacity / 8;
 	return used && taken <= settings.chunk_capacity &&
 	       READ_ONCE(*used) <= SHARE_OF_FREE_ROOM * (settings.chunk_capacity - taken);
 }

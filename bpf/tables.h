@@ -4,9 +4,11 @@
 #define DMG_TABLES_H
 
 #include "arch.h"
+#include "kernel.h"
 #include "records.h"
 
 #define MAX_TABLE_LEVELS 5
+#define FLUX_LOOKS	 32
 #define TABLE_BITS	 (PAGE_SHIFT - 3)
 
 #define VTD_PAGE_SHIFT	 12
@@ -18,6 +20,7 @@
 enum evidence {
 	ENTRY_GONE,
 	ENTRY_REPLACED, /* by an ordinary mapping, as copy-on-write does */
+	ENTRY_IN_FLUX,	/* absent, but somebody is rewriting the table */
 	ENTRY_UNREADABLE,
 	ENTRY_THERE,
 };
@@ -95,6 +98,17 @@ INLINE enum evidence vtd_evidence(u64 domain, u64 iova, u64 pfn)
 	return ENTRY_GONE;
 }
 
+INLINE enum evidence look_in_cpu_table(const struct dmg_mapping *record, const struct space *space)
+{
+	int evidence = cpu_evidence(record->space, record->address, record->pfn);
+	u64 offset = record->address - READ_ONCE(space->move_from);
+
+	/* mremap carries an entry off before its record follows. */
+	if (evidence != ENTRY_THERE && offset < READ_ONCE(space->move_length))
+		return cpu_evidence(record->space, space->move_to + offset, record->pfn);
+	return evidence;
+}
+
 /* Does the real table still hold what the record says? */
 VERIFIED_ALONE int table_evidence(const struct dmg_mapping *record)
 {
@@ -110,13 +124,24 @@ VERIFIED_ALONE int table_evidence(const struct dmg_mapping *record)
 	if (space->format != TABLE_CPU)
 		return ENTRY_UNREADABLE;
 
-	int evidence = cpu_evidence(record->space, record->address, record->pfn);
-	u64 offset = record->address - READ_ONCE(space->move_from);
+	/* mprotect and mremap take an entry out for a moment, with the address space locked. */
+	bool locked = true;
 
-	/* mremap carries an entry off before its record follows. */
-	if (evidence != ENTRY_THERE && offset < READ_ONCE(space->move_length))
-		return cpu_evidence(record->space, space->move_to + offset, record->pfn);
-	return evidence;
+#pragma nounroll
+	for (int look = 0; look < FLUX_LOOKS; look++) {
+		enum evidence evidence = look_in_cpu_table(record, space);
+
+		if (evidence != ENTRY_GONE || !locked)
+			return evidence;
+		locked = mm_is_write_locked(record->space);
+	}
+	return ENTRY_IN_FLUX;
+}
+
+/* An entry that no task can use any more harms nobody. */
+INLINE bool mapping_is_deserted(const struct dmg_mapping *record)
+{
+	return record->domain == DMG_DOMAIN_CPU && mm_is_deserted(record->space);
 }
 
 /* Fills the run of the address. Returns the next address at which something may be mapped. */

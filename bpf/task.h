@@ -15,6 +15,9 @@
 /* NMI, hard interrupt, or serving a soft interrupt. */
 #define PREEMPT_INTERRUPT_BITS 0x00ff0100
 
+/* Soft interrupts are off while the network stack runs. */
+#define PREEMPT_SOFTIRQ_BITS 0x0000ff00
+
 /* Marks a file that has no device number, such as a dma-buf. */
 #define DEVICE_IS_INODE (1U << 31)
 
@@ -91,7 +94,7 @@ INLINE u32 file_device(struct file *file)
  */
 INLINE u32 device_being_called(void)
 {
-	if (current_context() != DMG_CONTEXT_TASK ||
+	if (current_context() != DMG_CONTEXT_TASK || preempt_count() & PREEMPT_SOFTIRQ_BITS ||
 	    bpf_get_current_task_btf()->flags & PF_MEMALLOC)
 		return 0;
 

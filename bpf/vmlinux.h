@@ -78,6 +78,7 @@ struct page___before_6_3 {
 };
 
 struct folio {
+	unsigned long index;
 	atomic_t _large_mapcount;
 	atomic_t _entire_mapcount;
 	atomic_t _pincount;
@@ -92,7 +93,14 @@ typedef struct {
 	u64 ctx_id;
 } mm_context_t;
 
+struct rw_semaphore {
+	struct {
+		long counter;
+	} count;
+};
+
 struct mm_struct {
+	struct rw_semaphore mmap_lock;
 	void *pgd;
 	unsigned long task_size;
 	struct task_struct *owner;
@@ -109,11 +117,18 @@ struct inode {
 };
 
 struct file {
+	struct address_space *f_mapping;
 	struct inode *f_inode;
 	void *private_data;
 };
 
+struct anon_vma {
+	struct anon_vma *root;
+};
+
 struct vm_area_struct {
+	struct anon_vma *anon_vma;
+	unsigned long vm_pgoff;
 	unsigned long vm_start;
 	unsigned long vm_end;
 	struct mm_struct *vm_mm;
@@ -207,6 +222,22 @@ struct pt_regs {
 
 struct pcpu_hot {
 	int preempt_count;
+};
+
+struct device_dma_parameters {
+	unsigned long segment_boundary_mask;
+};
+
+struct device {
+	struct device_dma_parameters *dma_parms;
+};
+
+struct scatterlist {
+	unsigned long page_link;
+	unsigned int offset;
+	unsigned int length;
+	u64 dma_address;
+	unsigned int dma_length;
 };
 
 struct iommu_domain_ops {

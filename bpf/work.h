@@ -6,7 +6,7 @@
 #include "globals.h"
 
 #define WORK_PER_CPU 8
-#define TRAIL_LENGTH 8
+#define TRAIL_LENGTH 16
 
 /* The record of one mapped page. */
 struct slot {
@@ -27,6 +27,8 @@ struct chunk {
 	u64 state; /* identity and users; last, so that it is copied last */
 };
 
+#define FREED_BUT_HELD (1ULL << 63)
+
 /* A map call between its entry and its exit. */
 struct claim {
 	struct dmg_mapping mapping; /* of the first page */
@@ -36,7 +38,7 @@ struct claim {
 	u64 offender; /* frame plus one of the first page that must not be mapped */
 	u32 offender_state;
 	u32 function;
-	u64 freed; /* frame plus one of a page that was freed during the call */
+	u64 freed; /* frame plus one of a page that was freed during the call, and FREED_BUT_HELD */
 };
 
 /* What a table holds for the addresses of one chunk. */
@@ -72,11 +74,14 @@ struct trail {
 struct judgement {
 	u64 first_pfn;
 	u64 order;
-	u64 pfn;
-	u64 tokens; /* of the records seen so far */
-	u32 mapped; /* this page is still mapped */
-	u32 fresh;  /* by a mapping that no alert has named */
-	u32 hold;   /* some page of the block is mapped, or about to be */
+	u64 pfn; /* the pages under judgement */
+	u64 pages;
+	u64 unfinished; /* pages whose records only a scan can find */
+	u64 uncounted;	/* those of them that the finding lacks */
+	u64 tokens;	/* of the records seen so far */
+	u32 mapped;	/* this page is still mapped */
+	u32 fresh;	/* by a mapping that no alert has named */
+	u32 hold;	/* some page of the block is mapped, or about to be */
 	u32 held_before;
 };
 

@@ -4,9 +4,6 @@
 
 #include "internal.h"
 
-/* Outweighs every put that the remaining mappings will do. */
-#define KEPT_FOR_GOOD_REFERENCES (1 << 30)
-
 static bool kernel_counts_mapping(struct page *page)
 {
 	if (PageHead(page))
@@ -51,7 +48,7 @@ static bool carry_out(enum dmg_answer answer, struct page *page, unsigned int or
 	if (answer == DMG_ANSWER_HOLD)
 		quarantine_add(page, order);
 	else if (answer == DMG_ANSWER_KEEP)
-		page_ref_add(page, KEPT_FOR_GOOD_REFERENCES);
+		page_ref_add(page, HOLDING_REFERENCES);
 	return answer == DMG_ANSWER_YES;
 }
 

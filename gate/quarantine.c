@@ -1,8 +1,8 @@
 // SPDX-License-Identifier: GPL-2.0
 /*
  * Holds refused blocks until their last mapping has gone, then releases them late and shuffled.
- * A held block has no references, so the kernel treats it as any page on its way to being free.
- * It is linked through its own struct page, since nothing may be allocated while freeing.
+ * A block is linked through its own struct page, since nothing may be allocated while freeing.
+ * Its many references keep a stale get and put from freeing it again, which would break the link.
  */
 #include <linux/irq_work.h>
 #include <linux/llist.h>
@@ -46,6 +46,7 @@ static unsigned int order_of(struct page *page)
 /* A free can come under any lock, even a workqueue's own, so an interrupt queues the work. */
 void quarantine_add(struct page *page, unsigned int order)
 {
+	page_ref_add(page, HOLDING_REFERENCES);
 	set_page_private(page, order);
 	if (llist_add(node_of(page), &held))
 		irq_work_queue(&starter);
@@ -77,16 +78,18 @@ static bool is_due(struct page *page)
 static void release(struct page *page)
 {
 	unsigned int order = order_of(page);
+	int references = page_ref_count(page);
 
-	/* A map that could not be refused may have come during the delay. */
-	if (ask_about_block(DMG_ASK_RELEASE, page, order) == DMG_ANSWER_NO) {
+	/* A stale reference, or a map that could not be refused, may have come during the delay. */
+	if (references > HOLDING_REFERENCES ||
+	    ask_about_block(DMG_ASK_RELEASE, page, order) == DMG_ANSWER_NO) {
 		set_page_private(page, order);
 		llist_add(node_of(page), &held);
 		return;
 	}
 	set_page_private(page, 0);
 	INIT_LIST_HEAD(&page->lru);
-	page_ref_inc(page);
+	page_ref_sub(page, references - 1);
 	__free_pages(page, order);
 }
 

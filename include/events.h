@@ -92,7 +92,18 @@ struct dmg_mapping {
 	__u16 flags;
 };
 
+/* A block that was freed under an ordinary mapping, whose holders the daemon has yet to find. */
+struct dmg_search {
+	__u64 pfn;
+	__u64 pages;
+	__u64 owner; /* the root anon_vma or the file's address space; 0 for a driver's page */
+	__u64 index;
+	__s32 mapcount;
+	__u32 contain;
+};
+
 struct dmg_finding {
+	struct dmg_search search;
 	struct dmg_mapping mapping; /* the first offender */
 	__u64 pages;
 	__u32 free_stack;

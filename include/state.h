@@ -3,6 +3,7 @@
 #ifndef DMG_STATE_H
 #define DMG_STATE_H
 
+#include "events.h"
 #include "layout.h"
 
 #define DMG_GROUP_PAGES	 8  /* page words in one cache line */
@@ -49,6 +50,8 @@ enum dmg_hook {
 	DMG_HOOK_INSERT_PUD_ENTRY,
 	DMG_HOOK_DOMAIN_FREE,
 	DMG_HOOK_IOMMU_UNMAP,
+	DMG_HOOK_LIST_MAP_EXIT,
+	DMG_HOOK_LIST_MAP_ENTRY,
 	DMG_HOOK_IOMMU_MAP_EXIT,
 	DMG_HOOK_IOMMU_MAP_ENTRY,
 	DMG_HOOK_LSM_OPEN,
@@ -112,13 +115,11 @@ struct dmg_settings {
 	__u32 mode;
 };
 
-/* A page that was freed under an ordinary mapping, whose holders the daemon has yet to find. */
-struct dmg_search {
+/* A search whose alert was folded or dropped. */
+struct dmg_queued_search {
 	__u64 taken;
-	__u64 pfn;
-	__u64 pages; /* written last; 0 while the entry is not ready */
-	__s32 mapcount;
-	__u32 contain;
+	__u64 ready;
+	struct dmg_search search;
 };
 
 struct dmg_state {
@@ -145,8 +146,8 @@ struct dmg_state {
 	__u64 held_pages;
 	__u64 kept_pages;
 	__u64 over_limit;
-	struct dmg_search searches[DMG_MAX_SEARCHES];
-	__u64 searching; /* the entry that the running search is for */
+	struct dmg_queued_search searches[DMG_MAX_SEARCHES];
+	struct dmg_search searching; /* what the running search is for */
 };
 
 /* The fate of an address space or a process that holds a dangling mapping. */

@@ -24,8 +24,11 @@ static const struct {
 			     "the kernel skipped a hook that was already running on that CPU",
 			     "the records were checked against the tables and the allocator" },
 	[LOSS_UNDECIDED] = { "undecided",
-			     "a mapped page could not be told from a free one after a skipped allocation hook",
+			     "a page or its table was changing, and could not be judged",
 			     "the records were checked against the allocator" },
+	[LOSS_WALK_FAILED] = { "walk_failed",
+			       "the mappings of some processes could not be read, as when one keeps its address space locked",
+			       "all CPU mappings were read" },
 };
 
 uint64_t coverage_losses(const struct coverage *coverage, enum loss_cause cause)
@@ -37,6 +40,8 @@ uint64_t coverage_losses(const struct coverage *coverage, enum loss_cause cause)
 		return monitor_counter(coverage->monitor, DMG_COUNT_TABLE_FULL);
 	case LOSS_RING_FULL:
 		return monitor_counter(coverage->monitor, DMG_COUNT_RING_FULL);
+	case LOSS_WALK_FAILED:
+		return monitor_failed_walks(coverage->monitor);
 	case LOSS_UNDECIDED:
 		return monitor_counter(coverage->monitor, DMG_COUNT_UNDECIDED);
 	default:
@@ -89,7 +94,7 @@ static void open_episode(struct coverage *coverage, enum loss_cause cause, uint6
 	journal_write(coverage->journal, record);
 }
 
-static int resynchronize(const struct monitor *monitor)
+static int resynchronize(struct monitor *monitor)
 {
 	int error = monitor_command(monitor, DMG_COMMAND_EXPIRE_CLAIMS, 0, 0);
 

@@ -45,6 +45,7 @@ struct daemon {
 	struct coverage coverage;
 	struct enforcer enforcer;
 	uint64_t deadlines[DEADLINE_COUNT];
+	uint64_t walks_failed;
 	unsigned int events_left;
 };
 
@@ -56,7 +57,7 @@ static int take_event(void *context, void *data, size_t size)
 	if (type == DMG_EVENT_VIOLATION && size == sizeof(struct dmg_violation)) {
 		struct dmg_violation violation = *(const struct dmg_violation *)data;
 
-		if (violation.finding.ordinary)
+		if (violation.finding.search.pages)
 			enforcer_find_holders(&daemon->enforcer, &violation);
 		report_violation(&daemon->reporter, &violation);
 	} else if (type == DMG_EVENT_TALLY && size == sizeof(struct dmg_tally)) {
@@ -108,14 +109,16 @@ static void catch_up(struct daemon *daemon, bool at_once)
 
 	enforce(daemon, now);
 
+	uint64_t walks_failed = monitor_failed_walks(daemon->monitor);
 	bool look = is_due(daemon, DUE_SLOW_BELLS, now) || at_once;
 
 	if (look && take_bells(daemon, SLOW_BELLS) & DMG_BELL_TALLY) {
 		monitor_command(daemon->monitor, DMG_COMMAND_DRAIN_TALLIES, 0, 0);
 		drain_ring(daemon, EVENTS_PER_TURN * 8);
 	}
-	if (look || is_due(daemon, DUE_COVERAGE, now))
+	if (look || is_due(daemon, DUE_COVERAGE, now) || walks_failed != daemon->walks_failed)
 		daemon->deadlines[DUE_COVERAGE] = coverage_check(&daemon->coverage, now);
+	daemon->walks_failed = walks_failed;
 
 	/* The bell for unmatched unmaps is never reset, so it rings once. */
 	bool unmatched = state->bells & DMG_BELL_UNMATCHED && !daemon->coverage.unmatched_reported;

@@ -25,7 +25,7 @@ static void free_convicts(struct convicts *convicts)
 
 #define auto_convicts __attribute__((cleanup(free_convicts)))
 
-static int list_convicts(const struct monitor *monitor, struct convicts *convicts)
+static int list_convicts(struct monitor *monitor, struct convicts *convicts)
 {
 	size_t size = 0;
 	int error = monitor_iterate(monitor, ITERATE_CONVICTS, (void **)&convicts->all, &size);
@@ -44,7 +44,7 @@ static bool is_listed(const struct convicts *convicts, uint64_t process)
 }
 
 /* A process that is listed both before and after its pid is opened is the one that was opened. */
-static void kill_batch(const struct monitor *monitor, const struct dmg_convict *batch, size_t count)
+static void kill_batch(struct monitor *monitor, const struct dmg_convict *batch, size_t count)
 {
 	auto_convicts struct convicts after = {};
 	int handles[KILL_BATCH];
@@ -126,41 +126,33 @@ static void add_sighting(struct dmg_violation *violation, const struct dmg_sight
 		finding->holders[finding->holder_count++] = pid;
 }
 
-static void run_search(struct enforcer *enforcer, int index, struct dmg_violation *violation)
+static void run_search(struct enforcer *enforcer, const struct dmg_search *search,
+		       struct dmg_violation *violation)
 {
-	struct dmg_state *state = monitor_state(enforcer->monitor);
-	struct dmg_search *search = &state->searches[index];
 	auto_free struct dmg_sighting *sightings = NULL;
 	size_t size = 0;
 
-	state->searching = index;
-	if (violation || search->contain)
-		monitor_iterate(enforcer->monitor, ITERATE_SEARCH, (void **)&sightings, &size);
+	monitor_state(enforcer->monitor)->searching = *search;
+	monitor_iterate(enforcer->monitor, ITERATE_SEARCH, (void **)&sightings, &size);
 	for (size_t i = 0; violation && i < size / sizeof(*sightings); i++)
 		add_sighting(violation, &sightings[i]);
-	search->pages = 0;
-	__atomic_store_n(&search->taken, false, __ATOMIC_RELEASE);
 }
 
 void enforcer_find_holders(struct enforcer *enforcer, struct dmg_violation *violation)
 {
-	const struct dmg_search *searches = monitor_state(enforcer->monitor)->searches;
-
-	for (int i = 0; i < DMG_MAX_SEARCHES; i++) {
-		uint64_t pages = __atomic_load_n(&searches[i].pages, __ATOMIC_ACQUIRE);
-
-		if (violation->finding.mapping.pfn - searches[i].pfn < pages)
-			run_search(enforcer, i, violation);
-	}
+	run_search(enforcer, &violation->finding.search, violation);
 }
 
 void enforcer_finish_searches(struct enforcer *enforcer)
 {
-	const struct dmg_search *searches = monitor_state(enforcer->monitor)->searches;
+	for (int i = 0; i < DMG_MAX_SEARCHES; i++) {
+		struct dmg_queued_search *queued = &monitor_state(enforcer->monitor)->searches[i];
 
-	for (int i = 0; i < DMG_MAX_SEARCHES; i++)
-		if (__atomic_load_n(&searches[i].pages, __ATOMIC_ACQUIRE))
-			run_search(enforcer, i, NULL);
+		if (!__atomic_exchange_n(&queued->ready, false, __ATOMIC_ACQUIRE))
+			continue;
+		run_search(enforcer, &queued->search, NULL);
+		__atomic_store_n(&queued->taken, false, __ATOMIC_RELEASE);
+	}
 }
 
 static void check_kill_limit(struct enforcer *enforcer)

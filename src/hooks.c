@@ -152,11 +152,10 @@ void hooks_attach(struct hooks *hooks)
 	}
 }
 
-void hooks_detach(struct hooks *hooks)
+void hook_detach(struct hook *hook)
 {
-	for (int id = DMG_HOOK_COUNT - 1; id >= 0; id--)
-		if (hooks->all[id].state == HOOK_LIVE)
-			close_links(&hooks->all[id]);
+	if (hook->state == HOOK_LIVE)
+		close_links(hook);
 }
 
 uint64_t hook_skips(const struct hook *hook)

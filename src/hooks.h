@@ -38,7 +38,7 @@ void hooks_choose(struct hooks *hooks, struct bpf_object *object, const struct b
 
 /* A hook that cannot attach is marked missing. If it is vital, so is its group. */
 void hooks_attach(struct hooks *hooks);
-void hooks_detach(struct hooks *hooks);
+void hook_detach(struct hook *hook);
 
 /* The first vital hook of the group that is missing, or NULL. */
 const struct hook *hooks_vital_gap(const struct hooks *hooks, enum hook_group group);

@@ -9,6 +9,7 @@
 
 #include "calibrate.h"
 #include "dmguard.skel.h"
+#include "iterate.h"
 #include "log.h"
 #include "mode_check.h"
 #include "util.h"
@@ -30,6 +31,7 @@ struct monitor {
 	struct hooks hooks;
 	struct bpf_link *iterators[ITERATOR_COUNT];
 	struct ram ram;
+	uint64_t failed_walks;
 };
 
 struct dmg_state *monitor_state(const struct monitor *monitor)
@@ -139,41 +141,19 @@ int monitor_command(const struct monitor *monitor, enum dmg_command command, uin
 	return error ?: run.retval ? -EINVAL : 0;
 }
 
-int monitor_iterate(const struct monitor *monitor, enum monitor_iterator iterator, void **output,
+int monitor_iterate(struct monitor *monitor, enum monitor_iterator iterator, void **output,
 		    size_t *size)
 {
-	auto_close int reader = bpf_iter_create(bpf_link__fd(monitor->iterators[iterator]));
-	char *collected = NULL;
-	size_t length = 0;
-	int error = 0;
+	bool walks_areas = iterator == ITERATE_ADOPT || iterator == ITERATE_SEARCH;
+	int error = iterate(bpf_link__fd(monitor->iterators[iterator]), walks_areas, output, size);
 
-	if (reader < 0)
-		return reader;
+	monitor->failed_walks += error && walks_areas;
+	return error;
+}
 
-	FILE *stream = open_memstream(&collected, &length);
-
-	if (!stream)
-		return -ENOMEM;
-	for (;;) {
-		char buffer[4096];
-		ssize_t got = read(reader, buffer, sizeof(buffer));
-
-		/* The kernel takes a break after a million objects without output. */
-		if (got < 0 && (errno == EAGAIN || errno == EINTR))
-			continue;
-		if (got <= 0 || fwrite(buffer, got, 1, stream) != 1) {
-			error = got ? -errno : 0;
-			break;
-		}
-	}
-	fclose(stream);
-	if (error || !output) {
-		free(collected);
-		return error;
-	}
-	*output = collected;
-	*size = length;
-	return 0;
+uint64_t monitor_failed_walks(const struct monitor *monitor)
+{
+	return monitor->failed_walks;
 }
 
 static int read_ram(struct ram *ram)
@@ -336,10 +316,10 @@ static int go_live(struct monitor *monitor, enum dmg_mode mode, struct obstacle 
 	if (error)
 		return error;
 	__atomic_store_n(&monitor_state(monitor)->live, true, __ATOMIC_SEQ_CST);
-	if (hooks_vital_gap(&monitor->hooks, GROUP_CPU))
-		return 0;
-	error = monitor_iterate(monitor, ITERATE_ADOPT, NULL, NULL);
-	return error ? fail(error, "cannot read the existing mappings: %s", strerror(-error)) : 0;
+	/* A failure is lost coverage, and the walk is tried again later. */
+	if (!hooks_vital_gap(&monitor->hooks, GROUP_CPU))
+		monitor_iterate(monitor, ITERATE_ADOPT, NULL, NULL);
+	return 0;
 }
 
 int monitor_start(struct monitor **result, const struct policy *policy, enum dmg_mode mode,
@@ -364,12 +344,14 @@ int monitor_start(struct monitor **result, const struct policy *policy, enum dmg
 	return error;
 }
 
-/* With the hooks going one by one the records turn wrong, so nothing may act on them. */
+/* The gate goes while the records are still right. They turn wrong as the other hooks go. */
 void monitor_detach(struct monitor *monitor)
 {
+	hook_detach(&monitor->hooks.all[DMG_HOOK_GATE]);
 	if (monitor->bpf)
 		__atomic_store_n(&monitor_state(monitor)->live, false, __ATOMIC_SEQ_CST);
-	hooks_detach(&monitor->hooks);
+	for (int id = 0; id < DMG_HOOK_COUNT; id++)
+		hook_detach(&monitor->hooks.all[id]);
 }
 
 void monitor_free(struct monitor *monitor)

@@ -47,8 +47,11 @@ uint64_t monitor_kernel_bytes(const struct monitor *monitor);
 int monitor_command(const struct monitor *monitor, enum dmg_command command, uint64_t first,
 		    uint64_t second);
 
+/* Walks over the processes that did not reach the end. */
+uint64_t monitor_failed_walks(const struct monitor *monitor);
+
 /* Runs an iterator to its end. The caller frees the output, and may pass NULL to drop it. */
-int monitor_iterate(const struct monitor *monitor, enum monitor_iterator iterator, void **output,
+int monitor_iterate(struct monitor *monitor, enum monitor_iterator iterator, void **output,
 		    size_t *size);
 
 #endif

@@ -1,6 +1,7 @@
 // SPDX-License-Identifier: GPL-2.0
 #include "preflight.h"
 
+#include <bpf/bpf.h>
 #include <bpf/libbpf.h>
 #include <errno.h>
 #include <linux/capability.h>
@@ -30,6 +31,25 @@ static bool is_administrator(void)
 	       sets[0].effective & CAP_TO_MASK(CAP_SYS_ADMIN);
 }
 
+/* Lockdown takes this helper away, which shows even where securityfs is not mounted. */
+static bool may_read_kernel_memory(void)
+{
+	const struct bpf_insn read_nothing[] = {
+		{ .code = BPF_ALU64 | BPF_MOV | BPF_X,
+		  .dst_reg = BPF_REG_1,
+		  .src_reg = BPF_REG_10 },
+		{ .code = BPF_ALU64 | BPF_ADD | BPF_K, .dst_reg = BPF_REG_1, .imm = -8 },
+		{ .code = BPF_ALU64 | BPF_MOV | BPF_K, .dst_reg = BPF_REG_2, .imm = 8 },
+		{ .code = BPF_ALU64 | BPF_MOV | BPF_K, .dst_reg = BPF_REG_3 },
+		{ .code = BPF_JMP | BPF_CALL, .imm = BPF_FUNC_probe_read_kernel },
+		{ .code = BPF_JMP | BPF_EXIT },
+	};
+	auto_close int program = bpf_prog_load(BPF_PROG_TYPE_RAW_TRACEPOINT, NULL, "GPL",
+					       read_nothing, ARRAY_SIZE(read_nothing), NULL);
+
+	return program >= 0;
+}
+
 static int check_program_types(void)
 {
 	int supported = libbpf_probe_bpf_prog_type(BPF_PROG_TYPE_SOCKET_FILTER, NULL);
@@ -42,9 +62,7 @@ static int check_program_types(void)
 		return fail(
 			-EPERM,
 			"this kernel refuses BPF tracing programs: use one with CONFIG_BPF_EVENTS, and let the security policy allow them");
-	/* Lockdown takes this helper away, which shows even where securityfs is not mounted. */
-	if (libbpf_probe_bpf_helper(BPF_PROG_TYPE_RAW_TRACEPOINT, BPF_FUNC_probe_read_kernel,
-				    NULL) != 1)
+	if (!may_read_kernel_memory())
 		return fail(
 			-EPERM,
 			"kernel lockdown forbids BPF to read kernel memory: boot with lockdown=integrity in place of lockdown=confidentiality");

@@ -33,6 +33,7 @@ static void add_counters(json_object *status, const struct coverage *coverage)
 		json_set_number(counters, counter_names[counter],
 				monitor_counter(coverage->monitor, counter));
 	json_set_number(counters, "recursion_missed", coverage_losses(coverage, LOSS_RECURSION));
+	json_set_number(counters, "walk_failed", coverage_losses(coverage, LOSS_WALK_FAILED));
 	json_set_number(counters, "records_unwritten", coverage->journal->unwritten);
 }
 
