@@ -21,7 +21,7 @@ SANITIZERS := -fsanitize=address,undefined -fno-sanitize-recover=all
 
 # Sources that need no BPF: both programs and the unit tests link them.
 COMMON := alert_memory control_socket json log names policy ram stack text
-DAEMON := dmguardd calibrate coverage daemon enforcer hook_table hooks journal \
+DAEMON := dmguardd calibrate coverage daemon enforcer hook_table hooks iterate journal \
 	mode_check monitor preflight report status
 CLI := dmguard cmd_alerts cmd_policy cmd_status
 
