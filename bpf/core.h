@@ -19,9 +19,9 @@ INLINE void carry_out(struct work *work, enum operation operation)
 		core_settle(work);
 		break;
 	case OPERATION_TRACK:
-		core_track(work);
-		if (work->origin.stack && !work->cursor.source_space)
+		if (work->origin.stack)
 			note_new_mapping(work->origin.space);
+		core_track(work);
 		break;
 	case OPERATION_UNMAP:
 		core_unmap(work);

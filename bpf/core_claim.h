@@ -150,8 +150,8 @@ INLINE void core_settle(struct work *work)
 	cursor_set(work, address, address + (claim->pages << PAGE_SHIFT));
 	work->cursor.settling = true;
 	work->cursor.huge_is_raw = true;
-	core_track(work);
 	note_new_mapping(space);
+	core_track(work);
 
 	u64 freed = claim_close((u64)current_task(), space, address);
 

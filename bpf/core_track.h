@@ -64,7 +64,7 @@ VERIFIED_ALONE u32 run_page_is_wanted(struct work *work, u32 index)
 }
 
 /* A copied or moved entry keeps the story of the original, and is not reported a second time. */
-VERIFIED_ALONE int inherit_origin(struct work *work, u32 index)
+VERIFIED_ALONE int copy_record(struct work *work, u32 index)
 {
 	if (!work)
 		return 0;
@@ -78,6 +78,7 @@ VERIFIED_ALONE int inherit_origin(struct work *work, u32 index)
 	work->origin.stack = found ? source->stack : 0;
 	work->origin.device = found ? source->device : 0;
 	work->origin.flags = found ? source->flags : 0;
+	records_put(work, 1U << i, false);
 	return 0;
 }
 
@@ -123,6 +124,19 @@ VERIFIED_ALONE u32 next_wanted_pages(struct work *work)
 	return wanted;
 }
 
+/* Audits page i of the run, unless it is plainly live. */
+INLINE void check_run_page(struct work *work, u64 i)
+{
+	u64 pfn = work->run.pfns[i];
+	u32 known = DMG_PAGE_LIVE;
+
+	if (work->cursor.settling && work->claim.offender == pfn + 1)
+		known = work->claim.offender_state;
+	else if (page_looks_live(pfn, work->origin.domain))
+		return;
+	audit_record(work, work->origin.space, work->run.address + (i << PAGE_SHIFT), pfn, known);
+}
+
 VERIFIED_ALONE int track_step(struct work *work)
 {
 	if (!work || work->cursor.next >= work->cursor.end)
@@ -144,19 +158,9 @@ VERIFIED_ALONE int track_step(struct work *work)
 	for (u32 i = 0; i < DMG_CHUNK_PAGES && wanted >> i; i++) {
 		if (!(wanted >> i & 1))
 			continue;
-		if (work->cursor.source_space) {
-			inherit_origin(work, i);
-			records_put(work, 1U << i, false);
-		}
-
-		u64 pfn = work->run.pfns[i];
-		u64 address = work->run.address + ((u64)i << PAGE_SHIFT);
-
-		if (work->cursor.settling && work->claim.offender == pfn + 1)
-			audit_record(work, work->origin.space, address, pfn,
-				     work->claim.offender_state);
-		else if (!page_looks_live(pfn, work->origin.domain))
-			audit_record(work, work->origin.space, address, pfn, DMG_PAGE_LIVE);
+		if (work->cursor.source_space)
+			copy_record(work, i);
+		check_run_page(work, i);
 	}
 	return LOOP_ON;
 }
@@ -176,12 +180,13 @@ INLINE void core_track(struct work *work)
 		count_loss(DMG_COUNT_TABLE_FULL);
 }
 
+/* Comes before the records, since a free may find them at once. */
 INLINE void note_new_mapping(u64 space_id)
 {
 	struct space *space = space_find(space_id);
 
 	if (space)
-		WRITE_ONCE(space->generation, bpf_ktime_get_boot_ns());
+		WRITE_ONCE(space->generation, bpf_get_prandom_u32());
 }
 
 #endif

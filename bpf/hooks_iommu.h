@@ -49,7 +49,7 @@ TWIN_HOOK("fentry", list_map_entry, DMG_HOOK_LIST_MAP_ENTRY)
 	bpf_map_update_elem(&padded_lists, &context, &segments, BPF_ANY);
 }
 
-TWIN_HOOK("fexit", list_map_exit, DMG_HOOK_LIST_MAP_EXIT)
+HOOK("fexit", list_map_exit)
 {
 	if (!device_needs_padding((struct device *)argument(ctx, 0)))
 		return;

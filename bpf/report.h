@@ -115,7 +115,7 @@ INLINE u64 occasion_of(const struct dmg_finding *finding)
 	struct space *space = space_find(finding->mapping.space);
 
 	if (finding->kind == DMG_MAP_AFTER_FREE || finding->ordinary || !space)
-		return bpf_ktime_get_boot_ns();
+		return mix(bpf_get_prandom_u32(), 0);
 	return mix(finding->mapping.space, READ_ONCE(space->generation));
 }
 

@@ -118,7 +118,12 @@ VERIFIED_ALONE int space_create(u64 id, u32 domain, u32 account)
 	if (domain != DMG_DOMAIN_CPU)
 		format = domain_is_vtd(id) ? TABLE_VTD : TABLE_UNREADABLE;
 
-	struct space space = { .lowest = ~0ULL, .account = account, .format = format };
+	struct space space = {
+		.lowest = ~0ULL,
+		.generation = bpf_get_prandom_u32(),
+		.account = account,
+		.format = format,
+	};
 
 	if (!account_has_room(account, settings.space_cost))
 		return 0;

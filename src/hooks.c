@@ -10,32 +10,63 @@
 #include "gate.h"
 #include "util.h"
 
-static bool kernel_has(const struct btf *kernel, const struct hook_spec *spec, const char *function)
-{
-	char name[96];
+#define LSM_PREFIX "bpf_lsm_"
 
-	snprintf(name, sizeof(name), "%s%s", spec->group == GROUP_LSM ? "bpf_lsm_" : "", function);
-	return btf__find_by_name_kind(kernel, name, BTF_KIND_FUNC) > 0;
+/* What the kernel's BTF says about the hooks. */
+struct survey {
+	bool has_function[DMG_HOOK_COUNT][MAX_ALTERNATIVES];
+	bool has_iommu;
+};
+
+static void note_function(struct survey *survey, const char *name)
+{
+	bool is_lsm = !strncmp(name, LSM_PREFIX, strlen(LSM_PREFIX));
+
+	name += is_lsm ? strlen(LSM_PREFIX) : 0;
+	for (int id = 0; id < DMG_HOOK_COUNT; id++) {
+		const struct hook_spec *spec = &hook_specs[id];
+
+		for (int i = 0; i < MAX_ALTERNATIVES && spec->functions[i]; i++)
+			if (spec->functions[i][0] == name[0] && !strcmp(spec->functions[i], name))
+				survey->has_function[id][i] |= is_lsm == (spec->group == GROUP_LSM);
+	}
 }
 
-static const char *find_function(const struct btf *kernel, const struct hook_spec *spec,
+/* One pass, since each search by name would be a pass of its own. */
+static struct survey survey_kernel(const struct btf *kernel)
+{
+	struct survey survey = {};
+
+	for (__u32 id = 1; id < btf__type_cnt(kernel); id++) {
+		const struct btf_type *type = btf__type_by_id(kernel, id);
+
+		if (btf_is_func(type))
+			note_function(&survey, btf__name_by_offset(kernel, type->name_off));
+	}
+	survey.has_iommu = btf__find_by_name_kind(kernel, "iommu_domain_ops", BTF_KIND_STRUCT) > 0;
+	return survey;
+}
+
+static const char *find_function(const struct survey *survey, enum dmg_hook id,
 				 const struct bpf_program *program)
 {
+	const struct hook_spec *spec = &hook_specs[id];
+
 	if (spec->group == GROUP_GATE)
 		return DMG_GATE_TRACEPOINT;
 	if (!spec->functions[0])
 		return strchr(bpf_program__section_name(program), '/') + 1;
-	for (int i = 0; i < MAX_ALTERNATIVES && spec->functions[i]; i++)
-		if (kernel_has(kernel, spec, spec->functions[i]))
+	for (int i = 0; i < MAX_ALTERNATIVES; i++)
+		if (survey->has_function[id][i])
 			return spec->functions[i];
 	return NULL;
 }
 
-static bool group_is_used(enum hook_group group, const struct btf *kernel, enum dmg_mode mode)
+static bool group_is_used(enum hook_group group, const struct survey *survey, enum dmg_mode mode)
 {
 	switch (group) {
 	case GROUP_IOMMU:
-		return btf__find_by_name_kind(kernel, "iommu_domain_ops", BTF_KIND_STRUCT) > 0;
+		return survey->has_iommu;
 	case GROUP_LSM:
 		return mode != DMG_MODE_AUDIT;
 	case GROUP_GATE:
@@ -46,9 +77,9 @@ static bool group_is_used(enum hook_group group, const struct btf *kernel, enum 
 }
 
 static enum hook_state first_state(const struct hook_spec *spec, const char *function,
-				   const struct btf *kernel, enum dmg_mode mode)
+				   const struct survey *survey, enum dmg_mode mode)
 {
-	if (!group_is_used(spec->group, kernel, mode))
+	if (!group_is_used(spec->group, survey, mode))
 		return HOOK_UNUSED;
 	if (!function)
 		return spec->need == NEED_IF_EXISTS ? HOOK_UNUSED : HOOK_MISSING;
@@ -98,6 +129,8 @@ static void aim(struct bpf_program *program, const struct hook_spec *spec, const
 void hooks_choose(struct hooks *hooks, struct bpf_object *object, const struct btf *kernel,
 		  enum dmg_mode mode)
 {
+	const struct survey survey = survey_kernel(kernel);
+
 	for (int id = 0; id < DMG_HOOK_COUNT; id++) {
 		const struct hook_spec *spec = &hook_specs[id];
 		struct hook *hook = &hooks->all[id];
@@ -109,8 +142,8 @@ void hooks_choose(struct hooks *hooks, struct bpf_object *object, const struct b
 			.twin = bpf_object__find_program_by_name(object, twin),
 			.links = { -1, -1 },
 		};
-		hook->function = find_function(kernel, spec, hook->program);
-		hook->state = first_state(spec, hook->function, kernel, mode);
+		hook->function = find_function(&survey, id, hook->program);
+		hook->state = first_state(spec, hook->function, &survey, mode);
 		hook->function = hook->function ?: spec->functions[0];
 	}
 	give_up_broken_groups(hooks);
