@@ -71,7 +71,7 @@ int main(int argc, char **argv)
 
 	vfio_map(vfio, SOURCE_IOVA, source, AREA_SIZE);
 	vfio_map(vfio, TARGET_IOVA, target, AREA_SIZE);
-	strcpy(source, text);
+	memcpy(source, text, sizeof(text));
 	/* VFIO's pin is now all that keeps these pages. */
 	munmap(source, AREA_SIZE);
 	transfer(dma, SOURCE_IOVA, EDU_BUFFER, sizeof(text));
