@@ -122,6 +122,7 @@ struct dmg_queued_search {
 	struct dmg_search search;
 };
 
+/* NOLINTNEXTLINE(clang-analyzer-optin.performance.Padding): keeps readers off a busy line */
 struct dmg_state {
 	/* Read by the hooks, seldom written. */
 	__u32 live;
