@@ -3,7 +3,7 @@
 
 #include "stack.h"
 
-#define FRAME(...) { .text = __VA_ARGS__ }
+#define FRAME(...)    { .text = __VA_ARGS__ }
 #define STACK(frames) stack_without_tracing(frames, ARRAY_SIZE(frames))
 
 static const struct stack no_stack;
