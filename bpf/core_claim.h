@@ -11,6 +11,7 @@
 
 #include "core_track.h"
 #include "gate.h"
+#include "padding.h"
 #include "report.h"
 
 #define CLAIM_LIFETIME_NS (30 * NS_PER_SECOND)
@@ -53,7 +54,7 @@ VERIFIED_ALONE int claim_next_page(struct claim *claim)
 	u64 pfn = claim->mapping.pfn + claim->checked++;
 	u64 word = word_add(pfn, WORD_PENDING_ONE);
 
-	if (claim->offender || word_is_foreign(word))
+	if (claim->offender || word_is_foreign(word) || is_padding(claim, pfn))
 		return 0;
 	claim->offender_state = page_state(pfn, word, claim->mapping.domain);
 	if (claim->offender_state != DMG_PAGE_LIVE)
@@ -123,6 +124,8 @@ VERIFIED_ALONE int claim_open(const struct dmg_mapping *request, u64 pages, u32 
 		.function = function,
 	};
 
+	if (function == DMG_MAP_IOMMU && pages > 1)
+		leave_out_padding(&claim);
 	if (pages > MAX_LOOPS)
 		count_loss(DMG_COUNT_TABLE_FULL);
 	if (!bpf_map_update_elem(&claims, &key, &claim, BPF_ANY))
@@ -168,7 +171,8 @@ static long warn_claim(void *map, struct claim_key *key, struct claim *claim, st
 {
 	struct judgement *judgement = &loop->work->judgement;
 
-	if (judgement->pfn - claim->mapping.pfn < claim->pages) {
+	if (judgement->pfn - claim->mapping.pfn < claim->pages &&
+	    !is_padding(claim, judgement->pfn)) {
 		replace(&claim->freed, 0,
 			(judgement->pfn + 1) | (loop->work->can_hold ? FREED_BUT_HELD : 0));
 		judgement->hold = true;

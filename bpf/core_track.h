@@ -58,7 +58,8 @@ VERIFIED_ALONE u32 run_page_is_wanted(struct work *work, u32 index)
 	const struct dmg_mapping *asked = &work->claim.mapping;
 	u64 offset = (work->run.address + (i << PAGE_SHIFT) - asked->address) >> PAGE_SHIFT;
 
-	if (work->cursor.settling && work->run.pfns[i] != asked->pfn + offset)
+	if (work->cursor.settling && (work->run.pfns[i] != asked->pfn + offset ||
+				      is_padding(&work->claim, work->run.pfns[i])))
 		return false;
 	return !word_is_foreign(word_read(work->run.pfns[i]));
 }

@@ -9,6 +9,7 @@
 
 #include "kernel.h"
 #include "task.h"
+#include "work.h"
 
 #define SG_CHAIN      1ULL
 #define SG_LINK_FLAGS 3ULL
@@ -45,6 +46,8 @@ struct trimming {
 	u64 segment;
 	u64 start; /* frames */
 	u64 end;
+	u64 padding_start;
+	u64 padding_end;
 };
 
 /* Until the list is mapped, its DMA fields hold each segment's true offset and length. */
@@ -67,8 +70,10 @@ VERIFIED_ALONE int trim_at_segment(struct trimming *trimming)
 		pages_in(BPF_CORE_READ(segment, dma_address) + BPF_CORE_READ(segment, dma_length));
 	u64 padded = BPF_CORE_READ(segment, length) >> PAGE_SHIFT;
 
-	if (used < padded && first >= trimming->start && first + padded <= trimming->end)
-		trimming->end = first + used;
+	if (used < padded && first >= trimming->start && first + padded <= trimming->end) {
+		trimming->padding_start = trimming->padding_start ?: first + used;
+		trimming->padding_end = max_u64(trimming->padding_end, first + padded);
+	}
 	return 0;
 }
 
@@ -78,21 +83,27 @@ static long trim_callback(u32 round, struct trimming *trimming)
 	return LOOP_ON;
 }
 
-/* How many pages of an IOMMU map come before any padding. */
-VERIFIED_ALONE u64 pages_before_padding(u64 pfn, u64 pages)
+/* The next segment may lie right behind the padding, and is then mapped by the same call. */
+VERIFIED_ALONE int leave_out_padding(struct claim *claim)
 {
 	u64 context = running_context();
 	struct segments *segments = bpf_map_lookup_elem(&padded_lists, &context);
 
-	if (!segments || !bpf_core_field_exists(struct scatterlist, dma_length))
-		return pages;
+	if (!claim || !segments || !bpf_core_field_exists(struct scatterlist, dma_length))
+		return 0;
 
-	struct trimming trimming = { .segment = segments->first, .start = pfn, .end = pfn + pages };
+	struct trimming trimming = {
+		.segment = segments->first,
+		.start = claim->mapping.pfn,
+		.end = claim->mapping.pfn + claim->pages,
+	};
 	u64 others = segments->count - 1;
 
 	trim_at_segment(&trimming);
 	bpf_loop(others, trim_callback, &trimming, 0);
-	return trimming.end - pfn;
+	claim->padding_start = trimming.padding_start;
+	claim->padding_pages = trimming.padding_end - trimming.padding_start;
+	return 0;
 }
 
 #endif

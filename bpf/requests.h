@@ -5,7 +5,6 @@
 
 #include "call.h"
 #include "core_claim.h"
-#include "padding.h"
 
 INLINE u64 area_mm(u64 area)
 {
@@ -42,8 +41,6 @@ VERIFIED_ALONE int request_map(u32 function, u64 target, u64 address, u64 pfn, u
 	}
 	if (is_firmware_window(address, pfn << PAGE_SHIFT, pages << PAGE_SHIFT))
 		return false;
-	if (pages > 1)
-		pages = pages_before_padding(pfn, pages);
 	request.domain = DMG_DOMAIN_IOMMU;
 	request.device = device_being_called();
 	if (request.device) {

@@ -35,11 +35,18 @@ struct claim {
 	u64 pages;
 	u64 checked; /* the pages that are marked pending */
 	u64 opened_at;
+	u64 padding_start; /* frames that the call maps without meaning to */
+	u64 padding_pages;
 	u64 offender; /* frame plus one of the first page that must not be mapped */
 	u32 offender_state;
 	u32 function;
 	u64 freed; /* frame plus one of a page that was freed during the call, and FREED_BUT_HELD */
 };
+
+INLINE bool is_padding(const struct claim *claim, u64 pfn)
+{
+	return pfn - claim->padding_start < claim->padding_pages;
+}
 
 /* What a table holds for the addresses of one chunk. */
 struct run {

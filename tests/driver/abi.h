@@ -119,6 +119,9 @@ struct buggy_range {
 #define BUGGY_DMA_DOMAIN 0
 #define BUGGY_DOMAINS	 3
 
+/* A segment boundary of 64 KiB, where pages have 4. */
+#define BUGGY_BOUNDARY_PAGES 16
+
 struct buggy_device_map {
 	struct buggy_span span;
 	__u64 iova; /* out for the DMA API */
@@ -127,7 +130,8 @@ struct buggy_device_map {
 	__u32 byte_offset; /* with `bytes`, part of a page */
 	__u32 bytes;
 	__u32 in_worker; /* so that no process is behind the mapping */
-	__u32 padding;
+	/* BUGGY_DMA_MAP_SG: the page at which a boundary's worth begins that follows the span. */
+	__u32 second_segment;
 };
 
 struct buggy_device_unmap {
@@ -140,6 +144,7 @@ struct buggy_device_unmap {
 struct buggy_device_read {
 	__u64 iova;
 	__u64 word; /* out */
+	__u64 pfn;  /* out */
 	__u32 domain;
 	__u32 by_dma; /* have the device read it, instead of translating */
 };
@@ -169,6 +174,15 @@ struct buggy_history {
 /* Calls that reached the driver, over all files. BUGGY_COUNT_CALLS leaves itself out. */
 struct buggy_calls {
 	__u64 total;
+};
+
+/* An entry of the address space that the file holds. */
+struct buggy_entry {
+	__u64 address;
+	/* The rest is out. */
+	__u64 pfn;
+	__s32 refcount;
+	__u32 padding;
 };
 
 #define BUGGY_RACE_BATCH 64
@@ -207,5 +221,10 @@ struct buggy_race {
 #define BUGGY_HISTORY	   _IOWR('B', 16, struct buggy_history)
 #define BUGGY_COUNT_CALLS  _IOR('B', 17, struct buggy_calls)
 #define BUGGY_RACE	   _IOWR('B', 18, struct buggy_race)
+#define BUGGY_FREE_PART	   _IOW('B', 19, struct buggy_span) /* of a split block */
+#define BUGGY_LEAK	   _IOW('B', 20, __u32)		    /* take references that are never put */
+#define BUGGY_HOLD_SPACE   _IOW('B', 21, __u32)		    /* of this pid, in place of any other */
+#define BUGGY_READ_ENTRY   _IOWR('B', 22, struct buggy_entry)
+#define BUGGY_SLEEP_LOCKED _IO('B', 23) /* with the mmap lock write-held, until a signal */
 
 #endif

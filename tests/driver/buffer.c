@@ -146,6 +146,7 @@ static void free_bookkeeping(struct buffer *buffer)
 	kvfree(buffer->pfns);
 	kvfree(buffer->page_list);
 	bitmap_free(buffer->claimed);
+	bitmap_free(buffer->freed_early);
 	kfree(buffer);
 }
 
@@ -167,7 +168,8 @@ int buggy_alloc(struct client *client, struct buggy_alloc *request)
 	buffer->pfns = kvcalloc(buffer->pages, sizeof(*buffer->pfns), GFP_KERNEL);
 	buffer->page_list = kvcalloc(buffer->pages, sizeof(*buffer->page_list), GFP_KERNEL);
 	buffer->claimed = bitmap_zalloc(buffer->pages, GFP_KERNEL);
-	if (buffer->pfns && buffer->page_list && buffer->claimed)
+	buffer->freed_early = bitmap_zalloc(buffer->pages, GFP_KERNEL);
+	if (buffer->pfns && buffer->page_list && buffer->claimed && buffer->freed_early)
 		error = take_memory(buffer, request->user_address);
 	if (error) {
 		free_bookkeeping(buffer);

@@ -28,7 +28,8 @@ struct buffer {
 	struct page **page_list;
 
 	atomic_t freed;
-	int references; /* taken by BUGGY_GET; negative after one put too many */
+	unsigned long *freed_early; /* bitmap of the pages that BUGGY_FREE_PART took */
+	int references;		    /* taken by BUGGY_GET; negative after one put too many */
 	pid_t freer_pid;
 	const char *freed_by;
 	const char *mapped_by;
@@ -48,6 +49,7 @@ struct client {
 	struct buffer *newest_mapped;
 	struct iommu_domain *domains[BUGGY_DOMAINS];
 	struct list_head dma_mappings;
+	struct mm_struct *held_space;
 };
 
 static inline unsigned int span_index(const struct buggy_span *span, unsigned int page)
@@ -69,6 +71,8 @@ int buggy_history(struct client *client, struct buggy_history *history);
 int buggy_free(struct client *client, const struct buggy_free *request);
 void buggy_free_in_close(struct buffer *buffer);
 void buggy_free_on_mmap_error(struct buffer *buffer);
+int buggy_free_part(struct client *client, const struct buggy_span *span);
+int buggy_leak_pages(struct buffer *buffer);
 int buggy_get_pages(struct buffer *buffer);
 int buggy_put_pages(struct buffer *buffer);
 
@@ -90,6 +94,12 @@ int buggy_device_unmap(struct client *client, struct buggy_device_unmap *request
 int buggy_device_read(struct client *client, struct buggy_device_read *request);
 int buggy_free_domain(struct client *client, unsigned int index);
 void buggy_drop_device_mappings(struct client *client);
+
+/* space.c */
+int buggy_hold_space(struct client *client, pid_t pid);
+void buggy_drop_space(struct client *client);
+int buggy_read_entry(struct client *client, struct buggy_entry *request);
+int buggy_sleep_locked(void);
 
 /* edu.c */
 int buggy_edu_register(void);

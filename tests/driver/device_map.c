@@ -42,6 +42,25 @@ static int build_table(struct sg_table *table, struct buffer *buffer, const stru
 					 span->pages * PAGE_SIZE, GFP_KERNEL);
 }
 
+/* The second segment fits only at a boundary, so the DMA API pads the first up to there. */
+static int build_padded_table(struct sg_table *table, struct buffer *buffer,
+			      const struct buggy_device_map *request)
+{
+	const struct buggy_span *span = &request->span;
+	int error;
+
+	if (buffer->memory != BUGGY_SPLIT_BLOCK || span->same_page ||
+	    (u64)request->second_segment + BUGGY_BOUNDARY_PAGES > buffer->pages)
+		return -EINVAL;
+	error = sg_alloc_table(table, 2, GFP_KERNEL);
+	if (error)
+		return error;
+	sg_set_page(table->sgl, buffer->page_list[span->first], span->pages * PAGE_SIZE, 0);
+	sg_set_page(sg_next(table->sgl), buffer->page_list[request->second_segment],
+		    BUGGY_BOUNDARY_PAGES * PAGE_SIZE, 0);
+	return 0;
+}
+
 static call_site int buggy_map_by_iommu(struct iommu_domain *domain, struct buffer *buffer,
 					const struct buggy_device_map *request)
 {
@@ -90,11 +109,18 @@ static call_site int buggy_map_by_dma_page(struct dma_mapping *mapping, struct b
 static call_site int buggy_map_by_dma_sg(struct dma_mapping *mapping, struct buffer *buffer,
 					 const struct buggy_device_map *request)
 {
-	int error = build_table(&mapping->table, buffer, &request->span);
+	struct device *device = buggy_edu_device();
+	unsigned long usual_boundary = dma_get_seg_boundary(device);
+	int error = request->second_segment ? build_padded_table(&mapping->table, buffer, request) :
+					      build_table(&mapping->table, buffer, &request->span);
 
 	if (error)
 		return error;
-	error = dma_map_sgtable(buggy_edu_device(), &mapping->table, DMA_TO_DEVICE, 0);
+	if (request->second_segment)
+		dma_set_seg_boundary(device, BUGGY_BOUNDARY_PAGES * PAGE_SIZE - 1);
+	error = dma_map_sgtable(device, &mapping->table, DMA_TO_DEVICE, 0);
+	if (request->second_segment)
+		dma_set_seg_boundary(device, usual_boundary);
 	buffer->mapped_by = __func__;
 	if (error) {
 		sg_free_table(&mapping->table);
@@ -197,6 +223,7 @@ int buggy_device_read(struct client *client, struct buggy_device_read *request)
 	physical = iommu_iova_to_phys(domain, request->iova);
 	if (!physical || !pfn_valid(PHYS_PFN(physical)))
 		return -ENXIO;
+	request->pfn = PHYS_PFN(physical);
 	if (request->by_dma)
 		return buggy_edu_read(domain, request->iova, &request->word);
 	request->word = *(u64 *)phys_to_virt(physical);

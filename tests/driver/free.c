@@ -29,7 +29,8 @@ static __always_inline void free_memory(struct buffer *buffer, const char *funct
 	case BUGGY_SINGLE_PAGES:
 	case BUGGY_SPLIT_BLOCK:
 		for (unsigned int i = 0; i < buffer->pages; i++)
-			__free_page(buffer->page_list[i]);
+			if (!test_bit(i, buffer->freed_early))
+				__free_page(buffer->page_list[i]);
 		break;
 	case BUGGY_COMPOUND:
 	case BUGGY_NON_COMPOUND:
@@ -145,6 +146,19 @@ int buggy_free(struct client *client, const struct buggy_free *request)
 	}
 }
 
+call_site int buggy_free_part(struct client *client, const struct buggy_span *span)
+{
+	struct buffer *buffer = buggy_span_buffer(client, span);
+
+	if (!buffer || buffer->memory != BUGGY_SPLIT_BLOCK || atomic_read(&buffer->freed))
+		return -EINVAL;
+	for (unsigned int i = 0; i < span->pages; i++)
+		if (!__test_and_set_bit(span_index(span, i), buffer->freed_early))
+			__free_page(buffer->page_list[span_index(span, i)]);
+	note_free(buffer, __func__);
+	return 0;
+}
+
 /* The distance between pages that have a reference count of their own. */
 static unsigned int counted_stride(const struct buffer *buffer)
 {
@@ -153,16 +167,28 @@ static unsigned int counted_stride(const struct buffer *buffer)
 	return buffer->memory == BUGGY_SINGLE_PAGES;
 }
 
-int buggy_get_pages(struct buffer *buffer)
+/* Works after the free too, as long as somebody else has the pages. */
+int buggy_leak_pages(struct buffer *buffer)
 {
 	unsigned int stride = counted_stride(buffer);
 
-	if (!stride || atomic_read(&buffer->freed))
+	if (!stride)
 		return -EINVAL;
 	for (unsigned int i = 0; i < buffer->pages; i += stride)
+		if (!page_count(buffer->page_list[i]))
+			return -EINVAL;
+	for (unsigned int i = 0; i < buffer->pages; i += stride)
 		get_page(buffer->page_list[i]);
-	buffer->references++;
 	return 0;
+}
+
+int buggy_get_pages(struct buffer *buffer)
+{
+	int error = buggy_leak_pages(buffer);
+
+	if (!error)
+		buffer->references++;
+	return error;
 }
 
 /* Does not check that there is a reference to put. */

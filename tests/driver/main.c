@@ -24,6 +24,8 @@ union request {
 	struct buggy_history history;
 	struct buggy_calls calls;
 	struct buggy_race race;
+	struct buggy_span span;
+	struct buggy_entry entry;
 };
 
 static atomic64_t calls_seen;
@@ -76,6 +78,16 @@ static int dispatch(struct client *client, unsigned int command, union request *
 		return 0;
 	case BUGGY_RACE:
 		return buggy_race(client, &request->race);
+	case BUGGY_FREE_PART:
+		return buggy_free_part(client, &request->span);
+	case BUGGY_LEAK:
+		return on_buffer(client, request->index, buggy_leak_pages);
+	case BUGGY_HOLD_SPACE:
+		return buggy_hold_space(client, request->index);
+	case BUGGY_READ_ENTRY:
+		return buggy_read_entry(client, &request->entry);
+	case BUGGY_SLEEP_LOCKED:
+		return buggy_sleep_locked();
 	default:
 		return -ENOTTY;
 	}
@@ -133,6 +145,7 @@ static int buggy_file_release(struct inode *inode, struct file *file)
 	struct buffer *buffer;
 	unsigned long index;
 
+	buggy_drop_space(client);
 	buggy_drop_device_mappings(client);
 	xa_for_each(&client->buffers, index, buffer) buggy_destroy_buffer(buffer);
 	xa_destroy(&client->buffers);

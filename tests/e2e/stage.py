@@ -50,7 +50,8 @@ class Stage:
         self.guest = guest
         self._uids = itertools.count(1000)
         self._outputs = itertools.count()
-        self.catalog = self.run_commands(["scenario list"])
+        # The hard cases are played by name only.
+        self.catalog = [one for one in self.run_commands(["scenario list"]) if not one["hard_case"]]
 
     def new_uid(self) -> int:
         return next(self._uids)

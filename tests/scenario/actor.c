@@ -13,7 +13,7 @@
 
 #include "actor.h"
 
-#define MAX_ACTORS		8
+#define MAX_ACTORS		32
 #define AWAIT_POLLS		10000
 #define AWAIT_POLL_MICROSECONDS 2000
 

@@ -2,7 +2,8 @@
 #include "catalog.h"
 
 static const struct script *const script_lists[] = {
-	early_free_scripts, area_scripts, device_scripts, stale_map_scripts, harmless_scripts,
+	early_free_scripts, area_scripts,     device_scripts,
+	stale_map_scripts,  harmless_scripts, hard_scripts,
 };
 
 static const struct form_details forms[] = {

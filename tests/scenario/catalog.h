@@ -50,6 +50,7 @@ struct script {
 	bool bystander_frees;
 	bool damages_kernel;	/* run it last in a boot */
 	bool offers_freed_page; /* harmless, but a gate cannot know that beforehand */
+	bool is_hard_case;	/* needs a test of its own */
 	const struct crossing *crossings;
 };
 
@@ -66,6 +67,7 @@ extern const struct script area_scripts[];
 extern const struct script device_scripts[];
 extern const struct script stale_map_scripts[];
 extern const struct script harmless_scripts[];
+extern const struct script hard_scripts[];
 
 /* Scenario number `index`, or false past the last. */
 bool catalog_get(unsigned int index, struct scenario *scenario);

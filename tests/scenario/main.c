@@ -13,6 +13,8 @@ static _Noreturn void usage(void)
 	fputs("usage: scenario list\n"
 	      "       scenario run NAME [OPTION...]\n"
 	      "       scenario race cpu|iommu ROUNDS\n"
+	      "       scenario race-mprotect ROUNDS\n"
+	      "       scenario sleep-locked       hold the mmap lock until a signal\n"
 	      "       scenario init PROGRAM...    as pid 1: start PROGRAM, hit a bug on SIGUSR1\n"
 	      "\n"
 	      "  --twin                   the fix instead of the bug\n"
@@ -158,6 +160,10 @@ int main(int count, char *arguments[])
 	}
 	if (!strcmp(command, "race") && count == 4)
 		return race(parse_choice(arguments[2], domains) == 2, parse_number(arguments[3]));
+	if (!strcmp(command, "race-mprotect") && count == 3)
+		return race_mprotect(parse_number(arguments[2]));
+	if (!strcmp(command, "sleep-locked") && count == 2)
+		return sleep_locked();
 	if (!strcmp(command, "init") && count > 2)
 		return act_as_init(arguments + 2);
 	usage();

@@ -38,6 +38,7 @@ static void map_for_device(struct mapping *mapping, const struct map_style *styl
 		.byte_offset = style->byte_offset,
 		.bytes = style->bytes,
 		.in_worker = style->in_worker,
+		.second_segment = style->second_segment,
 	};
 
 	if (!is_dma_api(mapping->api)) {

@@ -48,6 +48,7 @@ static void open_with_description(const struct scenario *scenario)
 	print_text("memory", form_details(scenario->form)->name);
 	print_flag("damages_kernel", script->damages_kernel);
 	print_flag("offers_freed_page", script->offers_freed_page);
+	print_flag("hard_case", script->is_hard_case);
 }
 
 void print_catalog(void)
@@ -120,6 +121,7 @@ void print_report(void)
 	print_number("uid", run.options.identity.uid);
 	print_pages(&run.found);
 	print_blame(&run.found.history);
+	print_flag("has_another_owner", run.has_another_owner);
 	print_text("refused", run.refusal);
 	print_text("failed_step", run.failed_step);
 	print_text("failure", run.failure);

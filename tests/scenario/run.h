@@ -84,6 +84,8 @@ void print_report(void);
 
 /* The other subcommands. */
 int race(bool through_iommu, unsigned int rounds);
+int race_mprotect(unsigned int rounds);
+int sleep_locked(void);
 int act_as_init(char *const real_init[]);
 
 #endif

@@ -34,6 +34,7 @@ struct map_style {
 	unsigned int domain;
 	unsigned int bytes;
 	unsigned int byte_offset;
+	unsigned int second_segment;
 	bool is_private;
 	bool is_stale;
 	bool in_worker;

@@ -1,0 +1,249 @@
+// SPDX-License-Identifier: GPL-2.0
+/* Scripts that need a certain mode, or whose outcome the common checks cannot judge. */
+#include "steps.h"
+
+#include <fcntl.h>
+#include <sched.h>
+#include <sys/syscall.h>
+
+/* A padded list in one block: a short segment at page 0, its padding, and a full segment. */
+#define SHORT_PAGES   2
+#define PADDING_PAGES (BUGGY_BOUNDARY_PAGES - SHORT_PAGES)
+#define ADJACENT      BUGGY_BOUNDARY_PAGES
+#define APART	      (2 * BUGGY_BOUNDARY_PAGES)
+
+#define FORKED_COPIES	20
+#define NAMESPACE_TRIES 8
+#define HEIR_PAGES	256
+
+static struct buffer allocate_for_list(void)
+{
+	return allocate_as(SPLIT_BLOCK, 4 * BUGGY_BOUNDARY_PAGES, BUGGY_RECLAIMABLE);
+}
+
+static void free_part(struct buggy_span span)
+{
+	call_driver(run.freer, "free", BUGGY_FREE_PART, &span);
+}
+
+/* Returns the mapping of the short segment, having shown that the padding is mapped behind it. */
+static struct mapping map_padded_list(struct buffer buffer, unsigned int second_segment)
+{
+	struct mapping mapping = map_with(span_of(buffer, 0, SHORT_PAGES),
+					  (struct map_style){ .second_segment = second_segment });
+
+	for (unsigned int page = 0; page < BUGGY_BOUNDARY_PAGES && !run.refusal; page++) {
+		struct buggy_device_read read = { .iova = mapping.address + page_bytes(page) };
+
+		if (ask_driver("translate", BUGGY_DEVICE_READ, &read))
+			require(read.pfn == page_state(buffer.id, page).pfn,
+				"the padding is mapped");
+	}
+	return mapping;
+}
+
+static void padding_is_free(void)
+{
+	struct buffer buffer = allocate_for_list();
+
+	free_part(span_of(buffer, SHORT_PAGES, PADDING_PAGES));
+	examine(part(map_padded_list(buffer, APART), SHORT_PAGES, PADDING_PAGES));
+}
+
+static void padding_is_freed(void)
+{
+	struct buffer buffer = allocate_for_list();
+	struct mapping padding = part(map_padded_list(buffer, APART), SHORT_PAGES, PADDING_PAGES);
+
+	free_part(padding.span);
+	examine(padding);
+}
+
+static void padded_segment_is_free(void)
+{
+	struct buffer buffer = allocate_for_list();
+
+	free_part(span_of(buffer, SHORT_PAGES - 1, 1));
+	examine(part(map_padded_list(buffer, APART), SHORT_PAGES - 1, 1));
+}
+
+static void padded_segment_is_freed(void)
+{
+	struct buffer buffer = allocate_for_list();
+	struct mapping last = part(map_padded_list(buffer, APART), SHORT_PAGES - 1, 1);
+
+	free_part(last.span);
+	examine(last);
+}
+
+static void free_in_second_segment(unsigned int second_segment)
+{
+	struct buffer buffer = allocate_for_list();
+	struct mapping first =
+		part(map_padded_list(buffer, second_segment), BUGGY_BOUNDARY_PAGES, 1);
+
+	first.span.first = second_segment;
+	free_part(first.span);
+	examine(first);
+}
+
+static void next_segment_is_freed(void)
+{
+	free_in_second_segment(APART);
+}
+
+/* The padding ends where the next segment begins, so one IOMMU map covers both segments. */
+static void adjacent_segment_is_freed(void)
+{
+	free_in_second_segment(ADJACENT);
+}
+
+/* The same in every actor, since all are forks. */
+static uintptr_t vvar_address(void)
+{
+	FILE *maps = fopen("/proc/self/maps", "r");
+	uintptr_t address = 0;
+	char line[256];
+
+	if (!maps)
+		err(EXIT_BROKEN, "cannot list the mappings");
+	while (!address && fgets(line, sizeof(line), maps))
+		if (strstr(line, "[vvar]"))
+			address = strtoul(line, NULL, 16);
+	fclose(maps);
+	return address;
+}
+
+static void enter_time_namespace(struct actor *actor)
+{
+	long file;
+
+	check("unshare", actor_syscall(actor, "unshare", SYS_unshare, (long[6]){ CLONE_NEWTIME }));
+	file = actor_syscall(actor, "open", SYS_openat,
+			     (long[6]){ AT_FDCWD, (long)"/proc/self/ns/time_for_children" });
+	check("setns", actor_syscall(actor, "setns", SYS_setns, (long[6]){ file, CLONE_NEWTIME }));
+	check("close", actor_syscall(actor, "close", SYS_close, (long[6]){ file }));
+}
+
+/* Returns whether the namespace's page was seen mapped and free, or held by the gate. */
+static bool leave_held_space(void)
+{
+	struct actor *actor = actor_spawn("timekeeper", &(struct identity){ .uid = 0 });
+	struct buggy_entry before = { .address = vvar_address() };
+	struct buggy_entry after = before;
+	uint64_t word;
+
+	enter_time_namespace(actor);
+	check("read", actor_read(actor, before.address, &word));
+	ask_driver("hold", BUGGY_HOLD_SPACE, &actor->pid);
+	ask_driver("entry", BUGGY_READ_ENTRY, &before);
+	actor_exit(actor);
+	return ask_driver("entry", BUGGY_READ_ENTRY, &after) && after.pfn == before.pfn &&
+	       before.refcount == 1 && after.refcount != 1;
+}
+
+static void time_namespace_ends(void)
+{
+	bool seen = false;
+
+	/* The page may have its next owner before it is looked at. */
+	for (int attempt = 0; attempt < NAMESPACE_TRIES && !seen; attempt++)
+		seen = leave_held_space();
+	require(seen, "the vvar page is free and still mapped");
+}
+
+/* After one put too many, the page becomes anonymous memory of a process with no part in it. */
+static void heir_gets_the_page(void)
+{
+	struct actor *heir = actor_spawn("heir", &run.options.identity);
+	uintptr_t memory = map_anonymous(heir, HEIR_PAGES, false);
+	struct buffer buffer = allocate_as(PAGES, 1, BUGGY_MOVABLE);
+	struct mapping mapping = map(whole(buffer));
+	uint64_t word;
+
+	free_buffer(buffer);
+	put_reference(buffer);
+	for (unsigned int page = 0; page < HEIR_PAGES && !run.has_another_owner; page++) {
+		check("write",
+		      actor_write(heir, memory + page_bytes(page), BUGGY_NEW_OWNER_CANARY));
+		run.has_another_owner = page_state(buffer.id, 0).is_anonymous;
+	}
+	if (run.has_another_owner) {
+		check("read", actor_read(run.holder, mapping.address, &word));
+		require(word == BUGGY_NEW_OWNER_CANARY, "the heir has the page");
+		/* One for the holder to put, and one to keep the miscounted page out of use. */
+		ask_driver("leak", BUGGY_LEAK, &buffer.id);
+		ask_driver("leak", BUGGY_LEAK, &buffer.id);
+	}
+	examine(mapping);
+}
+
+/* More mappings of each page than the monitor can find without a scan. */
+static void free_with_many_copies(void)
+{
+	struct buffer buffer = allocate();
+	struct mapping mapping = map(inner_pages(buffer));
+
+	for (int copy = 0; copy < FORKED_COPIES; copy++)
+		actor_fork(run.holder, "copy")->holds_mapping = true;
+	free_and_examine(buffer, mapping);
+}
+
+/* The get fails unless the gate has held the pages. */
+static void stale_get_and_put(void)
+{
+	struct buffer buffer = allocate();
+	struct mapping mapping = map(whole(buffer));
+	struct buggy_history history;
+
+	free_buffer(buffer);
+	examine(mapping);
+	get_reference(buffer);
+	put_reference(buffer);
+	/* The put must not count as the free in the report. */
+	history = run.found.history;
+	examine(mapping);
+	run.found.history = history;
+}
+
+#define HARD(text, function) .name = (text), .play = (function), .is_hard_case = true
+#define PADDED_LIST	     .crossings = CROSSINGS({ BUGGY_DMA_MAP_SG, SPLIT_BLOCK })
+
+const struct script hard_scripts[] = {
+	{ HARD("padding-is-free", padding_is_free), .violation = NO_VIOLATION, PADDED_LIST },
+	{ HARD("padding-is-freed", padding_is_freed), .violation = NO_VIOLATION, PADDED_LIST },
+	{
+		HARD("padded-segment-is-free", padded_segment_is_free),
+		.shape = 14,
+		.violation = MAP_AFTER_FREE,
+		PADDED_LIST,
+	},
+	{ HARD("padded-segment-is-freed", padded_segment_is_freed), .shape = 1, PADDED_LIST },
+	{ HARD("next-segment-is-freed", next_segment_is_freed), .shape = 1, PADDED_LIST },
+	{ HARD("adjacent-segment-is-freed", adjacent_segment_is_freed), .shape = 1, PADDED_LIST },
+	{
+		HARD("time-namespace-ends", time_namespace_ends),
+		.violation = NO_VIOLATION,
+		.crossings = CROSSINGS({ BUGGY_INSERT_PFN, PAGES }),
+	},
+	{
+		HARD("heir-gets-the-page", heir_gets_the_page),
+		.shape = 13,
+		.bystander_frees = true,
+		.damages_kernel = true,
+		.crossings = CROSSINGS({ BUGGY_INSERT_PAGE, PAGES }),
+	},
+	{
+		HARD("many-forked-copies", free_with_many_copies),
+		.shape = 1,
+		.bystander_frees = true,
+		.crossings = CROSSINGS({ BUGGY_REMAP_PFN_RANGE, COMPOUND }),
+	},
+	{
+		HARD("stale-get-and-put", stale_get_and_put),
+		.shape = 1,
+		.crossings = CROSSINGS({ BUGGY_REMAP_PFN_RANGE, PAGES },
+				       { BUGGY_REMAP_PFN_RANGE, COMPOUND }),
+	},
+	{ 0 },
+};
