@@ -8,8 +8,19 @@ PKG_CONFIG ?= pkg-config
 KDIR ?= /lib/modules/$(shell uname -r)/build
 GATE_OUT ?= build/gate
 
+# ARCH=arm64 cross-builds into build/arm64, with the libraries under SYSROOT if that is set.
+HOST_ARCH := $(if $(filter aarch64,$(shell uname -m)),arm64,amd64)
+TARGET_ARCH_NAME := $(patsubst x86%,amd64,$(or $(ARCH),$(HOST_ARCH)))
+TRIPLET := $(if $(filter arm64,$(TARGET_ARCH_NAME)),aarch64,x86_64)-linux-gnu
+BPF_ARCH := $(patsubst amd64,x86,$(TARGET_ARCH_NAME))
 OUT := build
-BPF_ARCH := x86
+ifneq ($(TARGET_ARCH_NAME),$(HOST_ARCH))
+OUT := build/$(TARGET_ARCH_NAME)
+CC := $(TRIPLET)-gcc
+LIBRARY_FOLDERS := $(SYSROOT)/usr/lib/$(TRIPLET) $(SYSROOT)/lib/$(TRIPLET)
+CROSS_FLAGS := -idirafter $(SYSROOT)/usr/include -idirafter $(SYSROOT)/usr/include/$(TRIPLET)
+CROSS_LDFLAGS := $(foreach folder,$(LIBRARY_FOLDERS),-Xlinker -rpath-link=$(folder))
+endif
 
 WARNINGS := -Wall -Wextra -Werror -Wshadow -Wformat=2 -Wmissing-prototypes
 CFLAGS ?= -O2 -g -D_FORTIFY_SOURCE=2 -fstack-protector-strong
@@ -21,32 +32,40 @@ SANITIZERS := -fsanitize=address,undefined -fno-sanitize-recover=all
 
 # Sources that need no BPF: both programs and the unit tests link them.
 COMMON := alert_memory control_socket json log names policy ram stack text
-DAEMON := dmguardd calibrate coverage daemon enforcer hook_table hooks iterate journal \
-	mode_check monitor preflight report status
-CLI := dmguard cmd_alerts cmd_policy cmd_status
+MONITOR := calibrate coverage gate_state hook_plan hook_table hooks iterate journal kernel \
+	mode_check monitor monitor_start monitor_tables preflight selftest status tiny_program trials
+DAEMON := dmguardd daemon enforcer report $(MONITOR)
+CLI := dmguard cmd_alerts cmd_policy cmd_probe cmd_selftest cmd_status $(MONITOR)
 
 objects = $(patsubst %,$(OUT)/obj/%.o,$(1))
 SKELETONS := $(OUT)/bpf/dmguard.skel.h $(OUT)/bpf/calibrate.skel.h
 UNIT_TESTS := $(patsubst tests/unit/%.c,$(OUT)/unit/%,$(wildcard tests/unit/test_*.c))
 
-.PHONY: all gate unit bench lint-c format clean
+.PHONY: all static gate unit bench lint-c format clean
 .DELETE_ON_ERROR:
 .SECONDARY:
 
 all: $(OUT)/dmguardd $(OUT)/dmguard
 
+static: $(OUT)/static/dmguardd $(OUT)/static/dmguard
+
+# A cross build names its libraries by path, which keeps the C library the compiler's own.
+libraries = $(if $(LIBRARY_FOLDERS),$(2:%=$(firstword $(LIBRARY_FOLDERS))/lib%.$(1)),$(2:%=-l%))
+
+$(OUT)/dmguardd $(OUT)/dmguard: LIBRARIES = $(call libraries,so,bpf json-c)
+$(OUT)/static/%: LIBRARIES = -static $(call libraries,a,bpf elf z json-c)
+$(OUT)/dmguardd $(OUT)/static/dmguardd: $(call objects,$(DAEMON) $(COMMON))
+$(OUT)/dmguard $(OUT)/static/dmguard: $(call objects,$(CLI) $(COMMON))
+
 # A program is replaced in one step, so that a test may be copying it meanwhile.
-$(OUT)/dmguardd: LIBRARIES := libbpf json-c
-$(OUT)/dmguardd: $(call objects,$(DAEMON) $(COMMON))
-$(OUT)/dmguard: LIBRARIES := json-c
-$(OUT)/dmguard: $(call objects,$(CLI) $(COMMON))
-$(OUT)/dmguardd $(OUT)/dmguard:
-	$(CC) $(CFLAGS) $(LDFLAGS) -o $@.new $^ $(shell $(PKG_CONFIG) --libs $(LIBRARIES))
+$(OUT)/dmguardd $(OUT)/dmguard $(OUT)/static/dmguardd $(OUT)/static/dmguard:
+	@mkdir -p $(@D)
+	$(CC) $(CFLAGS) $(LDFLAGS) $(CROSS_LDFLAGS) -o $@.new $^ $(LIBRARIES)
 	@mv $@.new $@
 
 $(OUT)/obj/%.o: src/%.c | $(SKELETONS)
 	@mkdir -p $(@D)
-	$(CC) $(SOURCE_FLAGS) $(WARNINGS) $(CPPFLAGS) $(CFLAGS) -MD -MP -c -o $@ $<
+	$(CC) $(SOURCE_FLAGS) $(CROSS_FLAGS) $(WARNINGS) $(CPPFLAGS) $(CFLAGS) -MD -MP -c -o $@ $<
 
 $(OUT)/bpf/%.bpf.o: bpf/%.bpf.c $(wildcard bpf/*.h include/*.h)
 	@mkdir -p $(@D)

@@ -3,8 +3,8 @@
 #ifndef DMG_ACTORS_H
 #define DMG_ACTORS_H
 
+#include "context.h"
 #include "kernel.h"
-#include "task.h"
 
 #define MAX_CGROUP_DEPTH 16
 #define CGROUP_NAME_TEXT 256

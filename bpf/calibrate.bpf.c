@@ -59,19 +59,21 @@ VERIFIED_ALONE int try_depth(u32 levels)
 			continue;
 		last_table = table;
 		entry = peek64(table + (index & ((1ULL << bits) - 1)) * sizeof(entry));
-		if (!entry_in_use(entry) || (level && entry_is_huge(entry)))
+		if (level && (!(entry & 1) || entry_is_huge(entry)))
 			return false;
 		table = layout->direct_map + (entry & mask);
 	}
-	if ((entry & mask) >> layout->page_shift != calibration.pfn)
+	layout->inaccessible_bit = inaccessible_bit_of(entry);
+	if (!entry_names_a_page(entry, layout->inaccessible_bit) ||
+	    entry_address(entry, mask) >> layout->page_shift != calibration.pfn)
 		return false;
 
 	u64 table_pfn = (last_table - layout->direct_map) >> layout->page_shift;
 	struct page *page = (void *)(layout->vmemmap + table_pfn * bpf_core_type_size(struct page));
 
 	calibration.table_type = BPF_CORE_READ(page, _mapcount.counter);
-	layout->address_mask =
-		(ARCH_ADDRESS_MASK & ~(entry & ~mask)) >> layout->page_shift << layout->page_shift;
+	layout->address_mask = (ARCH_ADDRESS_MASK & ~entry_address(entry, ~mask)) >>
+			       layout->page_shift << layout->page_shift;
 	layout->table_levels = levels;
 	return true;
 }

@@ -7,19 +7,72 @@
  * the monitor would take twice the time to start and twice the memory. So the core is a program of
  * its own, attached to the entry of the bpf_strtoul helper, and a hook calls it by calling that
  * helper with a secret in place of the flags. The helper rejects such flags and does nothing.
+ *
+ * A kprobe does not fire inside another, so a hook that runs on one tail-calls a copy of the core.
  */
 #ifndef DMG_CALL_H
 #define DMG_CALL_H
 
+#include "arch.h"
 #include "work.h"
 
+struct probed_call {
+	u64 arguments[PROBE_ARGUMENTS];
+	u64 result;
+};
+
+/* One run of a hook. What takes it is inlined, so each program keeps the code of its own kind. */
+struct hit {
+	u64 *ctx;
+	const struct probed_call *probed; /* NULL unless under a kprobe */
+};
+
+#define NOT_A_HOOK (&(const struct hit){})
+
+struct {
+	__uint(type, BPF_MAP_TYPE_PROG_ARRAY);
+	__uint(max_entries, 1);
+	__type(key, u32);
+	__type(value, u32);
+} probed_core SEC(".maps");
+
+/* The work area of the call. Kprobe programs neither nest nor are preempted. */
+struct {
+	__uint(type, BPF_MAP_TYPE_PERCPU_ARRAY);
+	__uint(max_entries, 1);
+	__type(key, u32);
+	__type(value, u64);
+} probed_work SEC(".maps");
+
+INLINE u64 *probed_work_index(void)
+{
+	u32 only = 0;
+
+	return bpf_map_lookup_elem(&probed_work, &only);
+}
+
+/* A tail call from a function returns to that function's caller. */
+static __noinline int jump_to_core(void *ctx, u64 work_index)
+{
+	u64 *index = probed_work_index();
+
+	if (index) {
+		*index = work_index;
+		bpf_tail_call(ctx, &probed_core, 0);
+	}
+	return 0;
+}
+
 /* Runs the operation on the work area, here and now. Fails when every copy of the core is busy. */
-INLINE bool call_core(struct work *work, enum operation operation)
+INLINE bool call_core(const struct hit *hit, struct work *work, enum operation operation)
 {
 	unsigned long unused = 0;
 
 	WRITE_ONCE(work->operation, operation);
-	bpf_strtoul((const char *)&unused, 1, settings.call_secret + work->index, &unused);
+	if (hit->probed)
+		jump_to_core(hit->ctx, work->index);
+	else
+		bpf_strtoul((const char *)&unused, 1, settings.call_secret + work->index, &unused);
 	if (READ_ONCE(work->operation) == OPERATION_NONE)
 		return true;
 	ordered_add(&state.unanswered_calls, 1);
@@ -28,20 +81,21 @@ INLINE bool call_core(struct work *work, enum operation operation)
 }
 
 /* Drops the records of a range. With ask_table, those that the CPU table still holds stay. */
-INLINE u64 call_unmap(struct work *work, u64 space, u64 start, u64 end, bool ask_table)
+INLINE u64 call_unmap(const struct hit *hit, struct work *work, u64 space, u64 start, u64 end,
+		      bool ask_table)
 {
 	work->origin.space = space;
 	cursor_set(work, start, end);
 	work->cursor.ask_table = ask_table;
-	call_core(work, OPERATION_UNMAP);
+	call_core(hit, work, OPERATION_UNMAP);
 	return work->cursor.dropped;
 }
 
-INLINE u64 call_end_space(struct work *work, u64 space)
+INLINE u64 call_end_space(const struct hit *hit, struct work *work, u64 space)
 {
 	work->origin.space = space;
 	cursor_set(work, 0, ~0ULL);
-	call_core(work, OPERATION_END_SPACE);
+	call_core(hit, work, OPERATION_END_SPACE);
 	return work->cursor.dropped;
 }
 

@@ -6,6 +6,8 @@
 #include "core_free.h"
 #include "requests.h"
 
+#define MOST_LOSSES 0x7fffffff
+
 /* Records the raw mappings that were made while no hook was looking. */
 SEC("iter/task_vma")
 int adopt_mappings(struct bpf_iter__task_vma *ctx)
@@ -28,7 +30,7 @@ int adopt_mappings(struct bpf_iter__task_vma *ctx)
 	};
 	cursor_set(work, area->vm_start, area->vm_end);
 	work->cursor.huge_is_raw = true;
-	call_core(work, OPERATION_TRACK);
+	call_core(NOT_A_HOOK, work, OPERATION_TRACK);
 	return 0;
 }
 
@@ -49,7 +51,7 @@ int review_records(struct bpf_iter__bpf_map_elem *ctx)
 		return 0;
 	work->origin.space = space;
 	cursor_set(work, address, address + CHUNK_BYTES);
-	call_core(work, OPERATION_REVIEW);
+	call_core(NOT_A_HOOK, work, OPERATION_REVIEW);
 	return 0;
 }
 
@@ -148,7 +150,7 @@ INLINE bool core_answers(void)
 {
 	SCOPED_WORK(work);
 
-	return work && call_core(work, OPERATION_LOOK_FOR_MISSES);
+	return work && call_core(NOT_A_HOOK, work, OPERATION_LOOK_FOR_MISSES);
 }
 
 /* (command, first argument, second argument) */
@@ -165,6 +167,8 @@ int control(u64 *ctx)
 	case DMG_COMMAND_WATCH_PROGRAM:
 		watch_program(first, (int)second);
 		return 0;
+	case DMG_COMMAND_COUNT_LOSSES:
+		return (int)min_u64(hook_losses(first), MOST_LOSSES);
 	case DMG_COMMAND_EXCLUDE:
 		return bpf_loop(second, exclude_page, &first, 0) < 0;
 	case DMG_COMMAND_CALL_CORE:

@@ -7,7 +7,7 @@
 #include "core_review.h"
 #include "requests.h"
 
-#define FLAGS_ARGUMENT 2
+#define FLAGS_ARGUMENT 2 /* of bpf_strtoul */
 
 INLINE void carry_out(struct work *work, enum operation operation)
 {
@@ -46,9 +46,8 @@ INLINE void carry_out(struct work *work, enum operation operation)
 }
 
 /* The first copy that is not already running on this CPU takes the call. */
-INLINE int take_call(u64 *ctx)
+INLINE int take_call(u64 index)
 {
-	u64 index = ctx[FLAGS_ARGUMENT] - settings.call_secret;
 	struct work *work = index < WORK_PER_CPU ? work_at(index) : NULL;
 
 	if (!work || !work->operation)
@@ -67,19 +66,27 @@ INLINE int take_call(u64 *ctx)
 SEC("fentry/bpf_strtoul")
 int core_first(u64 *ctx)
 {
-	return take_call(ctx);
+	return take_call(ctx[FLAGS_ARGUMENT] - settings.call_secret);
 }
 
 SEC("fentry/bpf_strtoul")
 int core_second(u64 *ctx)
 {
-	return take_call(ctx);
+	return take_call(ctx[FLAGS_ARGUMENT] - settings.call_secret);
 }
 
 SEC("fentry/bpf_strtoul")
 int core_third(u64 *ctx)
 {
-	return take_call(ctx);
+	return take_call(ctx[FLAGS_ARGUMENT] - settings.call_secret);
+}
+
+SEC("kprobe")
+int core_for_probes(void *ctx)
+{
+	u64 *index = probed_work_index();
+
+	return index ? take_call(*index) : 0;
 }
 
 #endif

@@ -10,6 +10,7 @@
 #include "hooks_gate.h"
 #include "hooks_iommu.h"
 #include "hooks_lsm.h"
+#include "kprobes.h"
 
 _Static_assert(DMG_HOOK_COUNT <= DMG_HOOK_SLOTS, "every hook has its slot");
 

@@ -15,21 +15,30 @@ int page_alloc(u64 *ctx)
 	return 0;
 }
 
-INLINE void call_free(u64 *ctx, u64 pfn, u32 order)
+/* The raw forms serve a kernel without BTF. */
+SEC("raw_tp/mm_page_alloc")
+int page_alloc_raw(u64 *ctx)
+{
+	if ((u32)ctx[1])
+		core_alloc(ctx[0], ctx[1]);
+	return 0;
+}
+
+INLINE void call_free(const struct hit *hit, u64 pfn, u32 order)
 {
 	SCOPED_WORK(work);
 
 	if (!work)
 		return;
-	prepare_free(work, ctx, pfn, order);
-	call_core(work, OPERATION_FREE);
+	prepare_free(work, hit->ctx, pfn, order);
+	call_core(hit, work, OPERATION_FREE);
 }
 
 /* A function of its own, so that the common case saves no registers. */
 static __noinline int free_the_slow_way(u64 *ctx, u64 pfn)
 {
 	if (block_is_suspect(pfn, ctx[1]) && READ_ONCE(state.live))
-		call_free(ctx, pfn, ctx[1]);
+		call_free(&(const struct hit){ .ctx = ctx }, pfn, ctx[1]);
 	return 0;
 }
 
@@ -44,6 +53,16 @@ int page_free(u64 *ctx)
 	return 0;
 }
 
+SEC("raw_tp/mm_page_free")
+int page_free_raw(u64 *ctx)
+{
+	u64 pfn = pfn_of(ctx[0]);
+
+	if ((u32)ctx[1] || page_raw_mapcount(ctx[0]) >= 0 || !page_is_plain(pfn))
+		free_the_slow_way(ctx, pfn);
+	return 0;
+}
+
 static long welcome_callback(u32 round, u64 *first_pfn)
 {
 	welcome_late_page(*first_pfn + round * DMG_GROUP_PAGES);
@@ -53,20 +72,20 @@ static long welcome_callback(u32 round, u64 *first_pfn)
 /* (pfn, pages, ...): makes the page words here, since a free may come with interrupts off. */
 HOOK("fentry", memory_online)
 {
-	u64 first_pfn = argument(ctx, 0);
+	u64 first_pfn = argument(hit, 0);
 
-	bpf_loop(argument(ctx, 1) / DMG_GROUP_PAGES, welcome_callback, &first_pfn, 0);
+	bpf_loop(argument(hit, 1) / DMG_GROUP_PAGES, welcome_callback, &first_pfn, 0);
 }
 
 /* hugetlb keeps its pages in a pool of its own, and may map them anew from there. */
 HOOK("fentry", hugetlb_free)
 {
-	u64 page = argument(ctx, 0);
+	u64 page = argument(hit, 0);
 	u64 pfn = pfn_of(page);
 	u32 order = compound_order(page);
 
 	if (screen_block(pfn, order))
-		call_free(ctx, pfn, order);
+		call_free(hit, pfn, order);
 }
 
 #endif

@@ -9,81 +9,98 @@
 #define PMD_BYTES (PAGE_SIZE << TABLE_BITS)
 #define PUD_BYTES (PMD_BYTES << TABLE_BITS)
 
-/* (area, address, pfn, size, ...) */
-INLINE void remap_entered(u64 *ctx, u32 function)
+struct remap {
+	u64 address;
+	u64 pfn;
+	u64 bytes;
+};
+
+/* (area, address, pfn, size, ...), or (area, action) */
+INLINE struct remap remap_arguments(const struct hit *hit, enum dmg_hook hook)
 {
-	map_entered(function, argument(ctx, 0), argument(ctx, 1), argument(ctx, 2),
-		    pages_in(argument(ctx, 3)));
+	if (form_of(hook) != DMG_FORM_PACKED)
+		return (struct remap){ argument(hit, 1), argument(hit, 2), argument(hit, 3) };
+
+	struct mmap_action *action = (struct mmap_action *)argument(hit, 1);
+
+	return (struct remap){ BPF_CORE_READ(action, remap.start),
+			       BPF_CORE_READ(action, remap.start_pfn),
+			       BPF_CORE_READ(action, remap.size) };
 }
 
 TWIN_HOOK("fentry", remap_entry, DMG_HOOK_REMAP_ENTRY)
 {
-	remap_entered(ctx, DMG_MAP_REMAP);
+	map_entered(hit, DMG_MAP_REMAP, argument(hit, 0), argument(hit, 1), argument(hit, 2),
+		    pages_in(argument(hit, 3)));
 }
 
 TWIN_HOOK("fexit", remap_exit, DMG_HOOK_REMAP_EXIT)
 {
-	map_returned(ctx, DMG_MAP_REMAP, argument(ctx, 0), argument(ctx, 1), true);
+	map_returned(hit, DMG_MAP_REMAP, argument(hit, 0), argument(hit, 1), true);
 }
 
 HOOK("fentry", remap_inner_entry)
 {
-	remap_entered(ctx, DMG_MAP_REMAP_INNER);
+	struct remap remap = remap_arguments(hit, DMG_HOOK_REMAP_INNER_ENTRY);
+
+	map_entered(hit, DMG_MAP_REMAP_INNER, argument(hit, 0), remap.address, remap.pfn,
+		    pages_in(remap.bytes));
 }
 
 HOOK("fexit", remap_inner_exit)
 {
-	map_returned(ctx, DMG_MAP_REMAP_INNER, argument(ctx, 0), argument(ctx, 1), true);
+	map_returned(hit, DMG_MAP_REMAP_INNER, argument(hit, 0),
+		     remap_arguments(hit, DMG_HOOK_REMAP_INNER_EXIT).address, true);
 }
 
 /* (area, address, pfn, ...) */
 TWIN_HOOK("fentry", insert_entry, DMG_HOOK_INSERT_ENTRY)
 {
-	map_entered(DMG_MAP_INSERT, argument(ctx, 0), argument(ctx, 1),
-		    pfn_without_flags(argument(ctx, 2)), 1);
+	map_entered(hit, DMG_MAP_INSERT, argument(hit, 0), argument(hit, 1),
+		    pfn_without_flags(argument(hit, 2)), 1);
 }
 
 TWIN_HOOK("fexit", insert_exit, DMG_HOOK_INSERT_EXIT)
 {
-	map_returned(ctx, DMG_MAP_INSERT, argument(ctx, 0), argument(ctx, 1), true);
+	map_returned(hit, DMG_MAP_INSERT, argument(hit, 0), argument(hit, 1), true);
 }
 
 /* (fault, pfn, ...) */
-INLINE void huge_insert_entered(u64 *ctx, u64 bytes)
+INLINE void huge_insert_entered(const struct hit *hit, u64 bytes)
 {
-	struct vm_fault *fault = (struct vm_fault *)argument(ctx, 0);
+	struct vm_fault *fault = (struct vm_fault *)argument(hit, 0);
 
-	map_entered(DMG_MAP_INSERT_HUGE, (u64)BPF_CORE_READ(fault, vma),
+	map_entered(hit, DMG_MAP_INSERT_HUGE, (u64)BPF_CORE_READ(fault, vma),
 		    BPF_CORE_READ(fault, address) & ~(bytes - 1),
-		    pfn_without_flags(argument(ctx, 1)), pages_in(bytes));
+		    pfn_without_flags(argument(hit, 1)), pages_in(bytes));
 }
 
-INLINE void huge_insert_returned(u64 *ctx, u64 bytes)
+INLINE void huge_insert_returned(const struct hit *hit, u64 bytes)
 {
-	struct vm_fault *fault = (struct vm_fault *)argument(ctx, 0);
+	struct vm_fault *fault = (struct vm_fault *)argument(hit, 0);
 
-	map_returned(ctx, DMG_MAP_INSERT_HUGE, (u64)BPF_CORE_READ(fault, vma),
+	map_returned(hit, DMG_MAP_INSERT_HUGE, (u64)BPF_CORE_READ(fault, vma),
 		     BPF_CORE_READ(fault, address) & ~(bytes - 1), true);
 }
 
 HOOK("fentry", insert_pmd_entry)
 {
-	huge_insert_entered(ctx, PMD_BYTES);
+	huge_insert_entered(hit, PMD_BYTES);
 }
 
 HOOK("fexit", insert_pmd_exit)
 {
-	huge_insert_returned(ctx, PMD_BYTES);
+	huge_insert_returned(hit, PMD_BYTES);
 }
 
 HOOK("fentry", insert_pud_entry)
 {
-	huge_insert_entered(ctx, PUD_BYTES);
+	huge_insert_entered(hit, PUD_BYTES);
 }
 
 HOOK("fexit", insert_pud_exit)
 {
-	huge_insert_returned(ctx, PUD_BYTES);
+	huge_insert_returned(hit, PUD_BYTES);
 }
 
 INLINE void set_cpu_origin(struct work *work, u64 mm)
@@ -98,9 +115,9 @@ INLINE void set_cpu_origin(struct work *work, u64 mm)
 /* (mm, address, size, ...): the driver writes the entries itself, so only the table can tell. */
 HOOK("fexit", apply_range)
 {
-	u64 mm = argument(ctx, 0);
-	u64 start = argument(ctx, 1);
-	u64 end = start + argument(ctx, 2);
+	u64 mm = argument(hit, 0);
+	u64 start = argument(hit, 1);
+	u64 end = start + argument(hit, 2);
 
 	if (end > BPF_CORE_READ((struct mm_struct *)mm, task_size))
 		return;
@@ -109,16 +126,17 @@ HOOK("fexit", apply_range)
 
 	if (!work)
 		return;
-	call_unmap(work, mm, start, end, true);
+	call_unmap(hit, work, mm, start, end, true);
 	set_cpu_origin(work, mm);
-	work->origin.stack = remember_stack(ctx, false);
+	work->origin.stack = remember_stack(hit->ctx, false);
 	work->origin.device = device_being_called();
 	cursor_set(work, start, end);
-	call_core(work, OPERATION_TRACK);
+	call_core(hit, work, OPERATION_TRACK);
 }
 
 /* Records the entries at [start, end) of the source that now stand, shifted, in the target. */
-INLINE void track_copies(struct work *work, u64 source, u64 target, u64 start, u64 end, u64 shift)
+INLINE void track_copies(const struct hit *hit, struct work *work, u64 source, u64 target,
+			 u64 start, u64 end, u64 shift)
 {
 	struct space *space = space_find(source);
 
@@ -133,127 +151,198 @@ INLINE void track_copies(struct work *work, u64 source, u64 target, u64 start, u
 	work->cursor.source_space = source;
 	work->cursor.source_offset = -shift;
 	work->cursor.huge_is_raw = source == target;
-	call_core(work, OPERATION_TRACK);
+	call_core(hit, work, OPERATION_TRACK);
+}
+
+INLINE void cpu_range_copied(const struct hit *hit, u64 parent, u64 child, u64 start, u64 end)
+{
+	SCOPED_WORK(work);
+
+	if (work)
+		track_copies(hit, work, parent, child, start, end, 0);
+}
+
+/* (child's area, parent's area), under the parent's lock. */
+INLINE void area_forked(const struct hit *hit)
+{
+	u64 parent = POINTER_IN_ARGUMENT(hit, 1, struct vm_area_struct, vm_mm);
+
+	if (anyone_denied())
+		inherit_sentence(parent, area_mm(argument(hit, 0)));
+	if (!space_may_exist(parent))
+		return;
+
+	struct vm_area_struct *area = (struct vm_area_struct *)argument(hit, 1);
+
+	if (area_may_be_raw(area))
+		cpu_range_copied(hit, parent, area_mm(argument(hit, 0)),
+				 BPF_CORE_READ(area, vm_start), BPF_CORE_READ(area, vm_end));
 }
 
 /* (parent, child), once per fork and under the parent's lock. */
 TWIN_HOOK("fexit", forked, DMG_HOOK_FORK)
 {
-	u64 parent = address_of((void *)ctx[0]);
-	u64 child = address_of((void *)ctx[1]);
+	if (form_of(DMG_HOOK_FORK) == DMG_FORM_PER_AREA) {
+		area_forked(hit);
+		return;
+	}
+
+	u64 parent = pointer_argument(hit, 0);
+	u64 child = pointer_argument(hit, 1);
 
 	if (anyone_denied())
 		inherit_sentence(parent, child);
-	if (!space_may_exist(parent))
-		return;
-
-	SCOPED_WORK(work);
-
-	if (work)
-		track_copies(work, parent, child, 0,
-			     BPF_CORE_READ((struct mm_struct *)parent, task_size), 0);
+	if (space_may_exist(parent))
+		cpu_range_copied(hit, parent, child, 0,
+				 BPF_CORE_READ((struct mm_struct *)parent, task_size));
 }
 
-/* (area, old address, new area, new address, length, ...) */
-INLINE struct space *moving_space(u64 *ctx)
-{
-	u64 mm = area_mm(argument(ctx, 0));
+struct move {
+	u64 area;
+	u64 from;
+	u64 to;
+	u64 length;
+};
 
-	if (!space_may_exist(mm) || !area_may_be_raw((struct vm_area_struct *)argument(ctx, 0)))
+/* (area, old address, new area, new address, length, ...), or (control) */
+INLINE struct move move_arguments(const struct hit *hit)
+{
+	if (form_of(DMG_HOOK_MOVE_EXIT) != DMG_FORM_PACKED)
+		return (struct move){ argument(hit, 0), argument(hit, 1), argument(hit, 3),
+				      argument(hit, 4) };
+
+	/* The two addresses advance during the call, but keep their distance. */
+	struct pagetable_move_control *control = (void *)argument(hit, 0);
+	u64 length = BPF_CORE_READ(control, len_in);
+	u64 from = BPF_CORE_READ(control, old_end) - length;
+	u64 distance = BPF_CORE_READ(control, new_addr) - BPF_CORE_READ(control, old_addr);
+
+	return (struct move){ (u64)BPF_CORE_READ(control, old), from, from + distance, length };
+}
+
+INLINE struct space *moving_space(u64 area)
+{
+	u64 mm = area_mm(area);
+
+	if (!space_may_exist(mm) || !area_may_be_raw((struct vm_area_struct *)area))
 		return NULL;
 	return space_find(mm);
 }
 
 HOOK("fentry", move_entry)
 {
-	struct space *space = moving_space(ctx);
+	struct move move = move_arguments(hit);
+	struct space *space = moving_space(move.area);
 
 	if (!space)
 		return;
-	space->move_from = argument(ctx, 1);
-	space->move_to = argument(ctx, 3);
-	exchange(&space->move_length, argument(ctx, 4));
+	space->move_from = move.from;
+	space->move_to = move.to;
+	exchange(&space->move_length, move.length);
 }
 
 HOOK("fexit", move_exit)
 {
-	struct space *space = moving_space(ctx);
+	struct move move = move_arguments(hit);
+	struct space *space = moving_space(move.area);
 
 	if (!space)
 		return;
 
-	u64 mm = area_mm(argument(ctx, 0));
-	u64 start = argument(ctx, 1);
-	u64 end = start + argument(ctx, 4);
+	u64 mm = area_mm(move.area);
+	u64 end = move.from + move.length;
 	SCOPED_WORK(work);
 
 	if (work) {
-		track_copies(work, mm, mm, start, end, argument(ctx, 3) - start);
-		call_unmap(work, mm, start, end, true);
+		track_copies(hit, work, mm, mm, move.from, end, move.to - move.from);
+		call_unmap(hit, work, mm, move.from, end, true);
 	}
 	exchange(&space->move_length, 0);
 }
 
-INLINE void cpu_range_changed(u64 mm, u64 start, u64 end)
+INLINE void cpu_range_changed(const struct hit *hit, u64 mm, u64 start, u64 end)
 {
 	SCOPED_WORK(work);
 
 	if (work)
-		call_unmap(work, mm, start, end, true);
+		call_unmap(hit, work, mm, start, end, true);
 }
 
-/* (gather, tree, area, start, end, ...), once per munmap or exit. */
+/* (gather, tree, area, start, end, ...), or (gather, description); once per munmap or exit. */
 HOOK("fexit", unmapped)
 {
-	u64 mm = address_of(((struct mmu_gather *)ctx[0])->mm);
+	u64 mm = POINTER_IN_ARGUMENT(hit, 0, struct mmu_gather, mm);
 
-	if (space_may_exist(mm))
-		cpu_range_changed(mm, ctx[3], ctx[4]);
+	if (!space_may_exist(mm))
+		return;
+	if (form_of(DMG_HOOK_UNMAP) == DMG_FORM_PACKED) {
+		struct unmap_desc *unmap = (struct unmap_desc *)argument(hit, 1);
+
+		cpu_range_changed(hit, mm, BPF_CORE_READ(unmap, vma_start),
+				  BPF_CORE_READ(unmap, vma_end));
+	} else {
+		cpu_range_changed(hit, mm, argument(hit, 3), argument(hit, 4));
+	}
 }
 
-/* (area, address, size, ...) */
-INLINE void area_zapped(u64 *ctx)
+/* (..., area, address, size, ...) */
+INLINE void area_zapped(const struct hit *hit, u32 first)
 {
-	u64 mm = address_of(((struct vm_area_struct *)ctx[0])->vm_mm);
+	u64 mm = POINTER_IN_ARGUMENT(hit, first, struct vm_area_struct, vm_mm);
 
-	if (space_may_exist(mm))
-		cpu_range_changed(mm, ctx[1], ctx[1] + ctx[2]);
+	if (!space_may_exist(mm))
+		return;
+
+	u64 start = argument(hit, first + 1);
+
+	cpu_range_changed(hit, mm, start, start + argument(hit, first + 2));
 }
 
 HOOK("fexit", zapped)
 {
-	area_zapped(ctx);
+	area_zapped(hit, 0);
 }
 
 HOOK("fexit", zapped_areas)
 {
-	area_zapped(ctx);
+	area_zapped(hit, 0);
+}
+
+HOOK("fexit", zapped_in_batch)
+{
+	area_zapped(hit, 1);
 }
 
 /* (area, entry, address, ...): splitting a raw huge entry removes it. */
-INLINE void huge_entry_split(u64 *ctx, u64 bytes)
+INLINE void huge_entry_split(const struct hit *hit, u64 bytes)
 {
-	u64 mm = address_of(((struct vm_area_struct *)ctx[0])->vm_mm);
-	u64 start = ctx[2] & ~(bytes - 1);
+	u64 mm = POINTER_IN_ARGUMENT(hit, 0, struct vm_area_struct, vm_mm);
 
-	if (space_may_exist(mm))
-		cpu_range_changed(mm, start, start + bytes);
+	if (!space_may_exist(mm))
+		return;
+
+	u64 start = argument(hit, 2) & ~(bytes - 1);
+
+	cpu_range_changed(hit, mm, start, start + bytes);
 }
 
 HOOK("fexit", split_pmd)
 {
-	huge_entry_split(ctx, PMD_BYTES);
+	huge_entry_split(hit, PMD_BYTES);
 }
 
 HOOK("fexit", split_pud)
 {
-	huge_entry_split(ctx, PUD_BYTES);
+	huge_entry_split(hit, PUD_BYTES);
 }
 
-/* (mm), after its entries are gone and before its memory is reused. */
+/*
+ * (mm), after its entries are gone and before its memory is reused. A kprobe runs it at entry,
+ * when the last task has left: more processes can be ending than the kernel watches returns.
+ */
 TWIN_HOOK("fexit", mm_ended, DMG_HOOK_SPACE_END)
 {
-	u64 mm = address_of((void *)ctx[0]);
+	u64 mm = pointer_argument(hit, 0);
 
 	if (anyone_denied())
 		lift_sentence(mm);
@@ -262,10 +351,14 @@ TWIN_HOOK("fexit", mm_ended, DMG_HOOK_SPACE_END)
 
 	SCOPED_WORK(work);
 
-	if (work) {
-		count_drift(call_end_space(work, mm));
-		call_core(work, OPERATION_LOOK_FOR_MISSES);
-	}
+	if (!work)
+		return;
+
+	u64 left_over = call_end_space(hit, work, mm);
+
+	if (!hit->probed)
+		count_drift(left_over);
+	call_core(hit, work, OPERATION_LOOK_FOR_MISSES);
 }
 
 #endif

@@ -9,29 +9,29 @@
 /* (domain, iova, physical address, size, ...) */
 TWIN_HOOK("fentry", iommu_map_entry, DMG_HOOK_IOMMU_MAP_ENTRY)
 {
-	map_entered(DMG_MAP_IOMMU, argument(ctx, 0), argument(ctx, 1),
-		    argument(ctx, 2) >> PAGE_SHIFT, pages_in(argument(ctx, 3)));
+	map_entered(hit, DMG_MAP_IOMMU, argument(hit, 0), argument(hit, 1),
+		    argument(hit, 2) >> PAGE_SHIFT, pages_in(argument(hit, 3)));
 }
 
 /* A call that fails has undone its own work. */
 TWIN_HOOK("fexit", iommu_map_exit, DMG_HOOK_IOMMU_MAP_EXIT)
 {
-	map_returned(ctx, DMG_MAP_IOMMU, argument(ctx, 0), argument(ctx, 1),
-		     !(int)return_value(ctx));
+	map_returned(hit, DMG_MAP_IOMMU, argument(hit, 0), argument(hit, 1),
+		     !(int)return_value(hit));
 }
 
 /* (domain, iova, size, ...): what went is the length returned, which may be less or more. */
 TWIN_HOOK("fexit", iommu_unmapped, DMG_HOOK_IOMMU_UNMAP)
 {
-	u64 start = page_start(argument(ctx, 1));
-	u64 bytes = pages_in(return_value(ctx)) << PAGE_SHIFT;
+	u64 start = page_start(argument(hit, 1));
+	u64 bytes = pages_in(return_value(hit)) << PAGE_SHIFT;
 
 	if (!bytes)
 		return;
 
 	SCOPED_WORK(work);
 
-	if (work && !call_unmap(work, argument(ctx, 0), start, start + bytes, false)) {
+	if (work && !call_unmap(hit, work, argument(hit, 0), start, start + bytes, false)) {
 		count(DMG_COUNT_UNMATCHED_UNMAPS, 1);
 		ring_bell(DMG_BELL_UNMATCHED);
 	}
@@ -40,10 +40,10 @@ TWIN_HOOK("fexit", iommu_unmapped, DMG_HOOK_IOMMU_UNMAP)
 /* (device, list, segments, ...) */
 TWIN_HOOK("fentry", list_map_entry, DMG_HOOK_LIST_MAP_ENTRY)
 {
-	if (!device_needs_padding((struct device *)argument(ctx, 0)))
+	if (!device_needs_padding((struct device *)argument(hit, 0)))
 		return;
 
-	struct segments segments = { argument(ctx, 1), (u32)argument(ctx, 2) };
+	struct segments segments = { argument(hit, 1), (u32)argument(hit, 2) };
 	u64 context = running_context();
 
 	bpf_map_update_elem(&padded_lists, &context, &segments, BPF_ANY);
@@ -51,7 +51,7 @@ TWIN_HOOK("fentry", list_map_entry, DMG_HOOK_LIST_MAP_ENTRY)
 
 HOOK("fexit", list_map_exit)
 {
-	if (!device_needs_padding((struct device *)argument(ctx, 0)))
+	if (!device_needs_padding((struct device *)argument(hit, 0)))
 		return;
 
 	u64 context = running_context();
@@ -65,7 +65,7 @@ HOOK("fentry", domain_freed)
 	SCOPED_WORK(work);
 
 	if (work)
-		call_end_space(work, argument(ctx, 0));
+		call_end_space(hit, work, argument(hit, 0));
 }
 
 #endif

@@ -50,12 +50,17 @@ INLINE u64 page_list_node(u64 page)
 	return page + bpf_core_field_offset(struct page, lru);
 }
 
-/* A compound tail keeps its head, plus one, where other pages have a list pointer. */
+/*
+ * Where other pages have a list pointer, a compound tail keeps its head plus one. On 7.x it may
+ * keep a mask that gives the head instead, and a mask is greater than any page's address.
+ */
 INLINE u64 page_head(u64 page)
 {
 	u64 link = peek64(page_list_node(page));
 
-	return link & 1 ? link - 1 : page;
+	if (!(link & 1))
+		return page;
+	return link < page ? link - 1 : page & link;
 }
 
 INLINE s32 page_refcount(u64 page)

@@ -6,12 +6,10 @@
 #ifndef DMG_MISSES_H
 #define DMG_MISSES_H
 
-#include "globals.h"
+#include "per_cpu.h"
 
 #define NOTE_SLOTS	   2048
 #define MISS_CHECK_JIFFIES 256
-
-extern const int bpf_prog_active __ksym;
 
 /*
  * A hook with a twin has two programs in one trampoline. The first leaves a note under the address
@@ -53,11 +51,10 @@ struct miss_sum {
 
 VERIFIED_ALONE int add_cpu_misses(u32 cpu, struct miss_sum *sum)
 {
-	const int *own_copy = bpf_per_cpu_ptr(&bpf_prog_active, cpu);
+	u64 offset = cpu_offset(cpu);
 
-	if (sum && own_copy)
-		sum->total +=
-			peek64(sum->counter + address_of(own_copy) - address_of(&bpf_prog_active));
+	if (sum && offset)
+		sum->total += peek64(sum->counter + offset);
 	return LOOP_ON;
 }
 
@@ -67,10 +64,51 @@ static long cpu_misses_step(u32 cpu, struct miss_sum *sum)
 	return LOOP_ON;
 }
 
+struct {
+	__uint(type, BPF_MAP_TYPE_PERCPU_ARRAY);
+	__uint(max_entries, DMG_PROBE_SLOTS);
+	__type(key, u32);
+	__type(value, struct dmg_probe_tally);
+} probe_tallies SEC(".maps");
+
+INLINE bool hook_is_probed(u64 hook)
+{
+	return settings.probed && settings.probed >> hook & 1;
+}
+
+INLINE u64 probe_hits_here(u32 probe)
+{
+	u64 counter = state.probes[index_below(probe, DMG_PROBE_SLOTS)].hits;
+
+	return counter ? peek64(counter + own_cpu_offset()) : 0;
+}
+
+/*
+ * The kernel counts a kprobe that hits inside another, and a return that it has no room to watch.
+ * A hit whose program it skips shows only as a gap between its count of hits and the runs.
+ */
+INLINE u64 probe_losses(u32 probe)
+{
+	struct dmg_probe_counters *kernel = &state.probes[index_below(probe, DMG_PROBE_SLOTS)];
+	u64 hits = probe_hits_here(probe);
+	struct dmg_probe_tally *tally = bpf_map_lookup_elem(&probe_tallies, &probe);
+	u64 seen = tally ? READ_ONCE(tally->hits) : 0;
+
+	if (!kernel->hits)
+		return 0;
+	return peek64(kernel->nested) + (u32)peek32(kernel->unreturned) +
+	       (seen && hits > seen ? hits - seen : 0);
+}
+
 /* The events that neither the hook nor its twin saw. */
 VERIFIED_ALONE u64 hook_losses(u32 hook)
 {
 	u64 index = index_below(hook, DMG_HOOK_SLOTS);
+
+	if (hook_is_probed(index))
+		return READ_ONCE(state.probe_skips[index]) + probe_losses(DMG_PROBE(index, false)) +
+		       probe_losses(DMG_PROBE(index, true));
+
 	struct miss_sum sum = { .counter = state.program_stats[index] };
 
 	if (!sum.counter)

@@ -7,8 +7,8 @@
 #ifndef DMG_PADDING_H
 #define DMG_PADDING_H
 
+#include "context.h"
 #include "kernel.h"
-#include "task.h"
 #include "work.h"
 
 #define SG_CHAIN      1ULL
@@ -32,7 +32,7 @@ struct {
 
 INLINE u64 running_context(void)
 {
-	return mix((u64)current_task(), preempt_count() & PREEMPT_INTERRUPT_BITS);
+	return mix((u64)current_task(), interrupt_level());
 }
 
 INLINE bool device_needs_padding(struct device *device)

@@ -69,7 +69,8 @@ INLINE void core_claim(struct work *work)
 		claim_more_pages(claim, MAX_LOOPS);
 }
 
-INLINE void map_entered(u32 function, u64 target, u64 address, u64 pfn, u64 pages)
+INLINE void map_entered(const struct hit *hit, u32 function, u64 target, u64 address, u64 pfn,
+			u64 pages)
 {
 	SCOPED_WORK(work);
 
@@ -82,10 +83,11 @@ INLINE void map_entered(u32 function, u64 target, u64 address, u64 pfn, u64 page
 		.pfn = pfn,
 		.pages = pages,
 	};
-	call_core(work, OPERATION_CLAIM);
+	call_core(hit, work, OPERATION_CLAIM);
 }
 
-INLINE void map_returned(void *ctx, u32 function, u64 target, u64 address, bool may_have_mapped)
+INLINE void map_returned(const struct hit *hit, u32 function, u64 target, u64 address,
+			 bool may_have_mapped)
 {
 	u64 space = map_space(function, target);
 	struct claim *claim = own_claim(space, page_start(address));
@@ -100,8 +102,8 @@ INLINE void map_returned(void *ctx, u32 function, u64 target, u64 address, bool 
 	work->map_call.space = space;
 	work->map_call.address = page_start(address);
 	work->map_call.failed = !may_have_mapped;
-	work->stack = remember_stack(ctx, false);
-	call_core(work, OPERATION_SETTLE);
+	work->stack = remember_stack(hit->ctx, false);
+	call_core(hit, work, OPERATION_SETTLE);
 }
 
 #endif

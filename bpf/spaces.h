@@ -3,7 +3,7 @@
 #ifndef DMG_SPACES_H
 #define DMG_SPACES_H
 
-#include "globals.h"
+#include "device_tables.h"
 
 #define SPACE_FILTER_SLOTS 4096
 #define KERNEL_ACCOUNT	   0xffffffffU
@@ -11,12 +11,6 @@
 
 /* An account may hold up to this many times the room that is still free. */
 #define SHARE_OF_FREE_ROOM 3
-
-enum table_format {
-	TABLE_UNREADABLE,
-	TABLE_CPU,
-	TABLE_VTD,
-};
 
 struct space {
 	u64 lowest; /* all records lie in [lowest, highest) */
@@ -96,33 +90,13 @@ INLINE void account_charge(u32 account, s64 cost)
 		__sync_fetch_and_add(used, cost);
 }
 
-VERIFIED_ALONE int domain_is_vtd(u64 domain)
-{
-	static const char expected[32] = "intel_iommu_iova_to_phys";
-	struct iommu_domain *typed = (struct iommu_domain *)domain;
-	char name[sizeof(expected)] = {};
-
-	if (!bpf_core_field_exists(struct dmar_domain, pgd))
-		return false;
-
-	u64 function = (u64)BPF_CORE_READ(typed, ops, iova_to_phys);
-
-	bpf_snprintf(name, sizeof(name), "%ps", &function, sizeof(function));
-	return !bpf_strncmp(name, sizeof(name), expected);
-}
-
 VERIFIED_ALONE int space_create(u64 id, u32 domain, u32 account)
 {
-	u32 format = TABLE_CPU;
-
-	if (domain != DMG_DOMAIN_CPU)
-		format = domain_is_vtd(id) ? TABLE_VTD : TABLE_UNREADABLE;
-
 	struct space space = {
 		.lowest = ~0ULL,
 		.generation = bpf_get_prandom_u32(),
 		.account = account,
-		.format = format,
+		.format = domain == DMG_DOMAIN_CPU ? TABLE_CPU : device_table_format(id),
 	};
 
 	if (!account_has_room(account, settings.space_cost))

@@ -3,33 +3,23 @@
 #ifndef DMG_TABLES_H
 #define DMG_TABLES_H
 
-#include "arch.h"
+#include "device_tables.h"
 #include "kernel.h"
 #include "records.h"
 
-#define MAX_TABLE_LEVELS 5
-#define FLUX_LOOKS	 32
-#define TABLE_BITS	 (PAGE_SHIFT - 3)
-
-#define VTD_PAGE_SHIFT	 12
-#define VTD_TABLE_BITS	 9
-#define VTD_PRESENT	 3
-#define VTD_SUPERPAGE	 (1 << 7)
-#define VTD_ADDRESS_MASK 0x000ffffffffff000ULL
-
-enum evidence {
-	ENTRY_GONE,
-	ENTRY_REPLACED, /* by an ordinary mapping, as copy-on-write does */
-	ENTRY_IN_FLUX,	/* absent, but somebody is rewriting the table */
-	ENTRY_UNREADABLE,
-	ENTRY_THERE,
-};
+#define FLUX_LOOKS 32
+#define TABLE_BITS (PAGE_SHIFT - 3)
 
 struct leaf {
 	u64 entry;
 	u64 place; /* the entry's own address */
 	u64 shift; /* the entry, or the hole, covers 1 << shift bytes */
 };
+
+INLINE u64 entry_in_use(u64 entry)
+{
+	return entry_names_a_page(entry, settings.layout.inaccessible_bit);
+}
 
 INLINE void find_leaf(u64 mm, u64 address, struct leaf *leaf)
 {
@@ -69,35 +59,6 @@ VERIFIED_ALONE int cpu_evidence(u64 mm, u64 address, u64 pfn)
 	return entry_is_special(leaf.entry) ? ENTRY_GONE : ENTRY_REPLACED;
 }
 
-INLINE enum evidence vtd_evidence(u64 domain, u64 iova, u64 pfn)
-{
-	if (!bpf_core_field_exists(struct dmar_domain, pgd))
-		return ENTRY_UNREADABLE;
-
-	struct dmar_domain *vtd =
-		(void *)(domain - bpf_core_field_offset(struct dmar_domain, domain));
-	u64 table = (u64)BPF_CORE_READ(vtd, pgd);
-	int levels = BPF_CORE_READ(vtd, agaw) + 2;
-
-	for (int level = MAX_TABLE_LEVELS - 1; level >= 0; level--) {
-		if (level >= levels)
-			continue;
-
-		u64 shift = VTD_PAGE_SHIFT + level * VTD_TABLE_BITS;
-		u64 entry = peek64(table + (iova >> shift & ((1 << VTD_TABLE_BITS) - 1)) * 8);
-		u64 target = entry & VTD_ADDRESS_MASK;
-
-		if (!(entry & VTD_PRESENT))
-			break;
-		if (!level || entry & VTD_SUPERPAGE)
-			return (target + (iova & ((1ULL << shift) - 1))) >> PAGE_SHIFT == pfn ?
-				       ENTRY_THERE :
-				       ENTRY_GONE;
-		table = settings.layout.direct_map + target;
-	}
-	return ENTRY_GONE;
-}
-
 INLINE enum evidence look_in_cpu_table(const struct dmg_mapping *record, const struct space *space)
 {
 	int evidence = cpu_evidence(record->space, record->address, record->pfn);
@@ -119,10 +80,8 @@ VERIFIED_ALONE int table_evidence(const struct dmg_mapping *record)
 
 	if (!space)
 		return ENTRY_GONE;
-	if (space->format == TABLE_VTD)
-		return vtd_evidence(record->space, record->address, record->pfn);
 	if (space->format != TABLE_CPU)
-		return ENTRY_UNREADABLE;
+		return device_evidence(record->space, space->format, record->address, record->pfn);
 
 	/* mprotect and mremap take an entry out for a moment, with the address space locked. */
 	bool locked = true;

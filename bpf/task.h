@@ -1,22 +1,15 @@
 /* SPDX-License-Identifier: GPL-2.0 */
-/* Who is running, and on which device. */
+/* Tasks and their files. */
 #ifndef DMG_TASK_H
 #define DMG_TASK_H
 
 #include "arch.h"
 #include "events.h"
 
-#define PF_MEMALLOC 0x00000800
-#define PF_KTHREAD  0x00200000
+#define PF_KTHREAD 0x00200000
 
 #define S_IFMT	0170000
 #define S_IFCHR 0020000
-
-/* NMI, hard interrupt, or serving a soft interrupt. */
-#define PREEMPT_INTERRUPT_BITS 0x00ff0100
-
-/* Soft interrupts are off while the network stack runs. */
-#define PREEMPT_SOFTIRQ_BITS 0x0000ff00
 
 /* Marks a file that has no device number, such as a dma-buf. */
 #define DEVICE_IS_INODE (1U << 31)
@@ -24,15 +17,6 @@
 INLINE struct task_struct *current_task(void)
 {
 	return (struct task_struct *)bpf_get_current_task();
-}
-
-INLINE enum dmg_context current_context(void)
-{
-	if (preempt_count() & PREEMPT_INTERRUPT_BITS)
-		return DMG_CONTEXT_INTERRUPT;
-	if (bpf_get_current_task_btf()->flags & PF_KTHREAD)
-		return DMG_CONTEXT_KERNEL_THREAD;
-	return DMG_CONTEXT_TASK;
 }
 
 /* The top bit stays clear, so a process word never equals a kernel address. */
@@ -86,26 +70,6 @@ INLINE u32 file_device(struct file *file)
 	if ((BPF_CORE_READ(inode, i_mode) & S_IFMT) == S_IFCHR)
 		return BPF_CORE_READ(inode, i_rdev);
 	return (u32)mix(0, (u64)inode) | DEVICE_IS_INODE;
-}
-
-/*
- * The character device that the current task is calling into, or 0. Disk and network traffic,
- * interrupts and reclaim map memory on behalf of whoever happens to run, who is no holder.
- */
-INLINE u32 device_being_called(void)
-{
-	if (current_context() != DMG_CONTEXT_TASK || preempt_count() & PREEMPT_SOFTIRQ_BITS ||
-	    bpf_get_current_task_btf()->flags & PF_MEMALLOC)
-		return 0;
-
-	int descriptor = syscall_descriptor();
-
-	if (descriptor == NO_DESCRIPTOR)
-		return 0;
-
-	u32 device = file_device(file_of_descriptor(descriptor));
-
-	return device & DEVICE_IS_INODE ? 0 : device;
 }
 
 #endif

@@ -38,6 +38,7 @@ enum {
 enum bpf_map_type {
 	BPF_MAP_TYPE_HASH = 1,
 	BPF_MAP_TYPE_ARRAY = 2,
+	BPF_MAP_TYPE_PROG_ARRAY = 3,
 	BPF_MAP_TYPE_PERCPU_ARRAY = 6,
 	BPF_MAP_TYPE_LRU_HASH = 9,
 	BPF_MAP_TYPE_RINGBUF = 27,
@@ -48,6 +49,10 @@ enum pageflags {
 	PG_head,
 	PG_reserved,
 	PG_swapcache,
+};
+
+enum io_pgtable_fmt {
+	ARM_64_LPAE_S2,
 };
 
 #pragma clang attribute push(__attribute__((preserve_access_index)), apply_to = record)
@@ -136,6 +141,27 @@ struct vm_area_struct {
 	struct file *vm_file;
 };
 
+struct unmap_desc {
+	unsigned long vma_start;
+	unsigned long vma_end;
+};
+
+struct pagetable_move_control {
+	struct vm_area_struct *old;
+	unsigned long old_addr;
+	unsigned long old_end;
+	unsigned long new_addr;
+	unsigned long len_in;
+};
+
+struct mmap_action {
+	struct {
+		unsigned long start;
+		unsigned long start_pfn;
+		unsigned long size;
+	} remap;
+};
+
 struct vm_fault {
 	struct vm_area_struct *vma;
 	unsigned long address;
@@ -192,6 +218,7 @@ struct pid {
 
 struct thread_info {
 	u32 status;
+	u64 preempt_count;
 };
 
 struct task_struct {
@@ -214,14 +241,10 @@ struct signal_struct {
 };
 
 struct pt_regs {
-	unsigned long bx;
-	unsigned long r8;
-	unsigned long di;
-	unsigned long orig_ax;
-};
-
-struct pcpu_hot {
-	int preempt_count;
+	unsigned long ax, bx, cx, dx, si, di, r8, orig_ax; /* x86-64 */
+	u64 regs[31], pstate, orig_x0;			   /* arm64 */
+	s32 syscallno;
+	unsigned long sp;
 };
 
 struct device_dma_parameters {
@@ -252,6 +275,66 @@ struct dmar_domain {
 	void *pgd;
 	int agaw;
 	struct iommu_domain domain;
+};
+
+struct pt_iommu_vtdss {
+	struct {
+		struct {
+			unsigned long top_of_table;
+		} common;
+	} vtdss_pt;
+};
+
+struct io_pgtable_ops {
+	void *iova_to_phys;
+};
+
+struct io_pgtable {
+	enum io_pgtable_fmt fmt;
+	void *cookie;
+	struct io_pgtable_ops ops;
+};
+
+struct arm_lpae_io_pgtable {
+	struct io_pgtable iop;
+	int pgd_bits;
+	int start_level;
+	int bits_per_level;
+	void *pgd;
+};
+
+struct bpf_array {
+	void *pptrs[1];
+};
+
+struct bpf_perf_link {
+	struct file *perf_file;
+};
+
+struct perf_event {
+	struct trace_event_call *tp_event;
+};
+
+struct trace_event_call {
+	struct list_head list;
+};
+
+struct trace_probe_event {
+	struct trace_event_call call;
+	struct list_head probes;
+};
+
+struct trace_kprobe {
+	struct {
+		struct {
+			unsigned long nmissed;
+		} kp;
+		int nmissed;
+	} rp;
+	unsigned long *nhit;
+	struct {
+		struct list_head list;
+	} tp;
 };
 
 struct bpf_prog_stats {

@@ -1,7 +1,5 @@
 // SPDX-License-Identifier: GPL-2.0
 /* Stands before the functions that take pages back into the allocator. */
-#include <linux/version.h>
-
 #include "internal.h"
 
 static bool kernel_counts_mapping(struct page *page)
@@ -65,7 +63,11 @@ static bool admits_free(struct ftrace_regs *fregs)
 }
 
 #if LINUX_VERSION_CODE >= KERNEL_VERSION(6, 9, 0)
+#if __has_include(<linux/folio_batch.h>)
+#include <linux/folio_batch.h>
+#else
 #include <linux/pagevec.h>
+#endif
 
 #define BATCH_FUNCTION "free_unref_folios"
 
@@ -133,8 +135,16 @@ static void skip_free(void)
 {
 }
 
+static bool report_bad_page(void)
+{
+	return false;
+}
+
 struct gated gated_frees[] = {
 	{ "free_unref_page", admits_free, skip_free },
+	{ "__free_frozen_pages", admits_free, skip_free },
+	/* Ranges are freed through it. Older kernels have a caller that ignores its answer. */
+	{ "free_pages_prepare", admits_free, report_bad_page, "__free_contig_range" },
 	{ "__free_pages_ok", admits_free, skip_free },
 	{ BATCH_FUNCTION, admits_batch, NULL },
 	{},

@@ -5,13 +5,21 @@
 
 #include <linux/ftrace.h>
 #include <linux/mm.h>
+#include <linux/version.h>
 
 #include "gate.h"
 
 /* The accessors came in 6.2. */
-#ifndef ftrace_regs_get_argument
-#define ftrace_regs_get_argument(fregs, n)  regs_get_kernel_argument(&(fregs)->regs, n)
-#define ftrace_regs_set_instruction_pointer ftrace_instruction_pointer_set
+#if LINUX_VERSION_CODE < KERNEL_VERSION(6, 2, 0)
+#define ftrace_regs_get_argument(fregs, n)	       regs_get_kernel_argument(&(fregs)->regs, n)
+#define ftrace_regs_set_instruction_pointer(fregs, ip) instruction_pointer_set(&(fregs)->regs, ip)
+#endif
+
+/* Where ftrace does not pass the arguments by itself, it has to save every register. */
+#ifdef CONFIG_HAVE_DYNAMIC_FTRACE_WITH_ARGS
+#define ARGUMENT_FLAGS 0
+#else
+#define ARGUMENT_FLAGS FTRACE_OPS_FL_SAVE_REGS
 #endif
 
 #define ARGUMENT(n) ftrace_regs_get_argument(fregs, n)
@@ -23,8 +31,10 @@
 struct gated {
 	const char *name;
 	bool (*admits)(struct ftrace_regs *fregs);
-	void *refusal; /* runs in place of the function */
+	void *refusal;		 /* runs in place of the function */
+	const char *only_beside; /* a function that this kernel must have as well */
 	bool armed;
+	bool fired;
 	struct ftrace_ops ops;
 };
 
@@ -39,12 +49,15 @@ void gate_disarm(void);
  * another, and the call would go through unasked.
  */
 DECLARE_PER_CPU(struct dmg_question, questions);
+DECLARE_PER_CPU(bool, asking);
 
 static inline struct dmg_question *begin_question(enum dmg_question_type type, unsigned long *flags)
 {
 	struct dmg_question *question;
 
 	local_irq_save(*flags);
+	__this_cpu_write(asking, true);
+	barrier();
 	question = this_cpu_ptr(&questions);
 	question->type = type;
 	return question;
@@ -52,6 +65,8 @@ static inline struct dmg_question *begin_question(enum dmg_question_type type, u
 
 static inline void end_question(unsigned long flags)
 {
+	barrier();
+	__this_cpu_write(asking, false);
 	local_irq_restore(flags);
 }
 

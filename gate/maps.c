@@ -2,6 +2,10 @@
 /* Stands before the functions that make raw CPU entries and IOMMU entries. */
 #include "internal.h"
 
+#if LINUX_VERSION_CODE >= KERNEL_VERSION(7, 0, 0)
+#define HAVE_REMAP_ACTION
+#endif
+
 /* pfn_t keeps its flags in the bits that an address would shift out. */
 #define PLAIN_PFN(pfn) ((pfn) << PAGE_SHIFT >> PAGE_SHIFT)
 
@@ -36,6 +40,17 @@ static bool admits_inner_remap(struct ftrace_regs *fregs)
 {
 	return admits_map(DMG_MAP_REMAP_INNER, ARGUMENT(0), ARGUMENT(1), ARGUMENT(2), ARGUMENT(3));
 }
+
+#ifdef HAVE_REMAP_ACTION
+/* (area, action) */
+static bool admits_remap_action(struct ftrace_regs *fregs)
+{
+	struct mmap_action *action = (struct mmap_action *)ARGUMENT(1);
+
+	return admits_map(DMG_MAP_REMAP_INNER, ARGUMENT(0), action->remap.start,
+			  action->remap.start_pfn, action->remap.size);
+}
+#endif
 
 /* (area, address, pfn, ...) */
 static bool admits_insert(struct ftrace_regs *fregs)
@@ -83,11 +98,15 @@ static vm_fault_t refuse_with_sigbus(void)
 struct gated gated_maps[] = {
 	{ "remap_pfn_range", admits_remap, refuse_with_error },
 	{ "remap_pfn_range_notrack", admits_inner_remap, refuse_with_error },
+#ifdef HAVE_REMAP_ACTION
+	{ "remap_pfn_range_complete", admits_remap_action, refuse_with_error },
+#endif
 	{ "insert_pfn", admits_insert, refuse_with_sigbus },
 	{ "vmf_insert_pfn_pmd", admits_pmd, refuse_with_sigbus },
 	{ "vmf_insert_pfn_pmd_prot", admits_pmd, refuse_with_sigbus },
 	{ "vmf_insert_pfn_pud", admits_pud, refuse_with_sigbus },
 	{ "vmf_insert_pfn_pud_prot", admits_pud, refuse_with_sigbus },
 	{ "__iommu_map", admits_iommu_map, refuse_with_error },
+	{ "iommu_map_nosync", admits_iommu_map, refuse_with_error },
 	{},
 };

@@ -24,15 +24,36 @@ static unsigned int abi = DMG_GATE_ABI;
 module_param(abi, uint, 0444);
 MODULE_PARM_DESC(abi, "Read only: the version of the questions");
 
-static char functions[512];
-module_param_string(functions, functions, sizeof(functions), 0444);
+static int list_functions(char *page, const struct kernel_param *parameter)
+{
+	bool only_fired = parameter->arg;
+	int length = 0;
+
+	for_each_gated(gated) {
+		if (READ_ONCE(gated->armed) && (!only_fired || READ_ONCE(gated->fired)))
+			length += sysfs_emit_at(page, length, "%s ", gated->name);
+	}
+	return length + sysfs_emit_at(page, length, "\n");
+}
+
+static int refuse_value(const char *value, const struct kernel_param *parameter)
+{
+	return -EPERM;
+}
+
+static const struct kernel_param_ops list_ops = { .set = refuse_value, .get = list_functions };
+
+module_param_cb(functions, &list_ops, NULL, 0444);
 MODULE_PARM_DESC(functions, "Read only: the functions that are gated now");
+module_param_cb(fired, &list_ops, (void *)true, 0444);
+MODULE_PARM_DESC(fired, "Read only: those of them that have been called");
 
 static char conflict[64];
 module_param_string(conflict, conflict, sizeof(conflict), 0444);
 MODULE_PARM_DESC(conflict, "Read only: the function that could not be gated");
 
 DEFINE_PER_CPU(struct dmg_question, questions);
+DEFINE_PER_CPU(bool, asking);
 
 enum dmg_answer ask(struct dmg_question *question)
 {
@@ -59,6 +80,11 @@ static void notrace before_call(unsigned long ip, unsigned long caller, struct f
 {
 	struct gated *gated = container_of(ops, struct gated, ops);
 
+	/* Only an NMI or a tracer can free inside a question, and then only pages of its own. */
+	if (unlikely(raw_cpu_read(asking)))
+		return;
+	if (unlikely(!READ_ONCE(gated->fired)))
+		WRITE_ONCE(gated->fired, true);
 	if (!gated->admits(fregs))
 		ftrace_regs_set_instruction_pointer(fregs, (unsigned long)gated->refusal);
 }
@@ -68,25 +94,34 @@ void gate_disarm(void)
 	for_each_gated(gated) {
 		if (gated->armed)
 			unregister_ftrace_function(&gated->ops);
-		gated->armed = false;
+		WRITE_ONCE(gated->armed, false);
+		WRITE_ONCE(gated->fired, false);
 		if (gated->ops.func)
 			ftrace_free_filter(&gated->ops);
 		memset(&gated->ops, 0, sizeof(gated->ops));
 	}
-	functions[0] = '\0';
+}
+
+/* Fails with -EINVAL where the kernel has no such function. */
+static int aim(struct ftrace_ops *ops, const char *function)
+{
+	char name[64];
+
+	strscpy(name, function, sizeof(name));
+	return ftrace_set_filter(ops, name, strlen(name), true);
 }
 
 /* The tracepoint calls this when its first program comes, and refuses the program on an error. */
 int gate_arm(void)
 {
 	for_each_gated(gated) {
-		char name[64];
 		int error;
 
 		gated->ops.func = before_call;
-		gated->ops.flags = FTRACE_OPS_FL_IPMODIFY | FTRACE_OPS_FL_PERMANENT;
-		strscpy(name, gated->name, sizeof(name));
-		error = ftrace_set_filter(&gated->ops, name, strlen(name), true);
+		gated->ops.flags =
+			FTRACE_OPS_FL_IPMODIFY | FTRACE_OPS_FL_PERMANENT | ARGUMENT_FLAGS;
+		error = gated->only_beside ? aim(&gated->ops, gated->only_beside) : 0;
+		error = error ?: aim(&gated->ops, gated->name);
 		if (error == -EINVAL)
 			continue;
 		error = error ?: register_ftrace_function(&gated->ops);
@@ -95,9 +130,7 @@ int gate_arm(void)
 			gate_disarm();
 			return error;
 		}
-		gated->armed = true;
-		strlcat(functions, gated->name, sizeof(functions));
-		strlcat(functions, " ", sizeof(functions));
+		WRITE_ONCE(gated->armed, true);
 	}
 	return 0;
 }

@@ -54,7 +54,7 @@ void quarantine_add(struct page *page, unsigned int order)
 
 static void start_polling(struct irq_work *work)
 {
-	queue_delayed_work(system_unbound_wq, &poller, POLL_JIFFIES);
+	queue_delayed_work(system_long_wq, &poller, POLL_JIFFIES);
 }
 
 static u32 random_below(u32 bound)

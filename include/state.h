@@ -32,6 +32,7 @@ enum dmg_hook {
 	DMG_HOOK_UNMAP,
 	DMG_HOOK_ZAP,
 	DMG_HOOK_ZAP_AREAS,
+	DMG_HOOK_ZAP_BATCHED,
 	DMG_HOOK_SPLIT_PMD,
 	DMG_HOOK_SPLIT_PUD,
 	DMG_HOOK_FORK,
@@ -60,6 +61,24 @@ enum dmg_hook {
 	DMG_HOOK_LSM_IOCTL_COMPAT,
 	DMG_HOOK_GATE,
 	DMG_HOOK_COUNT,
+};
+
+/* How the function of a hook takes its arguments. */
+enum dmg_form {
+	DMG_FORM_PLAIN,
+	DMG_FORM_PACKED,   /* in a structure */
+	DMG_FORM_PER_AREA, /* the areas, in place of their address spaces */
+};
+
+/* A hook that runs on kprobes has one at its function's entry, and maybe one at the return. */
+#define DMG_PROBE(hook, returning) ((hook) * 2 + (returning))
+#define DMG_PROBE_AWAITS_RETURN	   (1ULL << 32) /* in a cookie, above the probe's number */
+#define DMG_PROBE_SLOTS		   (DMG_HOOK_SLOTS * 2)
+
+/* One CPU's account of a kprobe. */
+struct dmg_probe_tally {
+	__u64 runs;
+	__u64 hits; /* the kernel's count, as it stood at the last run */
 };
 
 enum dmg_counter {
@@ -113,6 +132,9 @@ struct dmg_settings {
 	__u32 alerts_per_minute;
 	__u32 cpus;
 	__u32 mode;
+	__u32 kernel_has_btf;
+	__u64 probed; /* one bit per hook that runs on kprobes */
+	__u8 forms[DMG_HOOK_SLOTS];
 };
 
 /* A search whose alert was folded or dropped. */
@@ -122,13 +144,19 @@ struct dmg_queued_search {
 	struct dmg_search search;
 };
 
+/* Where the kernel counts for a kprobe. */
+struct dmg_probe_counters {
+	__u64 hits; /* per CPU */
+	__u64 nested;
+	__u64 unreturned;
+};
+
 /* NOLINTNEXTLINE(clang-analyzer-optin.performance.Padding): keeps readers off a busy line */
 struct dmg_state {
 	/* Read by the hooks, seldom written. */
 	__u32 live;
-	__u32 lsm_proofs; /* one bit per LSM hook that has fired for the daemon */
-	__u64 daemon;	  /* the daemon's process word */
-	__u64 denials;	  /* entries in the condemned and barred tables */
+	__u64 daemon;  /* the daemon's process word */
+	__u64 denials; /* entries in the condemned and barred tables */
 	__u64 late_blocks;
 	__u64 reserve_chunks;
 	__u64 bells;
@@ -137,10 +165,12 @@ struct dmg_state {
 	__u64 unanswered_calls;
 	__u64 device_records_doubtful; /* an unmap was missed */
 	__u64 program_stats[DMG_HOOK_SLOTS];
+	struct dmg_probe_counters probes[DMG_PROBE_SLOTS];
 
 	__u64 chunks __attribute__((aligned(64)));
 	__u64 spaces;
 	__u64 rescued[DMG_HOOK_SLOTS];
+	__u64 probe_skips[DMG_HOOK_SLOTS];
 
 	__u64 kill_window_start;
 	__u64 kills_in_window;
@@ -175,6 +205,7 @@ struct dmg_bar {
 enum dmg_command {
 	DMG_COMMAND_INTRODUCE,	   /* the caller is the daemon */
 	DMG_COMMAND_WATCH_PROGRAM, /* hook, descriptor of its program */
+	DMG_COMMAND_COUNT_LOSSES,  /* hook; returns the events that it missed */
 	DMG_COMMAND_EXCLUDE,	   /* first frame and number of frames that may be no RAM */
 	DMG_COMMAND_CALL_CORE,	   /* fails unless the core answers */
 	DMG_COMMAND_DRAIN_TALLIES,

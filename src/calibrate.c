@@ -12,6 +12,7 @@
 
 #include "calibrate.skel.h"
 #include "log.h"
+#include "tiny_program.h"
 #include "util.h"
 
 #define PAGEMAP_PFN_MASK ((1ULL << 55) - 1)
@@ -20,6 +21,16 @@
 #define OLD_TYPE_BASE  0xf0000000U
 #define OLD_TYPE_BUDDY 0x80U
 #define OLD_TYPE_TABLE 0x200U
+
+/* NMI, hard interrupt, or serving a soft interrupt. 7.x put a further count below the first two. */
+#define INTERRUPT_BITS	     0x00ff0100U
+#define MOVED_INTERRUPT_BITS 0x7f000100U
+
+#ifdef __x86_64__
+#define PER_CPU_PREEMPT_COUNT true
+#else
+#define PER_CPU_PREEMPT_COUNT false
+#endif
 
 static uint32_t page_type_constant(const struct btf *kernel, const char *name)
 {
@@ -55,6 +66,49 @@ static struct dmg_page_type page_type(const struct btf *kernel, const char *name
 	return (struct dmg_page_type){ bit ? base | bit : 0, base };
 }
 
+/* 6.2 moved it into pcpu_hot, and 6.15 moved it back. */
+static uint64_t preempt_count_address(const struct kernel *kernel)
+{
+	const char *name = kernel_symbol(kernel, "pcpu_hot") ? "pcpu_hot" : "__preempt_count";
+	int variable = kernel_symbol(kernel, name);
+	unsigned long long address = 0;
+
+	if (!variable)
+		return 0;
+	if (kernel->btf_path)
+		kernel_lists_symbol(name, &address);
+	else
+		address = tiny_variable_address(variable);
+
+	int offset = kernel_member_offset(kernel, (int)btf__type_by_id(kernel->btf, variable)->type,
+					  "preempt_count");
+
+	return address && offset > 0 ? address + offset : address;
+}
+
+static void find_smmu_domains(const struct kernel *kernel, struct dmg_layout *layout)
+{
+	__u32 types = btf__type_cnt(kernel->btf);
+	int found = 0;
+
+	if (!kernel_symbol(kernel, "arm_smmu_iova_to_phys"))
+		return;
+	for (int id = 1; (__u32)id < types && found < DMG_SMMU_DRIVERS; id++) {
+		const struct btf_type *type = btf__type_by_id(kernel->btf, id);
+
+		if (!btf_is_struct(type) ||
+		    strcmp(btf__name_by_offset(kernel->btf, type->name_off) ?: "",
+			   "arm_smmu_domain") != 0)
+			continue;
+
+		int domain = kernel_member_offset(kernel, id, "domain");
+		int table_ops = kernel_member_offset(kernel, id, "pgtbl_ops");
+
+		if (domain >= 0 && table_ops >= 0)
+			layout->smmu[found++] = (struct dmg_smmu_domain){ domain, table_ops };
+	}
+}
+
 static uint64_t frame_of(const void *address, unsigned int page_shift)
 {
 	auto_close int pagemap = open("/proc/self/pagemap", O_RDONLY | O_CLOEXEC);
@@ -66,16 +120,19 @@ static uint64_t frame_of(const void *address, unsigned int page_shift)
 		       0;
 }
 
-static int run_program(struct dmg_calibration *calibration)
+static int run_program(const struct kernel *kernel, struct dmg_calibration *calibration)
 {
 	LIBBPF_OPTS(bpf_test_run_opts, run);
-	struct calibrate_bpf *program = calibrate_bpf__open_and_load();
+	LIBBPF_OPTS(bpf_object_open_opts, options, .btf_custom_path = kernel->btf_path);
+	struct calibrate_bpf *program = calibrate_bpf__open_opts(&options);
 
 	if (!program)
 		return -errno;
 	program->bss->calibration = *calibration;
 
-	int error = bpf_prog_test_run_opts(bpf_program__fd(program->progs.calibrate), &run);
+	int error = calibrate_bpf__load(program);
+
+	error = error ?: bpf_prog_test_run_opts(bpf_program__fd(program->progs.calibrate), &run);
 
 	*calibration = program->bss->calibration;
 	calibrate_bpf__destroy(program);
@@ -83,7 +140,7 @@ static int run_program(struct dmg_calibration *calibration)
 }
 
 /* The pipe gives the program a way to the page, and keeps the page from being migrated. */
-static int measure_on(void *page, struct dmg_calibration *calibration)
+static int measure_on(const struct kernel *kernel, void *page, struct dmg_calibration *calibration)
 {
 	struct iovec content = { page, sizeof(calibration->magic) };
 	int ends[2];
@@ -100,11 +157,15 @@ static int measure_on(void *page, struct dmg_calibration *calibration)
 	calibration->address = (uintptr_t)page;
 	calibration->pipe_fd = reader;
 	calibration->pfn = frame_of(page, calibration->layout.page_shift);
-
-	return calibration->pfn ? run_program(calibration) : -EPERM;
+	if (!calibration->pfn)
+		return -EPERM;
+	/* This shows how the kernel marks an entry that allows no access. */
+	if (mprotect(page, 1, PROT_NONE))
+		return -errno;
+	return run_program(kernel, calibration);
 }
 
-int calibrate(const struct btf *kernel, const struct ram *ram, struct dmg_layout *layout)
+int calibrate(const struct kernel *kernel, const struct ram *ram, struct dmg_layout *layout)
 {
 	size_t page_size = getpagesize();
 	struct dmg_calibration calibration = { .layout.page_shift = __builtin_ctzl(page_size) };
@@ -115,7 +176,7 @@ int calibrate(const struct btf *kernel, const struct ram *ram, struct dmg_layout
 		return fail(-ENOMEM, "out of memory");
 	calibration.ram_end = ram->ranges[ram->count - 1].end * page_size;
 
-	int error = measure_on(page, &calibration);
+	int error = measure_on(kernel, page, &calibration);
 
 	munmap(page, page_size);
 	if (error)
@@ -125,9 +186,23 @@ int calibrate(const struct btf *kernel, const struct ram *ram, struct dmg_layout
 			strerror(-error));
 
 	*layout = calibration.layout;
-	layout->buddy = page_type(kernel, "buddy", OLD_TYPE_BUDDY);
-	layout->table = page_type(kernel, "table", OLD_TYPE_TABLE);
-	layout->hugetlb = page_type(kernel, "hugetlb", 0);
+	layout->buddy = page_type(kernel->btf, "buddy", OLD_TYPE_BUDDY);
+	layout->table = page_type(kernel->btf, "table", OLD_TYPE_TABLE);
+	layout->hugetlb = page_type(kernel->btf, "hugetlb", 0);
+	layout->preempt_count = preempt_count_address(kernel);
+	layout->interrupt_bits = kernel_symbol(kernel, "local_interrupt_disable_state") ?
+					 MOVED_INTERRUPT_BITS :
+					 INTERRUPT_BITS;
+	find_smmu_domains(kernel, layout);
+	if (!layout->table_levels && kernel->btf_path)
+		return fail(
+			-ENOTSUP,
+			"%s does not describe the running kernel: pass the BTF of this very build",
+			kernel->btf_path);
+	if (!kernel->btf_path && !layout->preempt_count && PER_CPU_PREEMPT_COUNT)
+		return fail(
+			-ENOTSUP,
+			"cannot find the kernel's preemption count: use a kernel with CONFIG_KALLSYMS_ALL");
 	if (!layout->table_levels ||
 	    (calibration.table_type & layout->table.mask) != layout->table.value)
 		return fail(

@@ -3,11 +3,10 @@
 #ifndef DMG_CALIBRATE_H
 #define DMG_CALIBRATE_H
 
+#include "kernel.h"
 #include "layout.h"
 #include "ram.h"
 
-struct btf;
-
-int calibrate(const struct btf *kernel, const struct ram *ram, struct dmg_layout *layout);
+int calibrate(const struct kernel *kernel, const struct ram *ram, struct dmg_layout *layout);
 
 #endif

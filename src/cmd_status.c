@@ -12,19 +12,25 @@
 static void print_hooks(json_object *hooks)
 {
 	size_t working = 0;
+	size_t probed = 0;
 
-	for (size_t i = 0; i < json_length(hooks); i++)
-		working += strcmp(json_text_at(json_object_array_get_idx(hooks, i), "state"),
-				  "missing") != 0;
-	print_line("hooks       %zu of %zu working", working, json_length(hooks));
 	for (size_t i = 0; i < json_length(hooks); i++) {
 		json_object *hook = json_object_array_get_idx(hooks, i);
 
-		if (!strcmp(json_text_at(hook, "state"), "missing") ||
-		    json_number_at(hook, "missed"))
-			print_line("  %s on %s: %s, %s events missed", json_text_at(hook, "name"),
-				   json_text_at(hook, "function"), json_text_at(hook, "state"),
-				   json_text_at(hook, "missed"));
+		working += !json_at(hook, "reason");
+		probed += !strcmp(json_text_at(hook, "by"), "kprobe");
+	}
+	print_line("hooks       %zu of %zu working, %zu on kprobes", working, json_length(hooks),
+		   probed);
+	for (size_t i = 0; i < json_length(hooks); i++) {
+		json_object *hook = json_object_array_get_idx(hooks, i);
+
+		if (json_at(hook, "reason"))
+			print_line("  %s on %s: %s", json_text_at(hook, "name"),
+				   json_text_at(hook, "function"), json_text_at(hook, "reason"));
+		else if (json_number_at(hook, "missed"))
+			print_line("  %s on %s: %s events missed", json_text_at(hook, "name"),
+				   json_text_at(hook, "function"), json_text_at(hook, "missed"));
 	}
 }
 
@@ -38,6 +44,9 @@ static void print_status(json_object *status)
 	if (strcmp(json_text_at(status, "mode"), json_text_at(status, "requested_mode")) != 0)
 		print_line("            fell back from %s mode",
 			   json_text_at(status, "requested_mode"));
+	if (strcmp(json_text_at(status, "mode"), "audit") != 0 &&
+	    !json_object_get_boolean(json_at(status, "denies_devices")))
+		print_line("            kills holders, but cannot deny them the device");
 	print_line("coverage    %s", json_length(lost) ? "lost" : "complete");
 	for (size_t i = 0; i < json_length(lost); i++)
 		print_line("  %s", json_object_get_string(json_object_array_get_idx(lost, i)));
@@ -77,7 +86,7 @@ int cmd_status(int argc, char **argv)
 	if (argc > 1 && !as_json)
 		return fail(EXIT_USAGE, "usage: dmguard status [--json]");
 
-	auto_close int daemon = control_connect();
+	auto_close int daemon = control_connect(CONTROL_STATUS);
 
 	if (daemon == -EACCES)
 		return not_live(as_json, "only root may ask the monitor: run this with sudo");

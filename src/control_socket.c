@@ -14,7 +14,10 @@
 #define LOCK_PATH     RUN_DIRECTORY "/lock"
 #define REPLY_SECONDS 30
 
-static const struct sockaddr_un address = { AF_UNIX, RUN_DIRECTORY "/status" };
+static const struct sockaddr_un addresses[CONTROL_REQUEST_COUNT] = {
+	[CONTROL_STATUS] = { AF_UNIX, RUN_DIRECTORY "/status" },
+	[CONTROL_SELFTEST] = { AF_UNIX, RUN_DIRECTORY "/selftest" },
+};
 
 static int close_failed(int descriptor)
 {
@@ -50,18 +53,19 @@ int control_lock(void)
 	return lock < 0 || flock(lock, LOCK_EX | LOCK_NB) ? close_failed(lock) : lock;
 }
 
-int control_listen(void)
+int control_listen(enum control_request request)
 {
+	const struct sockaddr_un *address = &addresses[request];
 	int server = socket(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC | SOCK_NONBLOCK, 0);
 
-	control_remove();
-	if (server < 0 || bind(server, &address, sizeof(address)) ||
-	    chmod(address.sun_path, 0600) || listen(server, SOMAXCONN))
+	unlink(address->sun_path);
+	if (server < 0 || bind(server, address, sizeof(*address)) ||
+	    chmod(address->sun_path, 0600) || listen(server, SOMAXCONN))
 		return close_failed(server);
 	return server;
 }
 
-int control_connect(void)
+int control_connect(enum control_request request)
 {
 	const struct timeval patience = { .tv_sec = REPLY_SECONDS };
 	int client = socket(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0);
@@ -69,12 +73,13 @@ int control_connect(void)
 	if (client < 0 ||
 	    setsockopt(client, SOL_SOCKET, SO_RCVTIMEO, &patience, sizeof(patience)) ||
 	    setsockopt(client, SOL_SOCKET, SO_SNDTIMEO, &patience, sizeof(patience)) ||
-	    connect(client, &address, sizeof(address)))
+	    connect(client, &addresses[request], sizeof(*addresses)))
 		return close_failed(client);
 	return client;
 }
 
 void control_remove(void)
 {
-	unlink(address.sun_path);
+	for (int request = 0; request < CONTROL_REQUEST_COUNT; request++)
+		unlink(addresses[request].sun_path);
 }

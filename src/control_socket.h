@@ -1,15 +1,21 @@
 /* SPDX-License-Identifier: GPL-2.0 */
-/* The daemon's socket. It reads nothing: whoever connects is sent the status. */
+/* The daemon's sockets. They read nothing: whoever connects is sent the status. */
 #ifndef DMG_CONTROL_SOCKET_H
 #define DMG_CONTROL_SOCKET_H
 
 #define RUN_DIRECTORY  "/run/dmguard"
 #define DEFAULT_ALERTS "/var/log/dmguard/alerts.jsonl"
 
+enum control_request {
+	CONTROL_STATUS,
+	CONTROL_SELFTEST, /* the hooks are tested first */
+	CONTROL_REQUEST_COUNT,
+};
+
 /* Each returns a descriptor or a negative errno. The lock is -EWOULDBLOCK while a daemon runs. */
 int control_lock(void);
-int control_listen(void);
-int control_connect(void);
+int control_listen(enum control_request request);
+int control_connect(enum control_request request);
 
 void control_remove(void);
 

@@ -9,6 +9,8 @@
 #define FIRST_PATIENCE_NS (2 * NS_PER_SECOND)
 #define MOST_PATIENCE_NS  (1024 * NS_PER_SECOND)
 #define MISSING_HOOK	  "missing_hook"
+#define SILENT_HOOK	  "silent_hook"
+#define NO_KERNEL_BTF	  "no_kernel_btf"
 
 static const struct {
 	const char *name;
@@ -21,7 +23,7 @@ static const struct {
 	[LOSS_RING_FULL] = { "ring_full", "the ring buffer is full, so alerts are dropped",
 			     "the dropped alerts are counted under violations" },
 	[LOSS_RECURSION] = { "recursion_missed",
-			     "the kernel skipped a hook that was already running on that CPU",
+			     "the kernel skipped a hook that was already running on that CPU, or a kprobe",
 			     "the records were checked against the tables and the allocator" },
 	[LOSS_UNDECIDED] = { "undecided",
 			     "a page or its table was changing, and could not be judged",
@@ -51,26 +53,61 @@ uint64_t coverage_losses(const struct coverage *coverage, enum loss_cause cause)
 	}
 }
 
-void coverage_report_missing_hooks(struct coverage *coverage)
+/* Why a hook costs coverage, or NULL. */
+static const char *hook_loss(const struct hook *hook)
+{
+	if (hook->proof == PROOF_SILENT)
+		return SILENT_HOOK;
+	return hook->state == HOOK_MISSING ? MISSING_HOOK : NULL;
+}
+
+static void report_hook(struct coverage *coverage, enum dmg_hook id, const struct hook *hook)
+{
+	const char *cause = hook_loss(hook);
+	json_object *record =
+		cause ? journal_begin(coverage->journal, "coverage-lost", SEVERITY_MEDIUM, 0) :
+			journal_begin(coverage->journal, "coverage-restored", SEVERITY_LOW, 0);
+
+	json_set_text(record, "dmguard.cause", cause ?: SILENT_HOOK);
+	json_set_text(record, "dmguard.hook", hook_specs[id].program);
+	if (cause)
+		json_set_format(record, "message",
+				"coverage lost: hook %s does not watch %s, since %s",
+				hook_specs[id].program, hook->function, hook_obstacle(hook).text);
+	else
+		json_set_format(record, "message", "coverage restored: hook %s fires again",
+				hook_specs[id].program);
+	journal_write(coverage->journal, record);
+}
+
+void coverage_report_hooks(struct coverage *coverage)
 {
 	for (int id = 0; id < DMG_HOOK_COUNT; id++) {
 		const struct hook *hook = &monitor_hooks(coverage->monitor)->all[id];
 
-		if (hook->state != HOOK_MISSING)
+		if (!hook_loss(hook) == !(coverage->lost_hooks & HOOK_BIT(id)))
 			continue;
-
-		json_object *record =
-			journal_begin(coverage->journal, "coverage-lost", SEVERITY_MEDIUM, 0);
-
-		json_set_text(record, "dmguard.cause", MISSING_HOOK);
-		json_set_text(record, "dmguard.hook", hook_specs[id].program);
-		json_set_format(
-			record, "message", "coverage lost: hook %s is not attached to %s: %s",
-			hook_specs[id].program, hook->function,
-			hook->error ? strerror(-hook->error) :
-				      "the kernel lacks it, or a function that it depends on");
-		journal_write(coverage->journal, record);
+		coverage->lost_hooks ^= HOOK_BIT(id);
+		report_hook(coverage, id, hook);
 	}
+}
+
+static bool kernel_has_btf(const struct coverage *coverage)
+{
+	return monitor_settings(coverage->monitor)->kernel_has_btf;
+}
+
+void coverage_report_at_start(struct coverage *coverage)
+{
+	coverage_report_hooks(coverage);
+	if (kernel_has_btf(coverage))
+		return;
+
+	json_object *record = journal_begin(coverage->journal, "coverage-lost", SEVERITY_MEDIUM, 0);
+
+	json_set_text(record, "dmguard.cause", NO_KERNEL_BTF);
+	json_set_text(record, "message", "coverage lost: " LOST_WITHOUT_BTF);
+	journal_write(coverage->journal, record);
 }
 
 static void open_episode(struct coverage *coverage, enum loss_cause cause, uint64_t losses,
@@ -100,7 +137,7 @@ static int resynchronize(struct monitor *monitor)
 
 	error = error ?: monitor_iterate(monitor, ITERATE_REVIEW, NULL, NULL);
 	error = error ?: monitor_iterate(monitor, ITERATE_REVIEW_RESERVE, NULL, NULL);
-	if (!error && !hooks_vital_gap(monitor_hooks(monitor), GROUP_CPU))
+	if (!error && !plan_vital_gap(monitor_hooks(monitor), GROUP_CPU))
 		error = monitor_iterate(monitor, ITERATE_ADOPT, NULL, NULL);
 	return error;
 }
@@ -127,7 +164,9 @@ static void try_to_close_episode(struct coverage *coverage, enum loss_cause caus
 	json_set_text(record, "dmguard.cause", causes[cause].name);
 	json_set_number(record, "dmguard.count", episode->seen - episode->before);
 	json_set_format(record, "message", "coverage restored after %s: %s", causes[cause].name,
-			causes[cause].afterwards);
+			cause == LOSS_RING_FULL || kernel_has_btf(coverage) ?
+				causes[cause].afterwards :
+				"what was missed stays unknown, for want of the kernel's BTF");
 	journal_write(coverage->journal, record);
 }
 
@@ -170,6 +209,16 @@ uint64_t coverage_check(struct coverage *coverage, uint64_t now)
 	return next;
 }
 
+static void list_hook_loss(const struct coverage *coverage, const char *cause, json_object *status)
+{
+	for (int id = 0; id < DMG_HOOK_COUNT; id++) {
+		if (!strcmp(hook_loss(&monitor_hooks(coverage->monitor)->all[id]) ?: "", cause)) {
+			json_append(status, "coverage.lost", json_text(cause));
+			return;
+		}
+	}
+}
+
 void coverage_describe(const struct coverage *coverage, json_object *status)
 {
 	json_object *lost = json_set(status, "coverage.lost", json_object_new_array());
@@ -177,11 +226,9 @@ void coverage_describe(const struct coverage *coverage, json_object *status)
 	for (int cause = 0; cause < LOSS_CAUSE_COUNT; cause++)
 		if (coverage->episodes[cause].open)
 			json_append(status, "coverage.lost", json_text(causes[cause].name));
-	for (int id = 0; id < DMG_HOOK_COUNT; id++) {
-		if (monitor_hooks(coverage->monitor)->all[id].state == HOOK_MISSING) {
-			json_append(status, "coverage.lost", json_text(MISSING_HOOK));
-			break;
-		}
-	}
+	list_hook_loss(coverage, MISSING_HOOK, status);
+	list_hook_loss(coverage, SILENT_HOOK, status);
+	if (!kernel_has_btf(coverage))
+		json_append(status, "coverage.lost", json_text(NO_KERNEL_BTF));
 	json_set_flag(status, "coverage.complete", !json_length(lost));
 }

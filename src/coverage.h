@@ -29,10 +29,14 @@ struct coverage {
 	struct monitor *monitor;
 	struct journal *journal;
 	struct episode episodes[LOSS_CAUSE_COUNT];
+	uint64_t lost_hooks;
 	bool unmatched_reported;
 };
 
-void coverage_report_missing_hooks(struct coverage *coverage);
+void coverage_report_at_start(struct coverage *coverage);
+
+/* Reports the hooks that have gone missing or silent, or fire again, since the last call. */
+void coverage_report_hooks(struct coverage *coverage);
 
 /* Looks at the counters. Returns when to look again, or 0 if only a bell will call for it. */
 uint64_t coverage_check(struct coverage *coverage, uint64_t now);

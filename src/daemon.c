@@ -37,6 +37,7 @@ enum deadline {
 };
 
 struct daemon {
+	const struct monitor_options *options;
 	const struct policy *policy;
 	struct monitor *monitor;
 	struct ring_buffer *ring;
@@ -146,12 +147,17 @@ static int milliseconds_to_wait(const struct daemon *daemon)
 }
 
 /* The answer fits the socket's buffer, so a client that does not read stalls nothing. */
-static void answer_client(struct daemon *daemon, int server)
+static void answer_client(struct daemon *daemon, int server, enum control_request request)
 {
 	auto_close int client = accept4(server, NULL, NULL, SOCK_CLOEXEC | SOCK_NONBLOCK);
 
 	if (client < 0)
 		return;
+	if (request == CONTROL_SELFTEST) {
+		if (monitor_selftest(daemon->monitor))
+			return;
+		coverage_report_hooks(&daemon->coverage);
+	}
 	catch_up(daemon, true);
 
 	auto_json json_object *status = status_to_json(&daemon->coverage, daemon->policy);
@@ -161,11 +167,12 @@ static void answer_client(struct daemon *daemon, int server)
 		send(client, text, strlen(text), MSG_NOSIGNAL);
 }
 
-static int serve(struct daemon *daemon, int server, int signals)
+static int serve(struct daemon *daemon, int status, int selftest, int signals)
 {
 	struct pollfd sources[] = {
 		{ .fd = signals, .events = POLLIN },
-		{ .fd = server, .events = POLLIN },
+		{ .fd = status, .events = POLLIN },
+		{ .fd = selftest, .events = POLLIN },
 		{ .fd = ring_buffer__epoll_fd(daemon->ring), .events = POLLIN },
 	};
 
@@ -175,7 +182,9 @@ static int serve(struct daemon *daemon, int server, int signals)
 		    errno != EINTR)
 			return fail(-EIO, "cannot wait for events: %s", strerror(errno));
 		if (sources[1].revents)
-			answer_client(daemon, server);
+			answer_client(daemon, status, CONTROL_STATUS);
+		if (sources[2].revents)
+			answer_client(daemon, selftest, CONTROL_SELFTEST);
 	}
 	return 0;
 }
@@ -198,7 +207,8 @@ static int start_monitor(struct daemon *daemon)
 	struct obstacle obstacle;
 	int error;
 
-	while ((error = monitor_start(&daemon->monitor, daemon->policy, mode, &obstacle))) {
+	while ((error = monitor_start(&daemon->monitor, daemon->options, daemon->policy, mode,
+				      &obstacle))) {
 		if (!obstacle.text[0])
 			return error;
 		if (!daemon->policy->fallback)
@@ -233,6 +243,16 @@ static void report_life(struct daemon *daemon, const char *kind, const char *ver
 	journal_write(&daemon->journal, record);
 }
 
+static void report_no_denial(struct daemon *daemon)
+{
+	json_object *record = journal_begin(&daemon->journal, "no-denial", SEVERITY_MEDIUM, 0);
+
+	json_set_format(
+		record, "message", "holders are killed but not denied the device, since %s",
+		hook_obstacle(&monitor_hooks(daemon->monitor)->all[DMG_HOOK_LSM_OPEN]).text);
+	journal_write(&daemon->journal, record);
+}
+
 static int run_monitor(struct daemon *daemon, int signals)
 {
 	int error = start_monitor(daemon);
@@ -240,13 +260,16 @@ static int run_monitor(struct daemon *daemon, int signals)
 	if (error)
 		return error;
 
-	auto_close int server = control_listen();
+	auto_close int selftest = control_listen(CONTROL_SELFTEST);
+	auto_close int status = selftest < 0 ? selftest : control_listen(CONTROL_STATUS);
 
-	if (server < 0)
-		return fail(server, "cannot listen in " RUN_DIRECTORY ": %s", strerror(-server));
+	if (status < 0)
+		return fail(status, "cannot listen in " RUN_DIRECTORY ": %s", strerror(-status));
 	report_life(daemon, "start", "live");
-	coverage_report_missing_hooks(&daemon->coverage);
-	error = serve(daemon, server, signals);
+	if (plan_lacks_denial(monitor_hooks(daemon->monitor)))
+		report_no_denial(daemon);
+	coverage_report_at_start(&daemon->coverage);
+	error = serve(daemon, status, selftest, signals);
 
 	control_remove();
 	catch_up(daemon, true);
@@ -270,7 +293,8 @@ static int catch_signals(void)
 	return signalfd(-1, &endings, SFD_CLOEXEC);
 }
 
-int daemon_run(const struct policy *policy, const char *alerts_path)
+int daemon_run(const struct monitor_options *options, const struct policy *policy,
+	       const char *alerts_path)
 {
 	auto_free struct daemon *daemon = calloc(1, sizeof(*daemon));
 	auto_close int lock = control_lock();
@@ -285,6 +309,7 @@ int daemon_run(const struct policy *policy, const char *alerts_path)
 
 	if (!daemon || signals < 0)
 		return fail(-ENOMEM, "out of memory");
+	daemon->options = options;
 	daemon->policy = policy;
 
 	int error = journal_open(&daemon->journal, alerts_path) ?: run_monitor(daemon, signals);

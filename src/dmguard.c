@@ -1,5 +1,6 @@
 // SPDX-License-Identifier: GPL-2.0
 /* dmguard: finds the subcommand. */
+#include <bpf/libbpf.h>
 #include <errno.h>
 #include <stdarg.h>
 #include <string.h>
@@ -17,6 +18,10 @@ static const struct command {
 } commands[] = {
 	{ "status", cmd_status, "[--json]",
 	  "Show the running monitor. Exits 0 only when it is live." },
+	{ "probe", cmd_probe, "[--json] [--btf FILE]",
+	  "Show what this kernel gives each hook and mode. Changes nothing." },
+	{ "selftest", cmd_selftest, "[--json] [--btf FILE]",
+	  "Make the hooks fire. Exits 1 if one is missing or silent." },
 	{ "alerts", cmd_alerts, "[--log FILE] [--json] [show ID]",
 	  "List the alerts in the log, or tell the story of one." },
 	{ "policy", cmd_policy, "check FILE",
@@ -35,6 +40,20 @@ void print_line(const char *format, ...)
 	auto_free char *safe = text_for_terminal(line);
 
 	puts(safe ?: "");
+}
+
+int parse_kernel_options(int argc, char **argv, struct kernel_options *options)
+{
+	*options = (struct kernel_options){};
+	for (int i = 1; i < argc; i++) {
+		if (!strcmp(argv[i], "--json"))
+			options->as_json = true;
+		else if (!strcmp(argv[i], "--btf") && i + 1 < argc)
+			options->btf_path = argv[++i];
+		else
+			return fail(-EINVAL, "usage: dmguard %s [--json] [--btf FILE]", argv[0]);
+	}
+	return 0;
 }
 
 static void print_help(FILE *stream, const struct command *first, size_t count)
@@ -72,6 +91,8 @@ static int run(int argc, char **argv)
 
 int main(int argc, char **argv)
 {
+	libbpf_set_print(NULL);
+
 	int status = run(argc, argv);
 
 	if (fflush(stdout) || ferror(stdout))

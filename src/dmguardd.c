@@ -21,6 +21,8 @@ static const char usage[] =
 	"                      block refuses the free or the map; overrides the policy\n"
 	"  --alerts FILE       append JSON lines to FILE, or with - to standard output\n"
 	"                      (default: " DEFAULT_ALERTS ")\n"
+	"  --btf FILE          on a kernel without BTF of its own, take it from FILE\n"
+	"  --kprobes           attach through kprobes even where there are trampolines\n"
 	"  --kernel-addresses  put raw kernel addresses in the stacks of alerts\n"
 	"  --verbose           show what libbpf and the verifier say\n"
 	"  --version, --help\n";
@@ -29,6 +31,7 @@ static const struct option options[] = {
 	{ "policy", required_argument, NULL, 'p' }, { "mode", required_argument, NULL, 'm' },
 	{ "alerts", required_argument, NULL, 'a' }, { "kernel-addresses", no_argument, NULL, 'k' },
 	{ "verbose", no_argument, NULL, 'v' },	    { "version", no_argument, NULL, 'V' },
+	{ "btf", required_argument, NULL, 'b' },    { "kprobes", no_argument, NULL, 'K' },
 	{ "help", no_argument, NULL, 'h' },	    {},
 };
 
@@ -41,6 +44,7 @@ __attribute__((format(printf, 2, 0))) static int print_libbpf(enum libbpf_print_
 int main(int argc, char **argv)
 {
 	struct policy policy = policy_defaults();
+	struct monitor_options kernel = {};
 	struct policy_error error;
 	const char *alerts = DEFAULT_ALERTS;
 	const char *policy_path = NULL;
@@ -63,6 +67,12 @@ int main(int argc, char **argv)
 		case 'a':
 			alerts = optarg;
 			break;
+		case 'b':
+			kernel.btf_path = optarg;
+			break;
+		case 'K':
+			kernel.kprobes = true;
+			break;
 		case 'k':
 			kernel_addresses = true;
 			break;
@@ -80,14 +90,10 @@ int main(int argc, char **argv)
 	if (optind < argc)
 		return fail(EXIT_USAGE, "unexpected argument \"%s\": see dmguardd --help",
 			    argv[optind]);
-	if (switched_off_at_boot())
-		return fail(
-			EXIT_FAILURE,
-			"dmguard_off is on the kernel command line, so nothing is loaded: boot without it to run the monitor");
 	if (policy_path && policy_load(policy_path, &policy, &error))
 		return fail(EXIT_USAGE, "%s: %s", policy_path, error.text);
 	if (mode >= 0)
 		policy.mode = mode;
 	policy.kernel_addresses |= kernel_addresses;
-	return preflight() || daemon_run(&policy, alerts) ? EXIT_FAILURE : EXIT_SUCCESS;
+	return preflight() || daemon_run(&kernel, &policy, alerts) ? EXIT_FAILURE : EXIT_SUCCESS;
 }

@@ -7,7 +7,8 @@
 
 #include "state.h"
 
-#define MAX_ALTERNATIVES 4
+#define HOOK_BIT(id)	 (1ULL << (id))
+#define MAX_ALTERNATIVES 2
 
 enum hook_group {
 	GROUP_CORE,
@@ -20,18 +21,22 @@ enum hook_group {
 };
 
 enum hook_need {
-	NEED_VITAL,  /* without it the whole group stays off: maps are never tracked without unmaps
-		      */
-	NEED_WANTED, /* without it coverage is lost */
+	NEED_VITAL,	/* without it its group stays off: no maps are tracked without unmaps */
+	NEED_WANTED,	/* without it coverage is lost */
 	NEED_IF_EXISTS, /* the kernel lacks the function only where it lacks the feature */
+};
+
+struct alternative {
+	const char *function;
+	const char *parameters; /* as kernel_function_takes() wants them; NULL for a tracepoint */
+	enum dmg_form form;
 };
 
 struct hook_spec {
 	const char *program;
 	enum hook_group group;
 	enum hook_need need;
-	const char
-		*functions[MAX_ALTERNATIVES]; /* the first that exists; none if the program says */
+	struct alternative alternatives[MAX_ALTERNATIVES]; /* the first that fits is taken */
 	bool gate_stands_in;
 };
 

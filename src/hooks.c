@@ -2,212 +2,208 @@
 #include "hooks.h"
 
 #include <bpf/bpf.h>
-#include <bpf/btf.h>
 #include <bpf/libbpf.h>
-#include <errno.h>
-#include <string.h>
 
-#include "gate.h"
 #include "util.h"
 
-#define LSM_PREFIX "bpf_lsm_"
+/* Each CPU takes entries of an LRU map in batches of this size. */
+#define LRU_BATCH  128
+#define OPEN_CALLS 512
 
-/* What the kernel's BTF says about the hooks. */
-struct survey {
-	bool has_function[DMG_HOOK_COUNT][MAX_ALTERNATIVES];
-	bool has_iommu;
-};
-
-static void note_function(struct survey *survey, const char *name)
+static struct bpf_program *program_named(const struct hooks *hooks, const char *name,
+					 const char *suffix)
 {
-	bool is_lsm = !strncmp(name, LSM_PREFIX, strlen(LSM_PREFIX));
+	char whole[64];
 
-	name += is_lsm ? strlen(LSM_PREFIX) : 0;
-	for (int id = 0; id < DMG_HOOK_COUNT; id++) {
-		const struct hook_spec *spec = &hook_specs[id];
-
-		for (int i = 0; i < MAX_ALTERNATIVES && spec->functions[i]; i++)
-			if (spec->functions[i][0] == name[0] && !strcmp(spec->functions[i], name))
-				survey->has_function[id][i] |= is_lsm == (spec->group == GROUP_LSM);
-	}
+	snprintf(whole, sizeof(whole), "%s%s", name, suffix);
+	return bpf_object__find_program_by_name(hooks->object, whole);
 }
 
-/* One pass, since each search by name would be a pass of its own. */
-static struct survey survey_kernel(const struct btf *kernel)
-{
-	struct survey survey = {};
-
-	for (__u32 id = 1; id < btf__type_cnt(kernel); id++) {
-		const struct btf_type *type = btf__type_by_id(kernel, id);
-
-		if (btf_is_func(type))
-			note_function(&survey, btf__name_by_offset(kernel, type->name_off));
-	}
-	survey.has_iommu = btf__find_by_name_kind(kernel, "iommu_domain_ops", BTF_KIND_STRUCT) > 0;
-	return survey;
-}
-
-static const char *find_function(const struct survey *survey, enum dmg_hook id,
-				 const struct bpf_program *program)
-{
-	const struct hook_spec *spec = &hook_specs[id];
-
-	if (spec->group == GROUP_GATE)
-		return DMG_GATE_TRACEPOINT;
-	if (!spec->functions[0])
-		return strchr(bpf_program__section_name(program), '/') + 1;
-	for (int i = 0; i < MAX_ALTERNATIVES; i++)
-		if (survey->has_function[id][i])
-			return spec->functions[i];
-	return NULL;
-}
-
-static bool group_is_used(enum hook_group group, const struct survey *survey, enum dmg_mode mode)
-{
-	switch (group) {
-	case GROUP_IOMMU:
-		return survey->has_iommu;
-	case GROUP_LSM:
-		return mode != DMG_MODE_AUDIT;
-	case GROUP_GATE:
-		return mode == DMG_MODE_BLOCK;
-	default:
-		return true;
-	}
-}
-
-static enum hook_state first_state(const struct hook_spec *spec, const char *function,
-				   const struct survey *survey, enum dmg_mode mode)
-{
-	if (!group_is_used(spec->group, survey, mode))
-		return HOOK_UNUSED;
-	if (!function)
-		return spec->need == NEED_IF_EXISTS ? HOOK_UNUSED : HOOK_MISSING;
-	return spec->gate_stands_in && mode == DMG_MODE_BLOCK ? HOOK_GATED : HOOK_CHOSEN;
-}
-
-static void close_links(struct hook *hook)
-{
-	for (size_t i = 0; i < ARRAY_SIZE(hook->links); i++) {
-		close_descriptor(&hook->links[i]);
-		hook->links[i] = -1;
-	}
-}
-
-const struct hook *hooks_vital_gap(const struct hooks *hooks, enum hook_group group)
-{
-	for (int id = 0; id < DMG_HOOK_COUNT; id++)
-		if (hook_specs[id].group == group && hook_specs[id].need == NEED_VITAL &&
-		    hooks->all[id].state == HOOK_MISSING)
-			return &hooks->all[id];
-	return NULL;
-}
-
-static void give_up_broken_groups(struct hooks *hooks)
-{
-	for (int id = 0; id < DMG_HOOK_COUNT; id++) {
-		struct hook *hook = &hooks->all[id];
-		const struct hook *gap = hooks_vital_gap(hooks, hook_specs[id].group);
-
-		if (!gap || hook->state == HOOK_UNUSED || hook->state == HOOK_MISSING)
-			continue;
-		close_links(hook);
-		hook->error = gap->error;
-		hook->state = HOOK_MISSING;
-	}
-}
-
-static void aim(struct bpf_program *program, const struct hook_spec *spec, const struct hook *hook)
+static void aim(struct bpf_program *program, const struct hook *hook)
 {
 	if (!program)
 		return;
-	bpf_program__set_autoload(program, hook->state == HOOK_CHOSEN);
-	if (hook->state == HOOK_CHOSEN && spec->functions[0])
+	bpf_program__set_autoload(program, hook->state == HOOK_CHOSEN && hook->way != WAY_KPROBE);
+	if (hook->state == HOOK_CHOSEN && hook->way == WAY_TRAMPOLINE &&
+	    bpf_program__type(program) == BPF_PROG_TYPE_TRACING)
 		bpf_program__set_attach_target(program, 0, hook->function);
 }
 
-void hooks_choose(struct hooks *hooks, struct bpf_object *object, const struct btf *kernel,
-		  enum dmg_mode mode)
+static void aim_hook(struct hooks *hooks, enum dmg_hook id, bool kernel_has_btf)
 {
-	const struct survey survey = survey_kernel(kernel);
+	struct attachment *attachment = &hooks->attachments[id];
+	const char *name = hook_specs[id].program;
+	struct bpf_program *typed = program_named(hooks, name, "");
+	struct bpf_program *raw = program_named(hooks, name, "_raw");
 
-	for (int id = 0; id < DMG_HOOK_COUNT; id++) {
-		const struct hook_spec *spec = &hook_specs[id];
-		struct hook *hook = &hooks->all[id];
-		char twin[64];
+	if (raw)
+		bpf_program__set_autoload(kernel_has_btf ? raw : typed, false);
+	*attachment = (struct attachment){
+		.program = raw && !kernel_has_btf ? raw : typed,
+		.twin = program_named(hooks, name, "_twin"),
+	};
+	aim(attachment->program, &hooks->plan.all[id]);
+	aim(attachment->twin, &hooks->plan.all[id]);
+}
 
-		snprintf(twin, sizeof(twin), "%s_twin", spec->program);
-		*hook = (struct hook){
-			.program = bpf_object__find_program_by_name(object, spec->program),
-			.twin = bpf_object__find_program_by_name(object, twin),
-			.links = { -1, -1 },
-		};
-		hook->function = find_function(&survey, id, hook->program);
-		hook->state = first_state(spec, hook->function, &survey, mode);
-		hook->function = hook->function ?: spec->functions[0];
-	}
-	give_up_broken_groups(hooks);
+void hooks_aim(struct hooks *hooks, struct bpf_object *object, struct dmg_settings *settings)
+{
+	static const char *const kprobe_programs[] = { "probe_hit", "core_for_probes",
+						       "watch_probe" };
+
+	hooks->object = object;
+	hooks->cpus = settings->cpus;
 	for (int id = 0; id < DMG_HOOK_COUNT; id++) {
-		aim(hooks->all[id].program, &hook_specs[id], &hooks->all[id]);
-		aim(hooks->all[id].twin, &hook_specs[id], &hooks->all[id]);
+		const struct hook *hook = &hooks->plan.all[id];
+
+		aim_hook(hooks, id, settings->kernel_has_btf);
+		settings->forms[id] = hook->form;
+		if (hook->state == HOOK_CHOSEN && hook->way == WAY_KPROBE)
+			settings->probed |= HOOK_BIT(id);
 	}
+	for (size_t i = 0; i < ARRAY_SIZE(kprobe_programs); i++)
+		bpf_program__set_autoload(program_named(hooks, kprobe_programs[i], ""),
+					  settings->probed != 0);
+	bpf_map__set_max_entries(bpf_object__find_map_by_name(object, "open_calls"),
+				 settings->probed ? OPEN_CALLS + LRU_BATCH * hooks->cpus : 1);
 }
 
 /* A trampoline runs the program that came last first, so the twin is attached before it. */
-static int attach(struct hook *hook, const char *tracepoint)
+static int attach_programs(struct attachment *attachment, const struct hook *hook)
 {
-	const struct bpf_program *programs[] = { hook->twin, hook->program };
+	const struct bpf_program *programs[] = { attachment->twin, attachment->program };
 
 	for (size_t i = 0; i < ARRAY_SIZE(programs); i++) {
 		if (!programs[i])
 			continue;
-		hook->links[i] = bpf_raw_tracepoint_open(tracepoint, bpf_program__fd(programs[i]));
-		if (hook->links[i] < 0)
-			return hook->links[i];
+		if (bpf_program__type(programs[i]) == BPF_PROG_TYPE_RAW_TRACEPOINT_WRITABLE)
+			attachment->links[i] =
+				bpf_program__attach_raw_tracepoint(programs[i], hook->function);
+		else
+			attachment->links[i] = bpf_program__attach(programs[i]);
+		if (!attachment->links[i])
+			return -errno;
 	}
 	return 0;
 }
 
-void hooks_attach(struct hooks *hooks)
+/* bpf/hooks_cpu.h says why the end of an address space is probed at entry. */
+static bool runs_at_return(const struct hooks *hooks, enum dmg_hook id)
 {
+	return id != DMG_HOOK_SPACE_END &&
+	       bpf_program__expected_attach_type(hooks->attachments[id].program) == BPF_TRACE_FEXIT;
+}
+
+static int attach_probe(struct hooks *hooks, enum dmg_hook id, bool returning, uint64_t flags)
+{
+	LIBBPF_OPTS(bpf_kprobe_opts, options, .bpf_cookie = DMG_PROBE(id, returning) | flags,
+		    .retprobe = returning);
+	struct bpf_link *link = bpf_program__attach_kprobe_opts(
+		program_named(hooks, "probe_hit", ""), hooks->plan.all[id].function, &options);
+
+	if (!link)
+		return -errno;
+	hooks->attachments[id].links[returning] = link;
+
+	uint64_t arguments[] = { DMG_PROBE(id, returning), bpf_link__fd(link) };
+	LIBBPF_OPTS(bpf_test_run_opts, run, .ctx_in = arguments, .ctx_size_in = sizeof(arguments));
+	int error = bpf_prog_test_run_opts(bpf_program__fd(program_named(hooks, "watch_probe", "")),
+					   &run);
+
+	return error ?: run.retval ? -EPROTO : 0;
+}
+
+/* The entry comes first, so that every return finds its arguments. */
+static int attach_probes(struct hooks *hooks, enum dmg_hook id)
+{
+	int core = bpf_program__fd(program_named(hooks, "core_for_probes", ""));
+	uint32_t only = 0;
+	int error =
+		bpf_map_update_elem(bpf_object__find_map_fd_by_name(hooks->object, "probed_core"),
+				    &only, &core, BPF_ANY);
+
+	if (!runs_at_return(hooks, id))
+		return error ?: attach_probe(hooks, id, false, 0);
+	error = error ?: attach_probe(hooks, id, false, DMG_PROBE_AWAITS_RETURN);
+	return error ?: attach_probe(hooks, id, true, 0);
+}
+
+uint64_t hooks_attach(struct hooks *hooks)
+{
+	uint64_t refused = 0;
+
 	for (int id = 0; id < DMG_HOOK_COUNT; id++) {
-		struct hook *hook = &hooks->all[id];
+		struct hook *hook = &hooks->plan.all[id];
 
 		if (hook->state != HOOK_CHOSEN)
 			continue;
-		hook->error =
-			attach(hook, hook_specs[id].group == GROUP_GATE ? hook->function : NULL);
-		hook->state = hook->error ? HOOK_MISSING : HOOK_LIVE;
-		if (hook->error) {
-			close_links(hook);
-			give_up_broken_groups(hooks);
-		}
+		hook->state = HOOK_LIVE;
+		hook->error = hook->way == WAY_KPROBE ?
+				      attach_probes(hooks, id) :
+				      attach_programs(&hooks->attachments[id], hook);
+		if (!hook->error)
+			continue;
+		if (hook->way == WAY_TRAMPOLINE && hook_specs[id].group != GROUP_LSM)
+			refused |= HOOK_BIT(id);
+		hooks_lose(hooks, id, GAP_REFUSED);
+	}
+	return refused;
+}
+
+void hook_detach(struct hooks *hooks, enum dmg_hook id)
+{
+	struct bpf_link **links = hooks->attachments[id].links;
+
+	for (size_t i = ARRAY_SIZE(hooks->attachments[id].links); i--;) {
+		bpf_link__destroy(links[i]);
+		links[i] = NULL;
 	}
 }
 
-void hook_detach(struct hook *hook)
+void hooks_lose(struct hooks *hooks, enum dmg_hook id, enum hook_gap gap)
 {
-	if (hook->state == HOOK_LIVE)
-		close_links(hook);
+	plan_lose_hook(&hooks->plan, id, gap);
+	for (int other = 0; other < DMG_HOOK_COUNT; other++)
+		if (hooks->plan.all[other].state == HOOK_MISSING)
+			hook_detach(hooks, other);
 }
 
-uint64_t hook_skips(const struct hook *hook)
+static struct bpf_prog_info program_info(int program)
 {
 	struct bpf_prog_info info = {};
 	__u32 size = sizeof(info);
 
-	if (hook->state != HOOK_LIVE ||
-	    bpf_obj_get_info_by_fd(bpf_program__fd(hook->program), &info, &size))
-		return 0;
-	return info.recursion_misses;
+	return bpf_obj_get_info_by_fd(program, &info, &size) ? (struct bpf_prog_info){} : info;
 }
 
-const char *hook_state_name(const struct hook *hook)
+uint64_t hook_skips(const struct hooks *hooks, enum dmg_hook id)
 {
-	static const char *const names[] = {
-		[HOOK_UNUSED] = "unused", [HOOK_MISSING] = "missing", [HOOK_CHOSEN] = "chosen",
-		[HOOK_LIVE] = "live",	  [HOOK_GATED] = "gated",
-	};
+	if (hooks->plan.all[id].state != HOOK_LIVE)
+		return 0;
+	return program_info(bpf_program__fd(hooks->attachments[id].program)).recursion_misses;
+}
 
-	return names[hook->state];
+uint64_t program_runs(int program)
+{
+	return program_info(program).run_cnt;
+}
+
+uint64_t hook_runs(const struct hooks *hooks, enum dmg_hook id)
+{
+	if (hooks->plan.all[id].state != HOOK_LIVE)
+		return 0;
+	if (hooks->plan.all[id].way != WAY_KPROBE)
+		return program_runs(bpf_program__fd(hooks->attachments[id].program));
+
+	auto_free struct dmg_probe_tally *tallies = calloc(hooks->cpus, sizeof(*tallies));
+	uint32_t probe = DMG_PROBE(id, runs_at_return(hooks, id));
+	uint64_t runs = 0;
+
+	if (!tallies ||
+	    bpf_map_lookup_elem(bpf_object__find_map_fd_by_name(hooks->object, "probe_tallies"),
+				&probe, tallies))
+		return 0;
+	for (uint32_t cpu = 0; cpu < hooks->cpus; cpu++)
+		runs += tallies[cpu].runs;
+	return runs;
 }

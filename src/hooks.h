@@ -1,51 +1,44 @@
 /* SPDX-License-Identifier: GPL-2.0 */
-/* Chooses, attaches and watches the hooks. */
+/* Attaches the hooks as planned, and reads what the kernel counts for them. */
 #ifndef DMG_HOOKS_H
 #define DMG_HOOKS_H
 
-#include <stdint.h>
+#include "hook_plan.h"
 
-#include "hook_table.h"
-
+struct bpf_link;
 struct bpf_object;
 struct bpf_program;
-struct btf;
 
-enum hook_state {
-	HOOK_UNUSED,  /* this mode or this kernel has no use for it */
-	HOOK_MISSING, /* coverage is lost */
-	HOOK_CHOSEN,
-	HOOK_LIVE,
-	HOOK_GATED, /* the gate asks in its place */
-};
-
-struct hook {
-	enum hook_state state;
-	const char *function;
+struct attachment {
 	struct bpf_program *program;
 	struct bpf_program *twin;
-	int links[2];
-	int error; /* why it is missing; 0 when the kernel has no such function */
+	struct bpf_link *links[2];
 };
 
 struct hooks {
-	struct hook all[DMG_HOOK_COUNT];
+	struct hook_plan plan;
+	struct attachment attachments[DMG_HOOK_COUNT];
+	struct bpf_object *object;
+	uint32_t cpus;
 };
 
 /* Before loading: decides for each program whether it loads, and for which function. */
-void hooks_choose(struct hooks *hooks, struct bpf_object *object, const struct btf *kernel,
-		  enum dmg_mode mode);
+void hooks_aim(struct hooks *hooks, struct bpf_object *object, struct dmg_settings *settings);
 
-/* A hook that cannot attach is marked missing. If it is vital, so is its group. */
-void hooks_attach(struct hooks *hooks);
-void hook_detach(struct hook *hook);
+/* A hook that cannot attach is lost. Returns those that were refused a trampoline. */
+uint64_t hooks_attach(struct hooks *hooks);
 
-/* The first vital hook of the group that is missing, or NULL. */
-const struct hook *hooks_vital_gap(const struct hooks *hooks, enum hook_group group);
+/* As plan_lose_hook(), and detaches what is lost. */
+void hooks_lose(struct hooks *hooks, enum dmg_hook id, enum hook_gap gap);
+void hook_detach(struct hooks *hooks, enum dmg_hook id);
 
-/* How often the kernel skipped the hook's first program. */
-uint64_t hook_skips(const struct hook *hook);
+/* How often the kernel skipped the first program of a hook that is on no kprobe. */
+uint64_t hook_skips(const struct hooks *hooks, enum dmg_hook id);
 
-const char *hook_state_name(const struct hook *hook);
+/* How often the hook has run. Off kprobes, the kernel counts only while statistics are on. */
+uint64_t hook_runs(const struct hooks *hooks, enum dmg_hook id);
+
+/* Returns 0 for a descriptor that is no program. */
+uint64_t program_runs(int program);
 
 #endif

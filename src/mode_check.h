@@ -1,15 +1,16 @@
 /* SPDX-License-Identifier: GPL-2.0 */
-/* Proves that the kernel really gives the mode that was asked for. */
+/* Whether this kernel can give an enforcing mode. */
 #ifndef DMG_MODE_CHECK_H
 #define DMG_MODE_CHECK_H
 
-#include "monitor.h"
+#include "hook_plan.h"
 
 /* What can be told before anything is loaded. */
-int mode_check_early(enum dmg_mode mode, struct obstacle *obstacle);
+int mode_check_planned(enum dmg_mode mode, const struct kernel *kernel,
+		       const struct hook_plan *plan, struct obstacle *obstacle);
 
-/* What shows only once the hooks are attached. */
-int mode_check_attached(enum dmg_mode mode, const struct hooks *hooks, struct dmg_state *state,
+/* What attaching and the self-test have shown. */
+int mode_check_attached(enum dmg_mode mode, const struct hook_plan *plan,
 			struct obstacle *obstacle);
 
 #endif

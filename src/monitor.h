@@ -5,13 +5,15 @@
 
 #include "events.h"
 #include "hooks.h"
+#include "json.h"
 #include "policy.h"
 
 struct monitor;
 
-/* Why a mode cannot be had, with the remedy. Empty when the failure is not about the mode. */
-struct obstacle {
-	char text[512];
+/* What the command line says about the kernel. */
+struct monitor_options {
+	const char *btf_path;
+	bool kprobes;
 };
 
 enum monitor_iterator {
@@ -23,9 +25,16 @@ enum monitor_iterator {
 	ITERATOR_COUNT,
 };
 
-/* Loads and attaches everything for the mode, and picks up the mappings that exist. */
-int monitor_start(struct monitor **monitor, const struct policy *policy, enum dmg_mode mode,
-		  struct obstacle *obstacle);
+/*
+ * Loads, attaches and tests everything for the mode, and picks up the mappings that exist. A
+ * failure that a weaker mode may escape is left in the obstacle. Any other is logged, and empties
+ * it.
+ */
+int monitor_start(struct monitor **monitor, const struct monitor_options *options,
+		  const struct policy *policy, enum dmg_mode mode, struct obstacle *obstacle);
+
+/* Tests the hooks of a live monitor again. */
+int monitor_selftest(struct monitor *monitor);
 
 /* Detaching leaves the ring and the counters readable. */
 void monitor_detach(struct monitor *monitor);
@@ -33,7 +42,7 @@ void monitor_free(struct monitor *monitor);
 
 struct dmg_state *monitor_state(const struct monitor *monitor);
 const struct dmg_settings *monitor_settings(const struct monitor *monitor);
-const struct hooks *monitor_hooks(const struct monitor *monitor);
+const struct hook_plan *monitor_hooks(const struct monitor *monitor);
 int monitor_map(const struct monitor *monitor, const char *name);
 
 uint64_t monitor_counter(const struct monitor *monitor, enum dmg_counter counter);
@@ -43,6 +52,9 @@ uint64_t monitor_missed_events(const struct monitor *monitor, enum dmg_hook hook
 
 /* What the maps and programs take, as far as it follows from their sizes. */
 uint64_t monitor_kernel_bytes(const struct monitor *monitor);
+
+/* Adds the instructions that the verifier went through, under each program's name. */
+void monitor_describe_programs(const struct monitor *monitor, json_object *verified);
 
 int monitor_command(const struct monitor *monitor, enum dmg_command command, uint64_t first,
 		    uint64_t second);

@@ -1,7 +1,6 @@
 // SPDX-License-Identifier: GPL-2.0
 #include "preflight.h"
 
-#include <bpf/bpf.h>
 #include <bpf/libbpf.h>
 #include <errno.h>
 #include <linux/capability.h>
@@ -10,11 +9,10 @@
 
 #include "log.h"
 #include "text.h"
+#include "tiny_program.h"
 #include "util.h"
 
-#define KERNEL_BTF "/sys/kernel/btf/vmlinux"
-
-bool switched_off_at_boot(void)
+static bool switched_off_at_boot(void)
 {
 	char line[8192];
 
@@ -22,7 +20,7 @@ bool switched_off_at_boot(void)
 	return text_has_word(line, " =", "dmguard_off");
 }
 
-static bool is_administrator(void)
+bool is_administrator(void)
 {
 	struct __user_cap_header_struct header = { .version = _LINUX_CAPABILITY_VERSION_3 };
 	struct __user_cap_data_struct sets[_LINUX_CAPABILITY_U32S_3];
@@ -31,54 +29,76 @@ static bool is_administrator(void)
 	       sets[0].effective & CAP_TO_MASK(CAP_SYS_ADMIN);
 }
 
-/* Lockdown takes this helper away, which shows even where securityfs is not mounted. */
-static bool may_read_kernel_memory(void)
-{
-	const struct bpf_insn read_nothing[] = {
-		{ .code = BPF_ALU64 | BPF_MOV | BPF_X,
-		  .dst_reg = BPF_REG_1,
-		  .src_reg = BPF_REG_10 },
-		{ .code = BPF_ALU64 | BPF_ADD, .dst_reg = BPF_REG_1, .imm = -8 },
-		{ .code = BPF_ALU64 | BPF_MOV | BPF_K, .dst_reg = BPF_REG_2, .imm = 8 },
-		{ .code = BPF_ALU64 | BPF_MOV | BPF_K, .dst_reg = BPF_REG_3 },
-		{ .code = BPF_JMP | BPF_CALL, .imm = BPF_FUNC_probe_read_kernel },
-		{ .code = BPF_JMP | BPF_EXIT },
-	};
-	auto_close int program = bpf_prog_load(BPF_PROG_TYPE_RAW_TRACEPOINT, NULL, "GPL",
-					       read_nothing, ARRAY_SIZE(read_nothing), NULL);
-
-	return program >= 0;
-}
-
-static int check_program_types(void)
+static int check_program_types(struct obstacle *obstacle)
 {
 	int supported = libbpf_probe_bpf_prog_type(BPF_PROG_TYPE_SOCKET_FILTER, NULL);
 
 	if (supported != 1)
-		return fail(
-			-EPERM,
+		return blocked_by(
+			obstacle,
 			"the bpf system call is refused: run dmguardd on the host, outside any seccomp filter or user namespace, on a kernel with CONFIG_BPF_SYSCALL");
 	if (libbpf_probe_bpf_prog_type(BPF_PROG_TYPE_RAW_TRACEPOINT, NULL) != 1)
-		return fail(
-			-EPERM,
+		return blocked_by(
+			obstacle,
 			"this kernel refuses BPF tracing programs: use one with CONFIG_BPF_EVENTS, and let the security policy allow them");
-	if (!may_read_kernel_memory())
-		return fail(
-			-EPERM,
+	if (!tiny_may_read_kernel_memory())
+		return blocked_by(
+			obstacle,
 			"kernel lockdown forbids BPF to read kernel memory: boot with lockdown=integrity in place of lockdown=confidentiality");
 	return 0;
 }
 
+int preflight_machine(struct obstacle *obstacle)
+{
+	if (switched_off_at_boot())
+		return blocked_by(
+			obstacle,
+			"dmguard_off is on the kernel command line, so nothing is loaded: boot without it to run the monitor");
+	if (access("/proc/self/pagemap", F_OK) || access("/sys/kernel", F_OK))
+		return blocked_by(
+			obstacle,
+			"/proc or /sys is missing: mount both, on a kernel with CONFIG_PROC_PAGE_MONITOR");
+	return is_administrator() ? check_program_types(obstacle) : 0;
+}
+
 int preflight(void)
 {
+	struct obstacle obstacle;
+
+	if (preflight_machine(&obstacle))
+		return fail(-EPERM, "%s", obstacle.text);
 	if (!is_administrator())
-		return fail(-EPERM, "not root: run dmguardd as root, for example with sudo");
-	if (access("/proc/self/pagemap", F_OK) || access("/sys/kernel", F_OK))
-		return fail(
-			-ENOENT,
-			"/proc or /sys is missing: mount both, on a kernel with CONFIG_PROC_PAGE_MONITOR");
-	if (access(KERNEL_BTF, R_OK))
-		return fail(-ENOENT, "this kernel has no BTF at " KERNEL_BTF
-				     ": boot one that was built with CONFIG_DEBUG_INFO_BTF=y");
-	return check_program_types();
+		return fail(-EPERM, "not root: run %s as root, for example with sudo",
+			    program_invocation_short_name);
+	return 0;
+}
+
+/*
+ * The kernel calls back into a program as it walks a map. With clang's CFI that is a panic, unless
+ * the kernel gives such callbacks a type hash.
+ */
+static bool cfi_forbids_callbacks(const struct kernel *kernel)
+{
+	unsigned long long address;
+
+	return kernel_symbol(kernel, "report_cfi_failure") &&
+	       !kernel_symbol(kernel, "cfi_get_func_hash") &&
+	       !kernel_lists_symbol("cfi_bpf_subprog_hash", &address);
+}
+
+int preflight_kernel(const struct kernel *kernel, struct obstacle *obstacle)
+{
+	if (!kernel_symbol(kernel, "bpf_map_lookup_percpu_elem"))
+		return blocked_by(
+			obstacle,
+			"this kernel's BPF is too old, or the BTF is not a kernel's: use Linux 6.1 or later with CONFIG_BPF_SYSCALL");
+	if (!kernel->has_trampolines && !kernel->has_kprobes)
+		return blocked_by(
+			obstacle,
+			"this kernel lets BPF attach to no function: use one with CONFIG_DYNAMIC_FTRACE_WITH_DIRECT_CALLS or CONFIG_KPROBE_EVENTS");
+	if (cfi_forbids_callbacks(kernel))
+		return blocked_by(
+			obstacle,
+			"this kernel's control-flow integrity would panic on a BPF callback: use one whose BPF JIT supports CFI, with CONFIG_KALLSYMS_ALL to show that it does");
+	return 0;
 }

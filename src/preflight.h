@@ -3,11 +3,15 @@
 #ifndef DMG_PREFLIGHT_H
 #define DMG_PREFLIGHT_H
 
-#include <stdbool.h>
+#include "kernel.h"
 
-/* Each failure is explained in one sentence with its remedy. */
+bool is_administrator(void);
+
+/* Only for root does this try the bpf system call. */
+int preflight_machine(struct obstacle *obstacle);
+int preflight_kernel(const struct kernel *kernel, struct obstacle *obstacle);
+
+/* Checks the machine and the user, and explains a failure in one sentence with its remedy. */
 int preflight(void);
-
-bool switched_off_at_boot(void);
 
 #endif

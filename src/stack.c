@@ -13,13 +13,14 @@
 /* Each list holds shell patterns for functions that are built into the kernel. */
 static const char tracing[] =
 	"bpf_prog_* bpf_trampoline_* bpf_trace_run* __bpf_trace_* bpf_get_stack* __traceiter_* "
-	"ftrace_* arch_ftrace_* 0x*";
+	"ftrace_* arch_ftrace_* *kretprobe_trampoline* *rethook_trampoline* 0x*";
 
 /* Code that frees or maps what its caller hands it. */
 static const char go_betweens[] =
 	"free_unref_* *free_frozen_pages* __free_pages* free_pages free_pages_exact free_pages_prepare "
 	"___free_pages free_pcp_prepare free_the_page free_compound_page free_transhuge_page "
-	"free_contig_* free_huge_* destroy_large_folio *folio_put* folios_put* put_page* *put_pages "
+	"*free_contig_* free_prepared_contig_range free_pages_bulk vm_area_free_pages "
+	"free_huge_* destroy_large_folio *folio_put* folios_put* put_page* *put_pages "
 	"release_pages __pagevec_release __folio_batch_release *unpin_user_* unpin_folio* gup_put_folio "
 	"page_frag_free vfree vfree_atomic __vunmap __vfree kvfree kfree free_large_kmalloc "
 	"dma_free_* dma_direct_free* __dma_direct_free* dmam_free_* dma_common_* "

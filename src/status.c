@@ -4,9 +4,22 @@
 #include "names.h"
 #include "util.h"
 
-#define STATUS_SCHEMA 1
+json_object *status_describe_hook(enum dmg_hook id, const struct hook *hook)
+{
+	json_object *entry = json_object_new_object();
 
-static void add_hooks(json_object *status, const struct monitor *monitor)
+	json_set_text(entry, "name", hook_specs[id].program);
+	json_set_text(entry, "function", hook->function);
+	json_set_text(entry, "state", hook_state_name(hook));
+	if (hook->state != HOOK_UNUSED && hook->state != HOOK_MISSING)
+		json_set_text(entry, "by", hook_way_name(hook));
+	if (hook->state == HOOK_UNUSED || hook->state == HOOK_MISSING ||
+	    hook->proof == PROOF_SILENT)
+		json_set_text(entry, "reason", hook_obstacle(hook).text);
+	return entry;
+}
+
+void status_add_hooks(json_object *status, const struct monitor *monitor)
 {
 	for (int id = 0; id < DMG_HOOK_COUNT; id++) {
 		const struct hook *hook = &monitor_hooks(monitor)->all[id];
@@ -14,11 +27,9 @@ static void add_hooks(json_object *status, const struct monitor *monitor)
 		if (hook->state == HOOK_UNUSED)
 			continue;
 
-		json_object *entry = json_object_new_object();
+		json_object *entry = status_describe_hook(id, hook);
 
-		json_set_text(entry, "name", hook_specs[id].program);
-		json_set_text(entry, "function", hook->function);
-		json_set_text(entry, "state", hook_state_name(hook));
+		json_set_text(entry, "selftest", hook_proof_name(hook));
 		json_set_number(entry, "missed", monitor_missed_events(monitor, id));
 		json_append(status, "hooks", entry);
 	}
@@ -49,8 +60,10 @@ json_object *status_to_json(const struct coverage *coverage, const struct policy
 	json_set_number(status, "pid", getpid());
 	json_set_text(status, "mode", mode_names[settings->mode]);
 	json_set_text(status, "requested_mode", mode_names[policy->mode]);
+	json_set_flag(status, "denies_devices",
+		      monitor_hooks(coverage->monitor)->all[DMG_HOOK_LSM_OPEN].state == HOOK_LIVE);
 	coverage_describe(coverage, status);
-	add_hooks(status, coverage->monitor);
+	status_add_hooks(status, coverage->monitor);
 	add_counters(status, coverage);
 	json_set_number(status, "tables.chunks", state->chunks);
 	json_set_number(status, "tables.chunk_limit", settings->chunk_capacity);
@@ -59,5 +72,7 @@ json_object *status_to_json(const struct coverage *coverage, const struct policy
 	json_set_number(status, "quarantine.kept_for_good", state->kept_pages);
 	json_set_number(status, "quarantine.limit", settings->quarantine_limit);
 	json_set_number(status, "memory.kernel_bytes", monitor_kernel_bytes(coverage->monitor));
+	monitor_describe_programs(coverage->monitor, json_set(status, "verified_instructions",
+							      json_object_new_object()));
 	return status;
 }

@@ -5,6 +5,11 @@
 
 #include "coverage.h"
 
+#define STATUS_SCHEMA 1
+
 json_object *status_to_json(const struct coverage *coverage, const struct policy *policy);
+
+json_object *status_describe_hook(enum dmg_hook id, const struct hook *hook);
+void status_add_hooks(json_object *status, const struct monitor *monitor);
 
 #endif

@@ -48,6 +48,11 @@ static inline uint64_t clock_ns(clockid_t clock)
 	return now.tv_sec * NS_PER_SECOND + now.tv_nsec;
 }
 
+static inline uint64_t power_of_two_from(uint64_t number)
+{
+	return number <= 1 ? 1 : 1ULL << (64 - __builtin_clzll(number - 1));
+}
+
 /* FNV-1a over the text and its terminator. Fingerprints depend on it, so it never changes. */
 static inline uint64_t hash_text(uint64_t hash, const char *text)
 {

@@ -1,0 +1,61 @@
+/* SPDX-License-Identifier: GPL-2.0 */
+/* On whose behalf the CPU is running, and on which device. */
+#ifndef DMG_CONTEXT_H
+#define DMG_CONTEXT_H
+
+#include "per_cpu.h"
+#include "task.h"
+
+#define PF_MEMALLOC 0x00000800
+
+/* Soft interrupts are off while the network stack runs. */
+#define PREEMPT_SOFTIRQ_BITS 0x0000ff00
+
+INLINE u32 preempt_count(void)
+{
+	if (settings.layout.preempt_count)
+		return peek32(settings.layout.preempt_count + own_cpu_offset());
+	return task_preempt_count(current_task());
+}
+
+/* Not 0 in an NMI, a hard interrupt or a soft one, and different for each. */
+INLINE u32 interrupt_level(void)
+{
+	return preempt_count() & settings.layout.interrupt_bits;
+}
+
+INLINE enum dmg_context current_context(void)
+{
+	if (interrupt_level())
+		return DMG_CONTEXT_INTERRUPT;
+	if (BPF_CORE_READ(current_task(), flags) & PF_KTHREAD)
+		return DMG_CONTEXT_KERNEL_THREAD;
+	return DMG_CONTEXT_TASK;
+}
+
+/*
+ * The character device that the current task is calling into, or 0. Disk and network traffic,
+ * interrupts and reclaim map memory on behalf of whoever happens to run, who is no holder.
+ */
+INLINE u32 device_being_called(void)
+{
+	if (!settings.kernel_has_btf ||
+	    preempt_count() & (settings.layout.interrupt_bits | PREEMPT_SOFTIRQ_BITS))
+		return 0;
+
+	struct task_struct *task = bpf_get_current_task_btf();
+
+	if (task->flags & (PF_KTHREAD | PF_MEMALLOC))
+		return 0;
+
+	int descriptor = syscall_descriptor(task, (struct pt_regs *)bpf_task_pt_regs(task));
+
+	if (descriptor == NO_DESCRIPTOR)
+		return 0;
+
+	u32 device = file_device(file_of_descriptor(descriptor));
+
+	return device & DEVICE_IS_INODE ? 0 : device;
+}
+
+#endif

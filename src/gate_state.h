@@ -1,0 +1,17 @@
+/* SPDX-License-Identifier: GPL-2.0 */
+/* What the gate module and the kernel's livepatches say about themselves in sysfs. */
+#ifndef DMG_GATE_STATE_H
+#define DMG_GATE_STATE_H
+
+#include "gate.h"
+#include "hook_plan.h"
+
+#define GATE_PARAMETERS "/sys/module/" DMG_GATE_MODULE "/parameters/"
+
+/* Whether the gate's list, "functions" or "fired", has all that stands in for the hook. */
+bool gate_lists(const char *list, enum dmg_hook id, const struct hook *hook);
+
+/* A function that the gate needs and that a livepatch has replaced, or NULL. */
+const char *gate_livepatched_function(const struct hook_plan *plan);
+
+#endif

@@ -1,0 +1,27 @@
+/* SPDX-License-Identifier: GPL-2.0 */
+/* What the files of the monitor share. */
+#ifndef DMG_MONITOR_INTERNAL_H
+#define DMG_MONITOR_INTERNAL_H
+
+#include "monitor.h"
+#include "ram.h"
+
+/* It needs the types above. */
+#include "dmguard.skel.h"
+
+struct monitor {
+	struct dmguard_bpf *bpf;
+	struct hooks hooks;
+	struct bpf_link *iterators[ITERATOR_COUNT];
+	struct ram ram;
+	uint64_t failed_walks;
+};
+
+/* Between opening and loading: sets the constants, the sizes of the tables and the hooks. */
+int monitor_configure(struct monitor *monitor, const struct kernel *kernel,
+		      const struct policy *policy, enum dmg_mode mode);
+
+/* Between loading and attaching: fills the tables and opens the iterators. */
+int monitor_prepare(struct monitor *monitor);
+
+#endif

@@ -1,0 +1,17 @@
+/* SPDX-License-Identifier: GPL-2.0 */
+/* Why something cannot be had on this kernel, with the remedy. */
+#ifndef DMG_OBSTACLE_H
+#define DMG_OBSTACLE_H
+
+#include <errno.h>
+#include <stdio.h>
+
+struct obstacle {
+	char text[512];
+};
+
+/* Fills in the obstacle, and is worth an error. */
+#define blocked_by(obstacle, ...) \
+	(snprintf((obstacle)->text, sizeof((obstacle)->text), __VA_ARGS__), -ENOTSUP)
+
+#endif
