@@ -108,12 +108,15 @@ INLINE bool process_has_ended(u64 process)
 	return process_word(leader) != process || !BPF_CORE_READ(leader, signal, live.counter);
 }
 
-VERIFIED_ALONE int describe_holder(struct dmg_actor *actor, const struct dmg_mapping *mapping)
+VERIFIED_ALONE int describe_holder(struct dmg_actor *actor, const struct dmg_finding *finding)
 {
-	if (!actor || !mapping)
+	if (!actor || !finding)
 		return 0;
+
+	const struct dmg_mapping *mapping = &finding->mapping;
+
 	if (mapping->domain == DMG_DOMAIN_CPU)
-		return describe_task(actor, mapping->space ? (u64)mm_task(mapping->space) : 0);
+		return describe_task(actor, finding->holder_task);
 
 	u64 process = mapping->process;
 	struct known_process *known = bpf_map_lookup_elem(&known_processes, &process);

@@ -72,6 +72,8 @@ VERIFIED_ALONE int finding_add_holder(struct work *work, u32 confirmed)
 		struct task_struct *task = mm_task(mapping->space);
 
 		key = mapping->space;
+		if (task && key == finding->mapping.space)
+			finding->holder_task = (u64)task;
 		process = task ? process_word(task) : 0;
 		uid = task ? task_uid(task) : uid;
 	}

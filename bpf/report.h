@@ -101,7 +101,7 @@ VERIFIED_ALONE int send_violation(const struct dmg_finding *finding, u64 bug, u6
 	event->bug = bug;
 	event->process = process;
 	event->finding = *finding;
-	describe_holder(&event->holder, &finding->mapping);
+	describe_holder(&event->holder, finding);
 	describe_task(&event->actor, (u64)current_task());
 	event->free_frames = name_free_stack(event);
 	event->map_frames = name_map_stack(event);
@@ -120,9 +120,10 @@ INLINE u64 occasion_of(const struct dmg_finding *finding)
 }
 
 /* Whom the violation is put down to: the holder, or for want of one the running task. */
-INLINE u64 find_culprit(const struct dmg_mapping *mapping, struct rate_key *tenant)
+INLINE u64 find_culprit(const struct dmg_finding *finding, struct rate_key *tenant)
 {
-	struct task_struct *task = NULL;
+	const struct dmg_mapping *mapping = &finding->mapping;
+	struct task_struct *task = (struct task_struct *)finding->holder_task;
 	u64 process = mapping->process;
 
 	if (process) {
@@ -132,8 +133,6 @@ INLINE u64 find_culprit(const struct dmg_mapping *mapping, struct rate_key *tena
 		tenant->cgroup_id = known ? known->actor.cgroup_id : 0;
 		return process;
 	}
-	if (mapping->domain == DMG_DOMAIN_CPU && mapping->space)
-		task = mm_task(mapping->space);
 	if (!task && current_context() != DMG_CONTEXT_TASK)
 		return 0;
 	task = task ?: current_task();
@@ -168,7 +167,7 @@ VERIFIED_ALONE int report(const struct dmg_finding *finding)
 	u64 bug = mix(mix(traits, stack_site(finding->free_stack)),
 		      stack_site(finding->mapping.stack));
 	struct rate_key tenant = {};
-	struct fold_key key = { .bug = bug, .process = find_culprit(&finding->mapping, &tenant) };
+	struct fold_key key = { .bug = bug, .process = find_culprit(finding, &tenant) };
 	struct fold fresh = {};
 
 	if (!bpf_map_lookup_elem(&folds, &key))

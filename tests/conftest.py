@@ -6,24 +6,24 @@ import sys
 import pytest
 
 from lab import Kernel
-from lab.targets import DEFAULT_TARGETS, TARGETS
+from lab.targets import DEFAULT_TARGETS, SHORT_TARGETS, TARGETS
 
 
 def pytest_addoption(parser):
-    parser.addoption(
-        "--kernels",
-        default=",".join(DEFAULT_TARGETS),
-        help=f"comma-separated, from: {', '.join(TARGETS)}",
-    )
-    parser.addoption("--all", action="store_true", help="also run the tests marked long")
+    parser.addoption("--kernels", help=f"only these, comma-separated, from: {', '.join(TARGETS)}")
+    parser.addoption("--all", action="store_true", help="every kernel, and the tests marked long")
+
+
+def _named_kernels(config):
+    names = config.getoption("kernels")
+    return names.split(",") if names else []
 
 
 def pytest_generate_tests(metafunc):
-    marks = metafunc.definition.iter_markers("parametrize")
-    names_its_own = any("kernel" in mark.args[0] for mark in marks)
-    if "kernel" in metafunc.fixturenames and not names_its_own:
+    if "kernel" in metafunc.fixturenames:
+        own = metafunc.definition.get_closest_marker("kernels")
         # pytest compares parameters by identity, and reboots every guest when they differ.
-        names = [sys.intern(name) for name in metafunc.config.getoption("kernels").split(",")]
+        names = [sys.intern(name) for name in (own.args if own else TARGETS)]
         metafunc.parametrize("kernel", names, indirect=True, scope="session")
 
 
@@ -32,10 +32,33 @@ def kernel(request):
     return Kernel(request.param)
 
 
+def _kernel_of(item):
+    return item.callspec.params.get("kernel") if hasattr(item, "callspec") else None
+
+
+def _is_wanted(item, config):
+    kernel, everything = _kernel_of(item), config.getoption("all")
+    is_long = item.get_closest_marker("long")
+    if is_long and not everything:
+        return False
+    if named := _named_kernels(config):
+        return kernel is None or kernel in named
+    if kernel is None or kernel in DEFAULT_TARGETS:
+        return True
+    if everything:
+        return not is_long or item.get_closest_marker("kernels")
+    return kernel in SHORT_TARGETS and item.get_closest_marker("short")
+
+
+@pytest.hookimpl(tryfirst=True)
 def pytest_collection_modifyitems(config, items):
-    if not config.getoption("all"):
-        config.hook.pytest_deselected(items=[i for i in items if i.get_closest_marker("long")])
-        items[:] = [item for item in items if not item.get_closest_marker("long")]
+    if unknown := set(_named_kernels(config)) - set(TARGETS):
+        raise pytest.UsageError(f"no kernel is named {', '.join(sorted(unknown))}")
+    config.hook.pytest_deselected(items=[item for item in items if not _is_wanted(item, config)])
+    items[:] = [item for item in items if _is_wanted(item, config)]
+    # Tests that share a guest have to stay in one process.
+    for item in items:
+        item.add_marker(pytest.mark.xdist_group(f"{item.path.stem}-{_kernel_of(item)}"))
 
 
 def _fail_if_skipped(report):
@@ -57,7 +80,7 @@ def pytest_make_collect_report():
 
 def pytest_unconfigure(config):
     terminal = config.pluginmanager.get_plugin("terminalreporter")
-    if terminal is None:
+    if terminal is None or hasattr(config, "workerinput"):
         return
 
     def tests(*outcomes):

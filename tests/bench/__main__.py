@@ -4,7 +4,7 @@
 import argparse
 import sys
 
-from bench import report
+from bench import report, scale
 from bench.measure import OPERATIONS, measure
 from lab import Kernel, LabError
 from lab.qemu import BOARDS
@@ -22,6 +22,7 @@ def main() -> None:
     parser.add_argument("--modes", type=_words, default=["audit"], metavar="audit,block")
     parser.add_argument("--only", type=_words, default=list(by_name), metavar=",".join(by_name))
     parser.add_argument("--cpu", metavar="MODEL", help="QEMU's CPU model")
+    parser.add_argument("--scale", action="store_true", help="measure large memory instead")
     options = parser.parse_args()
     if unknown := set(options.only) - set(by_name):
         parser.error(f"no operation is named {', '.join(sorted(unknown))}")
@@ -30,6 +31,10 @@ def main() -> None:
         cpu = options.cpu or BOARDS[kernel.arch.name].cpu
         for mode in options.modes:
             print(f"Linux {kernel.release}, mode {mode}, CPU model {cpu}", flush=True)
+            if options.scale:
+                for line in scale.lines(kernel, mode):
+                    print(line, flush=True)
+                continue
             result = measure(kernel, mode, cpu, [by_name[name] for name in options.only])
             print(*report.lines(result), "", sep="\n", flush=True)
 

@@ -62,10 +62,17 @@ def _total(text: str, field: str) -> int:
     return sum(map(int, re.findall(rf"^\s*{field}:\s+(\d+)", text, re.MULTILINE)))
 
 
-def _kernel_memory_kib(guest: Guest) -> int:
-    """RAM that is neither free nor a process's or a file's."""
-    # Not drop_caches, which changes the cost of fork and exec for good, by a tenth.
-    text = guest.run("sleep 10; cat /proc/sys/vm/stat_refresh /proc/meminfo /proc/zoneinfo").stdout
+# Not drop_caches, which changes the cost of fork and exec for good, by a tenth.
+SHOW_MEMORY = "sleep 10; cat /proc/sys/vm/stat_refresh /proc/meminfo /proc/zoneinfo"
+
+
+def ram_kib(guest: Guest) -> int:
+    return _total(guest.read("/proc/meminfo").decode(), "MemTotal")
+
+
+def kernel_memory_kib(guest: Guest, shown: str | None = None) -> int:
+    """RAM that is neither free nor a process's or a file's, now or by what SHOW_MEMORY printed."""
+    text = shown or guest.run(SHOW_MEMORY).stdout
     # MemFree leaves out the pages on per-CPU lists.
     on_cpu_lists = _total(text, "count") * guest.kernel.target.page_size // 1024
     elsewhere = _total(text, "(?:MemFree|Buffers|Cached|AnonPages)")
@@ -102,9 +109,9 @@ def measure(kernel: Kernel, mode: str, cpu: str, operations: Sequence[Operation]
             echo {EDU_ADDRESS} >/sys/bus/pci/drivers_probe"""
         )
         off = _instructions(guest, operations)
-        kernel_kib_before = _kernel_memory_kib(guest)
+        kernel_kib_before = kernel_memory_kib(guest)
         with Monitor(guest, mode) as monitor:
-            kernel_kib = _kernel_memory_kib(guest) - kernel_kib_before
+            kernel_kib = kernel_memory_kib(guest) - kernel_kib_before
             reported_kernel_kib = monitor.status()["memory"]["kernel_bytes"] // 1024
             idle_wakeups = _idle_wakeups(monitor)
             on = _instructions(guest, operations)
@@ -119,7 +126,7 @@ def measure(kernel: Kernel, mode: str, cpu: str, operations: Sequence[Operation]
             resident_kib=_total(daemon, "VmRSS"),
             peak_resident_kib=_total(daemon, "VmHWM"),
             idle_wakeups=idle_wakeups,
-            ram_kib=_total(guest.read("/proc/meminfo").decode(), "MemTotal"),
+            ram_kib=ram_kib(guest),
             kernel_kib=kernel_kib,
             reported_kernel_kib=reported_kernel_kib,
             coverage_lost=coverage_lost,

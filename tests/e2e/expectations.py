@@ -157,6 +157,15 @@ def has_no_alert(report: Json, alerts: Iterable[Json]) -> Complaints:
         yield f"false alert: {alert['kind']} in {alert.get('guilty')}"
 
 
+def assert_each_is_reported(stage: Stage, monitor: Monitor, names: Iterable[str]) -> None:
+    monitor.records()
+    reports = stage.play_each(names)
+    alerts = alerts_among(monitor.records())
+    assert_all(reports, undisturbed)
+    assert_all(reports, lambda one: has_its_alert(one, alerts, "reported"))
+    assert len(alerts) == len(reports)
+
+
 def assert_silent(stage: Stage, monitor: Monitor, names: Iterable[str], *options: str) -> None:
     """These scenarios run as if there were no monitor, and it counts nothing against them."""
     monitor.records()

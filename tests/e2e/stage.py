@@ -4,13 +4,16 @@
 import itertools
 import json
 import shlex
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
 from typing import Any
 
+import pytest
+
 from lab import REPOSITORY, Guest, Kernel, programs
 from lab.monitor import Json
+from lab.targets import TARGETS, Target
 
 DRIVER = "dmguard_buggy"
 DRIVER_VERSION = "1.0"
@@ -23,6 +26,15 @@ EXTRA_PUT = "put-once-too-often.vm_insert_page.pages"
 
 # A whole catalog, on a busy host that emulates another architecture.
 CATALOG_SECONDS = 600
+
+
+def kernels_where(holds: Callable[[Target], bool]) -> pytest.MarkDecorator:
+    return pytest.mark.kernels(*(name for name, target in TARGETS.items() if holds(target)))
+
+
+# BPF LSM attaches through trampolines.
+WITH_LSM = kernels_where(lambda target: target.has_trampolines)
+WITHOUT_LSM = kernels_where(lambda target: not target.has_trampolines)
 
 
 @dataclass(frozen=True)
@@ -95,5 +107,6 @@ class Stage:
 def boot(kernel: Kernel, **machine: Any) -> Iterator[Stage]:
     scenario = programs.build("scenario", (REPOSITORY / "tests/scenario").glob("*.c"), kernel)
     driver = kernel.build_module(REPOSITORY / "tests/driver")
-    with Guest(kernel, programs=[scenario], modules=[driver], **machine) as guest:
+    modules = [driver, *machine.pop("modules", ())]
+    with Guest(kernel, programs=[scenario], modules=modules, **machine) as guest:
         yield Stage(guest)

@@ -102,6 +102,7 @@ class TestBlock:
         running_monitor.records()
         return running_monitor
 
+    @pytest.mark.short
     def test_twins_are_undisturbed(self, stage, monitor):
         assert_silent(stage, monitor, [*stage.bugs(), EXTRA_PUT], "--twin")
         assert quarantine(monitor)["pages"] == 0
@@ -112,6 +113,7 @@ class TestBlock:
         assert_silent(stage, monitor, sorted(set(stage.look_alikes()) - refusable))
         assert quarantine(monitor)["pages"] == 0
 
+    @pytest.mark.short
     def test_every_bug_is_blocked(self, stage, monitor):
         reports = stage.play_each(name for name in stage.bugs() if name != SELF_WRITTEN)
         alerts = alerts_among(monitor.records())
@@ -214,7 +216,10 @@ def test_a_loop_cannot_grow_the_quarantine_past_its_limit(stage):
         assert len(of_kind(monitor.records(), "quarantine-full")) == 1
 
         denied = stage.play(IOMMU_BUG, uid=uid)
-        assert (denied["failed_step"], denied["failure"]) == ("allocate", "EPERM")
+        if stage.guest.kernel.target.has_trampolines:
+            assert (denied["failed_step"], denied["failure"]) == ("allocate", "EPERM")
+        else:  # with no LSM, the user gets as far as the gate
+            assert denied["refused"] == "EFAULT"
         assert faulting.finish()["reads"] == "nothing"
         assert_all([stage.play(IOMMU_BUG, "--twin")], is_sound)
         assert limit <= quarantine(monitor)["pages"] <= limit + step

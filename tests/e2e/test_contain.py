@@ -19,7 +19,7 @@ from expectations import (
     played_through,
 )
 from lab.monitor import Monitor
-from stage import BYSTANDER_FREES, CPU_BUG, IOMMU_BUG, boot
+from stage import BYSTANDER_FREES, CPU_BUG, IOMMU_BUG, WITH_LSM, WITHOUT_LSM, boot
 
 NO_KILL_LIMIT = {"limits": {"kills_per_minute": 10000}}
 DEVICE_CALLS = ["open", "mmap", "ioctl"]
@@ -64,6 +64,7 @@ class TestContain:
         running_monitor.records()
         return running_monitor
 
+    @pytest.mark.short
     def test_every_bug_kills_its_holders_and_nobody_else(self, stage, monitor):
         reports = stage.play_each(stage.bugs(), "--await-kill")
         alerts = alerts_among(monitor.records())
@@ -108,6 +109,15 @@ class TestContain:
             report = stage.play(CPU_BUG)
         assert [(one["signal"], one["died_in"]) for one in report["children"]] == [("KILL", "free")]
 
+    @WITHOUT_LSM
+    def test_without_the_lsm_another_holder_waits_for_the_daemon(self, stage, monitor):
+        assert monitor.status()["denies_devices"] is False
+        assert "not denied the device" in monitor.stderr()
+        with stopped(monitor):
+            report = stage.play(BYSTANDER_FREES, "--then", "ioctl")
+        assert (report["then"], report["then_reached_driver"]) == ("ok", True)
+
+    @WITH_LSM
     @pytest.mark.parametrize("call", DEVICE_CALLS)
     @pytest.mark.parametrize("name", [BYSTANDER_FREES, "bystander-frees.iommu_map.pages"])
     def test_a_condemned_holder_never_reaches_the_driver(self, stage, monitor, name, call):
@@ -128,7 +138,7 @@ class TestContain:
         assert 1 not in alert.get("holders", [])
 
 
-def test_past_the_kill_limit_holders_are_only_denied(stage):
+def test_past_the_kill_limit_holders_are_only_denied(kernel, stage):
     limit = 2
     with Monitor(stage.guest, "contain", {"limits": {"kills_per_minute": limit}}) as monitor:
         calls = ["ioctl"] * limit + DEVICE_CALLS
@@ -142,6 +152,8 @@ def test_past_the_kill_limit_holders_are_only_denied(stage):
         for alert in alerts_about(one, alerts)
     ]
     killed, denied = ("killed", False, "contained"), ("EPERM", False, "reported")
+    if not kernel.target.has_trampolines:
+        denied = ("ok", True, "reported")
     assert outcomes == [killed] * limit + [denied] * len(DEVICE_CALLS)
     assert [bool(killed_pids(one)) for one in reports[limit:]] == [False] * len(DEVICE_CALLS)
     assert len(of_kind(records, "kill-limit")) == 1

@@ -7,10 +7,11 @@ from datetime import datetime
 
 import pytest
 
+import altered_btf
+from expectations import of_kind
 from lab.monitor import Monitor
 from stage import CPU_BUG, IOMMU_BUG, boot
 
-BTF = "/sys/kernel/btf/vmlinux"
 KERNEL_ADDRESS = re.compile(r"ffff[0-9a-f]{12}")
 
 
@@ -21,14 +22,10 @@ def stage(kernel):
 
 
 def refusal(guest, command="dmguardd --alerts /tmp/refused.json"):
-    ended = guest.run(command, check=False)
+    ended = guest.run(command, check=False, timeout=120)
     assert ended.status == 1
     assert len(ended.stderr.splitlines()) == 1, ended.stderr
     return ended.stderr
-
-
-def of_kind(records, kind):
-    return [record["dmguard"] for record in records if record["dmguard"]["kind"] == kind]
 
 
 def causes(records, kind):
@@ -106,22 +103,17 @@ class TestRunning:
 
 
 def test_old_device_mappings_and_a_missing_hook_are_reported_once(stage):
-    """The kernel is made to lack a function by giving it another name in a copy of the BTF."""
-    guest = stage.guest
-    renamed = guest.read(BTF).replace(b"\0move_page_tables\0", b"\0move_page_tablez\0")
-    guest.put("/tmp/btf", renamed)
-    guest.run(f"mount --bind /tmp/btf {BTF}")
     older = [stage.pause(IOMMU_BUG, "mapped", "--twin") for _ in range(2)]
-    try:
-        with Monitor(guest, args=["--kernel-addresses"]) as monitor:
-            for paused in older:
-                paused.finish()
-            stage.play(CPU_BUG)
-            status = monitor.status()
-            monitor.stop()
-            records = monitor.records()
-    finally:
-        guest.run(f"umount {BTF}")
+    with (
+        altered_btf.renamed(stage.guest, {"move_page_tables": "inlined"}),
+        Monitor(stage.guest, args=["--kernel-addresses"]) as monitor,
+    ):
+        for paused in older:
+            paused.finish()
+        stage.play(CPU_BUG)
+        status = monitor.status()
+        monitor.stop()
+        records = monitor.records()
 
     missing = {hook["function"] for hook in status["hooks"] if hook["state"] == "missing"}
     assert missing == {"move_page_tables"}
@@ -154,14 +146,16 @@ def test_without_root(stage):
 
 
 def test_without_btf(stage):
-    hidden = "unshare -m sh -c 'mount -t tmpfs none /sys/kernel/btf && exec dmguardd'"
-    assert "CONFIG_DEBUG_INFO_BTF" in refusal(stage.guest, hidden)
+    with altered_btf.hidden(stage.guest):
+        assert "CONFIG_DEBUG_INFO_BTF" in refusal(stage.guest)
 
 
 def test_with_an_unwritable_log(stage):
     assert "--alerts" in refusal(stage.guest, "dmguardd --alerts /proc/version/log")
 
 
+# Later kernels cannot switch it off, and the kprobes of arm64 do without it.
+@pytest.mark.kernels("amd64-6.1", "amd64-6.12")
 def test_without_function_tracing(stage):
     stage.guest.wait_until(
         lambda: stage.guest.run("sysctl -w kernel.ftrace_enabled=0", check=False).status == 0

@@ -18,7 +18,7 @@ from expectations import (
     undisturbed,
 )
 from lab.monitor import Monitor
-from stage import CPU_BUG, boot
+from stage import CPU_BUG, boot, kernels_where
 
 ROOMY = {"limits": {"quarantine_pages": 65536, "kills_per_minute": 10000}}
 LISTED_HOLDERS = 16
@@ -69,6 +69,7 @@ class InEveryMode:
         )
         assert len(alerts) == 1
 
+    @kernels_where(lambda target: target.maps_vvar_raw)
     def test_a_deserted_address_space_may_map_a_freed_page(self, stage, monitor):
         assert_silent(stage, monitor, ["time-namespace-ends.vmf_insert_pfn.pages"])
 

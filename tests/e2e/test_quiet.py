@@ -272,7 +272,7 @@ def test_memory_management(guest, workload, counters):
 
 
 def test_time_namespaces(monitor, guest):
-    with tracking(monitor, cpu_pages_mapped=80):
+    with tracking(monitor, cpu_pages_mapped=80 if guest.kernel.target.maps_vvar_raw else 0):
         guest.run("mm_churn time-namespaces")
 
 

@@ -6,11 +6,11 @@ import pytest
 from expectations import (
     alerts_among,
     assert_all,
+    assert_each_is_reported,
     assert_silent,
     dangles,
     has_its_alert,
     is_sound,
-    undisturbed,
 )
 from lab.monitor import Monitor
 from stage import CPU_BUG, EXTRA_PUT, boot
@@ -53,6 +53,7 @@ class TestWithoutMonitor:
         assert_all([stage.play(EXTRA_PUT)], dangles)
 
 
+@pytest.mark.short
 class TestWithMonitor:
     @pytest.fixture(scope="class")
     def stage(self, kernel):
@@ -76,11 +77,7 @@ class TestWithMonitor:
             yield monitor
 
     def test_every_bug_gives_its_one_alert(self, stage, monitor):
-        reports = stage.play_each(stage.bugs())
-        alerts = alerts_among(monitor.records())
-        assert_all(reports, undisturbed)
-        assert_all(reports, lambda one: has_its_alert(one, alerts, "reported"))
-        assert len(alerts) == len(reports)
+        assert_each_is_reported(stage, monitor, stage.bugs())
 
     def test_twins_are_silent(self, stage, monitor):
         assert_silent(stage, monitor, [*stage.bugs(), EXTRA_PUT], "--twin")

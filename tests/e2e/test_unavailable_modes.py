@@ -5,7 +5,7 @@ import pytest
 
 from expectations import alerts_among, assert_all, dangles, of_kind
 from lab.monitor import Monitor
-from stage import CPU_BUG, DRIVER, boot
+from stage import CPU_BUG, DRIVER, WITH_LSM, boot
 
 LIVEPATCH = f"/sys/module/{DRIVER}/parameters/livepatch"
 
@@ -46,6 +46,7 @@ class TestBlock:
         assert_falls_back(stage, "block", "contained")
 
 
+@WITH_LSM
 def test_contain_without_the_bpf_lsm(kernel):
     with boot(kernel, append="lsm=yama") as stage:
         assert "lsm=" in refusal(stage, "contain")

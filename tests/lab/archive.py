@@ -44,8 +44,8 @@ def _mirror(label: str) -> str:
 class Archive:
     """The current packages of one release and architecture."""
 
-    def __init__(self, release: str, arch: str) -> None:
-        self._state = cache.ROOT / "apt" / f"{release}-{arch}"
+    def __init__(self, release: str, arch: str, kind: str = "deb") -> None:
+        self._state = cache.ROOT / "apt" / f"{release}-{arch}-{kind}"
         settings = {
             "Dir::Etc::SourceList": self._state / "sources.list",
             "Dir::Etc::SourceParts": "-",
@@ -64,7 +64,7 @@ class Archive:
         }
         self._options = [f"-o{name}={value}" for name, value in settings.items()]
         sources = "".join(
-            f"deb [arch={arch} signed-by={KEYRING}] {_mirror(label)} {suite} main\n"
+            f"{kind} [arch={arch} signed-by={KEYRING}] {_mirror(label)} {suite} main\n"
             for suite, label in SUITES[release].items()
         )
         with cache.locked(self._state):
@@ -108,8 +108,16 @@ class Archive:
             for deb in sorted(Path(downloads).glob("*.deb")):
                 host.run("dpkg", "-x", deb, destination)
 
+    def unpack_source(self, name: str, version: str, destination: Path) -> None:
+        """For the kind deb-src. Debian's patches are applied."""
+        with tempfile.TemporaryDirectory(dir=self._state) as downloads:
+            wanted = ("--download-only", "--only-source", f"{name}={version}")
+            host.run("apt-get", *self._options, "source", *wanted, cwd=Path(downloads))
+            (description,) = Path(downloads).glob("*.dsc")
+            host.run("dpkg-source", "--no-copy", "--no-check", "-x", description, destination)
+
 
 @functools.cache
-def open_archive(release: str, arch: str) -> Archive:
+def open_archive(release: str, arch: str, kind: str = "deb") -> Archive:
     """Update the lists once a process, and only if something has to be fetched."""
-    return Archive(release, arch)
+    return Archive(release, arch, kind)

@@ -52,6 +52,19 @@ class Kernel:
         archive.unpack(_parts(archive, image, IMAGE_PARTS), root)
         if self.target.has_headers:
             self._unpack_headers(archive, root)
+        else:
+            self._make_headers(image, root)
+
+    def _make_headers(self, image: Package, root: Path) -> None:
+        """The kernel's list of symbols stays unknown, and Debian does not version them."""
+        (config,) = root.glob("boot/config-*")
+        release = config.name.removeprefix("config-")
+        tree = root / "usr/src" / f"linux-headers-{release}"
+        tree.parent.mkdir(exist_ok=True)
+        sources = open_archive(self.target.release, self.arch.name, "deb-src")
+        sources.unpack_source("linux", image.version, tree)
+        shutil.copy(config, tree / ".config")
+        self._make("-C", tree, f"KERNELRELEASE={release}", "olddefconfig", "modules_prepare")
 
     def _unpack_headers(self, archive: Archive, root: Path) -> None:
         headers = archive.newest(f"linux-headers-{self.target.flavour}")
@@ -94,8 +107,6 @@ class Kernel:
     @property
     def headers(self) -> Path:
         """A KDIR. Another architecture or release also needs make_variables."""
-        if not self.target.has_headers:
-            raise LabError(f"Debian has no headers for {self.name}, so no module can be built")
         return self._root / "usr/src" / f"linux-headers-{self.release}"
 
     @property

@@ -16,6 +16,7 @@ def build(
     kernel: Kernel,
     *,
     flags: Sequence[str] = (),
+    libraries: Sequence[str] = (),
     static: bool = True,
 ) -> Path:
     """Return the program, rebuilt only if a source or a header that it includes has changed."""
@@ -25,6 +26,6 @@ def build(
     inputs = [Path(word.replace("\0", " ")) for word in rules.split() if not word.endswith(":")]
 
     def compile_into(out: Path) -> None:
-        host.run(*command, "-o", out / name, *files)
+        host.run(*command, "-o", out / name, *files, *(f"-l{one}" for one in libraries))
 
     return cache.directory(f"programs/{name}-{cache.digest(inputs, *command)}", compile_into) / name

@@ -49,6 +49,7 @@ BOARDS = {
 # Only movable memory is sure to be unplugged again.
 KERNEL_ARGUMENTS = "loglevel=5 panic=-1 memhp_default_state=online_movable"
 HOTPLUG_DEVICE = "hotplug"
+DIMM_SLOTS = 4
 EDU = "edu,dma_mask=0xffffffffffffffff"
 
 
@@ -71,6 +72,7 @@ class Machine:
     cpu: str | None
     five_level_paging: bool
     hotplug_mib: int
+    dimm_room_mib: int
     iommu: bool
     edu: bool
     qemu_args: Sequence[str]
@@ -83,8 +85,10 @@ class Machine:
     def _memory(self) -> list[str]:
         if not self.hotplug_mib:
             return ["-m", f"{self.memory_mib}M"]
+        most = self.memory_mib + self.hotplug_mib + self.dimm_room_mib
+        slots = DIMM_SLOTS if self.dimm_room_mib else 0
         return [
-            *("-m", f"{self.memory_mib}M,maxmem={self.memory_mib + self.hotplug_mib}M"),
+            *("-m", f"{self.memory_mib}M,maxmem={most}M,slots={slots}"),
             *("-object", f"memory-backend-ram,id=spare,size={self.hotplug_mib}M"),
             *("-device", f"virtio-mem-pci,id={HOTPLUG_DEVICE},memdev=spare"),
         ]

@@ -29,8 +29,10 @@ class Target:
     arch: Architecture
     release: str
     flavour: str
-    has_headers: bool = True
+    has_headers: bool = True  # else they are made from the source package
     page_size: int = 4096
+    has_trampolines: bool = True
+    maps_vvar_raw: bool = True
 
 
 TARGETS = {
@@ -38,14 +40,16 @@ TARGETS = {
     for target in (
         Target("amd64-6.1", AMD64, "bookworm", r"amd64"),
         Target("amd64-6.12", AMD64, "bookworm", r"6\.12-amd64"),
-        # The archive keeps only the images of superseded backports.
+        # The archive keeps only the images and the source of superseded backports.
         Target("amd64-6.18", AMD64, "trixie", r"6\.18\.[0-9]+\+deb13-amd64", has_headers=False),
-        Target("amd64-7", AMD64, "trixie", r"amd64"),
-        Target("arm64-6.1", ARM64, "bookworm", r"arm64"),
+        Target("amd64-7", AMD64, "trixie", r"amd64", maps_vvar_raw=False),
+        Target("arm64-6.1", ARM64, "bookworm", r"arm64", has_trampolines=False),
         Target("arm64-6.12", ARM64, "bookworm", r"6\.12-arm64"),
-        Target("arm64-7", ARM64, "trixie", r"arm64"),
-        Target("arm64-7-16k", ARM64, "trixie", r"arm64-16k", page_size=16384),
+        Target("arm64-7", ARM64, "trixie", r"arm64", maps_vvar_raw=False),
+        Target("arm64-7-16k", ARM64, "trixie", r"arm64-16k", page_size=16384, maps_vvar_raw=False),
     )
 }
 
 DEFAULT_TARGETS = ("amd64-6.1", "amd64-6.12")
+# By default these run only the tests marked short.
+SHORT_TARGETS = ("amd64-7", "arm64-6.1")

@@ -25,6 +25,8 @@ def adapt_kbuild(target: Target, kbuild: Path) -> None:
 def make_variables(target: Target) -> list[str]:
     """What kbuild needs on its command line to build for this target."""
     variables = [f"CROSS_COMPILE={target.arch.triplet}-"] if target.arch != HOST else []
+    if not target.has_headers:
+        variables.append("KBUILD_MODPOST_WARN=1")
     if target.release in COMPILERS:
         folder = _root(target) / "usr/bin"
         prefix = f"{folder}/{target.arch.triplet}-"
