@@ -69,12 +69,15 @@ static long welcome_callback(u32 round, u64 *first_pfn)
 	return LOOP_ON;
 }
 
-/* (pfn, pages, ...): makes the page words here, since a free may come with interrupts off. */
-HOOK("fentry", memory_online)
+/*
+ * (type, node, group, pfn, pages), as memory is about to come online. Its page words are made here,
+ * since a free, and even a kprobe at a function's entry, may come with interrupts off.
+ */
+HOOK("fexit", memory_online)
 {
-	u64 first_pfn = argument(hit, 0);
+	u64 first_pfn = argument(hit, 3);
 
-	bpf_loop(argument(hit, 1) / DMG_GROUP_PAGES, welcome_callback, &first_pfn, 0);
+	bpf_loop(argument(hit, 4) / DMG_GROUP_PAGES, welcome_callback, &first_pfn, 0);
 }
 
 /* hugetlb keeps its pages in a pool of its own, and may map them anew from there. */

@@ -33,7 +33,6 @@ INLINE void run_at_entry(const struct hit *hit, u32 hook)
 {
 	switch (hook) {
 		RUN(HUGETLB_FREE, hugetlb_free);
-		RUN(ONLINE, memory_online);
 		RUN(SPACE_END, mm_ended);
 		RUN(MOVE_ENTRY, move_entry);
 		RUN(REMAP_ENTRY, remap_entry);
@@ -52,6 +51,7 @@ INLINE void run_at_entry(const struct hit *hit, u32 hook)
 INLINE void run_at_return(const struct hit *hit, u32 hook)
 {
 	switch (hook) {
+		RUN(ONLINE, memory_online);
 		RUN(UNMAP, unmapped);
 		RUN(ZAP, zapped);
 		RUN(ZAP_AREAS, zapped_areas);

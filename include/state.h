@@ -163,6 +163,7 @@ struct dmg_state {
 	__u64 next_miss_check;
 	__u64 misses_seen;
 	__u64 unanswered_calls;
+	__u64 review_again;
 	__u64 device_records_doubtful; /* an unmap was missed */
 	__u64 program_stats[DMG_HOOK_SLOTS];
 	struct dmg_probe_counters probes[DMG_PROBE_SLOTS];

@@ -75,7 +75,7 @@ static void report_hook(struct coverage *coverage, enum dmg_hook id, const struc
 				"coverage lost: hook %s does not watch %s, since %s",
 				hook_specs[id].program, hook->function, hook_obstacle(hook).text);
 	else
-		json_set_format(record, "message", "coverage restored: hook %s fires again",
+		json_set_format(record, "message", "coverage restored: hook %s is silent no longer",
 				hook_specs[id].program);
 	journal_write(coverage->journal, record);
 }
@@ -139,6 +139,8 @@ static int resynchronize(struct monitor *monitor)
 	error = error ?: monitor_iterate(monitor, ITERATE_REVIEW_RESERVE, NULL, NULL);
 	if (!error && !plan_vital_gap(monitor_hooks(monitor), GROUP_CPU))
 		error = monitor_iterate(monitor, ITERATE_ADOPT, NULL, NULL);
+	if (__atomic_exchange_n(&monitor_state(monitor)->review_again, false, __ATOMIC_SEQ_CST))
+		return -EAGAIN;
 	return error;
 }
 

@@ -31,7 +31,7 @@ const struct hook_spec hook_specs[DMG_HOOK_COUNT] = {
 	[DMG_HOOK_HUGETLB_FREE] = { "hugetlb_free", GROUP_PAGES, NEED_IF_EXISTS,
 		{ { "free_huge_folio", "folio" }, { "free_huge_page", "page" } }, false },
 	[DMG_HOOK_ONLINE] = { "memory_online", GROUP_PAGES, NEED_IF_EXISTS,
-		{ { "online_pages", "# #" } }, false },
+		{ { "zone_for_pfn_range", "# # memory_group # #" } }, false },
 
 	[DMG_HOOK_SPACE_END] = { "mm_ended", GROUP_CPU, NEED_VITAL,
 		{ { "exit_mmap", "mm_struct" } }, false },

@@ -8,6 +8,8 @@
 #include "text.h"
 #include "util.h"
 
+#define MAX_NESTING 8
+
 /* Each search through the types is a pass over all of them, and dozens are needed. */
 static int index_symbols(struct kernel *kernel)
 {
@@ -135,17 +137,25 @@ bool kernel_function_takes(const struct kernel *kernel, int function, const char
 	return true;
 }
 
-int kernel_member_offset(const struct kernel *kernel, int structure, const char *member)
+/* NOLINTNEXTLINE(misc-no-recursion): as deep as the nameless members nest */
+static int member_offset(const struct btf *btf, __u32 id, const char *member, int depth)
 {
-	const struct btf_type *type = btf__type_by_id(kernel->btf, structure);
+	const struct btf_type *type = plain_type(btf, id);
 
-	for (int i = 0; type && btf_is_struct(type) && i < btf_vlen(type); i++) {
-		const char *name = btf__name_by_offset(kernel->btf, btf_members(type)[i].name_off);
+	for (int i = 0; depth < MAX_NESTING && btf_is_composite(type) && i < btf_vlen(type); i++) {
+		const struct btf_member *found = &btf_members(type)[i];
+		const char *name = btf__name_by_offset(btf, found->name_off) ?: "";
+		int inner = name[0] ? -1 : member_offset(btf, found->type, member, depth + 1);
 
-		if (name && !strcmp(name, member))
-			return (int)btf_member_bit_offset(type, i) / 8;
+		if (inner >= 0 || !strcmp(name, member))
+			return (int)btf_member_bit_offset(type, i) / 8 + (inner > 0 ? inner : 0);
 	}
 	return -1;
+}
+
+int kernel_member_offset(const struct kernel *kernel, int structure, const char *member)
+{
+	return member_offset(kernel->btf, structure, member, 0);
 }
 
 bool kernel_is_locked_down(void)

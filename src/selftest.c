@@ -78,8 +78,12 @@ static uint64_t fired_since(const struct hooks *hooks, uint64_t chosen, const st
 	return fired;
 }
 
-/* Returns the hooks that stayed silent. */
-static uint64_t run_check(const struct hooks *hooks, const struct check *check)
+struct outcome {
+	uint64_t tried;
+	uint64_t silent;
+};
+
+static void run_check(const struct hooks *hooks, const struct check *check, struct outcome *outcome)
 {
 	uint64_t chosen = 0;
 	uint64_t silent = 0;
@@ -92,6 +96,7 @@ static uint64_t run_check(const struct hooks *hooks, const struct check *check)
 	for (int try = 0; chosen && try < TRIES && check->trial(); try++) {
 		uint64_t fired = fired_since(hooks, chosen, &before);
 
+		outcome->tried |= chosen;
 		silent = 0;
 		for (int i = 0; i < MOST_NEEDS; i++)
 			if (!(check->needs[i] & fired))
@@ -99,13 +104,13 @@ static uint64_t run_check(const struct hooks *hooks, const struct check *check)
 		if (!silent)
 			break;
 	}
-	return silent;
+	outcome->silent |= silent;
 }
 
 int selftest_run(struct hooks *hooks, bool on_request)
 {
 	auto_close int statistics = bpf_enable_stats(BPF_STATS_RUN_TIME);
-	uint64_t silent = 0;
+	struct outcome outcome = {};
 
 	if (statistics < 0)
 		return fail(statistics, "cannot count the runs of the hooks: %s",
@@ -115,7 +120,7 @@ int selftest_run(struct hooks *hooks, bool on_request)
 
 	for (size_t i = 0; i < ARRAY_SIZE(checks); i++)
 		if (on_request || !checks[i].only_on_request)
-			silent |= run_check(hooks, &checks[i]);
+			run_check(hooks, &checks[i], &outcome);
 
 	uint64_t fired = fired_since(hooks, ALL_HOOKS, &before);
 
@@ -124,10 +129,12 @@ int selftest_run(struct hooks *hooks, bool on_request)
 
 		if (hook_specs[id].group == GROUP_CORE || !(attached_hooks(hooks) & HOOK_BIT(id)))
 			continue;
-		if (silent & HOOK_BIT(id))
+		if (outcome.silent & HOOK_BIT(id))
 			hook->proof = PROOF_SILENT;
 		else if (fired & HOOK_BIT(id))
 			hook->proof = PROOF_FIRED;
+		else if (outcome.tried & HOOK_BIT(id) && hook->proof == PROOF_SILENT)
+			hook->proof = PROOF_UNTRIED;
 	}
 	return 0;
 }

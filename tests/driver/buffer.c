@@ -10,7 +10,7 @@ gfp_t buggy_mobility_gfp(enum buggy_mobility mobility)
 {
 	if (mobility == BUGGY_RECLAIMABLE)
 		return __GFP_RECLAIMABLE;
-	return mobility == BUGGY_MOVABLE ? __GFP_MOVABLE : 0;
+	return mobility == BUGGY_MOVABLE ? __GFP_MOVABLE | __GFP_HIGHMEM : 0;
 }
 
 static int take_single_pages(struct buffer *buffer, gfp_t gfp)

@@ -7,7 +7,8 @@ GIB_IN_MIB = 1024
 FAR_DIMMS = (64 << 30, 1 << 40)
 BAR_MIB = 64 * GIB_IN_MIB
 BAR_FILE = "/sys/bus/pci/devices/0000:00:18.0/resource2"
-WIDE_CPU = "qemu64,+pdpe1gb,+rdrand,phys-bits=46"
+# For an AMD CPU, QEMU would put all further memory above 1 TiB.
+WIDE_CPU = "qemu64,vendor=GenuineIntel,+pdpe1gb,+rdrand,phys-bits=46"
 
 
 def _dimms() -> list[str]:
