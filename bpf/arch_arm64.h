@@ -81,10 +81,11 @@ INLINE u64 probed_frame(const struct pt_regs *regs, u64 returning)
 	return regs->sp;
 }
 
-/* Tells most address spaces apart that lived at the same kernel address. An ASID may change. */
+/* An ASID may change. This tells a later program apart, and a fork lifts what is left over. */
 INLINE u64 mm_cookie(u64 mm)
 {
-	return (u64)BPF_CORE_READ((struct mm_struct *)mm, pgd);
+	return BPF_CORE_READ((struct mm_struct *)mm, mmap_base) ^
+	       (u64)BPF_CORE_READ((struct mm_struct *)mm, pgd);
 }
 
 INLINE bool is_firmware_window(u64 iova, u64 physical, u64 bytes)

@@ -8,6 +8,30 @@
 
 #define MOST_LOSSES 0x7fffffff
 
+/* Under a kprobe interrupts may be off, and the kernel refills a table's memory in an interrupt. */
+#define PROBED_SLICE_CHUNKS 8
+
+VERIFIED_ALONE int adopt_slice(struct work *work, u64 end)
+{
+	if (!work || work->cursor.next >= end)
+		return LOOP_STOP;
+	work->cursor.end = end;
+	if (hook_is_probed(DMG_HOOK_CORE_FIRST))
+		work->cursor.end = min_u64(end, chunk_start(work->cursor.next) +
+							PROBED_SLICE_CHUNKS * CHUNK_BYTES);
+	return !call_core(NOT_A_HOOK, work, OPERATION_TRACK);
+}
+
+struct adoption {
+	struct work *work;
+	u64 end;
+};
+
+static long adopt_callback(u32 round, struct adoption *adoption)
+{
+	return stop_if(adopt_slice(adoption->work, adoption->end));
+}
+
 /* Records the raw mappings that were made while no hook was looking. */
 SEC("iter/task_vma")
 int adopt_mappings(struct bpf_iter__task_vma *ctx)
@@ -30,7 +54,10 @@ int adopt_mappings(struct bpf_iter__task_vma *ctx)
 	};
 	cursor_set(work, area->vm_start, area->vm_end);
 	work->cursor.huge_is_raw = true;
-	call_core(NOT_A_HOOK, work, OPERATION_TRACK);
+
+	struct adoption adoption = { work, area->vm_end };
+
+	bpf_loop(MAX_LOOPS, adopt_callback, &adoption, 0);
 	return 0;
 }
 

@@ -138,6 +138,8 @@ VERIFIED_ALONE int inherit_sentence(u64 parent, u64 child)
 
 	if (sentence)
 		pass_sentence(child, sentence->device, sentence->kill);
+	else /* The end of an earlier address space at this address may have been missed. */
+		lift_sentence(child);
 	return 0;
 }
 

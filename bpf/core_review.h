@@ -11,7 +11,8 @@ VERIFIED_ALONE int review_record(struct work *work, u64 space, u64 address)
 	if (!work || !record_get(space, address, &work->record))
 		return 0;
 	/* A device address may be unmapped and mapped anew meanwhile, so only a free mends it. */
-	if (work->record.domain == DMG_DOMAIN_CPU && table_evidence(&work->record) < ENTRY_IN_FLUX) {
+	if (work->record.domain == DMG_DOMAIN_CPU &&
+	    table_evidence(&work->record) < ENTRY_IN_FLUX) {
 		work->cursor.ask_table = true;
 		return 0;
 	}

@@ -28,6 +28,9 @@ TWIN_HOOK("fexit", iommu_unmapped, DMG_HOOK_IOMMU_UNMAP)
 
 	if (!bytes)
 		return;
+	/* In a table with smaller pages than the CPU's, several mappings share one record. */
+	if ((argument(hit, 1) | return_value(hit)) & (PAGE_SIZE - 1))
+		count_loss(DMG_COUNT_UNDECIDED);
 
 	SCOPED_WORK(work);
 

@@ -82,16 +82,15 @@ INLINE void count_skips(u32 hook, u64 skips)
 
 VERIFIED_ALONE int tally_run(u32 probe)
 {
-	u64 hits = probe_hits_here(probe);
+	u64 hits = probe_hits(probe, own_cpu_offset());
 	struct dmg_probe_tally *tally = bpf_map_lookup_elem(&probe_tallies, &probe);
 
 	if (!tally)
 		return 0;
 
-	u64 seen = tally->hits;
+	u64 seen = hits ? exchange(&tally->hits, hits) : 0;
 
 	tally->runs++;
-	WRITE_ONCE(tally->hits, hits);
 	if (seen && hits > seen + 1)
 		count_skips(probe / 2, hits - seen - 1);
 	return 0;
@@ -138,11 +137,22 @@ int probe_hit(struct pt_regs *regs)
 	return 0;
 }
 
+/* Hits from before the program was attached are no misses. */
+static long begin_tally_on(u32 cpu, u32 *probe)
+{
+	struct dmg_probe_tally *tally = bpf_map_lookup_percpu_elem(&probe_tallies, probe, cpu);
+
+	if (tally)
+		replace(&tally->hits, 0, probe_hits(*probe, cpu_offset(cpu)));
+	return LOOP_ON;
+}
+
 /* (probe, descriptor of its link): finds where the kernel counts for it. */
 SEC("raw_tp")
 int watch_probe(u64 *ctx)
 {
-	struct dmg_probe_counters *counters = &state.probes[index_below(ctx[0], DMG_PROBE_SLOTS)];
+	u32 probe = ctx[0];
+	struct dmg_probe_counters *counters = probe_counters(probe);
 	struct bpf_perf_link *link = BPF_CORE_READ(file_of_descriptor((int)ctx[1]), private_data);
 	struct perf_event *event = BPF_CORE_READ(link, perf_file, private_data);
 	struct trace_probe_event *group = (void *)BPF_CORE_READ(event, tp_event) -
@@ -153,6 +163,7 @@ int watch_probe(u64 *ctx)
 	counters->nested = kprobe + bpf_core_field_offset(struct trace_kprobe, rp.kp.nmissed);
 	counters->unreturned = kprobe + bpf_core_field_offset(struct trace_kprobe, rp.nmissed);
 	WRITE_ONCE(counters->hits, (u64)BPF_CORE_READ((struct trace_kprobe *)kprobe, nhit));
+	bpf_loop(settings.cpus, begin_tally_on, &probe, 0);
 	return !counters->hits;
 }
 

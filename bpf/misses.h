@@ -44,26 +44,6 @@ INLINE bool twin_must_step_in(void *ctx, enum dmg_hook hook)
 	return true;
 }
 
-struct miss_sum {
-	u64 counter;
-	u64 total;
-};
-
-VERIFIED_ALONE int add_cpu_misses(u32 cpu, struct miss_sum *sum)
-{
-	u64 offset = cpu_offset(cpu);
-
-	if (sum && offset)
-		sum->total += peek64(sum->counter + offset);
-	return LOOP_ON;
-}
-
-static long cpu_misses_step(u32 cpu, struct miss_sum *sum)
-{
-	add_cpu_misses(cpu, sum);
-	return LOOP_ON;
-}
-
 struct {
 	__uint(type, BPF_MAP_TYPE_PERCPU_ARRAY);
 	__uint(max_entries, DMG_PROBE_SLOTS);
@@ -76,46 +56,86 @@ INLINE bool hook_is_probed(u64 hook)
 	return settings.probed && settings.probed >> hook & 1;
 }
 
-INLINE u64 probe_hits_here(u32 probe)
+INLINE struct dmg_probe_counters *probe_counters(u32 probe)
 {
-	u64 counter = state.probes[index_below(probe, DMG_PROBE_SLOTS)].hits;
-
-	return counter ? peek64(counter + own_cpu_offset()) : 0;
+	return &state.probes[index_below(probe, DMG_PROBE_SLOTS)];
 }
 
-/*
- * The kernel counts a kprobe that hits inside another, and a return that it has no room to watch.
- * A hit whose program it skips shows only as a gap between its count of hits and the runs.
- */
-INLINE u64 probe_losses(u32 probe)
+/* The kernel's count of hits on the CPU with this offset, plus one. 0 until it is known where. */
+INLINE u64 probe_hits(u32 probe, u64 offset)
 {
-	struct dmg_probe_counters *kernel = &state.probes[index_below(probe, DMG_PROBE_SLOTS)];
-	u64 hits = probe_hits_here(probe);
-	struct dmg_probe_tally *tally = bpf_map_lookup_elem(&probe_tallies, &probe);
+	u64 counter = READ_ONCE(probe_counters(probe)->hits);
+
+	return counter ? peek64(counter + offset) + 1 : 0;
+}
+
+/* A hit whose program the kernel skips shows only as a gap between its hits and the runs. */
+INLINE u64 probe_gap(u32 probe, u32 cpu, u64 offset)
+{
+	u64 hits = probe_hits(probe, offset);
+	struct dmg_probe_tally *tally = bpf_map_lookup_percpu_elem(&probe_tallies, &probe, cpu);
 	u64 seen = tally ? READ_ONCE(tally->hits) : 0;
 
-	if (!kernel->hits)
+	return seen && hits > seen ? hits - seen : 0;
+}
+
+/* The kernel counts a kprobe that hits inside another, and a return that it has no room for. */
+INLINE u64 probe_misses(u32 probe)
+{
+	struct dmg_probe_counters *kernel = probe_counters(probe);
+
+	return kernel->hits ? peek64(kernel->nested) + (u32)peek32(kernel->unreturned) : 0;
+}
+
+struct miss_sum {
+	u64 hook;
+	u64 total;
+};
+
+VERIFIED_ALONE int add_cpu_misses(u32 cpu, struct miss_sum *sum)
+{
+	u64 offset = cpu_offset(cpu);
+
+	if (!sum || !offset)
 		return 0;
-	return peek64(kernel->nested) + (u32)peek32(kernel->unreturned) +
-	       (seen && hits > seen ? hits - seen : 0);
+
+	u64 hook = index_below(sum->hook, DMG_HOOK_SLOTS);
+
+	if (!hook_is_probed(hook)) {
+		sum->total += peek64(state.program_stats[hook] + offset +
+				     bpf_core_field_offset(struct bpf_prog_stats, misses));
+		return 0;
+	}
+
+	u64 gaps = probe_gap(DMG_PROBE(hook, false), cpu, offset) +
+		   probe_gap(DMG_PROBE(hook, true), cpu, offset);
+
+	/* Another CPU may be between one hit and its run. A skipped call is two hits. */
+	sum->total += gaps - (gaps && cpu != bpf_get_smp_processor_id());
+	return 0;
+}
+
+static long cpu_misses_step(u32 cpu, struct miss_sum *sum)
+{
+	add_cpu_misses(cpu, sum);
+	return LOOP_ON;
 }
 
 /* The events that neither the hook nor its twin saw. */
 VERIFIED_ALONE u64 hook_losses(u32 hook)
 {
 	u64 index = index_below(hook, DMG_HOOK_SLOTS);
+	struct miss_sum sum = { .hook = index };
 
-	if (hook_is_probed(index))
-		return READ_ONCE(state.probe_skips[index]) + probe_losses(DMG_PROBE(index, false)) +
-		       probe_losses(DMG_PROBE(index, true));
-
-	struct miss_sum sum = { .counter = state.program_stats[index] };
-
-	if (!sum.counter)
+	if (!state.program_stats[index] && !hook_is_probed(index))
 		return 0;
-	sum.counter += bpf_core_field_offset(struct bpf_prog_stats, misses);
 	add_cpu_misses(0, &sum);
 	sum.total = keep(0);
+	/* Read before the gaps, since a run moves its CPU's gap there. */
+	if (hook_is_probed(index))
+		sum.total = READ_ONCE(state.probe_skips[index]) +
+			    probe_misses(DMG_PROBE(index, false)) +
+			    probe_misses(DMG_PROBE(index, true));
 	bpf_loop(settings.cpus, cpu_misses_step, &sum, 0);
 
 	u64 rescued = READ_ONCE(state.rescued[index]);

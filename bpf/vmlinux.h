@@ -107,6 +107,7 @@ struct rw_semaphore {
 struct mm_struct {
 	struct rw_semaphore mmap_lock;
 	void *pgd;
+	unsigned long mmap_base;
 	unsigned long task_size;
 	struct task_struct *owner;
 	mm_context_t context;

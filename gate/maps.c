@@ -2,7 +2,7 @@
 /* Stands before the functions that make raw CPU entries and IOMMU entries. */
 #include "internal.h"
 
-#if LINUX_VERSION_CODE >= KERNEL_VERSION(7, 0, 0)
+#if LINUX_VERSION_CODE >= KERNEL_VERSION(6, 19, 0)
 #define HAVE_REMAP_ACTION
 #endif
 
@@ -42,11 +42,13 @@ static bool admits_inner_remap(struct ftrace_regs *fregs)
 }
 
 #ifdef HAVE_REMAP_ACTION
-/* (area, action) */
+/* (area, action). It took a user address there until a stable release of 7.0. */
 static bool admits_remap_action(struct ftrace_regs *fregs)
 {
 	struct mmap_action *action = (struct mmap_action *)ARGUMENT(1);
 
+	if (ARGUMENT(1) < TASK_SIZE_MAX)
+		return admits_inner_remap(fregs);
 	return admits_map(DMG_MAP_REMAP_INNER, ARGUMENT(0), action->remap.start,
 			  action->remap.start_pfn, action->remap.size);
 }

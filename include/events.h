@@ -105,7 +105,8 @@ struct dmg_search {
 struct dmg_finding {
 	struct dmg_search search;
 	struct dmg_mapping mapping; /* the first offender */
-	__u64 holder_task; /* of a CPU mapping; taken before any kill, and good until the hook ends */
+	__u64 holder_task; /* of a CPU mapping; taken before any kill, and good until the hook ends
+			    */
 	__u64 pages;
 	__u32 free_stack;
 	__u32 holder_count;

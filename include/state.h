@@ -78,7 +78,7 @@ enum dmg_form {
 /* One CPU's account of a kprobe. */
 struct dmg_probe_tally {
 	__u64 runs;
-	__u64 hits; /* the kernel's count, as it stood at the last run */
+	__u64 hits; /* the kernel's count at the last run, plus one */
 };
 
 enum dmg_counter {

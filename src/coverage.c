@@ -26,7 +26,7 @@ static const struct {
 			     "the kernel skipped a hook that was already running on that CPU, or a kprobe",
 			     "the records were checked against the tables and the allocator" },
 	[LOSS_UNDECIDED] = { "undecided",
-			     "a page or its table was changing, and could not be judged",
+			     "a page could not be judged, since it or its table was changing, or an IOMMU maps parts of pages",
 			     "the records were checked against the allocator" },
 	[LOSS_WALK_FAILED] = { "walk_failed",
 			       "the mappings of some processes could not be read, as when one keeps its address space locked",

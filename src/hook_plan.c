@@ -31,6 +31,11 @@ static bool mode_uses(enum dmg_mode mode, enum hook_group group)
 	return group != GROUP_LSM || mode != DMG_MODE_AUDIT;
 }
 
+static bool ought_to_exist(const struct kernel *kernel, enum dmg_hook id)
+{
+	return hook_witnesses[id] && kernel_symbol(kernel, hook_witnesses[id]);
+}
+
 static struct hook without(struct hook hook, enum hook_state state, enum hook_gap gap)
 {
 	hook.state = state;
@@ -50,11 +55,11 @@ static struct hook plan_hook(const struct kernel *kernel, enum dmg_hook id, enum
 		return without(hook, HOOK_UNUSED, GAP_NO_IOMMU);
 	if (spec->group == GROUP_LSM && !kernel->has_trampolines)
 		return without(hook, HOOK_UNUSED, GAP_NO_TRAMPOLINE);
-	if (hook.gap == GAP_NO_FUNCTION && spec->need == NEED_IF_EXISTS)
+	if (hook.gap == GAP_NO_FUNCTION && spec->need == NEED_IF_EXISTS &&
+	    !ought_to_exist(kernel, id))
 		return without(hook, HOOK_UNUSED, hook.gap);
 	if (hook.gap)
-		return without(hook, HOOK_MISSING,
-			       spec->group == GROUP_LSM ? GAP_NO_LSM : hook.gap);
+		return without(hook, HOOK_MISSING, id == DMG_HOOK_LSM_OPEN ? GAP_NO_LSM : hook.gap);
 
 	hook.state = spec->gate_stands_in && mode == DMG_MODE_BLOCK ? HOOK_GATED : HOOK_CHOSEN;
 	if (hook.state == HOOK_GATED || hook.way == WAY_TRACEPOINT || spec->group == GROUP_LSM ||

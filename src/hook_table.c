@@ -11,6 +11,7 @@
 	       { "move_page_tables", "pagetable_move_control", DMG_FORM_PACKED } }
 #define REMAP { { "remap_pfn_range", AREA "# # #" } }
 #define REMAP_INNER { { "remap_pfn_range_notrack", AREA "# # #" }, \
+		      { "remap_pfn_range_complete", AREA "# # #" }, \
 		      { "remap_pfn_range_complete", AREA "mmap_action", DMG_FORM_PACKED } }
 #define INSERT { { "insert_pfn", AREA "# #" } }
 #define INSERT_PMD { { "vmf_insert_pfn_pmd_prot", "vm_fault #" }, \
@@ -98,3 +99,19 @@ const struct hook_spec hook_specs[DMG_HOOK_COUNT] = {
 		{ { DMG_GATE_TRACEPOINT } }, false },
 };
 /* clang-format on */
+
+const char *const hook_witnesses[DMG_HOOK_COUNT] = {
+	[DMG_HOOK_HUGETLB_FREE] = "hugetlb_fault",
+	[DMG_HOOK_ONLINE] = "online_pages",
+	[DMG_HOOK_SPLIT_PMD] = "zap_huge_pmd",
+	[DMG_HOOK_SPLIT_PUD] = "zap_huge_pud",
+	[DMG_HOOK_REMAP_INNER_EXIT] = "remap_pfn_range_prepare",
+	[DMG_HOOK_REMAP_INNER_ENTRY] = "remap_pfn_range_prepare",
+	[DMG_HOOK_INSERT_PMD_EXIT] = "zap_huge_pmd",
+	[DMG_HOOK_INSERT_PMD_ENTRY] = "zap_huge_pmd",
+	[DMG_HOOK_INSERT_PUD_EXIT] = "zap_huge_pud",
+	[DMG_HOOK_INSERT_PUD_ENTRY] = "zap_huge_pud",
+	[DMG_HOOK_LIST_MAP_EXIT] = "iommu_dma_get_resv_regions",
+	[DMG_HOOK_LIST_MAP_ENTRY] = "iommu_dma_get_resv_regions",
+	[DMG_HOOK_LSM_IOCTL_COMPAT] = "security_file_ioctl_compat",
+};

@@ -8,7 +8,7 @@
 #include "state.h"
 
 #define HOOK_BIT(id)	 (1ULL << (id))
-#define MAX_ALTERNATIVES 2
+#define MAX_ALTERNATIVES 3
 
 enum hook_group {
 	GROUP_CORE,
@@ -39,6 +39,9 @@ struct hook_spec {
 	struct alternative alternatives[MAX_ALTERNATIVES]; /* the first that fits is taken */
 	bool gate_stands_in;
 };
+
+/* For a hook that is needed only if it exists: a function that shows that it ought to, or NULL. */
+extern const char *const hook_witnesses[DMG_HOOK_COUNT];
 
 /* In the order of attachment: what ends a mapping or a call comes before what begins it. */
 extern const struct hook_spec hook_specs[DMG_HOOK_COUNT];

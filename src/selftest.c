@@ -13,7 +13,9 @@
 #define TRIES	   3
 #define MOST_NEEDS 4
 
-#define BIT(name) HOOK_BIT(DMG_HOOK_##name)
+#define BIT(name)     HOOK_BIT(DMG_HOOK_##name)
+#define REMAP_ENTRIES (BIT(REMAP_ENTRY) | BIT(REMAP_INNER_ENTRY))
+#define REMAP_EXITS   (BIT(REMAP_EXIT) | BIT(REMAP_INNER_EXIT))
 
 /* Of each set of hooks, one must fire. The others in it serve other callers. */
 static const struct check {
@@ -29,9 +31,8 @@ static const struct check {
 	{ trial_split, { BIT(SPLIT_PMD) }, false },
 	{ trial_hugetlb, { BIT(HUGETLB_FREE) }, true },
 	{ trial_raw_fault, { BIT(INSERT_ENTRY), BIT(INSERT_EXIT) }, false },
-	{ trial_remap,
-	  { BIT(REMAP_ENTRY) | BIT(REMAP_INNER_ENTRY), BIT(REMAP_EXIT) | BIT(REMAP_INNER_EXIT) },
-	  false },
+	{ trial_remap_btf, { REMAP_ENTRIES, REMAP_EXITS }, false },
+	{ trial_remap_memory, { REMAP_ENTRIES, REMAP_EXITS }, false },
 	{ trial_dma, { BIT(IOMMU_MAP_ENTRY), BIT(IOMMU_MAP_EXIT), BIT(IOMMU_UNMAP) }, false },
 	{ trial_files, { BIT(LSM_OPEN), BIT(LSM_MMAP), BIT(LSM_IOCTL) }, false },
 };

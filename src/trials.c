@@ -210,14 +210,15 @@ static bool first_page_is_no_ram(void)
 	       (strtoull(line, NULL, 16) || !strstr(line, "System RAM"));
 }
 
-/* Under lockdown, opening /dev/mem would put a complaint in the kernel's log. */
-bool trial_remap(void)
+bool trial_remap_btf(void)
 {
-	bool mapped = maps_raw_at_once(KERNEL_BTF);
+	return maps_raw_at_once(KERNEL_BTF);
+}
 
-	if (first_page_is_no_ram() && !kernel_is_locked_down())
-		mapped |= maps_raw_at_once("/dev/mem");
-	return mapped;
+/* Under lockdown, opening /dev/mem would put a complaint in the kernel's log. */
+bool trial_remap_memory(void)
+{
+	return first_page_is_no_ram() && !kernel_is_locked_down() && maps_raw_at_once("/dev/mem");
 }
 
 static bool does_translated_dma(const char *disk)

@@ -16,7 +16,8 @@ bool trial_move(void);
 bool trial_split(void);
 bool trial_hugetlb(void);
 bool trial_raw_fault(void);
-bool trial_remap(void);
+bool trial_remap_btf(void);
+bool trial_remap_memory(void);
 bool trial_dma(void);
 bool trial_files(void);
 

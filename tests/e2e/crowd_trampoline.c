@@ -1,5 +1,6 @@
 // SPDX-License-Identifier: GPL-2.0
-/* crowd_trampoline FUNCTION: fill the function's trampoline with idle programs, say so, and wait. */
+/* crowd_trampoline FUNCTION: fill the function's trampoline with idle programs, say so, and wait.
+ */
 #include <bpf/bpf.h>
 #include <bpf/libbpf.h>
 #include <err.h>
@@ -20,8 +21,8 @@ int main(int argc, char **argv)
 		errx(2, "usage: crowd_trampoline FUNCTION");
 	options.attach_btf_id = libbpf_find_vmlinux_btf_id(argv[1], BPF_TRACE_FENTRY);
 	do
-		link = bpf_raw_tracepoint_open(NULL, bpf_prog_load(BPF_PROG_TYPE_TRACING, NULL, "GPL",
-								   do_nothing, 2, &options));
+		link = bpf_raw_tracepoint_open(NULL, bpf_prog_load(BPF_PROG_TYPE_TRACING, NULL,
+								   "GPL", do_nothing, 2, &options));
 	while (link >= 0);
 	if (link != -E2BIG)
 		err(1, "attach");

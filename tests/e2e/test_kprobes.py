@@ -49,6 +49,16 @@ class TestEveryHook:
         assert_silent(stage, monitor, stage.bugs(), "--twin")
         assert_silent(stage, monitor, stage.look_alikes())
 
+    def test_a_large_mapping_is_tracked_whole(self, stage, monitor):
+        """Where a kprobe has interrupts off, that takes the daemon's help."""
+        chunks = (100 << 20) // stage.guest.kernel.target.page_size // 16
+        covered = """until dmguard status --json | tee /tmp/status | grep -q complete.:true; do
+            usleep 200000; done"""
+        monitor.records()
+        stage.guest.run(f"large_mapping ram 100 '{covered}'")
+        assert json.loads(stage.guest.read("/tmp/status"))["tables"]["chunks"] >= chunks
+        assert monitor.alerts() == []
+
     def test_missed_returns_are_counted(self, stage, monitor):
         """Many large processes end together, and each is preempted while it unmaps."""
         monitor.records()

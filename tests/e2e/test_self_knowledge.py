@@ -70,6 +70,7 @@ def test_selftest_needs_no_daemon(stage):
     result = ask(stage, "selftest")
     assert result["passed"]
     assert with_outcome(result, "fired") >= FIRE_ANYWHERE
+    assert ("insert_exit" in with_outcome(result, "fired")) == stage.guest.kernel.target.maps_vvar_raw
     assert "domain_freed" in with_outcome(result, "untried")
 
 
@@ -137,6 +138,10 @@ class TestOtherKernels:
             hook = by_name(ask(stage, "probe")["hooks"])["move_exit"]
         assert hook["state"] == "missing"
         assert "other arguments" in hook["reason"]
+
+    def test_a_feature_without_its_function_is_lost_coverage(self, stage):
+        with altered_btf.renamed(stage.guest, {"free_huge_page": "renamed"}):
+            assert by_name(ask(stage, "probe")["hooks"])["hugetlb_free"]["state"] == "missing"
 
     def test_cfi_that_would_panic_on_a_callback_is_refused(self, stage):
         with altered_btf.renamed(stage.guest, {"ftrace_set_global_filter": "report_cfi_failure"}):

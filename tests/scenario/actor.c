@@ -2,6 +2,7 @@
 /* An actor is stopped between steps, so one waitpid tells whether a step returned or killed it. */
 #include "system.h"
 
+#include <linux/sched.h>
 #include <sched.h>
 #include <setjmp.h>
 #include <signal.h>
@@ -140,11 +141,20 @@ static struct actor *new_actor(const char *role)
 	return &actors[actor_count++];
 }
 
+static pid_t fork_with_pid(pid_t pid)
+{
+	struct clone_args wish = { .exit_signal = SIGCHLD,
+				   .set_tid = (uintptr_t)&pid,
+				   .set_tid_size = 1 };
+
+	return (pid_t)syscall(SYS_clone3, &wish, sizeof(wish));
+}
+
 struct actor *actor_spawn(const char *role, const struct identity *identity)
 {
 	struct actor *actor = new_actor(role);
 
-	actor->pid = fork();
+	actor->pid = identity->pid ? fork_with_pid(identity->pid) : fork();
 	if (actor->pid < 0)
 		err(EXIT_BROKEN, "cannot fork");
 	if (!actor->pid) {

@@ -27,6 +27,7 @@ struct actor {
 
 /* Who the actors are. A NULL member is inherited. */
 struct identity {
+	pid_t pid; /* 0 for any */
 	uid_t uid;
 	const char *cgroup;
 	const char *name;

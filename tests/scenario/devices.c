@@ -2,8 +2,6 @@
 /* Bugs that only a device's mappings can have. */
 #include "steps.h"
 
-#define LAST_PID_PATH "/proc/sys/kernel/ns_last_pid"
-
 static void device_reads_freed_page(void)
 {
 	struct buffer buffer = allocate();
@@ -26,10 +24,11 @@ static void pid_is_recycled(void)
 {
 	struct buffer buffer = allocate();
 	struct mapping mapping = map(inner_pages(buffer));
+	struct identity heir = run.options.identity;
 
 	actor_exit(run.holder);
-	write_number(LAST_PID_PATH, run.holder->pid - 1);
-	run.freer = actor_spawn("heir", &run.options.identity);
+	heir.pid = run.holder->pid;
+	run.freer = actor_spawn("heir", &heir);
 	check("recycle the pid", run.freer->pid == run.holder->pid ? 0 : -EBUSY);
 	run.nobody_holds = true;
 	free_and_examine(buffer, mapping);
