@@ -10,26 +10,40 @@
 
 #define MAX_NESTING 8
 
-/* Each search through the types is a pass over all of them, and dozens are needed. */
+static const char *name_of(const struct kernel *kernel, __u32 id)
+{
+	return btf__name_by_offset(kernel->btf, btf__type_by_id(kernel->btf, id)->name_off) ?: "";
+}
+
+/* The slot that has the name, or the empty one where it belongs. */
+static uint32_t *symbol_slot(const struct kernel *kernel, const char *name)
+{
+	for (uint64_t at = hash_text(FNV_SEED, name);; at++) {
+		uint32_t *slot = &kernel->symbols[at % kernel->symbol_slots];
+
+		if (!*slot || !strcmp(name_of(kernel, *slot), name))
+			return slot;
+	}
+}
+
+/* Dozens of names are looked up. libbpf reads every type for each, and hsearch hashes badly. */
 static int index_symbols(struct kernel *kernel)
 {
 	__u32 types = btf__type_cnt(kernel->btf);
 
-	if (!hcreate_r(types, &kernel->symbols))
+	kernel->symbol_slots = 2 * (size_t)types + 1;
+	kernel->symbols = calloc(kernel->symbol_slots, sizeof(*kernel->symbols));
+	if (!kernel->symbols)
 		return -ENOMEM;
-	for (uintptr_t id = 1; id < types; id++) {
+	for (__u32 id = 1; id < types; id++) {
 		const struct btf_type *type = btf__type_by_id(kernel->btf, id);
-		ENTRY *found;
 
 		if (!btf_is_func(type) && !btf_is_var(type))
 			continue;
 
-		/* NOLINTNEXTLINE(performance-no-int-to-ptr) */
-		ENTRY entry = { (char *)btf__name_by_offset(kernel->btf, type->name_off),
-				(void *)id };
+		uint32_t *slot = symbol_slot(kernel, name_of(kernel, id));
 
-		if (entry.key && !hsearch_r(entry, ENTER, &found, &kernel->symbols))
-			return -ENOMEM;
+		*slot = *slot ?: id;
 	}
 	return 0;
 }
@@ -81,19 +95,14 @@ int kernel_open(struct kernel *kernel, const char *btf_path, struct obstacle *ob
 
 void kernel_close(struct kernel *kernel)
 {
-	hdestroy_r(&kernel->symbols);
+	free(kernel->symbols);
 	btf__free(kernel->btf);
 	*kernel = (struct kernel){};
 }
 
 int kernel_symbol(const struct kernel *kernel, const char *name)
 {
-	ENTRY *found;
-
-	if (!hsearch_r((ENTRY){ (char *)name, NULL }, FIND, &found,
-		       (struct hsearch_data *)&kernel->symbols))
-		return 0;
-	return (int)(uintptr_t)found->data;
+	return (int)*symbol_slot(kernel, name);
 }
 
 /* Without its qualifiers and other names. Void has the id 0. */

@@ -3,8 +3,8 @@
 #ifndef DMG_KERNEL_H
 #define DMG_KERNEL_H
 
-#include <search.h>
 #include <stdbool.h>
+#include <stdint.h>
 
 #include "obstacle.h"
 
@@ -18,7 +18,8 @@ struct btf;
 struct kernel {
 	struct btf *btf;
 	const char *btf_path; /* NULL when the kernel has BTF of its own */
-	struct hsearch_data symbols;
+	uint32_t *symbols; /* a hash table of BTF ids */
+	size_t symbol_slots;
 	bool has_trampolines;
 	bool has_kprobes;
 	bool has_iommu;
