@@ -21,9 +21,8 @@ def _named_kernels(config):
 
 def pytest_generate_tests(metafunc):
     if "kernel" in metafunc.fixturenames:
-        own = metafunc.definition.get_closest_marker("kernels")
         # pytest compares parameters by identity, and reboots every guest when they differ.
-        names = [sys.intern(name) for name in (own.args if own else TARGETS)]
+        names = [sys.intern(name) for name in TARGETS]
         metafunc.parametrize("kernel", names, indirect=True, scope="session")
 
 
@@ -38,15 +37,15 @@ def _kernel_of(item):
 
 def _is_wanted(item, config):
     kernel, everything = _kernel_of(item), config.getoption("all")
-    is_long = item.get_closest_marker("long")
-    if is_long and not everything:
+    is_long, only = item.get_closest_marker("long"), item.get_closest_marker("kernels")
+    if (is_long and not everything) or (only and kernel not in only.args):
         return False
     if named := _named_kernels(config):
         return kernel is None or kernel in named
     if kernel is None or kernel in DEFAULT_TARGETS:
         return True
     if everything:
-        return not is_long or item.get_closest_marker("kernels")
+        return not is_long
     return kernel in SHORT_TARGETS and item.get_closest_marker("short")
 
 
