@@ -8,6 +8,9 @@
 
 #include "buggy.h"
 
+/* As in vfree, gigabytes are not freed without a break. */
+#define PAGES_BETWEEN_BREAKS 16384
+
 struct deferred_free {
 	struct work_struct work;
 	struct tasklet_struct tasklet;
@@ -28,9 +31,12 @@ static __always_inline void free_memory(struct buffer *buffer, const char *funct
 	switch (buffer->memory) {
 	case BUGGY_SINGLE_PAGES:
 	case BUGGY_SPLIT_BLOCK:
-		for (unsigned int i = 0; i < buffer->pages; i++)
+		for (unsigned int i = 0; i < buffer->pages; i++) {
 			if (!test_bit(i, buffer->freed_early))
 				__free_page(buffer->page_list[i]);
+			if (i % PAGES_BETWEEN_BREAKS == PAGES_BETWEEN_BREAKS - 1 && in_task())
+				cond_resched();
+		}
 		break;
 	case BUGGY_COMPOUND:
 	case BUGGY_NON_COMPOUND:

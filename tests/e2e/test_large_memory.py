@@ -57,7 +57,7 @@ def test_memory_beyond_holes_and_memory_that_comes_later(kernel):
         stage.guest.plug_memory(machines.WITH_HOLES["hotplug_mib"])
         assert_tables_fit_the_budget(stage, monitor)
         stage.guest.run("mount -o remount,size=2G /dev/shm && fallocate -l 1100M /dev/shm/the-rest")
-        plugged = re.search(rb"(\w+)-(\w+) : virtio", stage.guest.read("/proc/iomem"))
+        plugged = re.search(rb"(\w+)-(\w+) : virtio0", stage.guest.read("/proc/iomem"))
         start, end = (int(bound, 16) for bound in plugged.groups())
         alert = free_mapped_ram(stage, monitor, 16)
         assert start <= int(alert["pfn"], 16) * PAGE <= end
