@@ -102,7 +102,8 @@ lint-c: $(USER_SOURCES:%=tidy/%) $(patsubst %,tidy/%,$(wildcard bpf/*.c))
 	$(CLANG_FORMAT) --dry-run --Werror $(C_FILES)
 
 tidy/bpf/%:
-	@$(CLANG_TIDY) --quiet bpf/$* -- $(BPF_FLAGS)
+	@for arch in x86 arm64; do $(CLANG_TIDY) --quiet bpf/$* -- \
+		$(filter-out -D__TARGET_ARCH_%,$(BPF_FLAGS)) -D__TARGET_ARCH_$$arch || exit; done
 
 tidy/%: $(SKELETONS)
 	@$(CLANG_TIDY) --quiet $* -- $(SOURCE_FLAGS) -Itests/driver -Itests/guest

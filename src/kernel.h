@@ -18,7 +18,7 @@ struct btf;
 struct kernel {
 	struct btf *btf;
 	const char *btf_path; /* NULL when the kernel has BTF of its own */
-	uint32_t *symbols; /* a hash table of BTF ids */
+	uint32_t *symbols;    /* a hash table of BTF ids */
 	size_t symbol_slots;
 	bool has_trampolines;
 	bool has_kprobes;

@@ -24,7 +24,9 @@ FIRE_ANYWHERE = {
 @pytest.fixture(scope="module")
 def stage(kernel):
     with boot(kernel, devices=DISK, modules=["nvme"], append="hugepages=1") as stage:
-        stage.guest.run(f"mount -t tracefs trace {TRACING}; mount -t debugfs debug /sys/kernel/debug")
+        stage.guest.run(
+            f"mount -t tracefs trace {TRACING}; mount -t debugfs debug /sys/kernel/debug"
+        )
         stage.guest.run("until [ -e /dev/nvme0n1 ]; do usleep 20000; done")
         yield stage
 
@@ -70,7 +72,9 @@ def test_selftest_needs_no_daemon(stage):
     result = ask(stage, "selftest")
     assert result["passed"]
     assert with_outcome(result, "fired") >= FIRE_ANYWHERE
-    assert ("insert_exit" in with_outcome(result, "fired")) == stage.guest.kernel.target.maps_vvar_raw
+    assert (
+        "insert_exit" in with_outcome(result, "fired")
+    ) == stage.guest.kernel.target.maps_vvar_raw
     assert "domain_freed" in with_outcome(result, "untried")
 
 

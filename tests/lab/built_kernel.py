@@ -1,5 +1,5 @@
 # SPDX-License-Identifier: GPL-2.0
-"""A small kernel built from Debian's linux-source, for a configuration that Debian does not ship."""
+"""A small kernel built from Debian's linux-source, in a configuration that Debian lacks."""
 
 import shutil
 from pathlib import Path
