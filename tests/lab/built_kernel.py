@@ -32,7 +32,8 @@ class BuiltKernel(Kernel):
         with (tree / ".config").open("a") as config:
             config.writelines(f"{line}\n" for line in wanted)
         self._make("-C", tree, "olddefconfig")
-        if dropped := set(wanted) - set((tree / ".config").read_text().splitlines()):
+        kept = (tree / ".config").read_text().splitlines()
+        if dropped := {line for line in wanted if not line.endswith("=n")} - set(kept):
             raise LabError(f"the kernel's configuration drops {' '.join(sorted(dropped))}")
 
     def _unpack(self, root: Path) -> None:
