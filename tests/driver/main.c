@@ -182,7 +182,8 @@ static int __init buggy_init(void)
 
 static void __exit buggy_exit(void)
 {
-	buggy_unpatch();
+	if (IS_ENABLED(CONFIG_DYNAMIC_FTRACE))
+		buggy_unpatch();
 	misc_deregister(&buggy_device);
 	buggy_edu_unregister();
 }

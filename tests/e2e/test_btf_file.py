@@ -27,12 +27,12 @@ def is_reported_as_far_as_can_be(report, alerts):
 
 def assert_bugs_are_found_and_losses_named(stage, btf):
     with Monitor(stage.guest, args=["--btf", btf]) as monitor:
-        (lost,) = [one for one in monitor.records() if one["dmguard"].get("cause")]
+        causes = {one["dmguard"].get("cause"): one["message"] for one in monitor.records()}
         assert "no_kernel_btf" in monitor.status()["coverage"]["lost"]
         reports = stage.play_each(stage.bugs())
         alerts = alerts_among(monitor.records())
         assert_silent(stage, monitor, stage.bugs(), "--twin")
-    assert "older than the monitor" in lost["message"]
+    assert "older than the monitor" in causes["no_kernel_btf"]
     assert_all(
         reports, lambda one: chain(undisturbed(one), is_reported_as_far_as_can_be(one, alerts))
     )
