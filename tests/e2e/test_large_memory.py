@@ -40,6 +40,14 @@ def free_mapped_ram(stage, monitor, mib):
     return alert
 
 
+def take_far_dimms_offline(guest):
+    folder = "/sys/devices/system/memory"
+    block_size = int(guest.read(f"{folder}/block_size_bytes"), 16)
+    for start in machines.FAR_DIMMS:
+        for address in range(start, start + machines.DIMM_MIB * MIB, block_size):
+            guest.run(f"echo offline >{folder}/memory{address // block_size}/state")
+
+
 def test_five_level_paging(kernel):
     with boot(kernel, five_level_paging=True) as stage, Monitor(stage.guest) as monitor:
         assert b" la57" in stage.guest.read("/proc/cpuinfo")
@@ -56,7 +64,7 @@ def test_memory_beyond_holes_and_memory_that_comes_later(kernel):
 
         stage.guest.plug_memory(machines.WITH_HOLES["hotplug_mib"])
         assert_tables_fit_the_budget(stage, monitor)
-        stage.guest.run("mount -o remount,size=2G /dev/shm && fallocate -l 1100M /dev/shm/the-rest")
+        take_far_dimms_offline(stage.guest)
         plugged = re.search(rb"(\w+)-(\w+) : virtio0", stage.guest.read("/proc/iomem"))
         start, end = (int(bound, 16) for bound in plugged.groups())
         alert = free_mapped_ram(stage, monitor, 16)

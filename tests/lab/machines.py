@@ -5,6 +5,7 @@ from typing import Any
 
 GIB_IN_MIB = 1024
 FAR_DIMMS = (64 << 30, 1 << 40)
+DIMM_MIB = 512
 BAR_MIB = 64 * GIB_IN_MIB
 BAR_FILE = "/sys/bus/pci/devices/0000:00:18.0/resource2"
 # For an AMD CPU, QEMU would put all further memory above 1 TiB.
@@ -16,7 +17,7 @@ def _dimms() -> list[str]:
         option
         for slot, address in enumerate(FAR_DIMMS)
         for option in (
-            f"-object memory-backend-ram,id=far{slot},size=512M",
+            f"-object memory-backend-ram,id=far{slot},size={DIMM_MIB}M",
             f"pc-dimm,memdev=far{slot},addr={address}",
         )
     ]
