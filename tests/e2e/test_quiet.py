@@ -42,8 +42,8 @@ STRESSORS = {
                 "shm": 4, "shm-sysv": 20, "userfaultfd": 50},
 }  # fmt: skip
 
-# Every mode and both kinds of preemption run by default; --all crosses them.
-DEFAULT_SETUPS = [("audit", "voluntary"), ("contain", "voluntary"), ("block", "full")]
+# Contain has every hook and alert of audit, so these two stand for all; --all runs the rest.
+DEFAULT_SETUPS = [("contain", "voluntary"), ("block", "full")]
 SETUPS = [
     pytest.param(
         (mode, preempt),
