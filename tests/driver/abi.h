@@ -29,6 +29,9 @@ enum buggy_memory {
 	BUGGY_REFERENCED, /* the caller's memory, by get_user_pages */
 	BUGGY_BORROWED,	  /* the caller's memory, with no reference kept */
 	BUGGY_BAR,
+	BUGGY_POOLED,	      /* from the driver's pool, and back in one batch */
+	BUGGY_POOLED_COUNTED, /* each page goes back with its last reference */
+	BUGGY_IMPORTED,	      /* another driver's dma-buf */
 };
 
 /* The free list that a page returns to, and so who is likely to get it next. */
@@ -52,6 +55,7 @@ enum buggy_api {
 	BUGGY_IOMMU_MAP_SG,
 	BUGGY_DMA_MAP_PAGE,
 	BUGGY_DMA_MAP_SG,
+	BUGGY_GPU_MAP,
 };
 
 enum buggy_free_site {
@@ -77,6 +81,8 @@ struct buggy_alloc {
 	__u32 mobility;
 	__u32 pages;
 	__u32 buffer; /* out; never 0 */
+	__s32 dma_buf;
+	__u32 as_new_owner; /* which canary the pages get */
 };
 
 struct buggy_free {
@@ -119,6 +125,10 @@ struct buggy_range {
 #define BUGGY_DMA_DOMAIN 0
 #define BUGGY_DOMAINS	 3
 
+/* The numbers after the IOMMU's domains stand for GPU tables. */
+#define BUGGY_FIRST_GPU_TABLE BUGGY_DOMAINS
+#define BUGGY_GPU_TABLES      2
+
 /* A segment boundary of 64 KiB, where pages have 4. */
 #define BUGGY_BOUNDARY_PAGES 16
 
@@ -154,6 +164,7 @@ struct buggy_page_state {
 	__u32 page;
 	/* The rest is out. */
 	__u64 pfn;
+	__u64 first_word;
 	__s32 refcount;
 	__u8 claimed;
 	__u8 is_page_table;
@@ -203,28 +214,29 @@ struct buggy_race {
 	__u64 mapped_and_free; /* and the allocator has the page, or handed it out */
 };
 
-#define BUGGY_ALLOC	   _IOWR('B', 1, struct buggy_alloc)
-#define BUGGY_FREE	   _IOW('B', 2, struct buggy_free)
-#define BUGGY_GET	   _IOW('B', 3, __u32)
-#define BUGGY_PUT	   _IOW('B', 4, __u32)
-#define BUGGY_PREPARE_MMAP _IOWR('B', 5, struct buggy_area)
-#define BUGGY_INSTALL	   _IOW('B', 6, struct buggy_install)
-#define BUGGY_ZAP_OFFSETS  _IOW('B', 7, struct buggy_range) /* in every process */
-#define BUGGY_ZAP_ADDRESS  _IOW('B', 8, struct buggy_range) /* in the caller */
-#define BUGGY_DEVICE_MAP   _IOWR('B', 9, struct buggy_device_map)
-#define BUGGY_DEVICE_UNMAP _IOWR('B', 10, struct buggy_device_unmap)
-#define BUGGY_DEVICE_READ  _IOWR('B', 11, struct buggy_device_read)
-#define BUGGY_FREE_DOMAIN  _IOW('B', 12, __u32)
-#define BUGGY_CLAIM	   _IOW('B', 13, __u32) /* allocate a buffer's freed pages as a new owner */
-#define BUGGY_UNCLAIM	   _IOW('B', 14, __u32)
-#define BUGGY_PAGE_STATE   _IOWR('B', 15, struct buggy_page_state)
-#define BUGGY_HISTORY	   _IOWR('B', 16, struct buggy_history)
-#define BUGGY_COUNT_CALLS  _IOR('B', 17, struct buggy_calls)
-#define BUGGY_RACE	   _IOWR('B', 18, struct buggy_race)
-#define BUGGY_FREE_PART	   _IOW('B', 19, struct buggy_span) /* of a split block */
-#define BUGGY_LEAK	   _IOW('B', 20, __u32)		    /* take references that are never put */
-#define BUGGY_HOLD_SPACE   _IOW('B', 21, __u32)		    /* of this pid, in place of any other */
-#define BUGGY_READ_ENTRY   _IOWR('B', 22, struct buggy_entry)
-#define BUGGY_SLEEP_LOCKED _IO('B', 23) /* with the mmap lock write-held, until a signal */
+#define BUGGY_ALLOC	     _IOWR('B', 1, struct buggy_alloc)
+#define BUGGY_FREE	     _IOW('B', 2, struct buggy_free)
+#define BUGGY_GET	     _IOW('B', 3, __u32)
+#define BUGGY_PUT	     _IOW('B', 4, __u32)
+#define BUGGY_PREPARE_MMAP   _IOWR('B', 5, struct buggy_area)
+#define BUGGY_INSTALL	     _IOW('B', 6, struct buggy_install)
+#define BUGGY_ZAP_OFFSETS    _IOW('B', 7, struct buggy_range) /* in every process */
+#define BUGGY_ZAP_ADDRESS    _IOW('B', 8, struct buggy_range) /* in the caller */
+#define BUGGY_DEVICE_MAP     _IOWR('B', 9, struct buggy_device_map)
+#define BUGGY_DEVICE_UNMAP   _IOWR('B', 10, struct buggy_device_unmap)
+#define BUGGY_DEVICE_READ    _IOWR('B', 11, struct buggy_device_read)
+#define BUGGY_FREE_DOMAIN    _IOW('B', 12, __u32)
+#define BUGGY_CLAIM	     _IOW('B', 13, __u32) /* allocate a buffer's freed pages as a new owner */
+#define BUGGY_UNCLAIM	     _IOW('B', 14, __u32)
+#define BUGGY_PAGE_STATE     _IOWR('B', 15, struct buggy_page_state)
+#define BUGGY_HISTORY	     _IOWR('B', 16, struct buggy_history)
+#define BUGGY_COUNT_CALLS    _IOR('B', 17, struct buggy_calls)
+#define BUGGY_RACE	     _IOWR('B', 18, struct buggy_race)
+#define BUGGY_FREE_PART	     _IOW('B', 19, struct buggy_span) /* of a split block */
+#define BUGGY_LEAK	     _IOW('B', 20, __u32) /* take references that are never put */
+#define BUGGY_HOLD_SPACE     _IOW('B', 21, __u32) /* of this pid, in place of any other */
+#define BUGGY_READ_ENTRY     _IOWR('B', 22, struct buggy_entry)
+#define BUGGY_SLEEP_LOCKED   _IO('B', 23) /* with the mmap lock write-held, until a signal */
+#define BUGGY_STOP_GPU_TABLE _IOW('B', 24, __u32)
 
 #endif

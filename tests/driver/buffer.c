@@ -13,12 +13,27 @@ gfp_t buggy_mobility_gfp(enum buggy_mobility mobility)
 	return mobility == BUGGY_MOVABLE ? __GFP_MOVABLE | __GFP_HIGHMEM : 0;
 }
 
-static int take_single_pages(struct buffer *buffer, gfp_t gfp)
+static call_site int buggy_take_single_pages(struct buffer *buffer, gfp_t gfp)
 {
 	for (unsigned int i = 0; i < buffer->pages; i++) {
 		buffer->page_list[i] = alloc_page(gfp);
 		if (!buffer->page_list[i]) {
 			release_pages(buffer->page_list, i);
+			return -ENOMEM;
+		}
+	}
+	return 0;
+}
+
+static call_site int buggy_take_from_pool(struct buffer *buffer, gfp_t gfp)
+{
+	buffer->batch = kvcalloc(buffer->pages, sizeof(*buffer->batch), GFP_KERNEL);
+	if (!buffer->batch)
+		return -ENOMEM;
+	for (unsigned int i = 0; i < buffer->pages; i++) {
+		buffer->page_list[i] = buggy_pool_take(gfp);
+		if (!buffer->page_list[i]) {
+			buggy_pool_give_all(buffer->page_list, i);
 			return -ENOMEM;
 		}
 	}
@@ -96,13 +111,13 @@ static int take_bar(struct buffer *buffer)
 	return first ? 0 : -EINVAL;
 }
 
-static int take_ram(struct buffer *buffer, unsigned long user_address)
+static int take_ram(struct buffer *buffer, const struct buggy_alloc *request)
 {
 	gfp_t gfp = GFP_KERNEL | buggy_mobility_gfp(buffer->mobility);
 
 	switch (buffer->memory) {
 	case BUGGY_SINGLE_PAGES:
-		return take_single_pages(buffer, gfp);
+		return buggy_take_single_pages(buffer, gfp);
 	case BUGGY_COMPOUND:
 		return take_block(buffer, gfp | __GFP_COMP);
 	case BUGGY_NON_COMPOUND:
@@ -117,24 +132,32 @@ static int take_ram(struct buffer *buffer, unsigned long user_address)
 	case BUGGY_PINNED:
 	case BUGGY_REFERENCED:
 	case BUGGY_BORROWED:
-		return take_user_pages(buffer, user_address);
+		return take_user_pages(buffer, request->user_address);
+	case BUGGY_POOLED:
+	case BUGGY_POOLED_COUNTED:
+		return buggy_take_from_pool(buffer, gfp);
+	case BUGGY_IMPORTED:
+		return IS_ENABLED(CONFIG_DMA_SHARED_BUFFER) ?
+			       buggy_import(buffer, request->dma_buf) :
+			       -EOPNOTSUPP;
 	default:
 		return -EINVAL;
 	}
 }
 
-static int take_memory(struct buffer *buffer, unsigned long user_address)
+static int take_memory(struct buffer *buffer, const struct buggy_alloc *request)
 {
+	u64 canary = request->as_new_owner ? BUGGY_NEW_OWNER_CANARY : BUGGY_OLD_OWNER_CANARY;
 	int error;
 
 	if (buffer->memory == BUGGY_BAR)
 		return take_bar(buffer);
-	error = take_ram(buffer, user_address);
+	error = take_ram(buffer, request);
 	if (error)
 		return error;
 	for (unsigned int i = 0; i < buffer->pages; i++) {
 		buffer->pfns[i] = page_to_pfn(buffer->page_list[i]);
-		*(u64 *)page_address(buffer->page_list[i]) = BUGGY_OLD_OWNER_CANARY;
+		*(u64 *)page_address(buffer->page_list[i]) = canary;
 		if (buffer->memory == BUGGY_BORROWED)
 			put_page(buffer->page_list[i]);
 	}
@@ -145,6 +168,7 @@ static void free_bookkeeping(struct buffer *buffer)
 {
 	kvfree(buffer->pfns);
 	kvfree(buffer->page_list);
+	kvfree(buffer->batch);
 	bitmap_free(buffer->claimed);
 	bitmap_free(buffer->freed_early);
 	kfree(buffer);
@@ -170,7 +194,7 @@ int buggy_alloc(struct client *client, struct buggy_alloc *request)
 	buffer->claimed = bitmap_zalloc(buffer->pages, GFP_KERNEL);
 	buffer->freed_early = bitmap_zalloc(buffer->pages, GFP_KERNEL);
 	if (buffer->pfns && buffer->page_list && buffer->claimed && buffer->freed_early)
-		error = take_memory(buffer, request->user_address);
+		error = take_memory(buffer, request);
 	if (error) {
 		free_bookkeeping(buffer);
 		return error;
@@ -223,6 +247,7 @@ int buggy_page_state(struct client *client, struct buggy_page_state *state)
 	state->claimed = test_bit(state->page, buffer->claimed);
 	page = buffer->page_list[state->page];
 	if (page) {
+		state->first_word = *(u64 *)page_address(page);
 		state->refcount = page_count(page);
 		state->is_page_table = PageTable(page);
 		state->is_anonymous = state->refcount && PageAnon(page);

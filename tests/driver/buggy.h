@@ -16,6 +16,9 @@
  */
 #define call_site noinline __noclone
 
+/* Marks a function that profile.json names. Its callers are in other files. */
+#define profiled noinline __noclone
+
 struct buffer {
 	enum buggy_memory memory;
 	enum buggy_mobility mobility;
@@ -26,6 +29,9 @@ struct buffer {
 	/* Both outlive the memory, which is what makes a stale map possible. */
 	unsigned long *pfns;
 	struct page **page_list;
+	struct page **batch; /* a copy of the list for the pool, in which a gate may make holes */
+	struct dma_buf_attachment *attachment;
+	struct sg_table *imported_table;
 
 	atomic_t freed;
 	unsigned long *freed_early; /* bitmap of the pages that BUGGY_FREE_PART took */
@@ -48,6 +54,7 @@ struct client {
 	struct buggy_area next_area;
 	struct buffer *newest_mapped;
 	struct iommu_domain *domains[BUGGY_DOMAINS];
+	struct gpu_table *gpu_tables[BUGGY_GPU_TABLES];
 	struct list_head dma_mappings;
 	struct mm_struct *held_space;
 };
@@ -55,6 +62,16 @@ struct client {
 static inline unsigned int span_index(const struct buggy_span *span, unsigned int page)
 {
 	return span->first + (span->same_page ? 0 : page);
+}
+
+static inline bool is_from_pool(const struct buffer *buffer)
+{
+	return buffer->memory == BUGGY_POOLED || buffer->memory == BUGGY_POOLED_COUNTED;
+}
+
+static inline bool is_gpu_table(unsigned int domain)
+{
+	return domain - BUGGY_FIRST_GPU_TABLE < BUGGY_GPU_TABLES;
 }
 
 /* buffer.c */
@@ -76,6 +93,16 @@ int buggy_leak_pages(struct buffer *buffer);
 int buggy_get_pages(struct buffer *buffer);
 int buggy_put_pages(struct buffer *buffer);
 
+/* pool.c */
+struct page *buggy_pool_take(gfp_t gfp);
+void buggy_pool_give(struct page *page);
+void buggy_pool_give_all(struct page **pages, unsigned int count);
+void buggy_pool_drain(void);
+
+/* import.c */
+int buggy_import(struct buffer *buffer, int descriptor);
+void buggy_end_import(struct buffer *buffer);
+
 /* new_owner.c */
 int buggy_claim(struct buffer *buffer);
 int buggy_unclaim(struct buffer *buffer);
@@ -94,6 +121,22 @@ int buggy_device_unmap(struct client *client, struct buggy_device_unmap *request
 int buggy_device_read(struct client *client, struct buggy_device_read *request);
 int buggy_free_domain(struct client *client, unsigned int index);
 void buggy_drop_device_mappings(struct client *client);
+
+/* gpu_map.c */
+int buggy_map_for_gpu(struct client *client, const struct buggy_device_map *request);
+int buggy_unmap_for_gpu(struct client *client, struct buggy_device_unmap *request);
+int buggy_read_as_gpu(struct client *client, struct buggy_device_read *request);
+int buggy_stop_gpu_table(struct client *client, unsigned int domain);
+int buggy_free_gpu_table(struct client *client, unsigned int domain);
+
+/* gpu_table.c */
+struct gpu_table *buggy_gpu_create(void);
+int buggy_gpu_insert(struct gpu_table *table, u64 address, const unsigned long *pfns,
+		     unsigned int count);
+int buggy_gpu_remove(struct gpu_table *table, u64 address, u64 size);
+void buggy_gpu_stop(struct gpu_table *table);
+void buggy_gpu_destroy(struct gpu_table *table);
+unsigned long buggy_gpu_translate(const struct gpu_table *table, u64 address);
 
 /* space.c */
 int buggy_hold_space(struct client *client, pid_t pid);

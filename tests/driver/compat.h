@@ -19,6 +19,15 @@
 #define compat_pfn(pfn) (pfn)
 #endif
 
+/* 6.2 left the locking of a dma-buf to those who call the old names. */
+#if LINUX_VERSION_CODE < KERNEL_VERSION(6, 2, 0)
+#define compat_map_attachment	dma_buf_map_attachment
+#define compat_unmap_attachment dma_buf_unmap_attachment
+#else
+#define compat_map_attachment	dma_buf_map_attachment_unlocked
+#define compat_unmap_attachment dma_buf_unmap_attachment_unlocked
+#endif
+
 /* 6.3 made vm_flags read-only, and gave the IOMMU's map calls an allocation mode. */
 #if LINUX_VERSION_CODE < KERNEL_VERSION(6, 3, 0)
 #define vm_flags_set(vma, flags) ((vma)->vm_flags |= (flags))
@@ -38,6 +47,13 @@ static __always_inline struct iommu_domain *compat_alloc_domain(struct device *d
 	return iommu_paging_domain_alloc(device);
 #endif
 }
+
+/* 6.13 made the name of a symbol namespace a string. */
+#if LINUX_VERSION_CODE < KERNEL_VERSION(6, 13, 0)
+#define COMPAT_IMPORT_DMA_BUF MODULE_IMPORT_NS(DMA_BUF)
+#else
+#define COMPAT_IMPORT_DMA_BUF MODULE_IMPORT_NS("DMA_BUF")
+#endif
 
 /* 7.1 renamed zap_vma_ptes. */
 #if LINUX_VERSION_CODE >= KERNEL_VERSION(7, 1, 0)

@@ -247,4 +247,6 @@ void buggy_drop_device_mappings(struct client *client)
 		drop_dma_mapping(mapping);
 	for (unsigned int index = 0; index < BUGGY_DOMAINS; index++)
 		buggy_free_domain(client, index);
+	for (unsigned int index = 0; index < BUGGY_GPU_TABLES; index++)
+		buggy_free_gpu_table(client, BUGGY_FIRST_GPU_TABLE + index);
 }

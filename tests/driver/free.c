@@ -23,6 +23,25 @@ static __always_inline void note_free(struct buffer *buffer, const char *functio
 	buffer->freed_by = function;
 }
 
+/* Heeds the driver's own references, and not those of any mapping. */
+static __always_inline void return_batch_to_pool(struct buffer *buffer)
+{
+	if (buffer->references > 0) {
+		release_pages(buffer->page_list, buffer->pages);
+		return;
+	}
+	memcpy(buffer->batch, buffer->page_list, buffer->pages * sizeof(*buffer->batch));
+	buggy_pool_give_all(buffer->batch, buffer->pages);
+}
+
+static __always_inline void put_or_recycle(const struct buffer *buffer, struct page *page)
+{
+	if (buffer->memory == BUGGY_POOLED_COUNTED && page_count(page) == 1)
+		buggy_pool_give(page);
+	else
+		put_page(page);
+}
+
 static __always_inline void free_memory(struct buffer *buffer, const char *function)
 {
 	if (atomic_xchg(&buffer->freed, true))
@@ -55,6 +74,17 @@ static __always_inline void free_memory(struct buffer *buffer, const char *funct
 		break;
 	case BUGGY_REFERENCED:
 		release_pages(buffer->page_list, buffer->pages);
+		break;
+	case BUGGY_POOLED:
+		return_batch_to_pool(buffer);
+		break;
+	case BUGGY_POOLED_COUNTED:
+		for (unsigned int i = 0; i < buffer->pages; i++)
+			put_or_recycle(buffer, buffer->page_list[i]);
+		break;
+	case BUGGY_IMPORTED:
+		if (IS_ENABLED(CONFIG_DMA_SHARED_BUFFER))
+			buggy_end_import(buffer);
 		break;
 	case BUGGY_BORROWED:
 	case BUGGY_BAR:
@@ -118,7 +148,7 @@ static int free_by_softirq(struct buffer *buffer)
 {
 	struct deferred_free deferred = { .buffer = buffer };
 
-	if (buffer->kernel_address)
+	if (buffer->kernel_address || buffer->attachment)
 		return -EINVAL; /* that free may sleep */
 	tasklet_setup(&deferred.tasklet, buggy_free_in_softirq);
 	local_bh_disable();
@@ -170,7 +200,7 @@ static unsigned int counted_stride(const struct buffer *buffer)
 {
 	if (buffer->memory == BUGGY_COMPOUND)
 		return buffer->pages;
-	return buffer->memory == BUGGY_SINGLE_PAGES;
+	return buffer->memory == BUGGY_SINGLE_PAGES || is_from_pool(buffer);
 }
 
 /* Works after the free too, as long as somebody else has the pages. */
@@ -205,7 +235,7 @@ call_site int buggy_put_pages(struct buffer *buffer)
 	if (!stride)
 		return -EINVAL;
 	for (unsigned int i = 0; i < buffer->pages; i += stride)
-		put_page(buffer->page_list[i]);
+		put_or_recycle(buffer, buffer->page_list[i]);
 	buffer->references--;
 	note_free(buffer, __func__);
 	return 0;

@@ -58,13 +58,23 @@ static int dispatch(struct client *client, unsigned int command, union request *
 	case BUGGY_ZAP_ADDRESS:
 		return buggy_zap_address(&request->range);
 	case BUGGY_DEVICE_MAP:
+		if (is_gpu_table(request->device_map.domain))
+			return buggy_map_for_gpu(client, &request->device_map);
 		return buggy_device_map(client, &request->device_map);
 	case BUGGY_DEVICE_UNMAP:
+		if (is_gpu_table(request->device_unmap.domain))
+			return buggy_unmap_for_gpu(client, &request->device_unmap);
 		return buggy_device_unmap(client, &request->device_unmap);
 	case BUGGY_DEVICE_READ:
+		if (is_gpu_table(request->device_read.domain))
+			return buggy_read_as_gpu(client, &request->device_read);
 		return buggy_device_read(client, &request->device_read);
 	case BUGGY_FREE_DOMAIN:
+		if (is_gpu_table(request->index))
+			return buggy_free_gpu_table(client, request->index);
 		return buggy_free_domain(client, request->index);
+	case BUGGY_STOP_GPU_TABLE:
+		return buggy_stop_gpu_table(client, request->index);
 	case BUGGY_CLAIM:
 		return on_buffer(client, request->index, buggy_claim);
 	case BUGGY_UNCLAIM:
@@ -185,6 +195,7 @@ static void __exit buggy_exit(void)
 	if (IS_ENABLED(CONFIG_DYNAMIC_FTRACE))
 		buggy_unpatch();
 	misc_deregister(&buggy_device);
+	buggy_pool_drain();
 	buggy_edu_unregister();
 }
 

@@ -22,12 +22,15 @@ static bool claim_from_block(struct buffer *buffer, struct page *block, unsigned
 			continue;
 		*(u64 *)page_address(buffer->page_list[i]) = BUGGY_NEW_OWNER_CANARY;
 		__set_bit(i, buffer->claimed);
+		/* After one put too many, the mapping will put the page once more. */
+		if (buffer->references < 0)
+			page_ref_inc(buffer->page_list[i]);
 		any = true;
 	}
 	return any;
 }
 
-static void free_blocks(struct list_head *blocks)
+static void free_blocks(const struct buffer *buffer, struct list_head *blocks)
 {
 	struct page *block, *next;
 
@@ -36,7 +39,10 @@ static void free_blocks(struct list_head *blocks)
 
 		list_del(&block->lru);
 		set_page_private(block, 0);
-		__free_pages(block, order);
+		if (is_from_pool(buffer))
+			buggy_pool_give(block);
+		else
+			__free_pages(block, order);
 	}
 }
 
@@ -48,7 +54,7 @@ static bool try_one_block(struct buffer *buffer, enum buggy_mobility mobility, u
 
 	if (bitmap_full(buffer->claimed, buffer->pages))
 		return false;
-	block = alloc_pages(gfp, order);
+	block = is_from_pool(buffer) ? buggy_pool_take(gfp) : alloc_pages(gfp, order);
 	if (!block)
 		return false;
 	set_page_private(block, order);
@@ -63,6 +69,16 @@ static bool is_in_buddy_lists(const struct buffer *buffer)
 		if (is_free_buddy_page(buffer->page_list[i]))
 			return true;
 	return false;
+}
+
+static void claim_from_pool(struct buffer *buffer)
+{
+	LIST_HEAD(unwanted);
+
+	for (unsigned int i = 0; i < buffer->pages + SPARE_BLOCKS; i++)
+		if (!try_one_block(buffer, buffer->mobility, 0, &unwanted))
+			break;
+	free_blocks(buffer, &unwanted);
 }
 
 static long claim_on_this_cpu(void *argument)
@@ -85,13 +101,7 @@ static long claim_on_this_cpu(void *argument)
 	while (is_in_buddy_lists(buffer) &&
 	       try_one_block(buffer, buffer->mobility, order, &unwanted))
 		;
-	free_blocks(&unwanted);
-
-	/* After one put too many, the mapping will put the page once more. */
-	if (buffer->references < 0)
-		for (unsigned int i = 0; i < buffer->pages; i++)
-			if (test_bit(i, buffer->claimed))
-				page_ref_inc(buffer->page_list[i]);
+	free_blocks(buffer, &unwanted);
 	return 0;
 }
 
@@ -101,6 +111,10 @@ int buggy_claim(struct buffer *buffer)
 
 	if (buffer->memory == BUGGY_BAR)
 		return -EINVAL;
+	if (is_from_pool(buffer)) {
+		claim_from_pool(buffer);
+		return 0;
+	}
 	claim_on_this_cpu(buffer);
 	/* Each CPU keeps what it freed on lists of its own. */
 	for (unsigned int cpu = 0; cpu < nr_cpu_ids; cpu++)
@@ -112,6 +126,6 @@ int buggy_claim(struct buffer *buffer)
 
 int buggy_unclaim(struct buffer *buffer)
 {
-	free_blocks(&buffer->claimed_blocks);
+	free_blocks(buffer, &buffer->claimed_blocks);
 	return 0;
 }

@@ -4,25 +4,29 @@
 import itertools
 import json
 import shlex
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
+from pathlib import Path
 from typing import Any
 
 import pytest
 
-from lab import REPOSITORY, Guest, Kernel, programs
-from lab.monitor import Json
+from lab import REPOSITORY, Guest, Kernel, cache, host, programs
+from lab.monitor import Json, Monitor
 from lab.targets import TARGETS, Target
 
 DRIVER = "dmguard_buggy"
 DRIVER_VERSION = "1.0"
+DRIVER_SOURCE = REPOSITORY / "tests/driver"
+PROFILE = "buggy"
 
 # The plainest bugs, for the tests whose subject is something else.
 CPU_BUG = "free-while-mapped.remap_pfn_range.pages"
 IOMMU_BUG = "free-while-mapped.iommu_map.pages"
 BYSTANDER_FREES = "bystander-frees.remap_pfn_range.pages"
 EXTRA_PUT = "put-once-too-often.vm_insert_page.pages"
+EXTRA_PUTS = [EXTRA_PUT, "put-once-too-often.vm_insert_page.pool-counted"]
 
 # A whole catalog, on a busy host that emulates another architecture.
 CATALOG_SECONDS = 600
@@ -35,6 +39,24 @@ def kernels_where(holds: Callable[[Target], bool]) -> pytest.MarkDecorator:
 # BPF LSM attaches through trampolines.
 WITH_LSM = kernels_where(lambda target: target.has_trampolines)
 WITHOUT_LSM = kernels_where(lambda target: not target.has_trampolines)
+
+
+def needs_profile(scenario: Json) -> bool:
+    return (
+        scenario["allocator"] == "pool"
+        or scenario["domain"] == "gpu"
+        or scenario["new_owner"] == "other-client"
+    )
+
+
+def driver_btf(kernel: Kernel) -> Path:
+    """A module that is built without the kernel's vmlinux has no BTF of its own."""
+    driver = kernel.build_module(DRIVER_SOURCE)
+
+    def encode(out: Path) -> None:
+        host.run("pahole", f"--btf_encode_detached={out}/btf", driver)
+
+    return cache.directory(f"built/{kernel.release}/btf-{cache.digest([driver])}", encode) / "btf"
 
 
 @dataclass(frozen=True)
@@ -62,18 +84,35 @@ class Stage:
         self.guest = guest
         self._uids = itertools.count(1000)
         self._outputs = itertools.count()
+        self.scenarios = self.run_commands(["scenario list"])
         # The hard cases are played by name only.
-        self.catalog = [one for one in self.run_commands(["scenario list"]) if not one["hard_case"]]
+        self.catalog = [one for one in self.scenarios if not one["hard_case"]]
 
     def new_uid(self) -> int:
         return next(self._uids)
 
-    def bugs(self) -> list[str]:
-        """All but the one that damages the kernel."""
-        return [one["name"] for one in self.catalog if one["kind"] and not one["damages_kernel"]]
+    def profile_arguments(self) -> list[str]:
+        """Put the driver's profile and its BTF in the guest, and name them to the daemon."""
+        self.guest.put("/tmp/buggy.json", DRIVER_SOURCE / "profile.json")
+        self.guest.put("/tmp/buggy.btf", driver_btf(self.guest.kernel))
+        return ["--profile", "/tmp/buggy.json", "--module-btf", f"{DRIVER}=/tmp/buggy.btf"]
 
-    def look_alikes(self) -> list[str]:
-        return [one["name"] for one in self.catalog if not one["kind"]]
+    def monitor(
+        self, mode: str = "audit", policy: Mapping[str, Any] | None = None, args: Sequence[str] = ()
+    ) -> Monitor:
+        """One that knows the driver's pool and GPU tables. A plain Monitor starts sooner."""
+        return Monitor(self.guest, mode, policy, [*self.profile_arguments(), *args])
+
+    def _visible(self, with_profile: bool) -> list[Json]:
+        return [one for one in self.catalog if with_profile or not needs_profile(one)]
+
+    def bugs(self, *, with_profile: bool = False) -> list[str]:
+        """All but those that damage the kernel."""
+        visible = self._visible(with_profile)
+        return [one["name"] for one in visible if one["kind"] and not one["damages_kernel"]]
+
+    def look_alikes(self, *, with_profile: bool = False) -> list[str]:
+        return [one["name"] for one in self._visible(with_profile) if not one["kind"]]
 
     def command(self, name: str, *options: object, uid: int | None = None) -> str:
         user = self.new_uid() if uid is None else uid
@@ -106,7 +145,7 @@ class Stage:
 @contextmanager
 def boot(kernel: Kernel, **machine: Any) -> Iterator[Stage]:
     scenario = programs.build("scenario", (REPOSITORY / "tests/scenario").glob("*.c"), kernel)
-    driver = kernel.build_module(REPOSITORY / "tests/driver")
+    driver = kernel.build_module(DRIVER_SOURCE)
     modules = [driver, *machine.pop("modules", ())]
     with Guest(kernel, programs=[scenario], modules=modules, **machine) as guest:
         yield Stage(guest)

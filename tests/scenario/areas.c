@@ -214,21 +214,24 @@ const struct script area_scripts[] = {
 		.shape = 2,
 		.play = fail_half_way,
 		.crossings =
-			CROSSINGS({ BUGGY_REMAP_PFN_RANGE, PAGES }, { BUGGY_INSERT_PFN, VMALLOC }),
+			CROSSINGS({ BUGGY_REMAP_PFN_RANGE, PAGES }, { BUGGY_INSERT_PFN, VMALLOC },
+				  { BUGGY_REMAP_PFN_RANGE, POOL }),
 	},
 	{
 		.name = "close-after-split",
 		.shape = 3,
 		.play = close_after_split,
 		.crossings =
-			CROSSINGS({ BUGGY_REMAP_PFN_RANGE, PAGES }, { BUGGY_DMA_MMAP, COHERENT }),
+			CROSSINGS({ BUGGY_REMAP_PFN_RANGE, PAGES }, { BUGGY_DMA_MMAP, COHERENT },
+				  { BUGGY_REMAP_PFN_RANGE, POOL }),
 	},
 	{
 		.name = "close-after-fork",
 		.shape = 3,
 		.play = close_after_fork,
-		.crossings = CROSSINGS({ BUGGY_REMAP_PFN_RANGE, NON_COMPOUND },
-				       { BUGGY_INSERT_PFN, PAGES }),
+		.crossings =
+			CROSSINGS({ BUGGY_REMAP_PFN_RANGE, NON_COMPOUND },
+				  { BUGGY_INSERT_PFN, PAGES }, { BUGGY_INSERT_PFN, POOL_COUNTED }),
 	},
 	{
 		.name = "exit-after-fork",
@@ -247,7 +250,7 @@ const struct script area_scripts[] = {
 		.name = "second-mmap-takes-the-slot",
 		.shape = 4,
 		.play = second_mmap_takes_the_slot,
-		.crossings = CROSSINGS({ BUGGY_INSERT_PFN, PAGES }),
+		.crossings = CROSSINGS({ BUGGY_INSERT_PFN, PAGES }, { BUGGY_INSERT_PFN, POOL }),
 	},
 	{
 		.name = "overwrite-a-live-entry",
@@ -259,14 +262,15 @@ const struct script area_scripts[] = {
 		.name = "zap-has-no-effect",
 		.shape = 10,
 		.play = zap_has_no_effect,
-		.crossings = CROSSINGS({ BUGGY_INSERT_PFN, PAGES }),
+		.crossings = CROSSINGS({ BUGGY_INSERT_PFN, PAGES }, { BUGGY_INSERT_PFN, POOL }),
 	},
 	{
 		.name = "map-lands-after-unmap",
 		.shape = 16,
 		.play = map_lands_after_unmap,
 		.crossings =
-			CROSSINGS({ BUGGY_REMAP_PFN_RANGE, PAGES }, { BUGGY_INSERT_PFN, COMPOUND }),
+			CROSSINGS({ BUGGY_REMAP_PFN_RANGE, PAGES }, { BUGGY_INSERT_PFN, COMPOUND },
+				  { BUGGY_REMAP_PFN_RANGE, POOL }),
 	},
 	{ 0 },
 };

@@ -2,8 +2,8 @@
 #include "catalog.h"
 
 static const struct script *const script_lists[] = {
-	early_free_scripts, area_scripts,     device_scripts,
-	stale_map_scripts,  harmless_scripts, hard_scripts,
+	early_free_scripts, area_scripts,     device_scripts, stale_map_scripts,
+	new_owner_scripts,  harmless_scripts, hard_scripts,
 };
 
 static const struct form_details forms[] = {
@@ -21,6 +21,9 @@ static const struct form_details forms[] = {
 	[HUGE_COMPOUND] = { "huge-compound", BUGGY_COMPOUND, true },
 	[HUGE_NON_COMPOUND] = { "huge-non-compound", BUGGY_NON_COMPOUND, true },
 	[HUGE_PINNED] = { "huge-pinned", BUGGY_PINNED, true },
+	[POOL] = { "pool", BUGGY_POOLED, false },
+	[POOL_COUNTED] = { "pool-counted", BUGGY_POOLED_COUNTED, false },
+	[IMPORTED] = { "imported", BUGGY_IMPORTED, false },
 };
 
 static const char *const api_names[] = {
@@ -35,6 +38,7 @@ static const char *const api_names[] = {
 	[BUGGY_IOMMU_MAP_SG] = "iommu_map_sg",
 	[BUGGY_DMA_MAP_PAGE] = "dma_map_page",
 	[BUGGY_DMA_MAP_SG] = "dma_map_sg",
+	[BUGGY_GPU_MAP] = "gpu_insert",
 };
 
 const struct form_details *form_details(enum form form)
@@ -50,6 +54,11 @@ const char *api_name(enum buggy_api api)
 bool is_device_api(enum buggy_api api)
 {
 	return api >= BUGGY_IOMMU_MAP;
+}
+
+bool is_from_pool(enum form form)
+{
+	return form == POOL || form == POOL_COUNTED;
 }
 
 static bool get_crossing(const struct script *script, unsigned int *index,

@@ -3,7 +3,7 @@
 #ifndef SCENARIO_CATALOG_H
 #define SCENARIO_CATALOG_H
 
-#include "system.h"
+#include "owners.h"
 
 enum violation {
 	FREE_BEFORE_UNMAP,
@@ -26,6 +26,9 @@ enum form {
 	HUGE_COMPOUND,
 	HUGE_NON_COMPOUND,
 	HUGE_PINNED,
+	POOL,
+	POOL_COUNTED,
+	IMPORTED,
 };
 
 struct form_details {
@@ -47,6 +50,7 @@ struct script {
 	enum violation violation;
 	void (*play)(void);
 	enum buggy_free_site site;
+	enum owner new_owner;
 	bool bystander_frees;
 	bool damages_kernel;	/* run it last in a boot */
 	bool offers_freed_page; /* harmless, but a gate cannot know that beforehand */
@@ -66,6 +70,7 @@ extern const struct script early_free_scripts[];
 extern const struct script area_scripts[];
 extern const struct script device_scripts[];
 extern const struct script stale_map_scripts[];
+extern const struct script new_owner_scripts[];
 extern const struct script harmless_scripts[];
 extern const struct script hard_scripts[];
 
@@ -74,5 +79,6 @@ bool catalog_get(unsigned int index, struct scenario *scenario);
 const struct form_details *form_details(enum form form);
 const char *api_name(enum buggy_api api);
 bool is_device_api(enum buggy_api api);
+bool is_from_pool(enum form form);
 
 #endif

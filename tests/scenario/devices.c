@@ -55,7 +55,7 @@ static void unmap_falls_short(void)
 
 static void unwind_one_too_few(void)
 {
-	struct buffer buffer = allocate_as(PAGES, 4, BUGGY_RECLAIMABLE);
+	struct buffer buffer = allocate_as(run.scenario.form, 4, BUGGY_RECLAIMABLE);
 	struct mapping mappings[3];
 
 	/* The map of the last page is the one that fails. */
@@ -74,6 +74,40 @@ static void map_without_a_reference(void)
 	run.core_frees = true;
 	unmap_user_memory(buffer);
 	examine(mapping);
+}
+
+/* The frame is the driver's own, and goes to the pool with the area that it was found in. */
+static void copy_frame_from_an_area(void)
+{
+	struct buffer buffer = allocate();
+	struct mapping area =
+		map_with(whole(buffer), (struct map_style){ .api = BUGGY_REMAP_PFN_RANGE,
+							    .rule = BUGGY_LAST_CLOSE_FREES });
+	struct mapping mapping = map(span_of(buffer, 1, 1));
+
+	if (!buggy())
+		get_reference(buffer);
+	unmap_area(area);
+	examine(mapping);
+}
+
+/* The extra entry lands on a neighbour's. The page that it displaces is no longer mapped. */
+static void overwrite_a_live_entry(void)
+{
+	struct buffer buffer = allocate();
+	struct buffer neighbour = allocate();
+	unsigned int wanted = buffer.pages - 1;
+	struct mapping neighbours = map(whole(neighbour));
+	struct mapping mapping;
+
+	zap(part(neighbours, 0, wanted));
+	mapping = map_with(span_of(buffer, 0, buggy() ? wanted + 1 : wanted),
+			   (struct map_style){ .device_address = neighbours.address });
+	zap(part(mapping, 0, wanted));
+	if (buggy())
+		free_buffer(neighbour);
+	free_buffer(buffer);
+	examine(part(mapping, wanted, 1));
 }
 
 /* The late unmap of an earlier job removes that job's entries, not the ones that follow. */
@@ -109,26 +143,42 @@ const struct script device_scripts[] = {
 		.name = "unmap-falls-short",
 		.shape = 10,
 		.play = unmap_falls_short,
-		.crossings = CROSSINGS({ BUGGY_IOMMU_MAP, PAGES }),
+		.crossings = CROSSINGS({ BUGGY_IOMMU_MAP, PAGES }, { BUGGY_IOMMU_MAP, POOL },
+				       { BUGGY_GPU_MAP, PAGES }, { BUGGY_GPU_MAP, POOL }),
 	},
 	{
 		.name = "unwind-one-too-few",
 		.shape = 11,
 		.play = unwind_one_too_few,
-		.crossings = CROSSINGS({ BUGGY_DMA_MAP_PAGE, PAGES }),
+		.crossings = CROSSINGS({ BUGGY_DMA_MAP_PAGE, PAGES }, { BUGGY_IOMMU_MAP, POOL },
+				       { BUGGY_GPU_MAP, PAGES }, { BUGGY_GPU_MAP, POOL }),
 	},
 	{
 		.name = "map-without-a-reference",
 		.shape = 12,
 		.play = map_without_a_reference,
 		.crossings =
-			CROSSINGS({ BUGGY_IOMMU_MAP, BORROWED }, { BUGGY_DMA_MAP_PAGE, BORROWED }),
+			CROSSINGS({ BUGGY_IOMMU_MAP, BORROWED }, { BUGGY_DMA_MAP_PAGE, BORROWED },
+				  { BUGGY_GPU_MAP, BORROWED }),
+	},
+	{
+		.name = "copy-frame-from-an-area",
+		.shape = 12,
+		.play = copy_frame_from_an_area,
+		.crossings = CROSSINGS({ BUGGY_IOMMU_MAP, POOL }, { BUGGY_GPU_MAP, POOL }),
+	},
+	{
+		.name = "overwrite-a-live-entry",
+		.shape = 5,
+		.play = overwrite_a_live_entry,
+		.crossings = CROSSINGS({ BUGGY_GPU_MAP, PAGES }, { BUGGY_GPU_MAP, POOL }),
 	},
 	{
 		.name = "map-lands-after-unmap",
 		.shape = 16,
 		.play = map_lands_after_unmap,
-		.crossings = CROSSINGS({ BUGGY_IOMMU_MAP, PAGES }),
+		.crossings = CROSSINGS({ BUGGY_IOMMU_MAP, PAGES }, { BUGGY_IOMMU_MAP, POOL },
+				       { BUGGY_GPU_MAP, PAGES }, { BUGGY_GPU_MAP, POOL }),
 	},
 	{ 0 },
 };

@@ -48,6 +48,19 @@ static void unmap_one_alias(void)
 	free_and_examine(buffer, second);
 }
 
+/* The allocator sees nothing. The other client keeps the pages until the mapping has gone. */
+static void pool_serves_another_client(void)
+{
+	struct buffer buffer = allocate();
+	struct mapping mapping = map(inner_pages(buffer));
+
+	if (!buggy())
+		zap(mapping);
+	free_buffer(buffer);
+	owner_take(OTHER_CLIENT, buffer.pages);
+	examine(mapping);
+}
+
 static void stop_at_hole(void)
 {
 	struct buffer buffer = allocate();
@@ -72,7 +85,7 @@ static void unmap_one_too_few(void)
 /* The mapping's own reference goes with the extra put. */
 static void put_once_too_often(void)
 {
-	struct buffer buffer = allocate_as(PAGES, 1, BUGGY_RECLAIMABLE);
+	struct buffer buffer = allocate_as(run.scenario.form, 1, BUGGY_RECLAIMABLE);
 	struct mapping mapping = map(whole(buffer));
 
 	if (!buggy())
@@ -103,7 +116,10 @@ const struct script early_free_scripts[] = {
 			{ BUGGY_IOMMU_MAP, HUGE_COMPOUND }, { BUGGY_IOMMU_MAP, HUGE_NON_COMPOUND },
 			{ BUGGY_IOMMU_MAP_SG, PAGES }, { BUGGY_IOMMU_MAP_SG, VMALLOC },
 			{ BUGGY_DMA_MAP_PAGE, COMPOUND }, { BUGGY_DMA_MAP_SG, PAGES },
-			{ BUGGY_DMA_MAP_SG, PINNED }),
+			{ BUGGY_DMA_MAP_SG, PINNED }, { BUGGY_INSERT_PFN, POOL },
+			{ BUGGY_REMAP_PFN_RANGE, POOL_COUNTED }, { BUGGY_IOMMU_MAP, POOL },
+			{ BUGGY_GPU_MAP, PAGES }, { BUGGY_GPU_MAP, POOL },
+			{ BUGGY_GPU_MAP, NON_COMPOUND }, { BUGGY_GPU_MAP, HUGE_COMPOUND }),
 	},
 	{
 		.name = "bystander-frees",
@@ -112,7 +128,7 @@ const struct script early_free_scripts[] = {
 		.bystander_frees = true,
 		.crossings = CROSSINGS({ BUGGY_REMAP_PFN_RANGE, PAGES },
 				       { BUGGY_INSERT_PFN_PMD, HUGE_COMPOUND },
-				       { BUGGY_IOMMU_MAP, PAGES }),
+				       { BUGGY_IOMMU_MAP, PAGES }, { BUGGY_GPU_MAP, POOL }),
 	},
 	{
 		.name = "worker-frees",
@@ -127,8 +143,9 @@ const struct script early_free_scripts[] = {
 		.play = free_while_mapped,
 		.site = BUGGY_IN_SOFTIRQ,
 		.bystander_frees = true,
-		.crossings = CROSSINGS({ BUGGY_REMAP_PFN_RANGE, PAGES },
-				       { BUGGY_DMA_MAP_PAGE, NON_COMPOUND }),
+		.crossings =
+			CROSSINGS({ BUGGY_REMAP_PFN_RANGE, PAGES },
+				  { BUGGY_DMA_MAP_PAGE, NON_COMPOUND }, { BUGGY_GPU_MAP, POOL }),
 	},
 	{
 		.name = "batch-frees",
@@ -148,15 +165,17 @@ const struct script early_free_scripts[] = {
 		.name = "new-owner-frees-too",
 		.shape = 1,
 		.play = new_owner_frees_too,
-		.crossings =
-			CROSSINGS({ BUGGY_REMAP_PFN_RANGE, PAGES }, { BUGGY_IOMMU_MAP, PAGES }),
+		.crossings = CROSSINGS({ BUGGY_REMAP_PFN_RANGE, PAGES }, { BUGGY_IOMMU_MAP, PAGES },
+				       { BUGGY_GPU_MAP, POOL }),
 	},
 	{
 		.name = "unmap-one-too-few",
 		.shape = 5,
 		.play = unmap_one_too_few,
 		.crossings = CROSSINGS({ BUGGY_REMAP_PFN_RANGE, NON_COMPOUND },
-				       { BUGGY_IOMMU_MAP, NON_COMPOUND }),
+				       { BUGGY_IOMMU_MAP, NON_COMPOUND },
+				       { BUGGY_REMAP_PFN_RANGE, POOL }, { BUGGY_IOMMU_MAP, POOL },
+				       { BUGGY_GPU_MAP, PAGES }, { BUGGY_GPU_MAP, POOL }),
 	},
 	{
 		.name = "unpin-while-mapped",
@@ -164,28 +183,41 @@ const struct script early_free_scripts[] = {
 		.play = unpin_while_mapped,
 		.crossings =
 			CROSSINGS({ BUGGY_IOMMU_MAP, PINNED }, { BUGGY_IOMMU_MAP, HUGE_PINNED },
-				  { BUGGY_INSERT_PFN, PINNED }),
+				  { BUGGY_INSERT_PFN, PINNED }, { BUGGY_GPU_MAP, PINNED }),
 	},
 	{
 		.name = "worker-unmaps-one-alias",
 		.shape = 7,
 		.play = unmap_one_alias,
 		.site = BUGGY_IN_WORKER,
-		.crossings = CROSSINGS({ BUGGY_INSERT_PFN, PAGES }, { BUGGY_IOMMU_MAP, PAGES }),
+		.crossings = CROSSINGS({ BUGGY_INSERT_PFN, PAGES }, { BUGGY_IOMMU_MAP, PAGES },
+				       { BUGGY_INSERT_PFN, POOL }, { BUGGY_IOMMU_MAP, POOL },
+				       { BUGGY_GPU_MAP, PAGES }, { BUGGY_GPU_MAP, POOL }),
+	},
+	{
+		.name = "pool-serves-another-client",
+		.shape = 8,
+		.play = pool_serves_another_client,
+		.new_owner = OTHER_CLIENT,
+		.crossings = CROSSINGS({ BUGGY_REMAP_PFN_RANGE, POOL }, { BUGGY_INSERT_PAGE, POOL },
+				       { BUGGY_IOMMU_MAP, POOL }, { BUGGY_GPU_MAP, POOL },
+				       { BUGGY_GPU_MAP, POOL_COUNTED }),
 	},
 	{
 		.name = "stop-at-hole",
 		.shape = 9,
 		.play = stop_at_hole,
-		.crossings =
-			CROSSINGS({ BUGGY_REMAP_PFN_RANGE, PAGES }, { BUGGY_IOMMU_MAP, PAGES }),
+		.crossings = CROSSINGS({ BUGGY_REMAP_PFN_RANGE, PAGES }, { BUGGY_IOMMU_MAP, PAGES },
+				       { BUGGY_REMAP_PFN_RANGE, POOL }, { BUGGY_IOMMU_MAP, POOL },
+				       { BUGGY_GPU_MAP, PAGES }, { BUGGY_GPU_MAP, POOL }),
 	},
 	{
 		.name = "put-once-too-often",
 		.shape = 13,
 		.play = put_once_too_often,
 		.damages_kernel = true,
-		.crossings = CROSSINGS({ BUGGY_INSERT_PAGE, PAGES }),
+		.crossings = CROSSINGS({ BUGGY_INSERT_PAGE, PAGES },
+				       { BUGGY_INSERT_PAGE, POOL_COUNTED }),
 	},
 	{ 0 },
 };

@@ -206,6 +206,17 @@ static void stale_get_and_put(void)
 	run.found.history = history;
 }
 
+/* As Mali does at exit: the GPU is done with the table, and the pages go before it. */
+static void free_in_closing_table(void)
+{
+	struct buffer buffer = allocate();
+	struct mapping mapping = map(whole(buffer));
+
+	call_driver(run.holder, "stop the table", BUGGY_STOP_GPU_TABLE, &mapping.domain);
+	free_buffer(buffer);
+	examine(mapping);
+}
+
 #define HARD(text, function) .name = (text), .play = (function), .is_hard_case = true
 #define PADDED_LIST	     .crossings = CROSSINGS({ BUGGY_DMA_MAP_SG, SPLIT_BLOCK })
 
@@ -244,6 +255,11 @@ const struct script hard_scripts[] = {
 		.shape = 1,
 		.crossings = CROSSINGS({ BUGGY_REMAP_PFN_RANGE, PAGES },
 				       { BUGGY_REMAP_PFN_RANGE, COMPOUND }),
+	},
+	{
+		HARD("free-in-closing-table", free_in_closing_table),
+		.crossings = CROSSINGS({ BUGGY_GPU_MAP, PAGES }, { BUGGY_GPU_MAP, POOL },
+				       { BUGGY_GPU_MAP, POOL_COUNTED }),
 	},
 	{ 0 },
 };

@@ -41,6 +41,27 @@ static void tails_of_a_reused_block(void)
 	use_and_free(buffer, inner_pages(buffer));
 }
 
+static void same_page_again(void)
+{
+	run.options.pages = 1;
+	tails_of_a_reused_block();
+}
+
+/* The pages are mapped for DMA before they enter the pool, and once more while they are in it. */
+static void pool_keeps_dma_mappings(void)
+{
+	struct buffer buffer = allocate();
+	struct mapping before = map(whole(buffer));
+	struct mapping during;
+
+	free_buffer(buffer);
+	during = map(whole(buffer));
+	hand_to_new_owner(buffer.id);
+	zap(before);
+	zap(during);
+	examine(before);
+}
+
 /* The free of one page must not be taken for the free of its neighbours. */
 static void neighbours_stay_mapped(void)
 {
@@ -202,10 +223,10 @@ static void entry_is_taken(void)
 	examine(stale);
 }
 
-/* The kernel rejects the call itself: a length that is no whole page, or a page with count 0. */
+/* The kernel rejects the call itself: a range that is no whole page, or a page with count 0. */
 static void map_is_rejected(void)
 {
-	struct map_style style = { .bytes = 1, .must_fail = true };
+	struct map_style style = { .bytes = 1, .byte_offset = 1, .must_fail = true };
 
 	examine(map_with(whole(freed_buffer()), style));
 }
@@ -216,14 +237,27 @@ static void map_is_rejected(void)
 const struct script harmless_scripts[] = {
 	{
 		HARMLESS("bar", plain_use),
-		.crossings = CROSSINGS({ BUGGY_REMAP_PFN_RANGE, BAR }, { BUGGY_IOMMU_MAP, BAR }),
+		.crossings = CROSSINGS({ BUGGY_REMAP_PFN_RANGE, BAR }, { BUGGY_IOMMU_MAP, BAR },
+				       { BUGGY_GPU_MAP, BAR }),
 	},
 	{
 		HARMLESS("tails-of-a-reused-block", tails_of_a_reused_block),
 		.crossings = CROSSINGS({ BUGGY_REMAP_PFN_RANGE, NON_COMPOUND },
 				       { BUGGY_INSERT_PFN, COMPOUND }, { BUGGY_DMA_MMAP, COHERENT },
 				       { BUGGY_DMA_MAP_PAGE, NON_COMPOUND },
-				       { BUGGY_REMAP_PFN_RANGE, HUGE_NON_COMPOUND }),
+				       { BUGGY_REMAP_PFN_RANGE, HUGE_NON_COMPOUND },
+				       { BUGGY_GPU_MAP, NON_COMPOUND }),
+	},
+	{
+		HARMLESS("same-page-again", same_page_again),
+		.crossings =
+			CROSSINGS({ BUGGY_INSERT_PFN, PAGES }, { BUGGY_GPU_MAP, PAGES },
+				  { BUGGY_REMAP_PFN_RANGE, POOL }, { BUGGY_GPU_MAP, POOL_COUNTED }),
+	},
+	{
+		HARMLESS("pool-keeps-dma-mappings", pool_keeps_dma_mappings),
+		.crossings =
+			CROSSINGS({ BUGGY_DMA_MAP_SG, POOL }, { BUGGY_DMA_MAP_SG, POOL_COUNTED }),
 	},
 	{
 		HARMLESS("block-freed-page-by-page", plain_use),
@@ -246,13 +280,15 @@ const struct script harmless_scripts[] = {
 	{
 		HARMLESS("free-domain-with-mappings", free_domain_with_mappings),
 		.crossings =
-			CROSSINGS({ BUGGY_IOMMU_MAP, PAGES }, { BUGGY_IOMMU_MAP, HUGE_COMPOUND }),
+			CROSSINGS({ BUGGY_IOMMU_MAP, PAGES }, { BUGGY_IOMMU_MAP, HUGE_COMPOUND },
+				  { BUGGY_GPU_MAP, PAGES }, { BUGGY_GPU_MAP, POOL }),
 	},
 	{
 		HARMLESS("user-memory-mapped-raw", user_memory_mapped_raw),
-		.crossings = CROSSINGS(
-			{ BUGGY_REMAP_PFN_RANGE, PINNED }, { BUGGY_INSERT_PFN, REFERENCED },
-			{ BUGGY_REMAP_PFN_RANGE, HUGE_PINNED }, { BUGGY_DMA_MAP_SG, REFERENCED }),
+		.crossings = CROSSINGS({ BUGGY_REMAP_PFN_RANGE, PINNED },
+				       { BUGGY_INSERT_PFN, REFERENCED },
+				       { BUGGY_REMAP_PFN_RANGE, HUGE_PINNED },
+				       { BUGGY_DMA_MAP_SG, REFERENCED }, { BUGGY_GPU_MAP, PINNED }),
 	},
 	{
 		HARMLESS("small-buffers-share-a-page", small_buffers_share_a_page),
@@ -283,7 +319,8 @@ const struct script harmless_scripts[] = {
 		HARMLESS("driver-lets-go-first", driver_lets_go_first),
 		.crossings =
 			CROSSINGS({ BUGGY_INSERT_PAGE, PAGES }, { BUGGY_INSERT_PAGE, COMPOUND },
-				  { BUGGY_INSERT_PAGE, VMALLOC }, { BUGGY_DMA_MMAP, SCATTERED }),
+				  { BUGGY_INSERT_PAGE, VMALLOC }, { BUGGY_DMA_MMAP, SCATTERED },
+				  { BUGGY_INSERT_PAGE, POOL_COUNTED }),
 	},
 #ifdef __x86_64__
 	{
@@ -300,7 +337,8 @@ const struct script harmless_scripts[] = {
 	{
 		HARMLESS("map-is-rejected", map_is_rejected),
 		.offers_freed_page = true,
-		.crossings = CROSSINGS({ BUGGY_INSERT_PAGE, PAGES }, { BUGGY_IOMMU_MAP, PAGES }),
+		.crossings = CROSSINGS({ BUGGY_INSERT_PAGE, PAGES }, { BUGGY_IOMMU_MAP, PAGES },
+				       { BUGGY_GPU_MAP, POOL }),
 	},
 	{ 0 },
 };

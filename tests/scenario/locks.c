@@ -4,18 +4,11 @@
 
 #include <pthread.h>
 #include <stdatomic.h>
-#include <sys/ioctl.h>
 
 #define RACED_PAGES 16
 
 static atomic_uint protections;
 static atomic_bool is_over;
-
-static void must_ask(unsigned long command, void *request)
-{
-	if (ioctl(run.device, command, request))
-		err(EXIT_BROKEN, "ioctl %lu failed", (unsigned long)_IOC_NR(command));
-}
 
 int sleep_locked(void)
 {

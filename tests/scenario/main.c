@@ -14,6 +14,7 @@ static _Noreturn void usage(void)
 	      "       scenario run NAME [OPTION...]\n"
 	      "       scenario race cpu|iommu ROUNDS\n"
 	      "       scenario race-mprotect ROUNDS\n"
+	      "       scenario stale-maps COUNT   so many after each kind of new owner\n"
 	      "       scenario sleep-locked       hold the mmap lock until a signal\n"
 	      "       scenario init PROGRAM...    as pid 1: start PROGRAM, hit a bug on SIGUSR1\n"
 	      "\n"
@@ -162,6 +163,8 @@ int main(int count, char *arguments[])
 		return race(parse_choice(arguments[2], domains) == 2, parse_number(arguments[3]));
 	if (!strcmp(command, "race-mprotect") && count == 3)
 		return race_mprotect(parse_number(arguments[2]));
+	if (!strcmp(command, "stale-maps") && count == 3)
+		return map_stale_pages(parse_number(arguments[2]));
 	if (!strcmp(command, "sleep-locked") && count == 2)
 		return sleep_locked();
 	if (!strcmp(command, "init") && count > 2)

@@ -29,6 +29,12 @@ static uint64_t fresh_device_address(unsigned int pages)
 	return page_bytes(first);
 }
 
+/* The driver's number for OWN_DOMAIN or SECOND_DOMAIN. */
+unsigned int device_domain(enum buggy_api api, unsigned int domain)
+{
+	return api == BUGGY_GPU_MAP ? BUGGY_FIRST_GPU_TABLE + domain - OWN_DOMAIN : domain;
+}
+
 static void map_for_device(struct mapping *mapping, const struct map_style *style)
 {
 	struct buggy_device_map request = {
@@ -42,8 +48,10 @@ static void map_for_device(struct mapping *mapping, const struct map_style *styl
 	};
 
 	if (!is_dma_api(mapping->api)) {
-		request.domain = style->domain ? style->domain : OWN_DOMAIN;
-		request.iova = fresh_device_address(mapping->span.pages);
+		request.domain =
+			device_domain(mapping->api, style->domain ? style->domain : OWN_DOMAIN);
+		request.iova = style->device_address ? style->device_address :
+						       fresh_device_address(mapping->span.pages);
 	}
 	note_map_result(actor_ioctl(mapping->actor, "map", run.device, BUGGY_DEVICE_MAP, &request),
 			style->must_fail);
@@ -91,7 +99,9 @@ static void map_into_process(struct mapping *mapping, const struct map_style *st
 
 struct mapping map_with(struct buggy_span span, struct map_style style)
 {
-	struct mapping mapping = { .actor = run.holder, .span = span, .api = run.scenario.api };
+	struct mapping mapping = { .actor = run.holder,
+				   .span = span,
+				   .api = style.api ? style.api : run.scenario.api };
 
 	if (is_device_api(mapping.api))
 		map_for_device(&mapping, &style);

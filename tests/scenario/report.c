@@ -36,6 +36,13 @@ static void print_number(const char *key, long number)
 	printf(",\"%s\":%ld", key, number);
 }
 
+static const char *domain_name(enum buggy_api api)
+{
+	if (api == BUGGY_GPU_MAP)
+		return "gpu";
+	return is_device_api(api) ? "iommu" : "cpu";
+}
+
 static void open_with_description(const struct scenario *scenario)
 {
 	const struct script *script = scenario->script;
@@ -43,7 +50,9 @@ static void open_with_description(const struct scenario *scenario)
 	printf("{\"name\":\"%s\"", scenario->name);
 	print_number("shape", script->shape);
 	print_text("kind", violation_names[script->violation]);
-	print_text("domain", is_device_api(scenario->api) ? "iommu" : "cpu");
+	print_text("domain", domain_name(scenario->api));
+	print_text("allocator", is_from_pool(scenario->form) ? "pool" : "buddy");
+	print_text("new_owner", owner_name(script->new_owner));
 	print_text("api", api_name(scenario->api));
 	print_text("memory", form_details(scenario->form)->name);
 	print_flag("damages_kernel", script->damages_kernel);
@@ -122,6 +131,7 @@ void print_report(void)
 	print_pages(&run.found);
 	print_blame(&run.found.history);
 	print_flag("has_another_owner", run.has_another_owner);
+	print_text("page_state", run.page_state);
 	print_text("refused", run.refusal);
 	print_text("failed_step", run.failed_step);
 	print_text("failure", run.failure);

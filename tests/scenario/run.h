@@ -62,6 +62,7 @@ struct run {
 	bool nobody_holds;	/* the mapping has no process behind it, or none any more */
 	bool has_another_owner; /* the kernel or a process got the page, not the driver */
 	bool read_by_dma;
+	const char *page_state; /* that an alert must give, where the script makes sure of one */
 
 	struct findings found;
 	const char *refusal; /* how a map failed */
@@ -85,6 +86,7 @@ void print_report(void);
 /* The other subcommands. */
 int race(bool through_iommu, unsigned int rounds);
 int race_mprotect(unsigned int rounds);
+int map_stale_pages(unsigned int maps_per_owner);
 int sleep_locked(void);
 int act_as_init(char *const real_init[]);
 

@@ -14,7 +14,7 @@ static struct mapping map_stale(struct buggy_span span)
 static void map_free_page(void)
 {
 	struct buffer buffer = allocate();
-	bool can_count = run.scenario.form == PAGES ||
+	bool can_count = run.scenario.form == PAGES || is_from_pool(run.scenario.form) ||
 			 form_details(run.scenario.form)->memory == BUGGY_COMPOUND;
 
 	/* A domain's first map allocates its tables, which must not get the freed pages. */
@@ -24,6 +24,8 @@ static void map_free_page(void)
 		get_reference(buffer);
 	if (buggy() || can_count)
 		free_buffer(buffer);
+	if (is_from_pool(run.scenario.form))
+		run.page_state = "pooled";
 	examine(map_stale(inner_pages(buffer)));
 }
 
@@ -81,15 +83,18 @@ const struct script stale_map_scripts[] = {
 			{ BUGGY_DMA_MMAP, COHERENT }, { BUGGY_IOMMU_MAP, PAGES },
 			{ BUGGY_IOMMU_MAP, NON_COMPOUND }, { BUGGY_IOMMU_MAP, HUGE_COMPOUND },
 			{ BUGGY_IOMMU_MAP_SG, PAGES }, { BUGGY_DMA_MAP_PAGE, COMPOUND },
-			{ BUGGY_DMA_MAP_SG, PAGES }),
+			{ BUGGY_DMA_MAP_SG, PAGES }, { BUGGY_REMAP_PFN_RANGE, POOL },
+			{ BUGGY_IOMMU_MAP, POOL }, { BUGGY_GPU_MAP, PAGES },
+			{ BUGGY_GPU_MAP, POOL }, { BUGGY_INSERT_PAGE, POOL }),
 	},
 	{
 		.name = "map-page-table",
 		.shape = 14,
 		.violation = MAP_AFTER_FREE,
 		.play = map_page_table,
-		.crossings = CROSSINGS({ BUGGY_REMAP_PFN_RANGE, PAGES },
-				       { BUGGY_INSERT_PFN, PAGES }, { BUGGY_IOMMU_MAP, PAGES }),
+		.crossings =
+			CROSSINGS({ BUGGY_REMAP_PFN_RANGE, PAGES }, { BUGGY_INSERT_PFN, PAGES },
+				  { BUGGY_IOMMU_MAP, PAGES }, { BUGGY_GPU_MAP, PAGES }),
 	},
 	{
 		.name = "map-anonymous-page",
@@ -105,7 +110,9 @@ const struct script stale_map_scripts[] = {
 		.violation = MAP_AFTER_FREE,
 		.play = map_free_page,
 		.site = BUGGY_IN_REMOTE_WORKER,
-		.crossings = CROSSINGS({ BUGGY_INSERT_PFN, PAGES }, { BUGGY_IOMMU_MAP, PAGES }),
+		.crossings = CROSSINGS({ BUGGY_INSERT_PFN, PAGES }, { BUGGY_IOMMU_MAP, PAGES },
+				       { BUGGY_INSERT_PFN, POOL }, { BUGGY_IOMMU_MAP, POOL },
+				       { BUGGY_GPU_MAP, PAGES }, { BUGGY_GPU_MAP, POOL }),
 	},
 	{ 0 },
 };

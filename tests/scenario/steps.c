@@ -36,6 +36,13 @@ bool ask_driver(const char *step, unsigned long command, void *request)
 	return check(step, ioctl(run.device, command, request) ? -errno : 0);
 }
 
+/* For a subcommand, which has no report. */
+void must_ask(unsigned long command, void *request)
+{
+	if (ioctl(run.device, command, request))
+		err(EXIT_BROKEN, "ioctl %lu failed", (unsigned long)_IOC_NR(command));
+}
+
 bool call_driver(struct actor *actor, const char *step, unsigned long command, void *request)
 {
 	return check(step, actor_ioctl(actor, step, run.device, command, request));

@@ -30,8 +30,10 @@ struct mapping {
 
 /* How to map, where the defaults will not do. */
 struct map_style {
+	enum buggy_api api;
 	enum buggy_area_rule rule;
 	unsigned int domain;
+	uint64_t device_address;
 	unsigned int bytes;
 	unsigned int byte_offset;
 	unsigned int second_segment;
@@ -45,6 +47,7 @@ struct map_style {
 bool check(const char *step, long result);
 void require(bool condition, const char *what);
 bool ask_driver(const char *step, unsigned long command, void *request);
+void must_ask(unsigned long command, void *request);
 bool call_driver(struct actor *actor, const char *step, unsigned long command, void *request);
 uintptr_t reserve_addresses(struct actor *actor, unsigned int pages);
 uintptr_t map_anonymous(struct actor *actor, unsigned int pages, bool huge);
@@ -61,6 +64,7 @@ struct buggy_span whole(struct buffer buffer);
 struct buggy_span inner_pages(struct buffer buffer);
 
 /* mapping.c */
+unsigned int device_domain(enum buggy_api api, unsigned int domain);
 struct mapping map(struct buggy_span span);
 struct mapping map_with(struct buggy_span span, struct map_style style);
 struct mapping map_nothing(struct buggy_span span);

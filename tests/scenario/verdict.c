@@ -23,6 +23,12 @@ void hand_to_new_owner(uint32_t buffer)
 		ask_driver("claim", BUGGY_CLAIM, &buffer);
 }
 
+static bool is_handed_out(const struct buggy_page_state *state)
+{
+	return state->claimed ||
+	       (run.scenario.script->new_owner && state->first_word == BUGGY_NEW_OWNER_CANARY);
+}
+
 static void survey_pages(const struct buggy_span *span, struct findings *found)
 {
 	struct buggy_page_state state = { .buffer = span->buffer };
@@ -34,11 +40,11 @@ static void survey_pages(const struct buggy_span *span, struct findings *found)
 	for (; !ioctl(run.device, BUGGY_PAGE_STATE, &state); state.page++) {
 		if (state.page - span->first < found->pages) {
 			found->pfns[state.page - span->first] = state.pfn;
-			found->handed_out += state.claimed;
+			found->handed_out += is_handed_out(&state);
 			found->unreferenced += !state.refcount;
 		} else {
 			found->neighbours++;
-			found->neighbours_handed_out += state.claimed;
+			found->neighbours_handed_out += is_handed_out(&state);
 		}
 	}
 }

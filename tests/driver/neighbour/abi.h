@@ -1,0 +1,21 @@
+/* SPDX-License-Identifier: GPL-2.0 */
+/* What /dev/dmguard_neighbour offers. An open file takes memory once, and keeps it to its end. */
+#ifndef NEIGHBOUR_ABI_H
+#define NEIGHBOUR_ABI_H
+
+#include <linux/ioctl.h>
+#include <linux/types.h>
+
+#define NEIGHBOUR_DEVICE_NAME "dmguard_neighbour"
+#define NEIGHBOUR_MOST_PAGES  256
+
+struct neighbour_take {
+	__u64 canary; /* for the first word of each page */
+	__u32 pages;
+	__u32 as_slab;
+};
+
+#define NEIGHBOUR_TAKE	 _IOW('N', 1, struct neighbour_take)
+#define NEIGHBOUR_EXPORT _IO('N', 2) /* returns a dma-buf of the pages, unless they are slabs */
+
+#endif
