@@ -30,18 +30,20 @@ BPF_FLAGS := -target bpf -mcpu=v3 -O2 -g -D__TARGET_ARCH_$(BPF_ARCH) -Ibpf -Iinc
 	-Wall -Wextra -Werror -Wno-unused-parameter
 SANITIZERS := -fsanitize=address,undefined -fno-sanitize-recover=all
 
-# Sources that need no BPF: both programs and the unit tests link them.
-COMMON := alert_memory control_socket json log names policy ram stack text
-MONITOR := calibrate coverage gate_state hook_plan hook_table hooks iterate journal kernel \
-	mode_check monitor monitor_start monitor_tables preflight selftest status tiny_program trials
-DAEMON := dmguardd daemon enforcer report $(MONITOR)
-CLI := dmguard cmd_alerts cmd_policy cmd_probe cmd_selftest cmd_status $(MONITOR)
+# Sources that load no BPF: both programs and the unit tests link them.
+COMMON := alert_memory btf_types control_socket expression json json_file json_keys log names \
+	obstacle policy profile prototype ram rule rule_code stack text value
+MONITOR := calibrate coverage driver_programs drivers gate_state gpu_status hook_plan hook_table \
+	hooks iterate journal kernel mode_check modules monitor monitor_start monitor_tables \
+	preflight profile_library profile_slot selftest status tiny_program trials
+DAEMON := dmguardd daemon enforcer report tracer $(MONITOR)
+CLI := dmguard cmd_alerts cmd_policy cmd_probe cmd_profile cmd_selftest cmd_status $(MONITOR)
 
 objects = $(patsubst %,$(OUT)/obj/%.o,$(1))
-SKELETONS := $(OUT)/bpf/dmguard.skel.h $(OUT)/bpf/calibrate.skel.h
+GENERATED := $(addprefix $(OUT)/bpf/,dmguard.skel.h calibrate.skel.h built_in_profiles.inc)
 UNIT_TESTS := $(patsubst tests/unit/%.c,$(OUT)/unit/%,$(wildcard tests/unit/test_*.c))
 
-.PHONY: all static gate unit bench lint-c format clean
+.PHONY: all static gate unit test-mali bench lint-c format clean
 .DELETE_ON_ERROR:
 .SECONDARY:
 
@@ -63,7 +65,7 @@ $(OUT)/dmguardd $(OUT)/dmguard $(OUT)/static/dmguardd $(OUT)/static/dmguard:
 	$(CC) $(CFLAGS) $(LDFLAGS) $(CROSS_LDFLAGS) -o $@.new $^ $(LIBRARIES)
 	@mv $@.new $@
 
-$(OUT)/obj/%.o: src/%.c | $(SKELETONS)
+$(OUT)/obj/%.o: src/%.c | $(GENERATED)
 	@mkdir -p $(@D)
 	$(CC) $(SOURCE_FLAGS) $(CROSS_FLAGS) $(WARNINGS) $(CPPFLAGS) $(CFLAGS) -MD -MP -c -o $@ $<
 
@@ -74,6 +76,12 @@ $(OUT)/bpf/%.bpf.o: bpf/%.bpf.c $(wildcard bpf/*.h include/*.h)
 
 $(OUT)/bpf/%.skel.h: $(OUT)/bpf/%.bpf.o
 	$(BPFTOOL) gen skeleton $< name $*_bpf >$@
+
+# One string literal per profile.
+$(OUT)/bpf/built_in_profiles.inc: $(wildcard profiles/*.json profiles/.)
+	@mkdir -p $(@D)
+	for profile in $(sort $(filter %.json,$^)); do \
+		sed 's/[\\"]/\\&/g; s/.*/"&\\n"/' $$profile && echo , || exit; done >$@
 
 # Kbuild writes beside its sources, so it gets a copy of them.
 gate:
@@ -89,7 +97,11 @@ $(OUT)/unit/obj/%.o: src/%.c $(wildcard src/*.h include/*.h)
 
 $(OUT)/unit/test_%: tests/unit/test_%.c $(wildcard tests/unit/*.h) $(COMMON:%=$(OUT)/unit/obj/%.o)
 	$(CC) $(SOURCE_FLAGS) $(WARNINGS) -Wno-unused-parameter -O1 -g $(SANITIZERS) -o $@ \
-		$(filter-out %.h,$^) $(shell $(PKG_CONFIG) --libs cmocka json-c)
+		$(filter-out %.h,$^) $(shell $(PKG_CONFIG) --libs cmocka json-c libbpf)
+
+test-mali: all
+	$(if $(MALI_KO),,$(error name a built kbase module: make test-mali MALI_KO=FILE))
+	MALI_KO=$(abspath $(MALI_KO)) /usr/bin/python3 -m pytest tests/mali/check_kbase.py
 
 bench: all
 	PYTHONPATH=tests /usr/bin/python3 -m bench $(BENCH_ARGS)
@@ -105,7 +117,7 @@ tidy/bpf/%:
 	@for arch in x86 arm64; do $(CLANG_TIDY) --quiet bpf/$* -- \
 		$(filter-out -D__TARGET_ARCH_%,$(BPF_FLAGS)) -D__TARGET_ARCH_$$arch || exit; done
 
-tidy/%: $(SKELETONS)
+tidy/%: $(GENERATED)
 	@$(CLANG_TIDY) --quiet $* -- $(SOURCE_FLAGS) -Itests/driver -Itests/guest
 
 format:

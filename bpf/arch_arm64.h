@@ -70,6 +70,20 @@ INLINE void probed_arguments(const struct pt_regs *regs, u64 arguments[PROBE_ARG
 	arguments[4] = regs->regs[4];
 }
 
+/* The sixth argument and those after it. */
+INLINE void further_arguments(const struct pt_regs *regs, u64 arguments[3])
+{
+	arguments[0] = regs->regs[5];
+	arguments[1] = regs->regs[6];
+	arguments[2] = regs->regs[7];
+}
+
+/* The caller of a function that is probed at entry, where a stack would leave it out; else 0. */
+INLINE u64 unstacked_caller(const struct pt_regs *regs)
+{
+	return regs->regs[30];
+}
+
 INLINE u64 probed_result(const struct pt_regs *regs)
 {
 	return regs->regs[0];

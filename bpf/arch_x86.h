@@ -66,6 +66,20 @@ INLINE void probed_arguments(const struct pt_regs *regs, u64 arguments[PROBE_ARG
 	arguments[4] = regs->r8;
 }
 
+/* The sixth argument and those after it. The stack begins with the return address. */
+INLINE void further_arguments(const struct pt_regs *regs, u64 arguments[3])
+{
+	arguments[0] = regs->r9;
+	arguments[1] = peek64(regs->sp + 8);
+	arguments[2] = peek64(regs->sp + 16);
+}
+
+/* The caller of a function that is probed at entry, where a stack would leave it out; else 0. */
+INLINE u64 unstacked_caller(const struct pt_regs *regs)
+{
+	return 0;
+}
+
 INLINE u64 probed_result(const struct pt_regs *regs)
 {
 	return regs->ax;

@@ -6,8 +6,6 @@
 #include "core_free.h"
 #include "requests.h"
 
-#define MOST_LOSSES 0x7fffffff
-
 /* Under a kprobe interrupts may be off, and the kernel refills a table's memory in an interrupt. */
 #define PROBED_SLICE_CHUNKS 8
 

@@ -161,6 +161,12 @@ INLINE bool user_is_barred(u32 uid, u32 device)
 	return device && bpf_map_lookup_elem(&barred, &bar);
 }
 
+INLINE bool request_is_barred(const struct dmg_mapping *request)
+{
+	return anyone_denied() && user_is_barred(request->uid, request->device) &&
+	       !process_is_protected(process_word(current_task()));
+}
+
 /* A condemned task that comes to any file is killed there, whether or not the daemon runs. */
 VERIFIED_ALONE int current_is_denied(u64 file)
 {

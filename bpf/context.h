@@ -34,28 +34,31 @@ INLINE enum dmg_context current_context(void)
 }
 
 /*
- * The character device that the current task is calling into, or 0. Disk and network traffic,
+ * The file that the current task is calling into, or NULL. Disk and network traffic,
  * interrupts and reclaim map memory on behalf of whoever happens to run, who is no holder.
  */
-INLINE u32 device_being_called(void)
+INLINE struct file *file_being_called(void)
 {
 	if (!settings.kernel_has_btf ||
 	    preempt_count() & (settings.layout.interrupt_bits | PREEMPT_SOFTIRQ_BITS))
-		return 0;
+		return NULL;
 
 	struct task_struct *task = bpf_get_current_task_btf();
 
 	if (task->flags & (PF_KTHREAD | PF_MEMALLOC))
-		return 0;
+		return NULL;
 
 	int descriptor = syscall_descriptor(task, (struct pt_regs *)bpf_task_pt_regs(task));
 
-	if (descriptor == NO_DESCRIPTOR)
-		return 0;
+	return descriptor == NO_DESCRIPTOR ? NULL : file_of_descriptor(descriptor);
+}
 
-	u32 device = file_device(file_of_descriptor(descriptor));
+/* The same, if it is a character device. */
+INLINE struct file *device_being_called(void)
+{
+	struct file *file = file_being_called();
 
-	return device & DEVICE_IS_INODE ? 0 : device;
+	return file_type(file) == S_IFCHR ? file : NULL;
 }
 
 #endif

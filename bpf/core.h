@@ -18,6 +18,9 @@ INLINE void carry_out(struct work *work, enum operation operation)
 	case OPERATION_SETTLE:
 		core_settle(work);
 		break;
+	case OPERATION_INSERT:
+		core_insert(work);
+		break;
 	case OPERATION_TRACK:
 		if (work->origin.stack)
 			note_new_mapping(work->origin.space);

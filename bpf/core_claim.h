@@ -54,11 +54,16 @@ VERIFIED_ALONE int claim_next_page(struct claim *claim)
 	u64 pfn = claim->mapping.pfn + claim->checked++;
 	u64 word = word_add(pfn, WORD_PENDING_ONE);
 
-	if (claim->offender || word_is_foreign(word) || is_padding(claim, pfn))
+	if (verdict_refuses(claim->offender_verdict) || word_is_foreign(word) ||
+	    is_padding(claim, pfn))
 		return 0;
-	claim->offender_state = page_state(pfn, word, claim->mapping.domain);
-	if (claim->offender_state != DMG_PAGE_LIVE)
+
+	u32 verdict = map_verdict(pfn, word, &claim->mapping);
+
+	if (verdict_refuses(verdict) || (verdict && !claim->offender)) {
 		claim->offender = pfn + 1;
+		claim->offender_verdict = verdict;
+	}
 	return 0;
 }
 

@@ -1,6 +1,6 @@
 /* SPDX-License-Identifier: GPL-2.0 */
 /*
- * The state machine: allocation and free.
+ * The state machine: free.
  *
  * Rule: a page that is freed has no mapping. Its reference count reached zero through a full
  * barrier, and a tail without one gets its tag through a full barrier, before the word is read.
@@ -11,28 +11,13 @@
 #include "core_claim.h"
 #include "ordinary.h"
 
-static long tag_tail(u32 round, u64 *head)
-{
-	word_set_tag(*head + 1 + round, TAG_LIVE_TAIL);
-	return LOOP_ON;
-}
-
-/* Allocation: only the tails of a non-compound block are in use without saying so themselves. */
-VERIFIED_ALONE int core_alloc(u64 page, u32 order)
-{
-	u64 pfn = pfn_of(page);
-
-	if (page && !page_is_compound_head(page))
-		bpf_loop((1U << order) - 1, tag_tail, &pfn, 0);
-	return 0;
-}
-
 /* The whole cost of an ordinary free: one word to read, and none to write. */
 INLINE bool page_is_plain(u64 pfn)
 {
 	struct word_group *group = boot_group(pfn);
 
-	return group && READ_ONCE(group->words[index_below(pfn, DMG_GROUP_PAGES)]) == TAG_FREED;
+	return group && (READ_ONCE(group->words[index_below(pfn, DMG_GROUP_PAGES)]) &
+			 ~WORD_OWNER) == TAG_FREED;
 }
 
 struct screening {
@@ -61,7 +46,7 @@ VERIFIED_ALONE int screen_group(struct screening *screening, u32 round)
 #pragma unroll
 		for (int i = 0; i < DMG_GROUP_PAGES; i++)
 			seen |= READ_ONCE(group->words[i]) ^ TAG_FREED;
-		if (!seen)
+		if (!(seen & ~WORD_OWNER))
 			return 0;
 	}
 	for (u32 i = 0; i < DMG_GROUP_PAGES && i < pages; i++) {
@@ -69,7 +54,12 @@ VERIFIED_ALONE int screen_group(struct screening *screening, u32 round)
 
 		if (READ_ONCE(*word) & TAG_LIVE_TAIL)
 			ordered_clear(word, TAG_LIVE_TAIL);
-		screening->suspect |= ordered_or(word, TAG_FREED) & (WORD_MAPPED | WORD_HELD);
+
+		u64 old = ordered_or(word, TAG_FREED);
+
+		screening->suspect |= old & (WORD_MAPPED | WORD_HELD);
+		if (old & WORD_TENURE)
+			screening->suspect |= !end_tenure(pfn + i, old, false, 0);
 	}
 	return 0;
 }
@@ -80,7 +70,7 @@ static long screen_callback(u32 round, struct screening *screening)
 	return LOOP_ON;
 }
 
-/* Tags the block as freed. Returns whether any of its pages is recorded, pending or held. */
+/* Tags the block as freed. Returns whether any of its pages needs a judgement. */
 VERIFIED_ALONE int screen_block(u64 pfn, u32 order)
 {
 	struct screening screening = { .pfn = pfn, .pages = 1ULL << order };
@@ -129,6 +119,23 @@ INLINE void extend_trail(struct trail *trail, u64 space, u64 address)
 	trail->length++;
 }
 
+/* Returns whether work->record is one that is never enforced on, and deals with it if so. */
+INLINE bool excuse_record(struct work *work)
+{
+	u32 lenience = record_lenience(&work->record);
+
+	if (!lenience)
+		return false;
+	if (lenience == DMG_UNPROVED ? !record_flag(&work->record, 0, RECORD_REPORTED) :
+				       !retract_record(&work->record) || lenience == DMG_DOUBTFUL)
+		return true;
+	if (!work->minor.pages++) {
+		work->minor.mapping = work->record;
+		work->minor.lenience = lenience;
+	}
+	return true;
+}
+
 /* Judges the record at the address, if it is one of the page that is being freed. */
 VERIFIED_ALONE int judge_record(struct work *work, u64 space, u64 address)
 {
@@ -138,12 +145,15 @@ VERIFIED_ALONE int judge_record(struct work *work, u64 space, u64 address)
 
 	struct judgement *judgement = &work->judgement;
 
+	judgement->tokens += record_token(chunk_key(space, address));
+	extend_trail(&work->trail, space, address);
+	if (judgement->surveying || (judgement->keeps_dma && is_dma_api_mapping(&work->record)) ||
+	    excuse_record(work))
+		return 0;
 	full_barrier(work);
 
 	int evidence = table_evidence(&work->record);
 
-	judgement->tokens += record_token(chunk_key(space, address));
-	extend_trail(&work->trail, space, address);
 	if (evidence == ENTRY_IN_FLUX) {
 		judgement->hold = true;
 		count_loss(DMG_COUNT_UNDECIDED);
@@ -151,7 +161,7 @@ VERIFIED_ALONE int judge_record(struct work *work, u64 space, u64 address)
 	}
 	if (evidence < ENTRY_IN_FLUX) {
 		/* Copy-on-write has no hook, since every fork would pay for it. It is no drift. */
-		if (!record_retract(&work->record))
+		if (!retract_record(&work->record))
 			judgement->hold = true;
 		else if (evidence == ENTRY_GONE)
 			count_drift(1);
@@ -165,7 +175,8 @@ VERIFIED_ALONE int judge_record(struct work *work, u64 space, u64 address)
 	judgement->fresh = true;
 	finding_open(work, &work->record, DMG_FREE_BEFORE_UNMAP, work->can_hold);
 	/* A scan meets the pages in any order. */
-	if (work->record.pfn < work->finding.mapping.pfn)
+	if (work->record.pfn < work->finding.mapping.pfn &&
+	    work->finding.mapping.pfn - judgement->first_pfn < 1ULL << judgement->order)
 		work->finding.mapping = work->record;
 	return finding_add_holder(work, evidence == ENTRY_THERE);
 }
@@ -213,9 +224,10 @@ INLINE bool judge_records(struct work *work, u64 word)
 	if (word_has_one_record(word)) {
 		judge_by_key(work, MAIN_TABLE, word >> WORD_KEY_SHIFT);
 		judge_by_key(work, RESERVE_TABLE, word >> WORD_KEY_SHIFT);
-	} else {
-		judge_by_trail(work);
 	}
+	/* The count is short, so that five records look like one, with a key that leads nowhere. */
+	if (!work->judgement.tokens)
+		judge_by_trail(work);
 	return work->judgement.tokens == (word & WORD_RECORDS);
 }
 
@@ -261,6 +273,8 @@ VERIFIED_ALONE int judge_page(struct work *work, u64 pfn)
 	judgement->mapped = false;
 	judgement->fresh = false;
 	judgement->held_before |= (word & WORD_HELD) != 0;
+	if (settings.history && word & WORD_TENURE && !judgement->pool)
+		end_tenure(pfn, word, true, work->stack);
 
 	if (!(word & WORD_MAPPED))
 		return 0;
@@ -299,29 +313,51 @@ INLINE void prepare_free(struct work *work, void *ctx, u64 pfn, u32 order)
 	work->stack = remember_stack(ctx, true);
 }
 
-/* Free, for a block that screening found suspect. Only the gate can carry out the answer. */
+/* Once each page of work->judgement is judged. Only the gate can carry out the answer. */
+INLINE enum dmg_answer answer_for_block(struct work *work)
+{
+	if (work->judgement.unfinished)
+		judge_rest_of_block(work);
+	if (work->judgement.held_before)
+		return DMG_ANSWER_NO;
+	if (kernel_counts_a_mapping(work->judgement.first_pfn, work->judgement.order))
+		return DMG_ANSWER_KEEP;
+	return work->judgement.hold ? DMG_ANSWER_HOLD : DMG_ANSWER_YES;
+}
+
+/* Completes the finding of a free, or for want of one makes it from the minor violations. */
+VERIFIED_ALONE int conclude_free(struct work *work)
+{
+	if (!work)
+		return 0;
+	if (!work->finding.pages && work->minor.pages) {
+		work->record = work->minor.mapping;
+		finding_open(work, &work->record, DMG_FREE_BEFORE_UNMAP, false);
+		finding_excuse(&work->finding, work->minor.lenience);
+		work->finding.pages = work->minor.pages;
+		if (work->minor.lenience != DMG_CLOSING)
+			finding_add_holder(work, false);
+	}
+	work->finding.order = work->judgement.order;
+	work->finding.profile = work->judgement.pool;
+	work->finding.free_stack = work->stack;
+	return 0;
+}
+
+/* Free, for a block that screening found suspect. */
 INLINE enum dmg_answer core_free(struct work *work)
 {
-	u64 pfn = work->judgement.first_pfn;
-	u32 order = work->judgement.order;
 	struct loop loop = { work };
 
 	check_device_records();
-	bpf_loop(1U << order, judge_callback, &loop, 0);
-	if (work->judgement.unfinished)
-		judge_rest_of_block(work);
+	bpf_loop(1U << work->judgement.order, judge_callback, &loop, 0);
 
-	bool ordinary = !work->judgement.held_before && kernel_counts_a_mapping(pfn, order);
+	enum dmg_answer answer = answer_for_block(work);
 
-	if (ordinary)
-		judge_ordinary_mapping(work, pfn, order);
-	work->finding.order = order;
-	work->finding.free_stack = work->stack;
-	if (work->judgement.held_before)
-		return DMG_ANSWER_NO;
-	if (ordinary)
-		return DMG_ANSWER_KEEP;
-	return work->judgement.hold ? DMG_ANSWER_HOLD : DMG_ANSWER_YES;
+	if (answer == DMG_ANSWER_KEEP)
+		judge_ordinary_mapping(work, work->judgement.first_pfn, work->judgement.order);
+	conclude_free(work);
+	return answer;
 }
 
 INLINE bool block_is_suspect(u64 pfn, u32 order)

@@ -4,33 +4,51 @@
 #define DMG_CORE_TRACK_H
 
 #include "findings.h"
-#include "page_state.h"
+#include "stale.h"
 
 /* Adds work->record, a mapping of a page that must not be mapped, to the finding. */
-INLINE void accuse_mapper(struct work *work, u32 page_state, bool confirmed)
+VERIFIED_ALONE int accuse_mapper(struct work *work, u32 verdict, u32 confirmed)
 {
+	if (!work)
+		return 0;
+
 	bool first = !work->finding.pages;
 
 	finding_open(work, &work->record, DMG_MAP_AFTER_FREE, work->can_hold);
-	if (first)
-		work->finding.page_state = page_state;
-	else
+	if (first) {
+		work->finding.page_state = (u8)verdict;
+		finding_excuse(&work->finding, verdict_lenience(verdict));
+		tell_history(&work->finding);
+		if ((u8)verdict == DMG_PAGE_POOLED || (u8)verdict == DMG_PAGE_OTHER_CLIENT)
+			work->finding.profile = pool_of(word_read(work->record.pfn));
+	} else {
 		work->finding.pages++;
-	finding_add_holder(work, confirmed);
+	}
+	return finding_add_holder(work, confirmed);
+}
+
+/* A refused map leaves nothing to contain. */
+INLINE void accuse_refused_mapper(struct work *work, u32 verdict)
+{
+	work->can_hold = true;
+	work->refused = true;
+	accuse_mapper(work, verdict, true);
 }
 
 /*
  * Rule: an entry that is in the table must not lead to a freed page. The probe flag dies with the
  * record, so it proves that one and the same mapping stood while the page was looked at. A known
- * state is what a claim saw before the entry was made.
+ * verdict is what a claim saw before the entry was made.
  */
-VERIFIED_ALONE int audit_record(struct work *work, u64 space, u64 address, u64 pfn, u32 known_state)
+VERIFIED_ALONE int audit_record(struct work *work, u64 space, u64 address, u64 pfn, u32 known)
 {
 	if (!work || !record_get(space, address, &work->record) || work->record.pfn != pfn ||
 	    !record_flag(&work->record, 0, RECORD_PROBED))
 		return 0;
 
-	u32 found = known_state ?: page_state(pfn, word_read(pfn), work->record.domain);
+	u32 found = known ?:
+			    verdict_with(page_state(pfn, word_read(pfn), work->record.domain),
+					 record_lenience(&work->record));
 
 	if (found == DMG_PAGE_LIVE || mapping_is_deserted(&work->record))
 		return 0;
@@ -125,17 +143,25 @@ VERIFIED_ALONE u32 next_wanted_pages(struct work *work)
 	return wanted;
 }
 
-/* Audits page i of the run, unless it is plainly live. */
-INLINE void check_run_page(struct work *work, u64 i)
+#define NO_AUDIT (~0U)
+
+/* What is known against page i of the run, or NO_AUDIT if it is plainly live. */
+VERIFIED_ALONE u32 run_page_verdict(struct work *work, u32 index)
 {
-	u64 pfn = work->run.pfns[i];
-	u32 known = DMG_PAGE_LIVE;
+	if (!work)
+		return NO_AUDIT;
+
+	u64 pfn = work->run.pfns[index_below(index, DMG_CHUNK_PAGES)];
+	u64 word = word_read(pfn);
 
 	if (work->cursor.settling && work->claim.offender == pfn + 1)
-		known = work->claim.offender_state;
-	else if (page_looks_live(pfn, work->origin.domain))
-		return;
-	audit_record(work, work->origin.space, work->run.address + (i << PAGE_SHIFT), pfn, known);
+		return work->claim.offender_verdict;
+	if (page_state(pfn, word, work->origin.domain) != DMG_PAGE_LIVE)
+		return DMG_PAGE_LIVE;
+	/* A copy, or an entry older than the monitor, uses no reference of a driver's. */
+	if (!work->origin.stack || work->cursor.source_space)
+		return NO_AUDIT;
+	return tag_verdict(pfn, word, &work->origin) ?: NO_AUDIT;
 }
 
 VERIFIED_ALONE int track_step(struct work *work)
@@ -161,7 +187,13 @@ VERIFIED_ALONE int track_step(struct work *work)
 			continue;
 		if (work->cursor.source_space)
 			copy_record(work, i);
-		check_run_page(work, i);
+
+		u32 known = run_page_verdict(work, i);
+
+		if (known != NO_AUDIT)
+			audit_record(work, work->origin.space,
+				     work->run.address + ((u64)i << PAGE_SHIFT), work->run.pfns[i],
+				     known);
 	}
 	return LOOP_ON;
 }

@@ -38,6 +38,8 @@ struct device_table {
 	u32 bits;
 };
 
+VERIFIED_ALONE u32 device_table_format(u64 domain);
+
 /* The table names its driver's domain, which proves that the offsets are this driver's. */
 INLINE struct arm_lpae_io_pgtable *smmu_table(u64 domain, u32 driver)
 {
@@ -49,6 +51,23 @@ INLINE struct arm_lpae_io_pgtable *smmu_table(u64 domain, u32 driver)
 			 bpf_core_field_offset(struct arm_lpae_io_pgtable, iop.ops));
 
 	return (u64)BPF_CORE_READ(table, iop.cookie) == outer ? table : NULL;
+}
+
+/* Whether these io-pgtable operations are an SMMU's, whose mappings the IOMMU hooks record. */
+INLINE bool table_is_an_smmus(u64 operations)
+{
+	if (!ARCH_HAS_SMMU || !bpf_core_type_exists(struct arm_lpae_io_pgtable))
+		return false;
+
+	u64 table = operations - bpf_core_field_offset(struct arm_lpae_io_pgtable, iop.ops);
+	u64 outer = (u64)BPF_CORE_READ((struct arm_lpae_io_pgtable *)table, iop.cookie);
+
+	for (u32 driver = 0; driver < DMG_SMMU_DRIVERS; driver++)
+		if (settings.layout.smmu[driver].table_ops &&
+		    peek64(outer + settings.layout.smmu[driver].table_ops) == operations &&
+		    device_table_format(outer + settings.layout.smmu[driver].domain) >= TABLE_SMMU)
+			return true;
+	return false;
 }
 
 INLINE enum table_format smmu_format(u64 domain)

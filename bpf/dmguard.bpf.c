@@ -7,6 +7,7 @@
 #include "core.h"
 #include "hooks_buddy.h"
 #include "hooks_cpu.h"
+#include "hooks_driver.h"
 #include "hooks_gate.h"
 #include "hooks_iommu.h"
 #include "hooks_lsm.h"

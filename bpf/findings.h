@@ -27,8 +27,18 @@ INLINE void finding_open(struct work *work, const struct dmg_mapping *mapping, e
 	finding->pages = 1;
 	finding->located = mapping->space != 0;
 	finding->kind = kind;
+	finding->lenience = work->unproved ? DMG_UNPROVED : DMG_STRICT;
 	finding->response = held ? DMG_BLOCKED : DMG_REPORTED;
-	finding->killing = enforcing() && (!held || quarantine_is_full());
+	finding->killing =
+		enforcing() && !work->refused && !work->unproved && (!held || quarantine_is_full());
+}
+
+INLINE void finding_excuse(struct dmg_finding *finding, enum dmg_lenience lenience)
+{
+	if (lenience) {
+		finding->lenience = lenience;
+		finding->killing = false;
+	}
 }
 
 VERIFIED_ALONE int list_holder(struct dmg_finding *finding, u32 pid)

@@ -4,14 +4,22 @@
 #define DMG_HOOKS_BUDDY_H
 
 #include "call.h"
+#include "core_alloc.h"
 #include "core_free.h"
 #include "hook.h"
 
+INLINE void page_allocated(u64 *ctx, u64 page)
+{
+	if ((u32)ctx[1] || !tells_its_own_kind(ctx[2], 0))
+		core_alloc(ctx, page, ctx[1], ctx[2]);
+}
+
+/* (page, order, flags) */
 SEC("tp_btf/mm_page_alloc")
 int page_alloc(u64 *ctx)
 {
-	if ((u32)ctx[1])
-		core_alloc(address_of((void *)ctx[0]), ctx[1]);
+	if ((u32)ctx[1] || !(ctx[2] & GFP_MOVABLE))
+		page_allocated(ctx, address_of((void *)ctx[0]));
 	return 0;
 }
 
@@ -19,8 +27,8 @@ int page_alloc(u64 *ctx)
 SEC("raw_tp/mm_page_alloc")
 int page_alloc_raw(u64 *ctx)
 {
-	if ((u32)ctx[1])
-		core_alloc(ctx[0], ctx[1]);
+	if ((u32)ctx[1] || !(ctx[2] & GFP_MOVABLE))
+		page_allocated(ctx, ctx[0]);
 	return 0;
 }
 
@@ -80,6 +88,17 @@ HOOK("fexit", memory_online)
 	bpf_loop(argument(hit, 4) / DMG_GROUP_PAGES, welcome_callback, &first_pfn, 0);
 }
 
+/* (attachment, direction), which returns the buffer's pages or an error. */
+HOOK("fexit", buffer_imported)
+{
+	core_import((struct sg_table *)return_value(hit));
+}
+
+HOOK("fexit", buffer_imported_unlocked)
+{
+	core_import((struct sg_table *)return_value(hit));
+}
+
 /* hugetlb keeps its pages in a pool of its own, and may map them anew from there. */
 HOOK("fentry", hugetlb_free)
 {
@@ -89,6 +108,14 @@ HOOK("fentry", hugetlb_free)
 
 	if (screen_block(pfn, order))
 		call_free(hit, pfn, order);
+}
+
+/* On the tracepoints of a module's coming and going, so that its profile can follow. */
+SEC("raw_tp")
+int modules_changed(u64 *ctx)
+{
+	ring_bell(DMG_BELL_MODULES);
+	return 0;
 }
 
 #endif

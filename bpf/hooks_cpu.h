@@ -103,6 +103,28 @@ HOOK("fexit", insert_pud_exit)
 	huge_insert_returned(hit, PUD_BYTES);
 }
 
+/* (area, address, page) */
+HOOK("fexit", page_inserted)
+{
+	u64 pfn = pfn_of(argument(hit, 2));
+
+	if ((int)return_value(hit) || !page_may_be_stale(pfn))
+		return;
+
+	SCOPED_WORK(work);
+
+	if (!work)
+		return;
+	work->map_call = (struct map_call){ .target = argument(hit, 0),
+					    .address = page_start(argument(hit, 1)),
+					    .pfn = pfn };
+	work->verdict = insertion_verdict(work);
+	if (!work->verdict)
+		return;
+	work->stack = remember_stack(hit->ctx, false);
+	call_core(hit, work, OPERATION_INSERT);
+}
+
 INLINE void set_cpu_origin(struct work *work, u64 mm)
 {
 	work->origin = (struct dmg_mapping){
@@ -129,7 +151,8 @@ HOOK("fexit", apply_range)
 	call_unmap(hit, work, mm, start, end, true);
 	set_cpu_origin(work, mm);
 	work->origin.stack = remember_stack(hit->ctx, false);
-	work->origin.device = device_being_called();
+	work->origin.file = (u64)device_being_called();
+	work->origin.device = file_device((struct file *)work->origin.file);
 	cursor_set(work, start, end);
 	call_core(hit, work, OPERATION_TRACK);
 }

@@ -98,12 +98,6 @@ VERIFIED_ALONE int answer_release(u64 pfn, u32 order, u32 leaving)
 	return DMG_ANSWER_YES;
 }
 
-INLINE bool claim_is_barred(const struct claim *claim)
-{
-	return anyone_denied() && user_is_barred(claim->mapping.uid, claim->mapping.device) &&
-	       !process_is_protected(process_word(current_task()));
-}
-
 INLINE void report_refused_map(void *ctx, const struct claim *claim)
 {
 	SCOPED_WORK(work);
@@ -114,11 +108,32 @@ INLINE void report_refused_map(void *ctx, const struct claim *claim)
 	work->record.pfn = claim->offender - 1;
 	work->record.address += (work->record.pfn - claim->mapping.pfn) << PAGE_SHIFT;
 	work->record.stack = remember_stack(ctx, false);
-	finding_open(work, &work->record, DMG_MAP_AFTER_FREE, true);
-	work->finding.page_state = claim->offender_state;
-	work->finding.killing = false;
-	finding_add_holder(work, true);
+	accuse_refused_mapper(work, claim->offender_verdict);
 	report(&work->finding);
+}
+
+INLINE enum dmg_answer answer_insertion(u64 *ctx)
+{
+	if (!page_may_be_stale(QUESTION->map.pfn))
+		return DMG_ANSWER_YES;
+
+	SCOPED_WORK(work);
+
+	if (!work)
+		return DMG_ANSWER_YES;
+	work->map_call.target = QUESTION->map.target;
+	work->map_call.address = page_start(QUESTION->map.address);
+	work->map_call.pfn = QUESTION->map.pfn;
+	work->verdict = insertion_verdict(work);
+	if (!work->verdict)
+		return DMG_ANSWER_YES;
+	work->stack = remember_stack(ctx, false);
+	work->refused = verdict_refuses(work->verdict);
+	work->can_hold = work->refused;
+	core_insert(work);
+	report(&work->finding);
+	count(DMG_COUNT_MAPS_REFUSED, work->refused);
+	return work->refused ? DMG_ANSWER_NO : DMG_ANSWER_YES;
 }
 
 INLINE enum dmg_answer answer_map(u64 *ctx)
@@ -135,9 +150,9 @@ INLINE enum dmg_answer answer_map(u64 *ctx)
 
 	if (!claim)
 		return DMG_ANSWER_YES;
-	if (!claim_is_barred(claim)) {
+	if (!request_is_barred(&claim->mapping)) {
 		claim_more_pages(claim, DMG_GATE_SLICE_PAGES);
-		if (!claim->offender)
+		if (!verdict_refuses(claim->offender_verdict))
 			return claim->checked < claim->pages ? DMG_ANSWER_MORE : DMG_ANSWER_YES;
 		report_refused_map(ctx, claim);
 	}
@@ -172,7 +187,8 @@ int gate_question(u64 *ctx)
 		answer = answer_release(QUESTION->block.pfn, QUESTION->block.order,
 					QUESTION->type == DMG_ASK_RELEASE);
 	else if (READ_ONCE(state.live))
-		answer = answer_map(ctx);
+		answer = QUESTION->map.function == DMG_MAP_INSERT_PAGE ? answer_insertion(ctx) :
+									 answer_map(ctx);
 	QUESTION->answer = answer;
 	return 0;
 }

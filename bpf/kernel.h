@@ -10,6 +10,8 @@
 #define RWSEM_WRITER_LOCKED 1
 #define GUP_PIN_BIAS	    1024
 
+#define IOMMU_DOMAIN_DMA_API 2
+
 #define VM_PFNMAP   0x00000400
 #define VM_MIXEDMAP 0x10000000
 
@@ -130,6 +132,49 @@ INLINE s32 compound_pincount(u64 head)
 INLINE bool page_is_anonymous(u64 head)
 {
 	return (u64)BPF_CORE_READ((struct page *)head, mapping) & PAGE_MAPPING_ANON;
+}
+
+/* 6.10 turned the flag into a page type. */
+INLINE bool page_is_slab(u64 head)
+{
+	if (bpf_core_enum_value_exists(enum pageflags, PG_slab))
+		return page_flags(head) & PAGE_FLAG(PG_slab);
+	return type_is(page_raw_mapcount(head), &settings.layout.slab);
+}
+
+/* 6.4 gave each part of a module an allocation of its own. Returns the size. */
+INLINE u64 module_text(u64 module, u64 *start)
+{
+	struct module___before_6_4 *old = (void *)module;
+
+	if (bpf_core_field_exists(old->core_layout)) {
+		*start = (u64)BPF_CORE_READ(old, core_layout.base);
+		return BPF_CORE_READ(old, core_layout.text_size);
+	}
+	if (!bpf_core_field_exists(struct module, mem))
+		return 0;
+	*start = (u64)BPF_CORE_READ((struct module *)module, mem[0].base);
+	return BPF_CORE_READ((struct module *)module, mem[0].size);
+}
+
+/* Whether no other module uses its symbols. Only a kernel that can unload modules knows. */
+INLINE bool module_is_leaf(u64 module)
+{
+	if (!module || !bpf_core_field_exists(struct module, source_list))
+		return false;
+
+	u64 users = module + bpf_core_field_offset(struct module, source_list);
+
+	return peek64(users) == users;
+}
+
+INLINE bool is_dma_api_mapping(const struct dmg_mapping *mapping)
+{
+	struct iommu_domain *domain = (struct iommu_domain *)mapping->space;
+
+	return mapping->domain == DMG_DOMAIN_IOMMU &&
+	       bpf_core_type_exists(struct iommu_domain_ops) &&
+	       BPF_CORE_READ(domain, type) & IOMMU_DOMAIN_DMA_API;
 }
 
 INLINE struct kernfs_node *kernfs_parent(struct kernfs_node *node)

@@ -52,6 +52,9 @@ INLINE void run_at_return(const struct hit *hit, u32 hook)
 {
 	switch (hook) {
 		RUN(ONLINE, memory_online);
+		RUN(IMPORT, buffer_imported);
+		RUN(IMPORT_UNLOCKED, buffer_imported_unlocked);
+		RUN(INSERT_PAGE, page_inserted);
 		RUN(UNMAP, unmapped);
 		RUN(ZAP, zapped);
 		RUN(ZAP_AREAS, zapped_areas);
@@ -72,28 +75,6 @@ INLINE void run_at_return(const struct hit *hit, u32 hook)
 	default:
 		break;
 	}
-}
-
-INLINE void count_skips(u32 hook, u64 skips)
-{
-	ordered_add(&state.probe_skips[index_below(hook, DMG_HOOK_SLOTS)], skips);
-	ring_bell(DMG_BELL_LOSS);
-}
-
-VERIFIED_ALONE int tally_run(u32 probe)
-{
-	u64 hits = probe_hits(probe, own_cpu_offset());
-	struct dmg_probe_tally *tally = bpf_map_lookup_elem(&probe_tallies, &probe);
-
-	if (!tally)
-		return 0;
-
-	u64 seen = hits ? exchange(&tally->hits, hits) : 0;
-
-	tally->runs++;
-	if (seen && hits > seen + 1)
-		count_skips(probe / 2, hits - seen - 1);
-	return 0;
 }
 
 INLINE bool take_arguments(const struct call_key *key, struct probed_call *call)

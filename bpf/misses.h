@@ -10,6 +10,7 @@
 
 #define NOTE_SLOTS	   2048
 #define MISS_CHECK_JIFFIES 256
+#define MOST_LOSSES	   0x7fffffff
 
 /*
  * A hook with a twin has two programs in one trampoline. The first leaves a note under the address
@@ -53,7 +54,7 @@ struct {
 
 INLINE bool hook_is_probed(u64 hook)
 {
-	return settings.probed && settings.probed >> hook & 1;
+	return hook >= DMG_HOOK_SLOTS || (settings.probed && settings.probed >> hook & 1);
 }
 
 INLINE struct dmg_probe_counters *probe_counters(u32 probe)
@@ -87,22 +88,57 @@ INLINE u64 probe_misses(u32 probe)
 	return kernel->hits ? peek64(kernel->nested) + (u32)peek32(kernel->unreturned) : 0;
 }
 
+INLINE void count_skips(u32 hook, u64 skips)
+{
+	ordered_add(&state.probe_skips[index_below(hook, DMG_COUNTED_SLOTS)], skips);
+	ring_bell(DMG_BELL_LOSS);
+}
+
+VERIFIED_ALONE int tally_run(u32 probe)
+{
+	u64 hits = probe_hits(probe, own_cpu_offset());
+	struct dmg_probe_tally *tally = bpf_map_lookup_elem(&probe_tallies, &probe);
+
+	if (!tally)
+		return 0;
+
+	u64 seen = hits ? exchange(&tally->hits, hits) : 0;
+
+	tally->runs++;
+	if (seen && hits > seen + 1)
+		count_skips(probe / 2, hits - seen - 1);
+	return 0;
+}
+
+INLINE u64 program_stats(u64 hook)
+{
+	return state.program_stats[index_below(hook, DMG_HOOK_SLOTS)];
+}
+
 struct miss_sum {
-	u64 hook;
+	u64 first_hook;
 	u64 total;
 };
 
-VERIFIED_ALONE int add_cpu_misses(u32 cpu, struct miss_sum *sum)
+/* Each round is one CPU of one hook. */
+VERIFIED_ALONE int add_misses(u32 round, struct miss_sum *sum)
 {
-	u64 offset = cpu_offset(cpu);
-
-	if (!sum || !offset)
+	if (!sum)
 		return 0;
 
-	u64 hook = index_below(sum->hook, DMG_HOOK_SLOTS);
+	u32 cpu = round % settings.cpus;
+	u64 offset = cpu_offset(cpu);
+	u64 hook = index_below(sum->first_hook + round / settings.cpus, DMG_COUNTED_SLOTS);
 
+	/* Read before the gaps, since a run moves its CPU's gap there. */
+	if (!cpu && hook_is_probed(hook))
+		sum->total += READ_ONCE(state.probe_skips[hook]) +
+			      probe_misses(DMG_PROBE(hook, false)) +
+			      probe_misses(DMG_PROBE(hook, true));
+	if (!offset)
+		return 0;
 	if (!hook_is_probed(hook)) {
-		sum->total += peek64(state.program_stats[hook] + offset +
+		sum->total += peek64(program_stats(hook) + offset +
 				     bpf_core_field_offset(struct bpf_prog_stats, misses));
 		return 0;
 	}
@@ -115,40 +151,94 @@ VERIFIED_ALONE int add_cpu_misses(u32 cpu, struct miss_sum *sum)
 	return 0;
 }
 
-static long cpu_misses_step(u32 cpu, struct miss_sum *sum)
+static long misses_callback(u32 round, struct miss_sum *sum)
 {
-	add_cpu_misses(cpu, sum);
+	add_misses(round + 1, sum);
 	return LOOP_ON;
 }
 
+/* The first round stands outside, so that the 6.1 verifier sees the sum change. */
+INLINE u64 misses_of(u32 first_hook, u32 hooks)
+{
+	struct miss_sum sum = { .first_hook = first_hook };
+
+	if (!hooks)
+		return 0;
+	add_misses(0, &sum);
+	bpf_loop(hooks * settings.cpus - 1, misses_callback, &sum, 0);
+	return sum.total;
+}
+
 /* The events that neither the hook nor its twin saw. */
-VERIFIED_ALONE u64 hook_losses(u32 hook)
+INLINE u64 sum_hook_losses(u32 hook)
 {
 	u64 index = index_below(hook, DMG_HOOK_SLOTS);
-	struct miss_sum sum = { .hook = index };
-
-	if (!state.program_stats[index] && !hook_is_probed(index))
-		return 0;
-	add_cpu_misses(0, &sum);
-	sum.total = keep(0);
-	/* Read before the gaps, since a run moves its CPU's gap there. */
-	if (hook_is_probed(index))
-		sum.total = READ_ONCE(state.probe_skips[index]) +
-			    probe_misses(DMG_PROBE(index, false)) +
-			    probe_misses(DMG_PROBE(index, true));
-	bpf_loop(settings.cpus, cpu_misses_step, &sum, 0);
-
+	u64 misses = misses_of(index, hook_is_probed(index) || program_stats(index));
 	u64 rescued = READ_ONCE(state.rescued[index]);
 
-	return sum.total > rescued ? sum.total - rescued : 0;
+	return misses > rescued ? misses - rescued : 0;
+}
+
+/* The same, for a caller that has a frame to spare. */
+VERIFIED_ALONE u64 hook_losses(u32 hook)
+{
+	return sum_hook_losses(hook);
+}
+
+INLINE struct dmg_profile_state *profile_state(u64 slot)
+{
+	return &state.profiles[index_below(slot, DMG_PROFILE_SLOTS)];
+}
+
+/* The events that the probes of a profile did not see. */
+VERIFIED_ALONE u64 profile_losses(u32 slot)
+{
+	return misses_of(DMG_RULE_HOOK(slot * DMG_PROFILE_RULES), profile_state(slot)->rules);
+}
+
+/* After a miss, a profile's records and tags may be stale until the daemon has begun them anew. */
+INLINE void check_profile(u32 slot)
+{
+	u64 losses = profile_losses(slot);
+
+	WRITE_ONCE(profile_state(slot)->losses_seen, losses);
+	if (losses > READ_ONCE(profile_state(slot)->losses_settled))
+		ring_bell(DMG_BELL_LOSS);
+}
+
+VERIFIED_ALONE int check_live_profile(u32 slot)
+{
+	if (READ_ONCE(profile_state(slot)->live))
+		check_profile(slot);
+	return 0;
+}
+
+INLINE void check_profiles(void)
+{
+#pragma nounroll
+	for (u32 slot = 0; slot < DMG_PROFILE_SLOTS; slot++)
+		check_live_profile(slot);
+}
+
+/* As of the last check, for which the deep callers have no frames left. */
+INLINE enum dmg_lenience profile_lenience(u32 slot)
+{
+	struct dmg_profile_state *profile = profile_state(slot);
+
+	if (!READ_ONCE(profile->live) ||
+	    READ_ONCE(profile->losses_seen) > READ_ONCE(profile->losses_settled))
+		return DMG_DOUBTFUL;
+	return profile->flags & DMG_PROFILE_ENFORCES ? DMG_STRICT : DMG_UNPROVED;
 }
 
 /* Once an unmap is missed, a record of a device mapping may have outlived its entry. */
-INLINE void check_device_records(void)
+VERIFIED_ALONE int check_device_records(void)
 {
 	if (READ_ONCE(state.unanswered_calls) | hook_losses(DMG_HOOK_IOMMU_UNMAP) |
 	    hook_losses(DMG_HOOK_DOMAIN_FREE))
 		WRITE_ONCE(state.device_records_doubtful, true);
+	check_profiles();
+	return 0;
 }
 
 INLINE bool miss_check_is_due(void)
@@ -166,6 +256,7 @@ VERIFIED_ALONE int look_for_misses_now_and_then(void)
 	WRITE_ONCE(state.next_miss_check, bpf_jiffies64() + MISS_CHECK_JIFFIES);
 	for (u32 hook = 0; hook < DMG_HOOK_COUNT; hook++)
 		losses += hook_losses(hook);
+	check_profiles();
 	if (exchange(&state.misses_seen, losses) < losses)
 		ring_bell(DMG_BELL_LOSS);
 	return 0;

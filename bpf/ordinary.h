@@ -96,7 +96,7 @@ VERIFIED_ALONE int judge_ordinary_mapping(struct work *work, u64 pfn, u32 order)
 
 	if (!held_here)
 		work->record.space = 0;
-	work->record.device = device_being_called();
+	work->record.device = file_device(device_being_called());
 	if (!work->finding.pages) {
 		finding_open(work, &work->record, DMG_FREE_BEFORE_UNMAP, work->can_hold);
 		work->finding.ordinary = true;

@@ -8,11 +8,8 @@
 #define DMG_PADDING_H
 
 #include "context.h"
-#include "kernel.h"
+#include "scatterlist.h"
 #include "work.h"
-
-#define SG_CHAIN      1ULL
-#define SG_LINK_FLAGS 3ULL
 
 /* No request is long enough to cross a boundary of this size. */
 #define WIDE_BOUNDARY 0xffffffffULL
@@ -56,16 +53,8 @@ VERIFIED_ALONE int trim_at_segment(struct trimming *trimming)
 	if (!trimming)
 		return 0;
 
-	struct scatterlist *segment = (struct scatterlist *)trimming->segment;
-	u64 link = BPF_CORE_READ(segment, page_link);
-
-	if (link & SG_CHAIN) {
-		segment = (struct scatterlist *)(link & ~SG_LINK_FLAGS);
-		link = BPF_CORE_READ(segment, page_link);
-	}
-	trimming->segment = (u64)segment + bpf_core_type_size(struct scatterlist);
-
-	u64 first = pfn_of(link & ~SG_LINK_FLAGS) + (BPF_CORE_READ(segment, offset) >> PAGE_SHIFT);
+	u64 first;
+	struct scatterlist *segment = next_segment(&trimming->segment, &first);
 	u64 used =
 		pages_in(BPF_CORE_READ(segment, dma_address) + BPF_CORE_READ(segment, dma_length));
 	u64 padded = BPF_CORE_READ(segment, length) >> PAGE_SHIFT;

@@ -1,12 +1,13 @@
 /* SPDX-License-Identifier: GPL-2.0 */
 /*
- * One atomic word per page of RAM holds its tag and its MapCount:
+ * One atomic word per page of RAM holds its tags and its MapCount:
  *
- *   63          28 27     12 11      4    3        2     1   0
- *   | sum of keys | records | pending | held | reported | tag |
+ *   63          28 27     26 25     18 17    7 6       4    3        2     1   0
+ *   | sum of keys | records | pending | owner | tenure | held | reported | tag |
  *
- * A record adds one to the count and the key of its chunk to the sum, in a single addition. For a
- * page that is mapped once the sum therefore leads straight to the record.
+ * A record adds one to the count and the key of its chunk to the sum, in a single addition; the
+ * count may carry into the sum. For a page that is mapped once the sum leads straight to the
+ * record. owners.h explains the owner and the tenure.
  */
 #ifndef DMG_PAGE_WORD_H
 #define DMG_PAGE_WORD_H
@@ -23,8 +24,13 @@ enum page_tag {
 #define WORD_TAG	  3ULL
 #define WORD_ALL_REPORTED (1ULL << 2)
 #define WORD_HELD	  (1ULL << 3)
-#define WORD_PENDING_ONE  (1ULL << 4)
-#define WORD_RECORD_ONE	  (1ULL << 12)
+#define WORD_TENURE_SHIFT 4
+#define WORD_TENURE	  (7ULL << WORD_TENURE_SHIFT)
+#define WORD_OWNER_SHIFT  7
+#define WORD_OWNER	  (0x7ffULL << WORD_OWNER_SHIFT)
+#define WORD_OWNERSHIP	  (WORD_OWNER | WORD_TENURE)
+#define WORD_PENDING_ONE  (1ULL << 18)
+#define WORD_RECORD_ONE	  (1ULL << 26)
 #define WORD_KEY_SHIFT	  28
 #define WORD_RECORDS	  (~(WORD_RECORD_ONE - 1))
 #define WORD_PENDING	  (WORD_RECORD_ONE - WORD_PENDING_ONE)

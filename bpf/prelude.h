@@ -6,6 +6,7 @@
  * of once per path, which keeps loading quick. It takes their pointer arguments to be nullable.
  * Loop callbacks only forward to such a function, because the 6.1 verifier follows a callback for
  * one round and would take the branches that it did not see for dead code.
+ * No chain of calls, callbacks included, may be more than 8 frames deep.
  */
 #ifndef DMG_PRELUDE_H
 #define DMG_PRELUDE_H

@@ -204,8 +204,7 @@ INLINE void count_record(u64 entry, u64 token)
 
 INLINE void count_unmapped(const struct chunk *chunk, u64 pages)
 {
-	count(chunk->domain == DMG_DOMAIN_CPU ? DMG_COUNT_CPU_UNMAPPED : DMG_COUNT_IOMMU_UNMAPPED,
-	      pages);
+	count(DMG_COUNT_CPU_UNMAPPED + 2 * chunk->domain, pages);
 }
 
 VERIFIED_ALONE int slot_empty(struct chunk *chunk, u32 index, u64 token)
@@ -313,8 +312,7 @@ VERIFIED_ALONE int chunk_fill(struct work *work, u32 table, u32 chosen, u32 rene
 	for (u32 i = 0; i < DMG_CHUNK_PAGES && chosen >> i; i++)
 		if (chosen >> i & 1)
 			added += slot_fill(work, chunk, i, renew);
-	count(chunk->domain == DMG_DOMAIN_CPU ? DMG_COUNT_CPU_MAPPED : DMG_COUNT_IOMMU_MAPPED,
-	      added);
+	count(DMG_COUNT_CPU_MAPPED + 2 * chunk->domain, added);
 	chunk_leave(chunk, table, 1);
 	return true;
 }
@@ -349,6 +347,7 @@ INLINE bool slot_read(enum table table, u64 space, u64 address, struct dmg_mappi
 	record->address = address;
 	record->pfn = entry_pfn(entry);
 	record->process = slot->process;
+	record->file = 0;
 	record->uid = slot->uid;
 	record->device = slot->device;
 	record->stack = entry >> STACK_ID_SHIFT & STACK_ID_MASK;
@@ -380,9 +379,15 @@ INLINE bool slot_retract(enum table table, const struct dmg_mapping *record)
 }
 
 /* Drops a record that the table no longer bears out. Fails if it has changed since it was read. */
+INLINE bool retract_record(const struct dmg_mapping *record)
+{
+	return slot_retract(MAIN_TABLE, record) || slot_retract(RESERVE_TABLE, record);
+}
+
+/* The same, for a caller that has a frame to spare. */
 VERIFIED_ALONE int record_retract(const struct dmg_mapping *record)
 {
-	return record && (slot_retract(MAIN_TABLE, record) || slot_retract(RESERVE_TABLE, record));
+	return record && retract_record(record);
 }
 
 INLINE bool slot_flag(enum table table, const struct dmg_mapping *record, u64 needed, u64 flag)

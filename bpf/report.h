@@ -72,16 +72,23 @@ VERIFIED_ALONE int rate_admits(u64 bug, u64 cgroup_id, u32 uid)
 	return false;
 }
 
-VERIFIED_ALONE u32 name_free_stack(struct dmg_violation *event)
+/* A free stack is named in two parts, which overlap. */
+VERIFIED_ALONE int name_stacks(struct dmg_violation *event)
 {
-	return event ? name_stack(event->finding.free_stack, event->frames, DMG_FREE_FRAMES) : 0;
-}
+	const u32 rest = DMG_FREE_FRAMES - DMG_MAP_FRAMES;
 
-VERIFIED_ALONE u32 name_map_stack(struct dmg_violation *event)
-{
-	return event ? name_stack(event->finding.mapping.stack, event->frames + DMG_FREE_FRAMES,
-				  DMG_MAP_FRAMES) :
-		       0;
+	if (!event)
+		return 0;
+
+	u32 free = event->finding.free_stack | event->finding.past_free_stack;
+
+	event->free_frames = name_stack(free, (void *)event->free_stack, 0);
+	if (event->free_frames == DMG_MAP_FRAMES)
+		event->free_frames =
+			rest + name_stack(free, (void *)&event->free_stack[rest], rest);
+	event->map_frames = name_stack(event->finding.mapping.stack, &event->map_stack, 0);
+	event->alloc_frames = name_stack(event->finding.past_alloc_stack, &event->alloc_stack, 0);
+	return 0;
 }
 
 VERIFIED_ALONE int send_violation(const struct dmg_finding *finding, u64 bug, u64 process)
@@ -103,8 +110,7 @@ VERIFIED_ALONE int send_violation(const struct dmg_finding *finding, u64 bug, u6
 	event->finding = *finding;
 	describe_holder(&event->holder, finding);
 	describe_task(&event->actor, (u64)current_task());
-	event->free_frames = name_free_stack(event);
-	event->map_frames = name_map_stack(event);
+	name_stacks(event);
 	bpf_ringbuf_submit(event, 0);
 	return true;
 }
@@ -163,7 +169,8 @@ VERIFIED_ALONE int report(const struct dmg_finding *finding)
 		return 0;
 
 	/* A change of response is news, so it is part of what makes two violations the same. */
-	u64 traits = finding->kind | finding->mapping.domain << 8 | finding->response << 16;
+	u64 traits = finding->kind | finding->mapping.domain << 8 | finding->response << 16 |
+		     finding->lenience << 24;
 	u64 bug = mix(mix(traits, stack_site(finding->free_stack)),
 		      stack_site(finding->mapping.stack));
 	struct rate_key tenant = {};

@@ -21,6 +21,38 @@ INLINE u64 map_space(u32 function, u64 target)
 	return function == DMG_MAP_IOMMU ? target : area_mm(target);
 }
 
+INLINE void describe_cpu_request(struct dmg_mapping *request, u64 area)
+{
+	request->domain = DMG_DOMAIN_CPU;
+	request->uid = (u32)bpf_get_current_uid_gid();
+	request->file = (u64)BPF_CORE_READ((struct vm_area_struct *)area, vm_file);
+	request->device = file_device((struct file *)request->file);
+}
+
+INLINE void describe_device_request(struct dmg_mapping *request, enum dmg_domain domain)
+{
+	request->domain = domain;
+	request->uid = (u32)bpf_get_current_uid_gid();
+	request->file = (u64)device_being_called();
+	request->device = file_device((struct file *)request->file);
+	request->process = request->file ? process_word(current_task()) : 0;
+	if (request->process)
+		remember_current_process(request->process);
+}
+
+/* Only block I/O is done under a plug. */
+INLINE void note_disk_traffic(u64 domain)
+{
+	if (!bpf_core_field_exists(struct task_struct, plug) || interrupt_level() ||
+	    !BPF_CORE_READ(current_task(), plug))
+		return;
+
+	struct space *space = space_find(domain);
+
+	if (space && !space->carries_disk)
+		space->carries_disk = true;
+}
+
 /* The target is an area or an IOMMU domain. Returns whether there is a claim now. */
 VERIFIED_ALONE int request_map(u32 function, u64 target, u64 address, u64 pfn, u64 pages)
 {
@@ -31,23 +63,55 @@ VERIFIED_ALONE int request_map(u32 function, u64 target, u64 address, u64 pfn, u
 		.space = map_space(function, target),
 		.address = address,
 		.pfn = pfn,
-		.uid = (u32)bpf_get_current_uid_gid(),
 	};
 
 	if (function != DMG_MAP_IOMMU) {
-		request.domain = DMG_DOMAIN_CPU;
-		request.device = area_device(target);
+		describe_cpu_request(&request, target);
 		return claim_open(&request, pages, function);
 	}
 	if (is_firmware_window(address, pfn << PAGE_SHIFT, pages << PAGE_SHIFT))
 		return false;
-	request.domain = DMG_DOMAIN_IOMMU;
-	request.device = device_being_called();
-	if (request.device) {
-		request.process = process_word(current_task());
-		remember_current_process(request.process);
-	}
+	describe_device_request(&request, DMG_DOMAIN_IOMMU);
+	note_disk_traffic(target);
 	return claim_open(&request, pages, function);
+}
+
+/*
+ * The kernel counts an ordinary mapping itself, and refuses a free page; only the tags are left
+ * to check. Leaves the mapping in work->record.
+ */
+VERIFIED_ALONE u32 insertion_verdict(struct work *work)
+{
+	if (!work)
+		return DMG_PAGE_LIVE;
+
+	const struct map_call *call = &work->map_call;
+	u64 word = word_read(call->pfn);
+
+	work->record = (struct dmg_mapping){
+		.space = area_mm(call->target),
+		.address = call->address,
+		.pfn = call->pfn,
+	};
+	describe_cpu_request(&work->record, call->target);
+	if (!page_refcount(page_head(page_of(call->pfn))))
+		return DMG_PAGE_LIVE;
+	return word & WORD_HELD ? DMG_PAGE_QUARANTINED :
+				  tag_verdict(call->pfn, word, &work->record);
+}
+
+INLINE bool page_may_be_stale(u64 pfn)
+{
+	u64 word = word_read(pfn);
+
+	return word & WORD_HELD || (word & WORD_OWNERSHIP && tenure_of(word) != TENURE_OWNED);
+}
+
+INLINE void core_insert(struct work *work)
+{
+	work->record.stack = work->stack;
+	accuse_mapper(work, work->verdict, true);
+	work->finding.ordinary = true;
 }
 
 INLINE u64 page_start(u64 address)

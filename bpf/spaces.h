@@ -1,5 +1,5 @@
 /* SPDX-License-Identifier: GPL-2.0 */
-/* The address spaces and IOMMU domains that have had a record, and each user's share of room. */
+/* The tables that have had a record, and each user's share of room. */
 #ifndef DMG_SPACES_H
 #define DMG_SPACES_H
 
@@ -22,6 +22,8 @@ struct space {
 	u64 move_length; /* not 0 while mremap is at work */
 	u32 account;
 	u32 format;
+	u32 closing;	  /* the driver has stopped using this GPU table */
+	u32 carries_disk; /* this IOMMU domain has been used for block I/O */
 };
 
 struct {
@@ -54,6 +56,11 @@ INLINE bool space_may_exist(u64 id)
 INLINE struct space *space_find(u64 id)
 {
 	return bpf_map_lookup_elem(&spaces, &id);
+}
+
+INLINE u32 profile_of_space(u64 id)
+{
+	return DMG_SPACE_PROFILE(id);
 }
 
 /* Users beyond the size of the table share the kernel's account. Returns the one to charge. */
@@ -96,9 +103,11 @@ VERIFIED_ALONE int space_create(u64 id, u32 domain, u32 account)
 		.lowest = ~0ULL,
 		.generation = bpf_get_prandom_u32(),
 		.account = account,
-		.format = domain == DMG_DOMAIN_CPU ? TABLE_CPU : device_table_format(id),
+		.format = domain == DMG_DOMAIN_CPU ? TABLE_CPU : TABLE_UNREADABLE,
 	};
 
+	if (domain == DMG_DOMAIN_IOMMU)
+		space.format = device_table_format(id);
 	if (!account_has_room(account, settings.space_cost))
 		return 0;
 	keep(__sync_fetch_and_add(space_filter_slot(id), 1));

@@ -21,8 +21,11 @@ struct {
 	__type(value, struct stack);
 } stacks SEC(".maps");
 
-/* Returns the stack's id, or 0. Not inlined, so that its buffer adds to no deep call chain. */
-static __noinline u32 remember_stack(void *ctx, u32 is_free)
+/*
+ * Returns the stack's id, or 0. A top frame that is given replaces the real one. Not inlined, so
+ * that its buffer adds to no deep call chain.
+ */
+static __noinline u32 remember_stack_under(void *ctx, u32 is_free, u64 top)
 {
 	struct stack stack = {};
 	u64 hash = 0;
@@ -31,6 +34,8 @@ static __noinline u32 remember_stack(void *ctx, u32 is_free)
 		bpf_get_stack(ctx, stack.frames, DMG_FREE_FRAMES * sizeof(u64), 0);
 	else
 		bpf_get_stack(ctx, stack.frames, DMG_MAP_FRAMES * sizeof(u64), 0);
+	if (top)
+		stack.frames[0] = top;
 
 	for (int i = 0; i < DMG_FREE_FRAMES; i++) {
 		hash = mix(hash, stack.frames[i]);
@@ -50,6 +55,11 @@ static __noinline u32 remember_stack(void *ctx, u32 is_free)
 	return 0;
 }
 
+INLINE u32 remember_stack(void *ctx, bool is_free)
+{
+	return remember_stack_under(ctx, is_free, 0);
+}
+
 INLINE u64 stack_site(u32 id)
 {
 	struct stack *stack = bpf_map_lookup_elem(&stacks, &id);
@@ -67,14 +77,19 @@ VERIFIED_ALONE int name_frame(struct dmg_frame *frame, u64 address)
 	return 0;
 }
 
-INLINE u32 name_stack(u32 id, struct dmg_frame *frames, u32 most)
+VERIFIED_ALONE u32 name_stack(u32 id, struct dmg_frame (*frames)[DMG_MAP_FRAMES], u32 first)
 {
 	struct stack *stack = bpf_map_lookup_elem(&stacks, &id);
-	u32 depth = 0;
+	u32 named = 0;
 
-	for (; stack && depth < most && stack->frames[depth]; depth++)
-		name_frame(&frames[depth], stack->frames[depth]);
-	return depth;
+	for (; stack && frames && named < DMG_MAP_FRAMES; named++) {
+		u64 address = stack->frames[index_below(first + named, DMG_FREE_FRAMES)];
+
+		if (!address)
+			break;
+		name_frame(&(*frames)[named], address);
+	}
+	return named;
 }
 
 #endif

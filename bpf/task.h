@@ -10,6 +10,7 @@
 
 #define S_IFMT	0170000
 #define S_IFCHR 0020000
+#define S_IFIFO 0010000
 
 /* Marks a file that has no device number, such as a dma-buf. */
 #define DEVICE_IS_INODE (1U << 31)
@@ -57,6 +58,11 @@ INLINE struct file *file_of_descriptor(int descriptor)
 	if ((u32)descriptor >= BPF_CORE_READ(table, max_fds))
 		return NULL;
 	return (struct file *)peek64((u64)BPF_CORE_READ(table, fd) + descriptor * sizeof(u64));
+}
+
+INLINE u32 file_type(struct file *file)
+{
+	return file ? BPF_CORE_READ(file, f_inode, i_mode) & S_IFMT : 0;
 }
 
 /* Names what a file opens, so that any other descriptor of it gets the same name. 0 for none. */

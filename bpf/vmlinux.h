@@ -49,6 +49,10 @@ enum pageflags {
 	PG_head,
 	PG_reserved,
 	PG_swapcache,
+	PG_locked,
+	PG_writeback,
+	PG_private,
+	PG_slab,
 };
 
 enum io_pgtable_fmt {
@@ -122,7 +126,38 @@ struct inode {
 	u32 i_rdev;
 };
 
+struct kmem_cache {
+	unsigned int size;
+};
+
+struct slab {
+	struct kmem_cache *slab_cache;
+};
+
+struct module_memory {
+	void *base;
+	unsigned int size;
+};
+
+struct module {
+	char name[56];
+	struct module_memory mem[1]; /* the text comes first */
+	struct list_head source_list;
+};
+
+struct module___before_6_4 {
+	struct {
+		void *base;
+		unsigned int text_size;
+	} core_layout;
+};
+
+struct file_operations {
+	struct module *owner;
+};
+
 struct file {
+	const struct file_operations *f_op;
 	struct address_space *f_mapping;
 	struct inode *f_inode;
 	void *private_data;
@@ -235,6 +270,7 @@ struct task_struct {
 	struct files_struct *files;
 	struct signal_struct *signal;
 	struct css_set *cgroups;
+	struct blk_plug *plug;
 };
 
 struct signal_struct {
@@ -242,8 +278,8 @@ struct signal_struct {
 };
 
 struct pt_regs {
-	unsigned long ax, bx, cx, dx, si, di, r8, orig_ax; /* x86-64 */
-	u64 regs[31], pstate, orig_x0;			   /* arm64 */
+	unsigned long ax, bx, cx, dx, si, di, r8, r9, orig_ax; /* x86-64 */
+	u64 regs[31], pstate, orig_x0;			       /* arm64 */
 	s32 syscallno;
 	unsigned long sp;
 };
@@ -264,11 +300,17 @@ struct scatterlist {
 	unsigned int dma_length;
 };
 
+struct sg_table {
+	struct scatterlist *sgl;
+	unsigned int orig_nents;
+};
+
 struct iommu_domain_ops {
 	u64 (*iova_to_phys)(void *domain, u64 iova);
 };
 
 struct iommu_domain {
+	unsigned int type;
 	const struct iommu_domain_ops *ops;
 };
 

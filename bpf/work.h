@@ -38,7 +38,7 @@ struct claim {
 	u64 padding_start; /* frames that the call maps without meaning to */
 	u64 padding_pages;
 	u64 offender; /* frame plus one of the first page that must not be mapped */
-	u32 offender_state;
+	u32 offender_verdict;
 	u32 function;
 	u64 freed; /* frame plus one of a page that was freed during the call, and FREED_BUT_HELD */
 };
@@ -90,6 +90,16 @@ struct judgement {
 	u32 fresh;	/* by a mapping that no alert has named */
 	u32 hold;	/* some page of the block is mapped, or about to be */
 	u32 held_before;
+	u32 pool;      /* the slot, plus one, of the profile whose pool the page goes to */
+	u32 keeps_dma; /* where it may stay mapped by the DMA API */
+	u32 surveying; /* only put its records on the trail */
+};
+
+/* Violations that are not enforced on. They are reported if the call has no other. */
+struct minor {
+	struct dmg_mapping mapping;
+	u64 pages;
+	u32 lenience;
 };
 
 /* What a hook asks of the core, and the part of the work area that it has filled in. */
@@ -97,6 +107,7 @@ enum operation {
 	OPERATION_NONE,
 	OPERATION_CLAIM,     /* map_call */
 	OPERATION_SETTLE,    /* map_call, stack */
+	OPERATION_INSERT,    /* record, verdict, stack */
 	OPERATION_TRACK,     /* origin, cursor */
 	OPERATION_UNMAP,     /* origin.space, cursor */
 	OPERATION_END_SPACE, /* origin.space, cursor */
@@ -120,7 +131,10 @@ struct work {
 	u32 index;
 	u32 operation;
 	u32 stack;
+	u32 verdict;
 	u32 can_hold;
+	u32 refused;  /* the map call will not happen */
+	u32 unproved; /* the event comes from a profile that does not enforce */
 	struct map_call map_call;
 	struct dmg_mapping origin; /* what new records are given */
 	struct dmg_mapping record;
@@ -129,6 +143,7 @@ struct work {
 	u64 seen_entries[DMG_CHUNK_PAGES];
 	struct claim claim;
 	struct judgement judgement;
+	struct minor minor;
 	struct trail trail;
 	struct trail last_trail;
 	struct dmg_finding finding;
@@ -172,7 +187,10 @@ INLINE struct work *take_work(void)
 			continue;
 		work->index = index;
 		work->can_hold = false;
+		work->refused = false;
+		work->unproved = false;
 		work->finding.pages = 0;
+		work->minor.pages = 0;
 		return work;
 	}
 	count_loss(DMG_COUNT_TABLE_FULL);

@@ -23,9 +23,13 @@ DECLARE_EVENT_CLASS(dmguard_question,
 #ifdef DEFINE_EVENT_WRITABLE
 DEFINE_EVENT_WRITABLE(dmguard_question, dmguard_ask,
 	TP_PROTO(struct dmg_question *question), TP_ARGS(question), sizeof(struct dmg_question));
+DEFINE_EVENT_WRITABLE(dmguard_question, dmguard_ask_driver,
+	TP_PROTO(struct dmg_question *question), TP_ARGS(question), sizeof(struct dmg_question));
 #else
 DEFINE_EVENT_FN(dmguard_question, dmguard_ask,
 	TP_PROTO(struct dmg_question *question), TP_ARGS(question), gate_arm, gate_disarm);
+DEFINE_EVENT_FN(dmguard_question, dmguard_ask_driver,
+	TP_PROTO(struct dmg_question *question), TP_ARGS(question), drivers_open, drivers_close);
 #endif
 /* clang-format on */
 

@@ -44,7 +44,7 @@ static enum dmg_answer verdict_on(struct page *page, unsigned int order, bool su
 static bool carry_out(enum dmg_answer answer, struct page *page, unsigned int order)
 {
 	if (answer == DMG_ANSWER_HOLD)
-		quarantine_add(page, order);
+		quarantine_add(page, order, 0);
 	else if (answer == DMG_ANSWER_KEEP)
 		page_ref_add(page, HOLDING_REFERENCES);
 	return answer == DMG_ANSWER_YES;
@@ -131,21 +131,17 @@ static bool admits_batch(struct ftrace_regs *fregs)
 }
 #endif
 
-static void skip_free(void)
-{
-}
-
 static bool report_bad_page(void)
 {
 	return false;
 }
 
 struct gated gated_frees[] = {
-	{ "free_unref_page", admits_free, skip_free },
-	{ "__free_frozen_pages", admits_free, skip_free },
+	{ "free_unref_page", admits_free, skip_function },
+	{ "__free_frozen_pages", admits_free, skip_function },
 	/* Ranges are freed through it. Older kernels have a caller that ignores its answer. */
 	{ "free_pages_prepare", admits_free, report_bad_page, "__free_contig_range" },
-	{ "__free_pages_ok", admits_free, skip_free },
+	{ "__free_pages_ok", admits_free, skip_function },
 	{ BATCH_FUNCTION, admits_batch, NULL },
 	{},
 };

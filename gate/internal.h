@@ -13,6 +13,7 @@
 #if LINUX_VERSION_CODE < KERNEL_VERSION(6, 2, 0)
 #define ftrace_regs_get_argument(fregs, n)	       regs_get_kernel_argument(&(fregs)->regs, n)
 #define ftrace_regs_set_instruction_pointer(fregs, ip) instruction_pointer_set(&(fregs)->regs, ip)
+#define ftrace_regs_set_return_value(fregs, value)     regs_set_return_value(&(fregs)->regs, value)
 #endif
 
 /* Where ftrace does not pass the arguments by itself, it has to save every register. */
@@ -22,6 +23,7 @@
 #define ARGUMENT_FLAGS FTRACE_OPS_FL_SAVE_REGS
 #endif
 
+#define GATE_FLAGS  (FTRACE_OPS_FL_IPMODIFY | FTRACE_OPS_FL_PERMANENT | ARGUMENT_FLAGS)
 #define ARGUMENT(n) ftrace_regs_get_argument(fregs, n)
 
 /* Outweighs every put that may still come for a refused page. */
@@ -43,6 +45,12 @@ extern struct gated gated_maps[];
 
 int gate_arm(void);
 void gate_disarm(void);
+void skip_function(void);
+
+int drivers_init(void);
+void drivers_exit(void);
+int drivers_open(void);
+void drivers_close(void);
 
 /*
  * A question is filled in, asked and read with interrupts off: BPF would skip one that interrupts
@@ -71,9 +79,11 @@ static inline void end_question(unsigned long flags)
 }
 
 enum dmg_answer ask(struct dmg_question *question);
+enum dmg_answer ask_about_driver(struct dmg_question *question);
 enum dmg_answer ask_about_block(enum dmg_question_type type, struct page *page, unsigned int order);
 
-void quarantine_add(struct page *page, unsigned int order);
+/* The quarantine takes over so many references that the page still has. */
+void quarantine_add(struct page *page, unsigned int order, int references);
 void quarantine_exit(void);
 
 #endif

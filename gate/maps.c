@@ -61,6 +61,13 @@ static bool admits_insert(struct ftrace_regs *fregs)
 			  PAGE_SIZE);
 }
 
+/* (area, address, page) */
+static bool admits_page(struct ftrace_regs *fregs)
+{
+	return admits_map(DMG_MAP_INSERT_PAGE, ARGUMENT(0), ARGUMENT(1),
+			  page_to_pfn((struct page *)ARGUMENT(2)), PAGE_SIZE);
+}
+
 /* (fault, pfn, ...) */
 static bool admits_huge(struct ftrace_regs *fregs, unsigned long bytes)
 {
@@ -104,6 +111,7 @@ struct gated gated_maps[] = {
 	{ "remap_pfn_range_complete", admits_remap_action, refuse_with_error },
 #endif
 	{ "insert_pfn", admits_insert, refuse_with_sigbus },
+	{ "vm_insert_page", admits_page, refuse_with_error },
 	{ "vmf_insert_pfn_pmd", admits_pmd, refuse_with_sigbus },
 	{ "vmf_insert_pfn_pmd_prot", admits_pmd, refuse_with_sigbus },
 	{ "vmf_insert_pfn_pud", admits_pud, refuse_with_sigbus },

@@ -62,6 +62,17 @@ enum dmg_answer ask(struct dmg_question *question)
 	return question->answer;
 }
 
+enum dmg_answer ask_about_driver(struct dmg_question *question)
+{
+	question->answer = DMG_ANSWER_NONE;
+	trace_dmguard_ask_driver(question);
+	return question->answer;
+}
+
+void skip_function(void)
+{
+}
+
 enum dmg_answer ask_about_block(enum dmg_question_type type, struct page *page, unsigned int order)
 {
 	unsigned long flags;
@@ -118,8 +129,7 @@ int gate_arm(void)
 		int error;
 
 		gated->ops.func = before_call;
-		gated->ops.flags =
-			FTRACE_OPS_FL_IPMODIFY | FTRACE_OPS_FL_PERMANENT | ARGUMENT_FLAGS;
+		gated->ops.flags = GATE_FLAGS;
 		error = gated->only_beside ? aim(&gated->ops, gated->only_beside) : 0;
 		error = error ?: aim(&gated->ops, gated->name);
 		if (error == -EINVAL)
@@ -161,12 +171,13 @@ static int __init gate_init(void)
 		return -ECANCELED;
 	}
 	abi = DMG_GATE_ABI;
-	return 0;
+	return drivers_init();
 }
 
 /* An attached program pins the module, so only a tracer of the event can have left it armed. */
 static void __exit gate_exit(void)
 {
+	drivers_exit();
 	gate_disarm();
 	quarantine_exit();
 }

@@ -44,9 +44,9 @@ static unsigned int order_of(struct page *page)
 }
 
 /* A free can come under any lock, even a workqueue's own, so an interrupt queues the work. */
-void quarantine_add(struct page *page, unsigned int order)
+void quarantine_add(struct page *page, unsigned int order, int references)
 {
-	page_ref_add(page, HOLDING_REFERENCES);
+	page_ref_add(page, HOLDING_REFERENCES - references);
 	set_page_private(page, order);
 	if (llist_add(node_of(page), &held))
 		irq_work_queue(&starter);

@@ -31,6 +31,7 @@ enum dmg_kind {
 enum dmg_domain {
 	DMG_DOMAIN_CPU,
 	DMG_DOMAIN_IOMMU,
+	DMG_DOMAIN_GPU,
 	DMG_DOMAIN_COUNT,
 };
 
@@ -40,6 +41,12 @@ enum dmg_page_state {
 	DMG_PAGE_TABLE,
 	DMG_PAGE_ANONYMOUS,
 	DMG_PAGE_QUARANTINED,
+	DMG_PAGE_POOLED,
+	DMG_PAGE_OTHER_CLIENT,
+	DMG_PAGE_OTHER_OWNER,
+	DMG_PAGE_PIPE,
+	DMG_PAGE_SLAB,
+	DMG_PAGE_CACHE,
 	DMG_PAGE_STATE_COUNT,
 };
 
@@ -61,6 +68,14 @@ enum dmg_spared {
 	DMG_SPARED_COUNT,
 };
 
+/* Why a violation is only reported, whatever the mode. */
+enum dmg_lenience {
+	DMG_STRICT,
+	DMG_UNPROVED, /* its profile has not been run, and the policy does not opt in */
+	DMG_CLOSING,  /* the profile says that nothing uses the table any more */
+	DMG_DOUBTFUL, /* the profile has missed events; not even reported */
+};
+
 enum dmg_context {
 	DMG_CONTEXT_TASK,
 	DMG_CONTEXT_KERNEL_THREAD,
@@ -80,11 +95,12 @@ struct dmg_actor {
 
 /* One page in one table. */
 struct dmg_mapping {
-	__u64 space; /* the mm or the IOMMU domain; never leaves the daemon */
+	__u64 space; /* the mm, IOMMU domain or GPU table; never leaves the daemon */
 	__u64 address;
 	__u64 pfn;
 	__u64 entry;   /* the record as it was read */
 	__u64 process; /* who asked for a device mapping */
+	__u64 file;    /* through which it is being asked for; no record keeps this */
 	__u32 uid;
 	__u32 device;
 	__u32 stack;
@@ -109,6 +125,8 @@ struct dmg_finding {
 			    */
 	__u64 pages;
 	__u32 free_stack;
+	__u32 past_alloc_stack; /* of a page that is mapped after its free */
+	__u32 past_free_stack;
 	__u32 holder_count;
 	__u32 holders[DMG_MAX_HOLDERS];
 	__u8 kind;
@@ -120,6 +138,8 @@ struct dmg_finding {
 	__u8 spared;
 	__u8 killing;
 	__u8 located; /* the mapping has its address */
+	__u8 lenience;
+	__u8 profile; /* the slot, plus one, of the profile whose pool has the page */
 };
 
 struct dmg_frame {
@@ -138,7 +158,10 @@ struct dmg_violation {
 	struct dmg_actor actor; /* the task that was running */
 	__u32 free_frames;
 	__u32 map_frames;
-	struct dmg_frame frames[DMG_FREE_FRAMES + DMG_MAP_FRAMES];
+	__u32 alloc_frames;
+	struct dmg_frame free_stack[DMG_FREE_FRAMES]; /* for a map, of the earlier free */
+	struct dmg_frame map_stack[DMG_MAP_FRAMES];
+	struct dmg_frame alloc_stack[DMG_MAP_FRAMES];
 };
 
 /* Violations that got no alert of their own since the last tally. */

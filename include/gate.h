@@ -7,8 +7,12 @@
 
 #define DMG_GATE_MODULE	    "dmguard_gate"
 #define DMG_GATE_TRACEPOINT "dmguard_ask"
-#define DMG_GATE_ABI	    1
+#define DMG_GATE_ABI	    2
 #define DMG_GATE_BATCH	    32
+
+/* Functions of drivers are asked about through a tracepoint of their own. */
+#define DMG_GATE_DRIVER_TRACEPOINT "dmguard_ask_driver"
+#define DMG_GATE_ARGUMENTS	   8
 
 /* Interrupts are off during a question, so a long map is put in slices. */
 #define DMG_GATE_SLICE_PAGES 512
@@ -22,6 +26,7 @@ enum dmg_question_type {
 	DMG_ASK_MAP,	 /* may this slice be mapped? */
 	DMG_ASK_RIPE,	 /* has the last mapping of this held block gone? */
 	DMG_ASK_RELEASE, /* the same, and on yes the block leaves the quarantine */
+	DMG_ASK_DRIVER,	 /* may this call of a driver's function go on? */
 };
 
 enum dmg_answer {
@@ -39,6 +44,7 @@ enum dmg_map_function {
 	DMG_MAP_INSERT,
 	DMG_MAP_INSERT_HUGE,
 	DMG_MAP_IOMMU,
+	DMG_MAP_INSERT_PAGE,
 };
 
 struct dmg_question {
@@ -62,6 +68,16 @@ struct dmg_question {
 			__u64 pages;
 			__u64 slice_start;
 		} map;
+		/* It is asked again after MORE, and after HOLD, which is about one page. */
+		struct {
+			__u64 rule;
+			__u64 round;
+			__u64 arguments[DMG_GATE_ARGUMENTS];
+			/* The rest is out. */
+			__u64 pfn;
+			__u64 hole_at; /* if not 0, an element of the call to overwrite */
+			__u64 hole;
+		} driver;
 	};
 };
 

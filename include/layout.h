@@ -31,6 +31,7 @@ struct dmg_layout {
 	struct dmg_page_type buddy;
 	struct dmg_page_type table;
 	struct dmg_page_type hugetlb;
+	struct dmg_page_type slab;
 	struct dmg_smmu_domain smmu[DMG_SMMU_DRIVERS];
 };
 

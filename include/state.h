@@ -5,6 +5,7 @@
 
 #include "events.h"
 #include "layout.h"
+#include "rules.h"
 
 #define DMG_GROUP_PAGES	 8  /* page words in one cache line */
 #define DMG_CHUNK_PAGES	 16 /* records in one table entry */
@@ -12,6 +13,10 @@
 #define DMG_MAX_SPANS	 8
 #define DMG_MAX_SEARCHES 16
 #define DMG_HOOK_SLOTS	 64 /* a power of two, for the verifier */
+
+/* The rules of driver profiles are counted as further hooks. */
+#define DMG_RULE_HOOK(rule) (DMG_HOOK_SLOTS + (rule))
+#define DMG_COUNTED_SLOTS   DMG_RULE_HOOK(DMG_RULE_SLOTS)
 
 enum dmg_mode {
 	DMG_MODE_AUDIT,
@@ -28,6 +33,8 @@ enum dmg_hook {
 	DMG_HOOK_FREE,
 	DMG_HOOK_HUGETLB_FREE,
 	DMG_HOOK_ONLINE,
+	DMG_HOOK_IMPORT,
+	DMG_HOOK_IMPORT_UNLOCKED,
 	DMG_HOOK_SPACE_END,
 	DMG_HOOK_UNMAP,
 	DMG_HOOK_ZAP,
@@ -49,6 +56,7 @@ enum dmg_hook {
 	DMG_HOOK_INSERT_PMD_ENTRY,
 	DMG_HOOK_INSERT_PUD_EXIT,
 	DMG_HOOK_INSERT_PUD_ENTRY,
+	DMG_HOOK_INSERT_PAGE,
 	DMG_HOOK_DOMAIN_FREE,
 	DMG_HOOK_IOMMU_UNMAP,
 	DMG_HOOK_LIST_MAP_EXIT,
@@ -73,7 +81,7 @@ enum dmg_form {
 /* A hook that runs on kprobes has one at its function's entry, and maybe one at the return. */
 #define DMG_PROBE(hook, returning) ((hook) * 2 + (returning))
 #define DMG_PROBE_AWAITS_RETURN	   (1ULL << 32) /* in a cookie, above the probe's number */
-#define DMG_PROBE_SLOTS		   (DMG_HOOK_SLOTS * 2)
+#define DMG_PROBE_SLOTS		   (DMG_COUNTED_SLOTS * 2)
 
 /* One CPU's account of a kprobe. */
 struct dmg_probe_tally {
@@ -84,10 +92,12 @@ struct dmg_probe_tally {
 enum dmg_counter {
 	DMG_COUNT_VIOLATIONS,
 	DMG_COUNT_VIOLATING_PAGES,
-	DMG_COUNT_CPU_MAPPED,
+	DMG_COUNT_CPU_MAPPED, /* one such pair per domain, in their order */
 	DMG_COUNT_CPU_UNMAPPED,
 	DMG_COUNT_IOMMU_MAPPED,
 	DMG_COUNT_IOMMU_UNMAPPED,
+	DMG_COUNT_GPU_MAPPED,
+	DMG_COUNT_GPU_UNMAPPED,
 	DMG_COUNT_UNMATCHED_UNMAPS,
 	DMG_COUNT_DRIFT,
 	DMG_COUNT_TABLE_FULL,
@@ -110,6 +120,7 @@ enum dmg_bell {
 	DMG_BELL_SEARCH = 1 << 4,
 	DMG_BELL_KILL_LIMIT = 1 << 5,
 	DMG_BELL_QUARANTINE = 1 << 6,
+	DMG_BELL_MODULES = 1 << 7,
 };
 
 /* A stretch of physical memory whose page words lie side by side, counted in groups. */
@@ -133,6 +144,7 @@ struct dmg_settings {
 	__u32 cpus;
 	__u32 mode;
 	__u32 kernel_has_btf;
+	__u32 history;
 	__u64 probed; /* one bit per hook that runs on kprobes */
 	__u8 forms[DMG_HOOK_SLOTS];
 };
@@ -165,13 +177,18 @@ struct dmg_state {
 	__u64 unanswered_calls;
 	__u64 review_again;
 	__u64 device_records_doubtful; /* an unmap was missed */
+	__u64 imports_unseen;	       /* a driver may hold a dma-buf that no hook saw */
+	__u64 tracing;
+	struct dmg_profile_state profiles[DMG_PROFILE_SLOTS];
 	__u64 program_stats[DMG_HOOK_SLOTS];
 	struct dmg_probe_counters probes[DMG_PROBE_SLOTS];
 
 	__u64 chunks __attribute__((aligned(64)));
 	__u64 spaces;
 	__u64 rescued[DMG_HOOK_SLOTS];
-	__u64 probe_skips[DMG_HOOK_SLOTS];
+	__u64 probe_skips[DMG_COUNTED_SLOTS];
+	__u64 unwinding_paid_until;
+	__u64 traces_dropped;
 
 	__u64 kill_window_start;
 	__u64 kills_in_window;

@@ -189,6 +189,7 @@ int calibrate(const struct kernel *kernel, const struct ram *ram, struct dmg_lay
 	layout->buddy = page_type(kernel->btf, "buddy", OLD_TYPE_BUDDY);
 	layout->table = page_type(kernel->btf, "table", OLD_TYPE_TABLE);
 	layout->hugetlb = page_type(kernel->btf, "hugetlb", 0);
+	layout->slab = page_type(kernel->btf, "slab", 0);
 	layout->preempt_count = preempt_count_address(kernel);
 	layout->interrupt_bits = kernel_symbol(kernel, "local_interrupt_disable_state") ?
 					 MOVED_INTERRUPT_BITS :

@@ -46,7 +46,7 @@ static void print_stack(const char *title, json_object *frames)
 static void print_story(json_object *alert)
 {
 	json_object *body = json_at(alert, "dmguard");
-	bool killed = json_object_get_boolean(json_at(body, "holders_killed"));
+	bool killed = json_flag_at(body, "holders_killed");
 
 	print_line("%s", json_text_at(alert, "message"));
 	print_line("  page      %s, order %s%s%s", json_text_at(body, "pfn"),
@@ -54,12 +54,15 @@ static void print_story(json_object *alert)
 		   json_text_at(body, "page_state"));
 	print_line("  mapping   %s address %s, %s", json_text_at(body, "domain"),
 		   json_at(body, "address") ? json_text_at(body, "address") : "unknown",
-		   json_object_get_boolean(json_at(body, "confirmed")) ? "confirmed" :
-									 "not confirmed");
+		   json_flag_at(body, "confirmed") ? "confirmed" : "not confirmed");
 	if (json_at(body, "guilty"))
 		print_line("  guilty    %s in %s %s", json_text_at(body, "guilty.function"),
 			   json_text_at(body, "guilty.module"),
 			   json_text_at(body, "guilty.version"));
+	if (json_at(body, "profile"))
+		print_line("  profile   %s", json_text_at(body, "profile"));
+	if (json_at(body, "rule"))
+		print_line("  rule      %s, so it is only reported", json_text_at(body, "rule"));
 	print_process("held by", json_at(body, "holder"));
 	print_process("freed by", json_at(body, "freer"));
 	print_process("mapped by", json_at(body, "mapper"));
@@ -68,6 +71,7 @@ static void print_story(json_object *alert)
 			   json_text_at(body, "holders"));
 	print_line("  alert     %s at %s, fingerprint %s", json_text_at(alert, "event.id"),
 		   json_text_at(alert, "@timestamp"), json_text_at(body, "fingerprint"));
+	print_stack("Allocated at:", json_at(body, "alloc_stack"));
 	print_stack("Freed at:", json_at(body, "free_stack"));
 	print_stack("Mapped at:", json_at(body, "map_stack"));
 }

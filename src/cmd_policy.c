@@ -8,7 +8,7 @@
 
 int cmd_policy(int argc, char **argv)
 {
-	struct policy_error error;
+	struct obstacle error;
 	struct policy policy;
 
 	if (argc != 3 || strcmp(argv[1], "check") != 0)

@@ -111,7 +111,7 @@ static void print_probe(json_object *probe)
 			   json_at(mode, "reason") ? "no, since " : verdict,
 			   json_text_at(mode, "reason"), json_text_at(mode, "limit"));
 	}
-	if (!json_object_get_boolean(json_at(probe, "as_root")))
+	if (!json_flag_at(probe, "as_root"))
 		puts("\nOnly root can see whether the kernel would admit the BPF programs.");
 }
 

@@ -1,5 +1,4 @@
 // SPDX-License-Identifier: GPL-2.0
-#include <errno.h>
 #include <inttypes.h>
 #include <string.h>
 
@@ -34,6 +33,34 @@ static void print_hooks(json_object *hooks)
 	}
 }
 
+static void print_texts(const char *label, json_object *texts)
+{
+	for (size_t i = 0; i < json_length(texts); i++)
+		print_line("  %s%s", label,
+			   json_object_get_string(json_object_array_get_idx(texts, i)));
+}
+
+static void print_gpus(json_object *profiles, json_object *gpus)
+{
+	for (size_t i = 0; i < json_length(profiles); i++) {
+		json_object *profile = json_object_array_get_idx(profiles, i);
+
+		if (strcmp(json_text_at(profile, "state"), "waiting") != 0)
+			print_line("profile     %s is %s%s%s", json_text_at(profile, "name"),
+				   json_text_at(profile, "state"),
+				   json_at(profile, "reason") ? ": " : "",
+				   json_text_at(profile, "reason"));
+	}
+	for (size_t i = 0; i < json_length(gpus); i++) {
+		json_object *gpu = json_object_array_get_idx(gpus, i);
+
+		print_line("gpu         %s, driver %s", json_text_at(gpu, "device"),
+			   json_text_at(gpu, "driver"));
+		print_texts("covered      ", json_at(gpu, "covered"));
+		print_texts("not covered  ", json_at(gpu, "not_covered"));
+	}
+}
+
 static void print_status(json_object *status)
 {
 	json_object *lost = json_at(status, "coverage.lost");
@@ -45,12 +72,12 @@ static void print_status(json_object *status)
 		print_line("            fell back from %s mode",
 			   json_text_at(status, "requested_mode"));
 	if (strcmp(json_text_at(status, "mode"), "audit") != 0 &&
-	    !json_object_get_boolean(json_at(status, "denies_devices")))
+	    !json_flag_at(status, "denies_devices"))
 		print_line("            kills holders, but cannot deny them the device");
 	print_line("coverage    %s", json_length(lost) ? "lost" : "complete");
-	for (size_t i = 0; i < json_length(lost); i++)
-		print_line("  %s", json_object_get_string(json_object_array_get_idx(lost, i)));
+	print_texts("", lost);
 	print_hooks(json_at(status, "hooks"));
+	print_gpus(json_at(status, "profiles"), json_at(status, "gpus"));
 	print_line(
 		"table       %s of %s chunks, in %s spaces", json_text_at(status, "tables.chunks"),
 		json_text_at(status, "tables.chunk_limit"), json_text_at(status, "tables.spaces"));
@@ -88,14 +115,12 @@ int cmd_status(int argc, char **argv)
 
 	auto_close int daemon = control_connect(CONTROL_STATUS);
 
-	if (daemon == -EACCES)
-		return not_live(as_json, "only root may ask the monitor: run this with sudo");
 	if (daemon < 0)
-		return not_live(as_json, "the monitor is not live: start dmguardd");
+		return not_live(as_json, control_failure(daemon));
 
 	auto_json json_object *status = json_object_from_fd(daemon);
 
-	if (!json_object_get_boolean(json_at(status, "live")))
+	if (!json_flag_at(status, "live"))
 		return not_live(as_json,
 				"dmguardd does not answer: see whether it is stopped or stuck");
 	if (as_json)

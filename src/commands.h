@@ -8,6 +8,7 @@
 int cmd_alerts(int argc, char **argv);
 int cmd_policy(int argc, char **argv);
 int cmd_probe(int argc, char **argv);
+int cmd_profile(int argc, char **argv);
 int cmd_selftest(int argc, char **argv);
 int cmd_status(int argc, char **argv);
 

@@ -17,6 +17,7 @@
 static const struct sockaddr_un addresses[CONTROL_REQUEST_COUNT] = {
 	[CONTROL_STATUS] = { AF_UNIX, RUN_DIRECTORY "/status" },
 	[CONTROL_SELFTEST] = { AF_UNIX, RUN_DIRECTORY "/selftest" },
+	[CONTROL_TRACE] = { AF_UNIX, RUN_DIRECTORY "/trace" },
 };
 
 static int close_failed(int descriptor)
@@ -76,6 +77,12 @@ int control_connect(enum control_request request)
 	    connect(client, &addresses[request], sizeof(*addresses)))
 		return close_failed(client);
 	return client;
+}
+
+const char *control_failure(int error)
+{
+	return error == -EACCES ? "only root may ask the monitor: run this with sudo" :
+				  "the monitor is not live: start dmguardd";
 }
 
 void control_remove(void)

@@ -9,6 +9,7 @@
 enum control_request {
 	CONTROL_STATUS,
 	CONTROL_SELFTEST, /* the hooks are tested first */
+	CONTROL_TRACE,	  /* events, in place of the status */
 	CONTROL_REQUEST_COUNT,
 };
 
@@ -16,6 +17,9 @@ enum control_request {
 int control_lock(void);
 int control_listen(enum control_request request);
 int control_connect(enum control_request request);
+
+/* What to tell the user when connecting has failed. */
+const char *control_failure(int error);
 
 void control_remove(void);
 

@@ -31,6 +31,9 @@ static const struct {
 	[LOSS_WALK_FAILED] = { "walk_failed",
 			       "the mappings of some processes could not be read, as when one keeps its address space locked",
 			       "all CPU mappings were read" },
+	[LOSS_PROFILE_MISSED] = { "profile_missed",
+				  "the kernel skipped a kprobe of a driver's profile, which accuses nobody meanwhile",
+				  "the profile has begun anew, and knows nothing of what the driver did before" },
 };
 
 uint64_t coverage_losses(const struct coverage *coverage, enum loss_cause cause)
@@ -44,6 +47,8 @@ uint64_t coverage_losses(const struct coverage *coverage, enum loss_cause cause)
 		return monitor_counter(coverage->monitor, DMG_COUNT_RING_FULL);
 	case LOSS_WALK_FAILED:
 		return monitor_failed_walks(coverage->monitor);
+	case LOSS_PROFILE_MISSED:
+		return drivers_missed_events(coverage->drivers);
 	case LOSS_UNDECIDED:
 		return monitor_counter(coverage->monitor, DMG_COUNT_UNDECIDED);
 	default:
@@ -144,11 +149,20 @@ static int resynchronize(struct monitor *monitor)
 	return error;
 }
 
+static int make_up_for(struct coverage *coverage, enum loss_cause cause)
+{
+	if (cause == LOSS_PROFILE_MISSED)
+		drivers_make_up_for_misses(coverage->drivers);
+	else if (cause != LOSS_RING_FULL)
+		return resynchronize(coverage->monitor);
+	return 0;
+}
+
 /* Resynchronizes even while losses go on, and waits long enough to spend 1% of its time so. */
 static void try_to_close_episode(struct coverage *coverage, enum loss_cause cause, uint64_t now)
 {
 	struct episode *episode = &coverage->episodes[cause];
-	int error = cause == LOSS_RING_FULL ? 0 : resynchronize(coverage->monitor);
+	int error = make_up_for(coverage, cause);
 	uint64_t rest = (clock_ns(CLOCK_MONOTONIC) - now) * 100;
 	uint64_t losses = coverage_losses(coverage, cause);
 
@@ -166,7 +180,8 @@ static void try_to_close_episode(struct coverage *coverage, enum loss_cause caus
 	json_set_text(record, "dmguard.cause", causes[cause].name);
 	json_set_number(record, "dmguard.count", episode->seen - episode->before);
 	json_set_format(record, "message", "coverage restored after %s: %s", causes[cause].name,
-			cause == LOSS_RING_FULL || kernel_has_btf(coverage) ?
+			cause == LOSS_RING_FULL || cause == LOSS_PROFILE_MISSED ||
+					kernel_has_btf(coverage) ?
 				causes[cause].afterwards :
 				"what was missed stays unknown, for want of the kernel's BTF");
 	journal_write(coverage->journal, record);
@@ -221,6 +236,16 @@ static void list_hook_loss(const struct coverage *coverage, const char *cause, j
 	}
 }
 
+static void list_profile_loss(const struct drivers *drivers, const char *cause, json_object *status)
+{
+	for (size_t i = 0; i < drivers->library.count; i++) {
+		if (!strcmp(watch_loss(&drivers->watches[i]) ?: "", cause)) {
+			json_append(status, "coverage.lost", json_text(cause));
+			return;
+		}
+	}
+}
+
 void coverage_describe(const struct coverage *coverage, json_object *status)
 {
 	json_object *lost = json_set(status, "coverage.lost", json_object_new_array());
@@ -230,6 +255,8 @@ void coverage_describe(const struct coverage *coverage, json_object *status)
 			json_append(status, "coverage.lost", json_text(causes[cause].name));
 	list_hook_loss(coverage, MISSING_HOOK, status);
 	list_hook_loss(coverage, SILENT_HOOK, status);
+	list_profile_loss(coverage->drivers, PROFILE_REFUSED, status);
+	list_profile_loss(coverage->drivers, PROFILE_UNGATED, status);
 	if (!kernel_has_btf(coverage))
 		json_append(status, "coverage.lost", json_text(NO_KERNEL_BTF));
 	json_set_flag(status, "coverage.complete", !json_length(lost));

@@ -3,8 +3,7 @@
 #ifndef DMG_COVERAGE_H
 #define DMG_COVERAGE_H
 
-#include "journal.h"
-#include "monitor.h"
+#include "drivers.h"
 
 enum loss_cause {
 	LOSS_TABLE_FULL,
@@ -12,6 +11,7 @@ enum loss_cause {
 	LOSS_RECURSION,
 	LOSS_UNDECIDED,
 	LOSS_WALK_FAILED,
+	LOSS_PROFILE_MISSED,
 	LOSS_CAUSE_COUNT,
 };
 
@@ -28,6 +28,7 @@ struct episode {
 struct coverage {
 	struct monitor *monitor;
 	struct journal *journal;
+	struct drivers *drivers;
 	struct episode episodes[LOSS_CAUSE_COUNT];
 	uint64_t lost_hooks;
 	bool unmatched_reported;

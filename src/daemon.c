@@ -3,7 +3,6 @@
 
 #include <bpf/libbpf.h>
 #include <errno.h>
-#include <malloc.h>
 #include <poll.h>
 #include <signal.h>
 #include <string.h>
@@ -16,6 +15,7 @@
 #include "names.h"
 #include "report.h"
 #include "status.h"
+#include "tracer.h"
 #include "util.h"
 
 /* Counts and losses are looked at no more often than this, however often they change. */
@@ -38,6 +38,7 @@ enum deadline {
 
 struct daemon {
 	const struct monitor_options *options;
+	const struct profile_options *profiles;
 	const struct policy *policy;
 	struct monitor *monitor;
 	struct ring_buffer *ring;
@@ -45,6 +46,9 @@ struct daemon {
 	struct reporter reporter;
 	struct coverage coverage;
 	struct enforcer enforcer;
+	struct drivers drivers;
+	struct tracer tracer;
+	int servers[CONTROL_REQUEST_COUNT];
 	uint64_t deadlines[DEADLINE_COUNT];
 	uint64_t walks_failed;
 	unsigned int events_left;
@@ -108,7 +112,12 @@ static void catch_up(struct daemon *daemon, bool at_once)
 	const struct dmg_state *state = monitor_state(daemon->monitor);
 	uint64_t now = clock_ns(CLOCK_MONOTONIC);
 
+	/* The last alerts of a driver that is going still need its profile. */
+	bool modules_changed = take_bells(daemon, DMG_BELL_MODULES);
+
 	enforce(daemon, now);
+	if (modules_changed)
+		drivers_update(&daemon->drivers);
 
 	uint64_t walks_failed = monitor_failed_walks(daemon->monitor);
 	bool look = is_due(daemon, DUE_SLOW_BELLS, now) || at_once;
@@ -134,7 +143,7 @@ static int milliseconds_to_wait(const struct daemon *daemon)
 	int wait = -1;
 
 	/* The event that rang the bell may have been drained after the bells were taken. */
-	if (monitor_state(daemon->monitor)->bells & URGENT_BELLS)
+	if (monitor_state(daemon->monitor)->bells & (URGENT_BELLS | DMG_BELL_MODULES))
 		return 0;
 	for (int i = 0; i < DEADLINE_COUNT; i++) {
 		uint64_t due = daemon->deadlines[i];
@@ -147,9 +156,10 @@ static int milliseconds_to_wait(const struct daemon *daemon)
 }
 
 /* The answer fits the socket's buffer, so a client that does not read stalls nothing. */
-static void answer_client(struct daemon *daemon, int server, enum control_request request)
+static void answer_client(struct daemon *daemon, enum control_request request)
 {
-	auto_close int client = accept4(server, NULL, NULL, SOCK_CLOEXEC | SOCK_NONBLOCK);
+	auto_close int client =
+		accept4(daemon->servers[request], NULL, NULL, SOCK_CLOEXEC | SOCK_NONBLOCK);
 
 	if (client < 0)
 		return;
@@ -167,24 +177,34 @@ static void answer_client(struct daemon *daemon, int server, enum control_reques
 		send(client, text, strlen(text), MSG_NOSIGNAL);
 }
 
-static int serve(struct daemon *daemon, int status, int selftest, int signals)
+static int serve(struct daemon *daemon, int signals)
 {
-	struct pollfd sources[] = {
-		{ .fd = signals, .events = POLLIN },
-		{ .fd = status, .events = POLLIN },
-		{ .fd = selftest, .events = POLLIN },
-		{ .fd = ring_buffer__epoll_fd(daemon->ring), .events = POLLIN },
+	enum {
+		SIGNALS = CONTROL_REQUEST_COUNT,
+		EVENTS,
+		TRACER
+	};
+	struct pollfd sources[TRACER + TRACER_SOURCES] = {
+		[SIGNALS] = { .fd = signals, .events = POLLIN },
+		[EVENTS] = { .fd = ring_buffer__epoll_fd(daemon->ring), .events = POLLIN },
 	};
 
-	while (!sources[0].revents) {
+	for (int request = 0; request < CONTROL_REQUEST_COUNT; request++)
+		sources[request] =
+			(struct pollfd){ .fd = daemon->servers[request], .events = POLLIN };
+	while (!sources[SIGNALS].revents) {
 		catch_up(daemon, false);
+		tracer_prepare(&daemon->tracer, sources + TRACER);
 		if (poll(sources, ARRAY_SIZE(sources), milliseconds_to_wait(daemon)) < 0 &&
 		    errno != EINTR)
 			return fail(-EIO, "cannot wait for events: %s", strerror(errno));
-		if (sources[1].revents)
-			answer_client(daemon, status, CONTROL_STATUS);
-		if (sources[2].revents)
-			answer_client(daemon, selftest, CONTROL_SELFTEST);
+		tracer_serve(&daemon->tracer, sources + TRACER);
+		if (sources[CONTROL_TRACE].revents)
+			tracer_accept(&daemon->tracer, daemon->servers[CONTROL_TRACE]);
+		if (sources[CONTROL_STATUS].revents)
+			answer_client(daemon, CONTROL_STATUS);
+		if (sources[CONTROL_SELFTEST].revents)
+			answer_client(daemon, CONTROL_SELFTEST);
 	}
 	return 0;
 }
@@ -221,15 +241,18 @@ static int start_monitor(struct daemon *daemon)
 	daemon->reporter.journal = &daemon->journal;
 	daemon->reporter.policy = daemon->policy;
 	daemon->reporter.mode = mode;
-	daemon->coverage =
-		(struct coverage){ .monitor = daemon->monitor, .journal = &daemon->journal };
+	daemon->reporter.drivers = &daemon->drivers;
+	daemon->tracer.drivers = &daemon->drivers;
+	daemon->drivers.monitor = daemon->monitor;
+	daemon->drivers.journal = &daemon->journal;
+	daemon->drivers.btf_path = daemon->options->btf_path;
+	daemon->coverage = (struct coverage){ .monitor = daemon->monitor,
+					      .journal = &daemon->journal,
+					      .drivers = &daemon->drivers };
 	daemon->enforcer =
 		(struct enforcer){ .monitor = daemon->monitor, .journal = &daemon->journal };
 	daemon->ring =
 		ring_buffer__new(monitor_map(daemon->monitor, "events"), take_event, daemon, NULL);
-
-	/* Loading takes far more memory than running. */
-	malloc_trim(0);
 	return daemon->ring ? 0 : fail(-EIO, "cannot map the ring buffer: %s", strerror(errno));
 }
 
@@ -260,19 +283,25 @@ static int run_monitor(struct daemon *daemon, int signals)
 	if (error)
 		return error;
 
-	auto_close int selftest = control_listen(CONTROL_SELFTEST);
+	auto_close int trace = control_listen(CONTROL_TRACE);
+	auto_close int selftest = trace < 0 ? trace : control_listen(CONTROL_SELFTEST);
 	auto_close int status = selftest < 0 ? selftest : control_listen(CONTROL_STATUS);
 
 	if (status < 0)
 		return fail(status, "cannot listen in " RUN_DIRECTORY ": %s", strerror(-status));
+	daemon->servers[CONTROL_TRACE] = trace;
+	daemon->servers[CONTROL_SELFTEST] = selftest;
+	daemon->servers[CONTROL_STATUS] = status;
 	report_life(daemon, "start", "live");
 	if (plan_lacks_denial(monitor_hooks(daemon->monitor)))
 		report_no_denial(daemon);
 	coverage_report_at_start(&daemon->coverage);
-	error = serve(daemon, status, selftest, signals);
+	error = drivers_start(&daemon->drivers, daemon->profiles, daemon->policy) ?:
+			serve(daemon, signals);
 
 	control_remove();
 	catch_up(daemon, true);
+	drivers_stop(&daemon->drivers);
 	monitor_detach(daemon->monitor);
 	drain_ring(daemon, EVENTS_PER_TURN);
 	report_life(daemon, "detach", "detached");
@@ -293,8 +322,8 @@ static int catch_signals(void)
 	return signalfd(-1, &endings, SFD_CLOEXEC);
 }
 
-int daemon_run(const struct monitor_options *options, const struct policy *policy,
-	       const char *alerts_path)
+int daemon_run(const struct monitor_options *options, const struct profile_options *profiles,
+	       const struct policy *policy, const char *alerts_path)
 {
 	auto_free struct daemon *daemon = calloc(1, sizeof(*daemon));
 	auto_close int lock = control_lock();
@@ -310,10 +339,13 @@ int daemon_run(const struct monitor_options *options, const struct policy *polic
 	if (!daemon || signals < 0)
 		return fail(-ENOMEM, "out of memory");
 	daemon->options = options;
+	daemon->profiles = profiles;
 	daemon->policy = policy;
 
 	int error = journal_open(&daemon->journal, alerts_path) ?: run_monitor(daemon, signals);
 
+	tracer_close(&daemon->tracer);
+	drivers_free(&daemon->drivers);
 	ring_buffer__free(daemon->ring);
 	monitor_free(daemon->monitor);
 	journal_close(&daemon->journal);

@@ -26,6 +26,9 @@ static const struct command {
 	  "List the alerts in the log, or tell the story of one." },
 	{ "policy", cmd_policy, "check FILE",
 	  "Print the effective policy, or name its fault and exit 2." },
+	{ "profile", cmd_profile,
+	  "list [--json] | check FILE|NAME [--btf FILE] [--module-btf MODULE=FILE] | trace [--json] [NAME]",
+	  "List the driver profiles, check one against BTF, or show their events live." },
 };
 
 void print_line(const char *format, ...)

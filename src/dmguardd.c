@@ -13,7 +13,7 @@
 static const char usage[] =
 	"Usage: dmguardd [--policy FILE] [--mode audit|contain|block] [--alerts FILE]\n"
 	"\n"
-	"Watches for physical pages that are freed while a CPU or IOMMU table maps them.\n"
+	"Watches for physical pages that are freed while a CPU, GPU or IOMMU table maps them.\n"
 	"Runs in the foreground, as root, until SIGTERM or SIGINT.\n"
 	"\n"
 	"  --policy FILE       read the policy from FILE\n"
@@ -21,6 +21,9 @@ static const char usage[] =
 	"                      block refuses the free or the map; overrides the policy\n"
 	"  --alerts FILE       append JSON lines to FILE, or with - to standard output\n"
 	"                      (default: " DEFAULT_ALERTS ")\n"
+	"  --profile FILE      add a driver profile to those in " PROFILE_FOLDER "\n"
+	"  --module-btf MODULE=FILE\n"
+	"                      take the module's BTF from FILE\n"
 	"  --btf FILE          on a kernel without BTF of its own, take it from FILE\n"
 	"  --kprobes           attach through kprobes even where there are trampolines\n"
 	"  --kernel-addresses  put raw kernel addresses in the stacks of alerts\n"
@@ -28,11 +31,12 @@ static const char usage[] =
 	"  --version, --help\n";
 
 static const struct option options[] = {
-	{ "policy", required_argument, NULL, 'p' }, { "mode", required_argument, NULL, 'm' },
-	{ "alerts", required_argument, NULL, 'a' }, { "kernel-addresses", no_argument, NULL, 'k' },
-	{ "verbose", no_argument, NULL, 'v' },	    { "version", no_argument, NULL, 'V' },
-	{ "btf", required_argument, NULL, 'b' },    { "kprobes", no_argument, NULL, 'K' },
-	{ "help", no_argument, NULL, 'h' },	    {},
+	{ "policy", required_argument, NULL, 'p' },  { "mode", required_argument, NULL, 'm' },
+	{ "alerts", required_argument, NULL, 'a' },  { "kernel-addresses", no_argument, NULL, 'k' },
+	{ "verbose", no_argument, NULL, 'v' },	     { "version", no_argument, NULL, 'V' },
+	{ "btf", required_argument, NULL, 'b' },     { "kprobes", no_argument, NULL, 'K' },
+	{ "profile", required_argument, NULL, 'P' }, { "module-btf", required_argument, NULL, 'M' },
+	{ "help", no_argument, NULL, 'h' },	     {},
 };
 
 __attribute__((format(printf, 2, 0))) static int print_libbpf(enum libbpf_print_level level,
@@ -45,7 +49,8 @@ int main(int argc, char **argv)
 {
 	struct policy policy = policy_defaults();
 	struct monitor_options kernel = {};
-	struct policy_error error;
+	struct profile_options profiles = {};
+	struct obstacle error;
 	const char *alerts = DEFAULT_ALERTS;
 	const char *policy_path = NULL;
 	bool kernel_addresses = false;
@@ -69,6 +74,16 @@ int main(int argc, char **argv)
 			break;
 		case 'b':
 			kernel.btf_path = optarg;
+			break;
+		case 'P':
+			if (profiles.count == MOST_PROFILES)
+				return fail(EXIT_USAGE, "--profile is given more than %d times",
+					    MOST_PROFILES);
+			profiles.files[profiles.count++] = optarg;
+			break;
+		case 'M':
+			if (module_btfs_add(&profiles.btfs, optarg, &error))
+				return fail(EXIT_USAGE, "%s", error.text);
 			break;
 		case 'K':
 			kernel.kprobes = true;
@@ -95,5 +110,6 @@ int main(int argc, char **argv)
 	if (mode >= 0)
 		policy.mode = mode;
 	policy.kernel_addresses |= kernel_addresses;
-	return preflight() || daemon_run(&kernel, &policy, alerts) ? EXIT_FAILURE : EXIT_SUCCESS;
+	return preflight() || daemon_run(&kernel, &profiles, &policy, alerts) ? EXIT_FAILURE :
+										EXIT_SUCCESS;
 }

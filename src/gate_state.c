@@ -1,10 +1,13 @@
 // SPDX-License-Identifier: GPL-2.0
 #include "gate_state.h"
 
+#include <fcntl.h>
 #include <glob.h>
 
 #include "text.h"
 #include "util.h"
+
+#define DRIVER_FUNCTION GATE_PARAMETERS "driver_function"
 
 /* The ways back into the allocator, each by the names that it has had. */
 static const char *const frees[][2] = {
@@ -52,4 +55,21 @@ const char *gate_livepatched_function(const struct hook_plan *plan)
 		if (plan->all[id].state == HOOK_GATED && is_livepatched(plan->all[id].function))
 			return plan->all[id].function;
 	return NULL;
+}
+
+int gate_add_driver_function(unsigned int rule, long refusal, const char *function)
+{
+	auto_close int parameter = open(DRIVER_FUNCTION, O_WRONLY | O_CLOEXEC);
+
+	return parameter < 0 || dprintf(parameter, "%u %ld %s", rule, refusal, function) < 0 ?
+		       -errno :
+		       0;
+}
+
+void gate_remove_driver_function(unsigned int rule)
+{
+	auto_close int parameter = open(DRIVER_FUNCTION, O_WRONLY | O_CLOEXEC);
+
+	if (parameter >= 0)
+		dprintf(parameter, "%u", rule);
 }

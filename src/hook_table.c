@@ -33,6 +33,10 @@ const struct hook_spec hook_specs[DMG_HOOK_COUNT] = {
 		{ { "free_huge_folio", "folio" }, { "free_huge_page", "page" } }, false },
 	[DMG_HOOK_ONLINE] = { "memory_online", GROUP_PAGES, NEED_IF_EXISTS,
 		{ { "zone_for_pfn_range", "# # memory_group # #" } }, false },
+	[DMG_HOOK_IMPORT] = { "buffer_imported", GROUP_PAGES, NEED_IF_EXISTS,
+		{ { "dma_buf_map_attachment", "dma_buf_attachment" } }, false },
+	[DMG_HOOK_IMPORT_UNLOCKED] = { "buffer_imported_unlocked", GROUP_PAGES, NEED_IF_EXISTS,
+		{ { "dma_buf_map_attachment_unlocked", "dma_buf_attachment" } }, false },
 
 	[DMG_HOOK_SPACE_END] = { "mm_ended", GROUP_CPU, NEED_VITAL,
 		{ { "exit_mmap", "mm_struct" } }, false },
@@ -75,6 +79,8 @@ const struct hook_spec hook_specs[DMG_HOOK_COUNT] = {
 		INSERT_PUD, false },
 	[DMG_HOOK_INSERT_PUD_ENTRY] = { "insert_pud_entry", GROUP_CPU, NEED_IF_EXISTS,
 		INSERT_PUD, true },
+	[DMG_HOOK_INSERT_PAGE] = { "page_inserted", GROUP_CPU, NEED_WANTED,
+		{ { "vm_insert_page", AREA "# page" } }, true },
 
 	[DMG_HOOK_DOMAIN_FREE] = { "domain_freed", GROUP_IOMMU, NEED_VITAL,
 		{ { "iommu_domain_free", "iommu_domain" } }, false },
@@ -103,6 +109,8 @@ const struct hook_spec hook_specs[DMG_HOOK_COUNT] = {
 const char *const hook_witnesses[DMG_HOOK_COUNT] = {
 	[DMG_HOOK_HUGETLB_FREE] = "hugetlb_fault",
 	[DMG_HOOK_ONLINE] = "online_pages",
+	[DMG_HOOK_IMPORT] = "dma_buf_export",
+	[DMG_HOOK_IMPORT_UNLOCKED] = "dma_buf_vmap_unlocked",
 	[DMG_HOOK_SPLIT_PMD] = "zap_huge_pmd",
 	[DMG_HOOK_SPLIT_PUD] = "zap_huge_pud",
 	[DMG_HOOK_REMAP_INNER_EXIT] = "remap_pfn_range_prepare",

@@ -10,6 +10,11 @@
 #define LRU_BATCH  128
 #define OPEN_CALLS 512
 
+uint32_t room_for_open_calls(uint32_t cpus)
+{
+	return OPEN_CALLS + LRU_BATCH * cpus;
+}
+
 static struct bpf_program *program_named(const struct hooks *hooks, const char *name,
 					 const char *suffix)
 {
@@ -65,7 +70,7 @@ void hooks_aim(struct hooks *hooks, struct bpf_object *object, struct dmg_settin
 		bpf_program__set_autoload(program_named(hooks, kprobe_programs[i], ""),
 					  settings->probed != 0);
 	bpf_map__set_max_entries(bpf_object__find_map_by_name(object, "open_calls"),
-				 settings->probed ? OPEN_CALLS + LRU_BATCH * hooks->cpus : 1);
+				 settings->probed ? room_for_open_calls(hooks->cpus) : 1);
 }
 
 /* A trampoline runs the program that came last first, so the twin is attached before it. */
@@ -94,23 +99,37 @@ static bool runs_at_return(const struct hooks *hooks, enum dmg_hook id)
 	       bpf_program__expected_attach_type(hooks->attachments[id].program) == BPF_TRACE_FEXIT;
 }
 
+int program_run(const struct bpf_program *program, uint64_t first, uint64_t second, uint64_t third)
+{
+	uint64_t arguments[] = { first, second, third };
+	LIBBPF_OPTS(bpf_test_run_opts, run, .ctx_in = arguments, .ctx_size_in = sizeof(arguments));
+	int error = bpf_prog_test_run_opts(bpf_program__fd(program), &run);
+
+	return error ?: (int)run.retval;
+}
+
+int probe_attach(const struct bpf_object *object, const char *program, const char *function,
+		 uint64_t cookie, struct bpf_link **link)
+{
+	uint32_t probe = cookie;
+	LIBBPF_OPTS(bpf_kprobe_opts, options, .bpf_cookie = cookie, .retprobe = probe % 2);
+
+	*link = bpf_program__attach_kprobe_opts(bpf_object__find_program_by_name(object, program),
+						function, &options);
+	if (!*link)
+		return -errno;
+
+	int result = program_run(bpf_object__find_program_by_name(object, "watch_probe"), probe,
+				 bpf_link__fd(*link), 0);
+
+	return result > 0 ? -EPROTO : result;
+}
+
 static int attach_probe(struct hooks *hooks, enum dmg_hook id, bool returning, uint64_t flags)
 {
-	LIBBPF_OPTS(bpf_kprobe_opts, options, .bpf_cookie = DMG_PROBE(id, returning) | flags,
-		    .retprobe = returning);
-	struct bpf_link *link = bpf_program__attach_kprobe_opts(
-		program_named(hooks, "probe_hit", ""), hooks->plan.all[id].function, &options);
-
-	if (!link)
-		return -errno;
-	hooks->attachments[id].links[returning] = link;
-
-	uint64_t arguments[] = { DMG_PROBE(id, returning), bpf_link__fd(link) };
-	LIBBPF_OPTS(bpf_test_run_opts, run, .ctx_in = arguments, .ctx_size_in = sizeof(arguments));
-	int error = bpf_prog_test_run_opts(bpf_program__fd(program_named(hooks, "watch_probe", "")),
-					   &run);
-
-	return error ?: run.retval ? -EPROTO : 0;
+	return probe_attach(hooks->object, "probe_hit", hooks->plan.all[id].function,
+			    DMG_PROBE(id, returning) | flags,
+			    &hooks->attachments[id].links[returning]);
 }
 
 /* The entry comes first, so that every return finds its arguments. */
@@ -168,7 +187,7 @@ void hooks_lose(struct hooks *hooks, enum dmg_hook id, enum hook_gap gap)
 			hook_detach(hooks, other);
 }
 
-static struct bpf_prog_info program_info(int program)
+struct bpf_prog_info program_info(int program)
 {
 	struct bpf_prog_info info = {};
 	__u32 size = sizeof(info);

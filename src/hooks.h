@@ -3,6 +3,8 @@
 #ifndef DMG_HOOKS_H
 #define DMG_HOOKS_H
 
+#include <linux/bpf.h>
+
 #include "hook_plan.h"
 
 struct bpf_link;
@@ -38,7 +40,18 @@ uint64_t hook_skips(const struct hooks *hooks, enum dmg_hook id);
 /* How often the hook has run. Off kprobes, the kernel counts only while statistics are on. */
 uint64_t hook_runs(const struct hooks *hooks, enum dmg_hook id);
 
-/* Returns 0 for a descriptor that is no program. */
+/* Attaches a kprobe whose misses are counted. The cookie has the probe's number at its bottom. */
+int probe_attach(const struct bpf_object *object, const char *program, const char *function,
+		 uint64_t cookie, struct bpf_link **link);
+
+/* The size of a table of calls that wait for their return probe. */
+uint32_t room_for_open_calls(uint32_t cpus);
+
+/* Runs a program on the spot. Returns its result, or a negative errno. */
+int program_run(const struct bpf_program *program, uint64_t first, uint64_t second, uint64_t third);
+
+/* Both give 0 for a descriptor that is no program. */
+struct bpf_prog_info program_info(int program);
 uint64_t program_runs(int program);
 
 #endif

@@ -77,6 +77,14 @@ void json_append(json_object *root, const char *path, json_object *value)
 		json_object_put(value);
 }
 
+void json_append_texts(json_object *root, const char *path, json_object *texts)
+{
+	for (size_t i = 0; i < json_length(texts); i++)
+		json_append(root, path,
+			    json_text(json_object_get_string(json_object_array_get_idx(texts, i)) ?:
+					      ""));
+}
+
 json_object *json_at(json_object *root, const char *path)
 {
 	json_object *parent = descend(root, &path, false);
@@ -92,6 +100,11 @@ const char *json_text_at(json_object *root, const char *path)
 int64_t json_number_at(json_object *root, const char *path)
 {
 	return json_object_get_int64(json_at(root, path));
+}
+
+bool json_flag_at(json_object *root, const char *path)
+{
+	return json_object_get_boolean(json_at(root, path));
 }
 
 size_t json_length(json_object *array)

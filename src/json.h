@@ -29,11 +29,13 @@ void json_set_format(json_object *root, const char *path, const char *format, ..
 void json_set_number(json_object *root, const char *path, uint64_t number);
 void json_set_flag(json_object *root, const char *path, bool flag);
 void json_append(json_object *root, const char *path, json_object *value);
+void json_append_texts(json_object *root, const char *path, json_object *texts);
 
 /* What is absent reads as NULL, "", 0 or empty. */
 json_object *json_at(json_object *root, const char *path);
 const char *json_text_at(json_object *root, const char *path);
 int64_t json_number_at(json_object *root, const char *path);
+bool json_flag_at(json_object *root, const char *path);
 size_t json_length(json_object *array);
 
 #endif

@@ -1,18 +1,16 @@
 // SPDX-License-Identifier: GPL-2.0
 #include "kernel.h"
 
-#include <bpf/btf.h>
 #include <string.h>
 
+#include "btf_types.h"
 #include "log.h"
 #include "text.h"
 #include "util.h"
 
-#define MAX_NESTING 8
-
 static const char *name_of(const struct kernel *kernel, __u32 id)
 {
-	return btf__name_by_offset(kernel->btf, btf__type_by_id(kernel->btf, id)->name_off) ?: "";
+	return type_name(kernel->btf, btf__type_by_id(kernel->btf, id));
 }
 
 /* The slot that has the name, or the empty one where it belongs. */
@@ -48,11 +46,9 @@ static int index_symbols(struct kernel *kernel)
 	return 0;
 }
 
-static int read_btf(struct kernel *kernel, const char *btf_path, struct obstacle *obstacle)
+int kernel_open_btf(struct kernel *kernel, const char *btf_path, struct obstacle *obstacle)
 {
 	if (!access(KERNEL_BTF, R_OK)) {
-		if (btf_path)
-			log_line("this kernel has BTF of its own, so %s is not used", btf_path);
 		kernel->btf = btf__parse_raw(KERNEL_BTF);
 		return kernel->btf ?
 			       0 :
@@ -79,10 +75,12 @@ int kernel_open(struct kernel *kernel, const char *btf_path, struct obstacle *ob
 {
 	*kernel = (struct kernel){};
 
-	int error = read_btf(kernel, btf_path, obstacle);
+	int error = kernel_open_btf(kernel, btf_path, obstacle);
 
 	if (error)
 		return error;
+	if (btf_path && !kernel->btf_path)
+		log_line("this kernel has BTF of its own, so %s is not used", btf_path);
 	if (index_symbols(kernel))
 		return blocked_by(obstacle, "out of memory");
 	/* The kernel checks a trampoline's program against BTF of its own. */
@@ -105,14 +103,6 @@ int kernel_symbol(const struct kernel *kernel, const char *name)
 	return (int)*symbol_slot(kernel, name);
 }
 
-/* Without its qualifiers and other names. Void has the id 0. */
-static const struct btf_type *plain_type(const struct btf *btf, __u32 id)
-{
-	int plain = btf__resolve_type(btf, id);
-
-	return btf__type_by_id(btf, plain < 0 ? 0 : plain);
-}
-
 static bool parameter_is(const struct btf *btf, __u32 id, const char *wanted, size_t length)
 {
 	const struct btf_type *type = plain_type(btf, id);
@@ -123,9 +113,9 @@ static bool parameter_is(const struct btf *btf, __u32 id, const char *wanted, si
 	if (*wanted == '*' || !btf_is_ptr(type))
 		return btf_is_ptr(type);
 
-	const char *name = btf__name_by_offset(btf, plain_type(btf, type->type)->name_off);
+	const char *name = type_name(btf, plain_type(btf, type->type));
 
-	return name && !strncmp(name, wanted, length) && !name[length];
+	return !strncmp(name, wanted, length) && !name[length];
 }
 
 bool kernel_function_takes(const struct kernel *kernel, int function, const char *parameters)
@@ -146,25 +136,11 @@ bool kernel_function_takes(const struct kernel *kernel, int function, const char
 	return true;
 }
 
-/* NOLINTNEXTLINE(misc-no-recursion): as deep as the nameless members nest */
-static int member_offset(const struct btf *btf, __u32 id, const char *member, int depth)
+int kernel_member_offset(const struct kernel *kernel, int structure, const char *name)
 {
-	const struct btf_type *type = plain_type(btf, id);
+	struct member member;
 
-	for (int i = 0; depth < MAX_NESTING && btf_is_composite(type) && i < btf_vlen(type); i++) {
-		const struct btf_member *found = &btf_members(type)[i];
-		const char *name = btf__name_by_offset(btf, found->name_off) ?: "";
-		int inner = name[0] ? -1 : member_offset(btf, found->type, member, depth + 1);
-
-		if (inner >= 0 || !strcmp(name, member))
-			return (int)btf_member_bit_offset(type, i) / 8 + (inner > 0 ? inner : 0);
-	}
-	return -1;
-}
-
-int kernel_member_offset(const struct kernel *kernel, int structure, const char *member)
-{
-	return member_offset(kernel->btf, structure, member, 0);
+	return type_member(kernel->btf, structure, name, &member) ? (int)member.bit_offset / 8 : -1;
 }
 
 bool kernel_is_locked_down(void)

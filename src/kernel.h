@@ -29,6 +29,9 @@ struct kernel {
 int kernel_open(struct kernel *kernel, const char *btf_path, struct obstacle *obstacle);
 void kernel_close(struct kernel *kernel);
 
+/* The same for an empty structure, but it fills in only the BTF. */
+int kernel_open_btf(struct kernel *kernel, const char *btf_path, struct obstacle *obstacle);
+
 #define auto_kernel __attribute__((cleanup(kernel_close)))
 
 /* The BTF id of a function or a per-CPU variable, or 0. */
@@ -41,7 +44,7 @@ int kernel_symbol(const struct kernel *kernel, const char *name);
 bool kernel_function_takes(const struct kernel *kernel, int function, const char *parameters);
 
 /* The offset in bytes of a member of the structure with this id, or -1. */
-int kernel_member_offset(const struct kernel *kernel, int structure, const char *member);
+int kernel_member_offset(const struct kernel *kernel, int structure, const char *name);
 
 /* False also where securityfs is not mounted. */
 bool kernel_is_locked_down(void);

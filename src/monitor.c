@@ -51,11 +51,7 @@ uint64_t monitor_counter(const struct monitor *monitor, enum dmg_counter counter
 static int run_control(const struct monitor *monitor, enum dmg_command command, uint64_t first,
 		       uint64_t second)
 {
-	uint64_t arguments[] = { command, first, second };
-	LIBBPF_OPTS(bpf_test_run_opts, run, .ctx_in = arguments, .ctx_size_in = sizeof(arguments));
-	int error = bpf_prog_test_run_opts(bpf_program__fd(monitor->bpf->progs.control), &run);
-
-	return error ?: (int)run.retval;
+	return program_run(monitor->bpf->progs.control, command, first, second);
 }
 
 uint64_t monitor_missed_events(const struct monitor *monitor, enum dmg_hook hook)
@@ -102,36 +98,42 @@ static uint64_t map_bytes(const struct monitor *monitor, const struct bpf_map *m
 	}
 }
 
-uint64_t monitor_kernel_bytes(const struct monitor *monitor)
+static uint64_t object_bytes(const struct monitor *monitor, const struct dmguard_bpf *bpf)
 {
 	struct bpf_program *program;
 	struct bpf_map *map;
 	uint64_t total = 0;
 
-	bpf_object__for_each_map(map, monitor->bpf->obj)
-		total += map_bytes(monitor, map);
-	bpf_object__for_each_program(program, monitor->bpf->obj) {
-		struct bpf_prog_info info = {};
-		__u32 size = sizeof(info);
+	if (!bpf)
+		return 0;
+	bpf_object__for_each_map(map, bpf->obj)
+		if (driver_programs_own(map) == (bpf == monitor->driver_bpf))
+			total += map_bytes(monitor, map);
+	bpf_object__for_each_program(program, bpf->obj) {
+		struct bpf_prog_info info = program_info(bpf_program__fd(program));
 
-		if (!bpf_obj_get_info_by_fd(bpf_program__fd(program), &info, &size))
-			total += info.jited_prog_len + info.xlated_prog_len +
-				 (uint64_t)info.nr_jited_ksyms * (getpagesize() + FUNCTION_BYTES);
+		total += info.jited_prog_len + info.xlated_prog_len +
+			 (uint64_t)info.nr_jited_ksyms * (getpagesize() + FUNCTION_BYTES);
 	}
 	return total;
 }
 
+uint64_t monitor_kernel_bytes(const struct monitor *monitor)
+{
+	return object_bytes(monitor, monitor->bpf) + object_bytes(monitor, monitor->driver_bpf);
+}
+
 void monitor_describe_programs(const struct monitor *monitor, json_object *verified)
 {
+	const struct dmguard_bpf *loads[] = { monitor->bpf, monitor->driver_bpf };
 	struct bpf_program *program;
 
-	bpf_object__for_each_program(program, monitor->bpf->obj) {
-		struct bpf_prog_info info = {};
-		__u32 size = sizeof(info);
-
-		if (!bpf_obj_get_info_by_fd(bpf_program__fd(program), &info, &size))
-			json_set_number(verified, bpf_program__name(program), info.verified_insns);
-	}
+	for (size_t i = 0; i < ARRAY_SIZE(loads) && loads[i]; i++)
+		bpf_object__for_each_program(program, loads[i]->obj)
+			if (bpf_program__autoload(program))
+				json_set_number(
+					verified, bpf_program__name(program),
+					program_info(bpf_program__fd(program)).verified_insns);
 }
 
 int monitor_command(const struct monitor *monitor, enum dmg_command command, uint64_t first,
@@ -179,6 +181,9 @@ void monitor_free(struct monitor *monitor)
 	monitor_detach(monitor);
 	for (int i = 0; i < ITERATOR_COUNT; i++)
 		bpf_link__destroy(monitor->iterators[i]);
+	for (size_t i = 0; i < ARRAY_SIZE(monitor->module_links); i++)
+		bpf_link__destroy(monitor->module_links[i]);
+	dmguard_bpf__destroy(monitor->driver_bpf);
 	dmguard_bpf__destroy(monitor->bpf);
 	free(monitor);
 }

@@ -11,6 +11,9 @@
 
 struct monitor {
 	struct dmguard_bpf *bpf;
+	struct dmguard_bpf *driver_bpf;
+	struct bpf_link *module_links[2];
+	const char *btf_path;
 	struct hooks hooks;
 	struct bpf_link *iterators[ITERATOR_COUNT];
 	struct ram ram;
@@ -23,5 +26,9 @@ int monitor_configure(struct monitor *monitor, const struct kernel *kernel,
 
 /* Between loading and attaching: fills the tables and opens the iterators. */
 int monitor_prepare(struct monitor *monitor);
+
+/* The programs of profiles and their maps take room only once a profile has a driver. */
+void driver_programs_leave_out(struct dmguard_bpf *bpf);
+bool driver_programs_own(const struct bpf_map *map);
 
 #endif

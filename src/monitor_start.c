@@ -50,6 +50,9 @@ static int go_live(struct monitor *monitor, enum dmg_mode mode, struct obstacle 
 
 	if (error)
 		return error;
+	monitor_state(monitor)->imports_unseen =
+		plan->all[DMG_HOOK_IMPORT].state == HOOK_MISSING ||
+		plan->all[DMG_HOOK_IMPORT_UNLOCKED].state == HOOK_MISSING;
 	__atomic_store_n(&monitor_state(monitor)->live, true, __ATOMIC_SEQ_CST);
 	/* A failure is lost coverage, and the walk is tried again later. */
 	if (!plan_vital_gap(plan, GROUP_CPU))

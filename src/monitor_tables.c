@@ -12,6 +12,8 @@
 #define LEAST_CHUNKS	  (1U << 15)
 #define MOST_SPACES	  (1U << 14)
 #define LEAST_LATE_BLOCKS (1U << 13)
+#define HISTORY_PAGES	  (1U << 16)
+#define HISTORY_STACKS	  (1U << 13)
 #define PAGES_PER_COMMAND (1U << 16)
 
 static int read_ram(struct ram *ram)
@@ -62,6 +64,7 @@ int monitor_configure(struct monitor *monitor, const struct kernel *kernel,
 		.alerts_per_minute = policy->alerts_per_minute,
 		.cpus = cpus,
 		.mode = mode,
+		.history = policy->history,
 		.kernel_has_btf = !kernel->btf_path,
 	};
 	/* A secret seed keeps a process from choosing addresses whose keys collide. */
@@ -75,6 +78,11 @@ int monitor_configure(struct monitor *monitor, const struct kernel *kernel,
 				 late_blocks > LEAST_LATE_BLOCKS ? late_blocks : LEAST_LATE_BLOCKS);
 	bpf_map__set_max_entries(monitor->bpf->maps.chunks, capacity);
 	bpf_map__set_max_entries(monitor->bpf->maps.spaces, MOST_SPACES);
+	bpf_map__set_max_entries(monitor->bpf->maps.histories, policy->history ? HISTORY_PAGES : 1);
+	if (policy->history)
+		bpf_map__set_max_entries(monitor->bpf->maps.stacks, HISTORY_STACKS);
+	monitor->btf_path = kernel->btf_path;
+	driver_programs_leave_out(monitor->bpf);
 	hooks_aim(&monitor->hooks, monitor->bpf->obj, settings);
 
 	struct bpf_program *program;

@@ -19,6 +19,7 @@ const char *const kind_names[] = {
 const char *const domain_names[] = {
 	[DMG_DOMAIN_CPU] = "cpu",
 	[DMG_DOMAIN_IOMMU] = "iommu",
+	[DMG_DOMAIN_GPU] = "gpu",
 };
 
 const char *const page_state_names[] = {
@@ -27,6 +28,12 @@ const char *const page_state_names[] = {
 	[DMG_PAGE_TABLE] = "page-table",
 	[DMG_PAGE_ANONYMOUS] = "anonymous",
 	[DMG_PAGE_QUARANTINED] = "quarantined",
+	[DMG_PAGE_POOLED] = "pooled",
+	[DMG_PAGE_OTHER_CLIENT] = "other-client",
+	[DMG_PAGE_OTHER_OWNER] = "other-owner",
+	[DMG_PAGE_PIPE] = "pipe",
+	[DMG_PAGE_SLAB] = "slab",
+	[DMG_PAGE_CACHE] = "page-cache",
 };
 
 const char *const response_names[] = {
@@ -54,6 +61,8 @@ const char *const counter_names[] = {
 	[DMG_COUNT_CPU_UNMAPPED] = "cpu_pages_unmapped",
 	[DMG_COUNT_IOMMU_MAPPED] = "iommu_pages_mapped",
 	[DMG_COUNT_IOMMU_UNMAPPED] = "iommu_pages_unmapped",
+	[DMG_COUNT_GPU_MAPPED] = "gpu_pages_mapped",
+	[DMG_COUNT_GPU_UNMAPPED] = "gpu_pages_unmapped",
 	[DMG_COUNT_UNMATCHED_UNMAPS] = "unmatched_unmaps",
 	[DMG_COUNT_DRIFT] = "drift",
 	[DMG_COUNT_TABLE_FULL] = "table_full",
@@ -64,6 +73,12 @@ const char *const counter_names[] = {
 	[DMG_COUNT_DENIED] = "denied",
 	[DMG_COUNT_FREES_REFUSED] = "frees_refused",
 	[DMG_COUNT_MAPS_REFUSED] = "maps_refused",
+};
+
+const char *const rule_event_names[] = {
+	[DMG_RULE_ALLOC] = "alloc", [DMG_RULE_FREE] = "free", [DMG_RULE_MAP] = "map",
+	[DMG_RULE_UNMAP] = "unmap", [DMG_RULE_END] = "end",   [DMG_RULE_CLOSING] = "closing",
+	[DMG_RULE_MOVE] = "move",
 };
 
 #include "names.h"

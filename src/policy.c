@@ -1,22 +1,20 @@
 // SPDX-License-Identifier: GPL-2.0
 #include "policy.h"
 
-#include <errno.h>
 #include <inttypes.h>
-#include <stdarg.h>
 #include <stddef.h>
 #include <string.h>
 
 #include "names.h"
+#include "text.h"
 #include "util.h"
-
-#define BYTE_ORDER_MARK "\xef\xbb\xbf"
 
 enum key_type {
 	KEY_SECTION,
 	KEY_MODE,
 	KEY_FLAG,
 	KEY_NUMBER,
+	KEY_NAMES,
 };
 
 struct key {
@@ -34,6 +32,10 @@ static const struct key keys[] = {
 	{ "mode", KEY_MODE, FIELD(mode), 0, 0 },
 	{ "fallback", KEY_FLAG, FIELD(fallback), 0, 0 },
 	{ "kernel_addresses", KEY_FLAG, FIELD(kernel_addresses), 0, 0 },
+	{ "history", KEY_FLAG, FIELD(history), 0, 0 },
+	{ "profiles", KEY_SECTION, 0, 0, 0 },
+	{ "profiles.enforce", KEY_NAMES, FIELD(enforced_profiles), 0, 0 },
+	{ "profiles.disable", KEY_NAMES, FIELD(disabled_profiles), 0, 0 },
 	{ "limits", KEY_SECTION, 0, 0, 0 },
 	{ "limits.alert_burst", KEY_NUMBER, FIELD(alert_burst), 1, 1000000 },
 	{ "limits.alerts_per_minute", KEY_NUMBER, FIELD(alerts_per_minute), 1, 1000000 },
@@ -54,32 +56,42 @@ struct policy policy_defaults(void)
 	};
 }
 
-__attribute__((format(printf, 2, 3))) static int refuse(struct policy_error *error,
-							const char *format, ...)
+static int read_names(const struct key *key, json_object *list, char names[POLICY_NAMES_TEXT],
+		      struct obstacle *error)
 {
-	va_list arguments;
+	size_t length = 0;
 
-	va_start(arguments, format);
-	vsnprintf(error->text, sizeof(error->text), format, arguments);
-	va_end(arguments);
-	return -EINVAL;
+	if (!json_object_is_type(list, json_type_array))
+		return refuse(error, "\"%s\" must be a list of the names of profiles", key->path);
+	for (size_t i = 0; i < json_length(list); i++) {
+		const char *name = json_whole_string(json_object_array_get_idx(list, i));
+
+		if (!text_is_name(name))
+			return refuse(error, "item %zu of \"%s\" is not the name of a profile",
+				      i + 1, key->path);
+		length += snprintf(names + length, POLICY_NAMES_TEXT - length, "%s ", name);
+		if (length >= POLICY_NAMES_TEXT)
+			return refuse(error, "the names in \"%s\" exceed %d bytes", key->path,
+				      POLICY_NAMES_TEXT - 1);
+	}
+	return 0;
 }
 
 static int read_value(const struct key *key, json_object *value, struct policy *policy,
-		      struct policy_error *error)
+		      struct obstacle *error)
 {
 	const char *shown = json_object_to_json_string_ext(value, JSON_ONE_LINE);
 	void *field = (char *)policy + key->offset;
 
+	if (key->type == KEY_NAMES)
+		return read_names(key, value, field, error);
 	if (key->type == KEY_FLAG) {
 		if (!json_object_is_type(value, json_type_boolean))
 			return refuse(error, "\"%s\" must be true or false, not %.60s", key->path,
 				      shown);
 		*(bool *)field = json_object_get_boolean(value);
 	} else if (key->type == KEY_MODE) {
-		const char *name = json_object_get_string(value) ?: "";
-		bool whole = strlen(name) == (size_t)json_object_get_string_len(value);
-		int mode = whole ? mode_by_name(name) : -1;
+		int mode = mode_by_name(json_whole_string(value) ?: "");
 
 		if (mode < 0)
 			return refuse(
@@ -111,7 +123,7 @@ static const struct key *find_key(const char *path)
 
 /* NOLINTNEXTLINE(misc-no-recursion): as deep as the sections in the table of keys */
 static int read_section(json_object *section, const char *name, struct policy *policy,
-			struct policy_error *error)
+			struct obstacle *error)
 {
 	if (!json_object_is_type(section, json_type_object))
 		return *name ? refuse(error, "\"%s\" must be an object", name) :
@@ -138,85 +150,39 @@ static int read_section(json_object *section, const char *name, struct policy *p
 	return 0;
 }
 
-static unsigned int line_at(const char *text, size_t offset)
+static int read_policy(json_object *root, struct policy *policy, struct obstacle *error)
 {
-	unsigned int line = 1;
-
-	for (size_t i = 0; i < offset; i++)
-		line += text[i] == '\n';
-	return line;
-}
-
-static int parse_json(const char *text, size_t length, json_object **root,
-		      struct policy_error *error)
-{
-	/* The line end closes a last comment, and the terminator tells the parser that it has all.
-	 */
-	auto_free char *whole = NULL;
-
-	if (memchr(text, '\0', length))
-		return refuse(error, "the file holds NUL bytes; save it as UTF-8 text");
-	if (asprintf(&whole, "%.*s\n", (int)length, text) < 0) {
-		whole = NULL;
-		return refuse(error, "out of memory");
-	}
-
-	json_tokener *parser = json_tokener_new_ex(POLICY_MAX_DEPTH);
-
-	if (!parser)
-		return refuse(error, "out of memory");
-	*root = json_tokener_parse_ex(parser, whole, (int)length + 2);
-
-	enum json_tokener_error problem = json_tokener_get_error(parser);
-	size_t end = json_tokener_get_parse_end(parser);
-	unsigned int line = line_at(text, end < length ? end : length);
-
-	json_tokener_free(parser);
-	if (problem == json_tokener_error_depth)
-		return refuse(error, "line %u: nested more than %d levels deep", line,
-			      POLICY_MAX_DEPTH);
-	if (problem != json_tokener_success)
-		return refuse(error, "line %u: not valid JSON: %s", line,
-			      json_tokener_error_desc(problem));
-	if (end < length)
-		return refuse(error, "line %u: text after the end of the policy", line);
-	return 0;
-}
-
-int policy_parse(const char *text, size_t length, struct policy *policy, struct policy_error *error)
-{
-	const size_t mark = strlen(BYTE_ORDER_MARK);
 	struct policy parsed = policy_defaults();
-	auto_json json_object *root = NULL;
-
-	if (length > POLICY_MAX_BYTES)
-		return refuse(error, "larger than the limit of 1 MiB");
-	if (length >= mark && !memcmp(text, BYTE_ORDER_MARK, mark)) {
-		text += mark;
-		length -= mark;
-	}
-
-	int result =
-		parse_json(text, length, &root, error) ?: read_section(root, "", &parsed, error);
+	int result = read_section(root, "", &parsed, error);
 
 	if (!result)
 		*policy = parsed;
 	return result;
 }
 
-int policy_load(const char *path, struct policy *policy, struct policy_error *error)
+int policy_parse(const char *text, size_t length, struct policy *policy, struct obstacle *error)
 {
-	auto_free char *text = malloc(POLICY_MAX_BYTES + 1);
-	auto_fclose FILE *file = fopen(path, "re");
+	auto_json json_object *root = NULL;
 
-	if (!text || !file)
-		return refuse(error, "%s", strerror(errno));
+	return json_file_parse(text, length, &root, error) ?: read_policy(root, policy, error);
+}
 
-	size_t length = fread(text, 1, POLICY_MAX_BYTES + 1, file);
+int policy_load(const char *path, struct policy *policy, struct obstacle *error)
+{
+	auto_json json_object *root = NULL;
 
-	if (ferror(file))
-		return refuse(error, "%s", strerror(errno));
-	return policy_parse(text, length, policy, error);
+	return json_file_load(path, &root, error) ?: read_policy(root, policy, error);
+}
+
+static json_object *names_to_json(const char *names)
+{
+	json_object *list = json_object_new_array();
+
+	for (size_t length; *names; names += length + 1) {
+		length = strcspn(names, " ");
+		json_object_array_add(list, json_object_new_string_len(names, (int)length));
+	}
+	return list;
 }
 
 json_object *policy_to_json(const struct policy *policy)
@@ -230,6 +196,8 @@ json_object *policy_to_json(const struct policy *policy)
 			json_set_text(root, key->path, mode_names[*(const enum dmg_mode *)field]);
 		else if (key->type == KEY_FLAG)
 			json_set_flag(root, key->path, *(const bool *)field);
+		else if (key->type == KEY_NAMES)
+			json_set(root, key->path, names_to_json(field));
 		else if (key->type == KEY_NUMBER)
 			json_set_number(root, key->path, *(const uint64_t *)field);
 	}

@@ -118,8 +118,36 @@ static void add_response(json_object *record, const struct dmg_finding *finding,
 		json_set_text(record, "dmguard.spared", spared_names[finding->spared]);
 }
 
+/* That of the pool, or else that of the table. */
+static void add_profile(json_object *record, const struct dmg_finding *finding,
+			const struct drivers *drivers)
+{
+	uint32_t slot = finding->profile ? finding->profile - 1U :
+					   DMG_SPACE_PROFILE(finding->mapping.space);
+	const struct watch *watch = finding->profile || finding->mapping.domain == DMG_DOMAIN_GPU ?
+					    drivers_in_slot(drivers, slot) :
+					    NULL;
+
+	if (finding->kind == DMG_FREE_BEFORE_UNMAP)
+		json_set_text(record, "dmguard.freed_to", finding->profile ? "pool" : "allocator");
+	if (watch)
+		json_set_text(record, "dmguard.profile", watch->entry->profile.name);
+	if (finding->lenience)
+		json_set_text(record, "dmguard.rule",
+			      finding->lenience == DMG_CLOSING ? "closing-table" :
+								 "unproved-profile");
+}
+
+static enum severity severity_of(const struct dmg_finding *finding)
+{
+	if (finding->lenience == DMG_CLOSING)
+		return SEVERITY_LOW;
+	return finding->confirmed && !finding->lenience ? SEVERITY_HIGH : SEVERITY_MEDIUM;
+}
+
 static void add_message(json_object *record, const struct dmg_finding *finding)
 {
+	static const char *const tables[DMG_DOMAIN_COUNT] = { "CPU", "IOMMU", "GPU" };
 	const char *function = json_text_at(record, "dmguard.guilty.function");
 
 	json_set_format(record, "message", "%s in %s: page 0x%llx %s the %s (%s)",
@@ -127,19 +155,27 @@ static void add_message(json_object *record, const struct dmg_finding *finding)
 			finding->mapping.pfn,
 			finding->kind == DMG_FREE_BEFORE_UNMAP ? "freed while mapped by" :
 								 "mapped after its free by",
-			finding->mapping.domain == DMG_DOMAIN_CPU ? "CPU" : "IOMMU",
-			response_names[finding->response]);
+			tables[finding->mapping.domain], response_names[finding->response]);
+}
+
+static bool is_profiled(const struct site *site, const void *drivers)
+{
+	return drivers_watch_function(drivers, site->function);
 }
 
 void report_violation(struct reporter *reporter, const struct dmg_violation *violation)
 {
 	const struct dmg_finding *finding = &violation->finding;
-	struct stack free_stack = stack_without_tracing(violation->frames, violation->free_frames);
-	struct stack map_stack =
-		stack_without_tracing(violation->frames + DMG_FREE_FRAMES, violation->map_frames);
+	struct stack free_stack =
+		stack_without_tracing(violation->free_stack, violation->free_frames);
+	struct stack map_stack = stack_without_tracing(violation->map_stack, violation->map_frames);
+	/* The free before a stale map is history, and no part of the bug. */
+	struct stack guilty_free =
+		finding->kind == DMG_FREE_BEFORE_UNMAP ? free_stack : (struct stack){};
 	struct blame blame =
 		stack_blame(kind_names[finding->kind], domain_names[finding->mapping.domain],
-			    free_stack, map_stack);
+			    stack_past(guilty_free, is_profiled, reporter->drivers),
+			    stack_past(map_stack, is_profiled, reporter->drivers));
 	struct past_alert alert = {
 		.bug = violation->bug,
 		.process = violation->process,
@@ -162,15 +198,18 @@ void report_violation(struct reporter *reporter, const struct dmg_violation *vio
 	}
 
 	json_object *record = journal_begin(reporter->journal, kind_names[finding->kind],
-					    finding->confirmed ? SEVERITY_HIGH : SEVERITY_MEDIUM,
-					    violation->boot_time_ns);
+					    severity_of(finding), violation->boot_time_ns);
 
 	json_set_text(record, "event.kind", "alert");
 	json_set_format(record, "dmguard.fingerprint", "%016" PRIx64, blame.fingerprint);
 	add_page(record, finding);
 	add_response(record, finding, reporter->mode);
+	add_profile(record, finding, reporter->drivers);
 	add_guilty(record, &blame.guilty);
 	add_processes(record, violation);
+	add_stack(record, "dmguard.alloc_stack",
+		  stack_without_tracing(violation->alloc_stack, violation->alloc_frames),
+		  reporter->policy->kernel_addresses);
 	add_stack(record, "dmguard.free_stack", free_stack, reporter->policy->kernel_addresses);
 	add_stack(record, "dmguard.map_stack", map_stack, reporter->policy->kernel_addresses);
 	add_message(record, finding);

@@ -4,13 +4,12 @@
 #define DMG_REPORT_H
 
 #include "alert_memory.h"
-#include "events.h"
-#include "journal.h"
-#include "policy.h"
+#include "drivers.h"
 
 struct reporter {
 	struct journal *journal;
 	const struct policy *policy;
+	const struct drivers *drivers;
 	enum dmg_mode mode;
 	struct alert_memory memory;
 };

@@ -33,6 +33,7 @@ static const struct check {
 	{ trial_raw_fault, { BIT(INSERT_ENTRY), BIT(INSERT_EXIT) }, false },
 	{ trial_remap_btf, { REMAP_ENTRIES, REMAP_EXITS }, false },
 	{ trial_remap_memory, { REMAP_ENTRIES, REMAP_EXITS }, false },
+	{ trial_insert_page, { BIT(INSERT_PAGE) }, false },
 	{ trial_dma, { BIT(IOMMU_MAP_ENTRY), BIT(IOMMU_MAP_EXIT), BIT(IOMMU_UNMAP) }, false },
 	{ trial_files, { BIT(LSM_OPEN), BIT(LSM_MMAP), BIT(LSM_IOCTL) }, false },
 };

@@ -87,6 +87,18 @@ struct stack stack_without_tracing(const struct dmg_frame *frames, size_t depth)
 	return stack;
 }
 
+struct stack stack_past(struct stack stack, bool (*is_passed)(const struct site *, const void *),
+			const void *context)
+{
+	for (size_t depth = stack.depth ? stack.depth - 1 : 0; depth; depth--) {
+		struct site site = stack_site(&stack.frames[depth - 1]);
+
+		if (is_passed(&site, context))
+			return below(stack, depth);
+	}
+	return stack;
+}
+
 /* The stack from the first frame that acts for itself. */
 static struct stack from_caller(struct stack stack)
 {

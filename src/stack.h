@@ -33,6 +33,13 @@ struct site stack_site(const struct dmg_frame *frame);
 /* Leaves out the frames of the monitor itself. */
 struct stack stack_without_tracing(const struct dmg_frame *frames, size_t depth);
 
+/*
+ * The stack below the outermost frame that matches, or all of it. The pool or table function of a
+ * driver only does as its caller says, like those of the kernel.
+ */
+struct stack stack_past(struct stack stack, bool (*is_passed)(const struct site *, const void *),
+			const void *context);
+
 struct blame stack_blame(const char *kind, const char *domain, struct stack free, struct stack map);
 
 #endif

@@ -1,6 +1,7 @@
 // SPDX-License-Identifier: GPL-2.0
 #include "status.h"
 
+#include "gpu_status.h"
 #include "names.h"
 #include "util.h"
 
@@ -45,6 +46,7 @@ static void add_counters(json_object *status, const struct coverage *coverage)
 				monitor_counter(coverage->monitor, counter));
 	json_set_number(counters, "recursion_missed", coverage_losses(coverage, LOSS_RECURSION));
 	json_set_number(counters, "walk_failed", coverage_losses(coverage, LOSS_WALK_FAILED));
+	json_set_number(counters, "profile_missed", coverage_losses(coverage, LOSS_PROFILE_MISSED));
 	json_set_number(counters, "records_unwritten", coverage->journal->unwritten);
 }
 
@@ -64,6 +66,8 @@ json_object *status_to_json(const struct coverage *coverage, const struct policy
 		      monitor_hooks(coverage->monitor)->all[DMG_HOOK_LSM_OPEN].state == HOOK_LIVE);
 	coverage_describe(coverage, status);
 	status_add_hooks(status, coverage->monitor);
+	status_add_profiles(status, coverage->drivers);
+	status_add_gpus(status, coverage->drivers);
 	add_counters(status, coverage);
 	json_set_number(status, "tables.chunks", state->chunks);
 	json_set_number(status, "tables.chunk_limit", settings->chunk_capacity);

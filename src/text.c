@@ -1,6 +1,7 @@
 // SPDX-License-Identifier: GPL-2.0
 #include "text.h"
 
+#include <ctype.h>
 #include <string.h>
 
 #include "util.h"
@@ -121,4 +122,15 @@ bool text_container_id(const char *cgroup, char id[65])
 		cgroup += digits ?: 1;
 	}
 	return id[0] != '\0';
+}
+
+bool text_is_name(const char *text)
+{
+	const size_t longest = 55;
+	size_t length = 0;
+
+	while (text &&
+	       (isalnum((unsigned char)text[length]) || text[length] == '-' || text[length] == '_'))
+		length++;
+	return length && length <= longest && !text[length];
 }

@@ -16,6 +16,9 @@ bool text_read_line(const char *path, char *text, size_t size);
 /* Whether the word is one of those that the separators divide the list into. */
 bool text_has_word(const char *list, const char *separators, const char *word);
 
+/* Whether it is 1 to 55 letters, digits, - and _, as the name of a module is. NULL is not. */
+bool text_is_name(const char *text);
+
 /* Joins names that come from the leaf up, each ended by NUL, into an absolute path. */
 void text_join_path(const char *names, size_t length, char *path, size_t size);
 

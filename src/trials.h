@@ -18,6 +18,7 @@ bool trial_hugetlb(void);
 bool trial_raw_fault(void);
 bool trial_remap_btf(void);
 bool trial_remap_memory(void);
+bool trial_insert_page(void);
 bool trial_dma(void);
 bool trial_files(void);
 

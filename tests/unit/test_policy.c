@@ -5,7 +5,7 @@
 
 static struct policy parsed(const char *text)
 {
-	struct policy_error error = {};
+	struct obstacle error = {};
 	struct policy policy = {};
 
 	if (policy_parse(text, strlen(text), &policy, &error))
@@ -16,7 +16,7 @@ static struct policy parsed(const char *text)
 static void assert_refused(const char *text, const char *reason)
 {
 	struct policy policy = { .alert_burst = 7 };
-	struct policy_error error = {};
+	struct obstacle error = {};
 
 	assert_int_not_equal(policy_parse(text, strlen(text), &policy, &error), 0);
 	if (!strstr(error.text, reason))
@@ -76,12 +76,12 @@ static void faults_are_named(void **state)
 
 static void size_and_depth_are_limited(void **state)
 {
-	auto_free char *text = calloc(POLICY_MAX_BYTES + 2, 1);
+	auto_free char *text = calloc(JSON_FILE_MAX_BYTES + 2, 1);
 
 	assert_non_null(text);
-	memset(text, '[', POLICY_MAX_DEPTH + 1);
+	memset(text, '[', JSON_FILE_MAX_DEPTH + 1);
 	assert_refused(text, "32 levels");
-	memset(text, ' ', POLICY_MAX_BYTES + 1);
+	memset(text, ' ', JSON_FILE_MAX_BYTES + 1);
 	assert_refused(text, "1 MiB");
 }
 

@@ -1,0 +1,180 @@
+// SPDX-License-Identifier: GPL-2.0
+/*
+ * Stands before the functions of drivers that root names, for as long as a program answers for
+ * them. The parameter takes "RULE REFUSAL [MODULE:]FUNCTION" to add one, and "RULE" to remove it.
+ */
+#include <linux/kprobes.h>
+#include <linux/module.h>
+#include <linux/slab.h>
+
+#include "internal.h"
+
+struct named {
+	struct list_head link;
+	struct ftrace_ops ops;
+	unsigned long address;
+	unsigned int rule;
+	long refusal;
+};
+
+static DEFINE_MUTEX(names_lock);
+static LIST_HEAD(names);
+static bool answered;
+
+/* Returns whether there is more to ask. A held page brings the reference that its pool had. */
+static bool ask_once(struct named *named, struct ftrace_regs *fregs, u64 round, bool *admitted)
+{
+	unsigned long flags;
+	struct dmg_question *question = begin_question(DMG_ASK_DRIVER, &flags);
+	enum dmg_answer answer;
+
+	question->driver.rule = named->rule;
+	question->driver.round = round;
+	question->driver.hole_at = 0;
+	for (int i = 0; i < DMG_GATE_ARGUMENTS; i++)
+		question->driver.arguments[i] = ARGUMENT(i);
+	answer = ask_about_driver(question);
+	if (question->driver.hole_at)
+		*(u64 *)question->driver.hole_at = question->driver.hole;
+	if (answer == DMG_ANSWER_HOLD)
+		quarantine_add(pfn_to_page(question->driver.pfn), 0, 1);
+	/* If the program goes half-way, the call must not free what is held already. */
+	if (answer == DMG_ANSWER_HOLD && !question->driver.hole_at)
+		*admitted = false;
+	if (answer == DMG_ANSWER_NO)
+		*admitted = false;
+	end_question(flags);
+	return answer == DMG_ANSWER_MORE || answer == DMG_ANSWER_HOLD;
+}
+
+static void notrace before_named_call(unsigned long ip, unsigned long caller,
+				      struct ftrace_ops *ops, struct ftrace_regs *fregs)
+{
+	struct named *named = container_of(ops, struct named, ops);
+	bool admitted = true;
+
+	if (raw_cpu_read(asking))
+		return;
+	for (u64 round = 0; ask_once(named, fregs, round, &admitted); round++)
+		;
+	if (admitted)
+		return;
+	ftrace_regs_set_return_value(fregs, named->refusal);
+	ftrace_regs_set_instruction_pointer(fregs, (unsigned long)skip_function);
+}
+
+/* Only a kprobe can be asked for a name within one module. It is never armed. */
+static unsigned long find_function(const char *name)
+{
+	struct kprobe probe = { .symbol_name = name, .flags = KPROBE_FLAG_DISABLED };
+	unsigned long address;
+
+	if (register_kprobe(&probe))
+		return 0;
+	address = (unsigned long)probe.addr;
+	unregister_kprobe(&probe);
+	return address;
+}
+
+static void free_name(struct named *named)
+{
+	ftrace_free_filter(&named->ops);
+	kfree(named);
+}
+
+static int add_name(unsigned int rule, long refusal, const char *function)
+{
+	struct named *named = kzalloc(sizeof(*named), GFP_KERNEL);
+	int error;
+
+	if (!named)
+		return -ENOMEM;
+	named->ops.func = before_named_call;
+	named->ops.flags = GATE_FLAGS;
+	named->address = find_function(function);
+	named->rule = rule;
+	named->refusal = refusal;
+	error = named->address ? ftrace_set_filter_ip(&named->ops, named->address, 0, 0) : -ENOENT;
+	error = error ?: register_ftrace_function(&named->ops);
+	if (error)
+		free_name(named);
+	else
+		list_add(&named->link, &names);
+	return error;
+}
+
+/* Those of one rule, or of one module, or with neither all. */
+static void remove_names(const unsigned int *rule, const struct module *module)
+{
+	struct named *named, *next;
+
+	list_for_each_entry_safe(named, next, &names, link) {
+		if ((rule && named->rule != *rule) ||
+		    (module && !within_module(named->address, module)))
+			continue;
+		unregister_ftrace_function(&named->ops);
+		list_del(&named->link);
+		free_name(named);
+	}
+}
+
+static int change_names(const char *value, const struct kernel_param *parameter)
+{
+	char function[128];
+	unsigned int rule;
+	long refusal;
+	int fields = sscanf(value, "%u %ld %127s", &rule, &refusal, function);
+	int error = 0;
+
+	if (!capable(CAP_SYS_ADMIN))
+		return -EPERM;
+	if (fields != 1 && fields != 3)
+		return -EINVAL;
+	mutex_lock(&names_lock);
+	remove_names(&rule, NULL);
+	if (fields == 3)
+		error = answered ? add_name(rule, refusal, function) : -ENOTCONN;
+	mutex_unlock(&names_lock);
+	return error;
+}
+
+module_param_call(driver_function, change_names, NULL, NULL, 0200);
+MODULE_PARM_DESC(driver_function, "Written by dmguardd: a function of a profile to gate");
+
+int drivers_open(void)
+{
+	WRITE_ONCE(answered, true);
+	return 0;
+}
+
+void drivers_close(void)
+{
+	mutex_lock(&names_lock);
+	answered = false;
+	remove_names(NULL, NULL);
+	mutex_unlock(&names_lock);
+}
+
+/* ftrace would keep the address, and gate whatever is loaded there next. */
+static int module_changed(struct notifier_block *block, unsigned long state, void *module)
+{
+	if (state == MODULE_STATE_GOING) {
+		mutex_lock(&names_lock);
+		remove_names(NULL, module);
+		mutex_unlock(&names_lock);
+	}
+	return NOTIFY_DONE;
+}
+
+static struct notifier_block module_watcher = { .notifier_call = module_changed };
+
+int drivers_init(void)
+{
+	return register_module_notifier(&module_watcher);
+}
+
+void drivers_exit(void)
+{
+	drivers_close();
+	unregister_module_notifier(&module_watcher);
+}

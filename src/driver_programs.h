@@ -1,0 +1,21 @@
+/* SPDX-License-Identifier: GPL-2.0 */
+/* The BPF programs of driver profiles: a second load, on the monitor's own tables. */
+#ifndef DMG_DRIVER_PROGRAMS_H
+#define DMG_DRIVER_PROGRAMS_H
+
+#include "monitor.h"
+
+/* Does nothing the second time. */
+int driver_programs_load(struct monitor *monitor, struct obstacle *obstacle);
+
+/* NULL until they are loaded. */
+struct bpf_object *driver_programs(const struct monitor *monitor);
+
+/* Returns the program's result, or a negative errno. */
+int driver_programs_command(const struct monitor *monitor, enum dmg_rule_command command,
+			    uint64_t argument);
+
+/* From now on DMG_BELL_MODULES rings when a module comes or goes. */
+int driver_programs_watch_modules(struct monitor *monitor);
+
+#endif

@@ -1,0 +1,70 @@
+/* SPDX-License-Identifier: GPL-2.0 */
+/* Keeps each profile attached for as long as its driver is there. */
+#ifndef DMG_DRIVERS_H
+#define DMG_DRIVERS_H
+
+#include "journal.h"
+#include "modules.h"
+#include "profile_library.h"
+#include "profile_slot.h"
+
+#define PROFILE_REFUSED "profile_refused"
+#define PROFILE_UNGATED "profile_ungated"
+
+/* What the command line says about profiles. */
+struct profile_options {
+	const char *files[MOST_PROFILES];
+	size_t count;
+	struct module_btfs btfs;
+};
+
+enum profile_state {
+	PROFILE_IS_WAITING,
+	PROFILE_IS_LIVE,
+	PROFILE_IS_REFUSED,
+	PROFILE_IS_DISABLED,
+};
+
+struct watch {
+	const struct library_entry *entry;
+	enum profile_state state;
+	bool enforces;
+	uint64_t instance; /* of the module that the state is about */
+	struct profile_slot *slot;
+	char *reason; /* why it is refused */
+	uint64_t missed;
+};
+
+struct drivers {
+	struct monitor *monitor;
+	struct journal *journal;
+	const struct module_btfs *btfs;
+	const char *btf_path;
+	struct profile_library library;
+	struct watch watches[MOST_PROFILES];
+	struct watch *by_slot[DMG_PROFILE_SLOTS];
+};
+
+/* The monitor, the journal and the path are set. */
+int drivers_start(struct drivers *drivers, const struct profile_options *options,
+		  const struct policy *policy);
+void drivers_stop(struct drivers *drivers);
+void drivers_free(struct drivers *drivers);
+
+/* Follows the modules that have come and gone. */
+void drivers_update(struct drivers *drivers);
+
+/* Events that profiles did not see. Those that missed any must then begin anew. */
+uint64_t drivers_missed_events(const struct drivers *drivers);
+void drivers_make_up_for_misses(struct drivers *drivers);
+
+/* NULL for a slot that is not in use. */
+const struct watch *drivers_in_slot(const struct drivers *drivers, uint32_t slot);
+
+/* Whether an attached profile has a free or a map of this name. */
+bool drivers_watch_function(const struct drivers *drivers, const char *function);
+
+/* The cause for which the profile costs coverage, or NULL. */
+const char *watch_loss(const struct watch *watch);
+
+#endif

@@ -1,0 +1,19 @@
+/* SPDX-License-Identifier: GPL-2.0 */
+/* Reads JSON as people save it: with comments, a byte order mark or trailing commas. */
+#ifndef DMG_JSON_FILE_H
+#define DMG_JSON_FILE_H
+
+#include "json.h"
+#include "obstacle.h"
+
+#define JSON_FILE_MAX_BYTES (1 << 20)
+#define JSON_FILE_MAX_DEPTH 32
+
+/* The caller releases the root, even after a failure. */
+int json_file_parse(const char *text, size_t length, json_object **root, struct obstacle *error);
+int json_file_load(const char *path, json_object **root, struct obstacle *error);
+
+/* The text of a string that holds no NUL, or else NULL. */
+const char *json_whole_string(json_object *value);
+
+#endif

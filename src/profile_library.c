@@ -1,0 +1,116 @@
+// SPDX-License-Identifier: GPL-2.0
+#include "profile_library.h"
+
+#include <glob.h>
+#include <string.h>
+
+#include "json_file.h"
+#include "log.h"
+#include "util.h"
+
+static const char *const built_in_texts[] = {
+#include "built_in_profiles.inc"
+	NULL,
+};
+
+static void free_entry(struct library_entry *entry)
+{
+	json_object_put(entry->root);
+	free(entry->source);
+	free(entry);
+}
+
+static size_t place_of(const struct profile_library *library, const char *name)
+{
+	size_t place = 0;
+
+	while (place < library->count && strcmp(library->entries[place]->profile.name, name) != 0)
+		place++;
+	return place;
+}
+
+static struct library_entry *add(struct profile_library *library, const char *source,
+				 const char *text)
+{
+	struct library_entry *entry = calloc(1, sizeof(*entry));
+
+	if (!entry || !(entry->source = strdup(source))) {
+		free(entry);
+		return fail(NULL, "out of memory");
+	}
+
+	int error = text ? json_file_parse(text, strlen(text), &entry->root, &entry->fault) :
+			   json_file_load(source, &entry->root, &entry->fault);
+
+	if (error || profile_read(entry->root, &entry->profile, &entry->fault))
+		entry->profile = (struct profile){ .name = entry->source };
+
+	size_t place = place_of(library, entry->profile.name);
+
+	if (place == MOST_PROFILES) {
+		free_entry(entry);
+		return fail(NULL, "%s is left out: there are %d profiles already", source,
+			    MOST_PROFILES);
+	}
+	if (place < library->count)
+		free_entry(library->entries[place]);
+	else
+		library->count++;
+	return library->entries[place] = entry;
+}
+
+struct library_entry *library_add_file(struct profile_library *library, const char *path)
+{
+	return add(library, path, NULL);
+}
+
+int library_open(struct profile_library *library)
+{
+	glob_t files = {};
+
+	for (const char *const *text = built_in_texts; *text; text++)
+		if (!add(library, BUILT_IN, *text))
+			return -ENOMEM;
+	if (glob(PROFILE_FOLDER "/*.json", GLOB_ERR, NULL, &files) == GLOB_ABORTED &&
+	    errno != ENOENT)
+		log_line("cannot list " PROFILE_FOLDER ": %s", strerror(errno));
+	for (size_t i = 0; i < files.gl_pathc; i++)
+		library_add_file(library, files.gl_pathv[i]);
+	globfree(&files);
+	return 0;
+}
+
+void library_close(struct profile_library *library)
+{
+	while (library->count)
+		free_entry(library->entries[--library->count]);
+}
+
+struct library_entry *library_find(const struct profile_library *library, const char *name)
+{
+	size_t place = place_of(library, name);
+
+	return place < library->count ? library->entries[place] : NULL;
+}
+
+json_object *library_describe(const struct library_entry *entry)
+{
+	const struct profile *profile = &entry->profile;
+	json_object *description = json_object_new_object();
+
+	json_set_text(description, "name", profile->name);
+	json_set_text(description, "source", entry->source);
+	if (!profile->root) {
+		json_set_text(description, "reason", entry->fault.text);
+		return description;
+	}
+	json_set_text(description, "description", json_text_at(profile->root, "description"));
+	json_set_text(description, "module", profile->module ?: "kernel");
+	json_set_text(description, "proof", profile_proof_names[profile->proof]);
+	json_set(description, "drivers", json_object_new_array());
+	for (size_t i = 0; profile_driver(profile, i); i++)
+		json_append(description, "drivers", json_text(profile_driver(profile, i)));
+	json_set(description, "not_covered", json_object_new_array());
+	json_append_texts(description, "not_covered", json_at(profile->root, "not_covered"));
+	return description;
+}
