@@ -44,6 +44,8 @@ def test_policy_check_prints_the_effective_policy(tmp_path):
         "mode": "block",
         "fallback": False,
         "kernel_addresses": False,
+        "history": False,
+        "profiles": {"enforce": [], "disable": []},
         "limits": {
             "alert_burst": 50,
             "alerts_per_minute": 60,
@@ -78,3 +80,23 @@ def test_a_story_shows_a_hostile_name_as_text(log):
 def test_an_unknown_alert_or_command_is_an_error(log):
     assert dmguard("alerts", "--log", log, "show", "run-1").returncode == 1
     assert dmguard("frobnicate").returncode == 2
+
+
+def test_every_built_in_profile_is_well_formed_and_says_how_far_it_is_proved():
+    listed = [json.loads(line) for line in dmguard("profile", "list", "--json").stdout.splitlines()]
+    built_in = {one["name"]: one for one in listed if one["source"] == "built-in"}
+    assert set(built_in) == {path.stem for path in (REPOSITORY / "profiles").glob("*.json")}
+    assert {one["proof"] for one in built_in.values()} <= {"run", "matched", "source"}
+
+
+def test_profile_check_tells_a_malformed_profile_from_one_that_it_cannot_match(tmp_path):
+    profile = json.loads((REPOSITORY / "tests/driver/profile.json").read_text())
+    path = tmp_path / "profile.json"
+    path.write_text(json.dumps(profile))
+    unmatched = dmguard("profile", "check", path, "--module-btf", f"dmguard_buggy={path}")
+    assert (unmatched.returncode, "holds no BTF" in unmatched.stderr) == (1, True)
+
+    path.write_text(json.dumps(profile | {"\x1b[2J": 1}))
+    malformed = dmguard("profile", "check", path)
+    assert (malformed.returncode, 'unknown key "\\x1b[2J"' in malformed.stderr) == (2, True)
+    assert "MODULE=FILE" in dmguard("profile", "check", path, "--module-btf", "x").stderr

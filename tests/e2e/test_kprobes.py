@@ -99,6 +99,7 @@ class TestEveryHook:
         assert lost == restored >= {"core_first", "forked", "unmapped", "move_exit"}
 
 
+@pytest.mark.long
 @pytest.mark.kernels("amd64-6.12")
 def test_only_a_hook_that_is_refused_a_trampoline_falls_back(stage):
     source = REPOSITORY / "tests/e2e/crowd_trampoline.c"

@@ -48,6 +48,7 @@ def take_far_dimms_offline(guest):
             guest.run(f"echo offline >{folder}/memory{address // block_size}/state")
 
 
+@pytest.mark.long
 def test_five_level_paging(kernel):
     with boot(kernel, five_level_paging=True) as stage, Monitor(stage.guest) as monitor:
         assert b" la57" in stage.guest.read("/proc/cpuinfo")

@@ -43,14 +43,15 @@ static void a_file_as_people_save_it_means_the_same(void **state)
 
 static void the_effective_policy_reads_back(void **state)
 {
-	struct policy policy =
-		parsed("{\"fallback\": true, \"limits\": {\"kills_per_minute\": 3}}");
+	struct policy policy = parsed("{\"fallback\": true, \"limits\": {\"kills_per_minute\": 3},"
+				      " \"profiles\": {\"enforce\": [\"ttm\", \"kgsl\"]}}");
 	auto_json json_object *first = policy_to_json(&policy);
 	struct policy again = parsed(json_object_to_json_string(first));
 	auto_json json_object *second = policy_to_json(&again);
 
 	assert_int_equal(again.kills_per_minute, 3);
 	assert_true(again.fallback);
+	assert_string_equal(again.enforced_profiles, "ttm kgsl ");
 	assert_true(json_object_equal(first, second));
 }
 
@@ -68,6 +69,8 @@ static void faults_are_named(void **state)
 	assert_refused("{\"mode\": null}", "not null");
 	assert_refused("{\"mode\": \"block\\u0000x\"}", "\"mode\" must be");
 	assert_refused("{\"fallback\": \"yes\"}", "true or false");
+	assert_refused("{\"profiles\": {\"disable\": \"ttm\"}}", "must be a list");
+	assert_refused("{\"profiles\": {\"enforce\": [\"a\", \"b c\"]}}", "item 2");
 	assert_refused("{\"version\": 2}", "\"version\"");
 	assert_refused("{\"limits\": {\"alert_burst\": 0}}", "from 1 to");
 	assert_refused("{\"limits\": {\"kills_per_minute\": -1}}", "whole number");
