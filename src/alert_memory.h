@@ -3,6 +3,7 @@
 #ifndef DMG_ALERT_MEMORY_H
 #define DMG_ALERT_MEMORY_H
 
+#include <stdbool.h>
 #include <stddef.h>
 #include <stdint.h>
 
@@ -14,6 +15,7 @@ struct past_alert {
 	uint64_t process;
 	uint64_t story;
 	uint64_t fingerprint;
+	bool is_minor;
 	char id[EVENT_ID_TEXT];
 };
 

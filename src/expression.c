@@ -97,8 +97,8 @@ static int compile_name(struct parser *parser, const char *name, struct value *v
 		if (i >= DMG_RULE_ARGUMENTS)
 			return refuse(typing->fault, "only the first %d parameters can be read",
 				      DMG_RULE_ARGUMENTS);
-		*value =
-			value_of_variable(typing, i, signature ? btf_params(signature)[i].type : 0);
+		*value = value_of_variable(typing, (int)i,
+					   signature ? btf_params(signature)[i].type : 0);
 		return 0;
 	}
 	if (!strcmp(name, "PAGE_SIZE"))

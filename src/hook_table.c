@@ -7,6 +7,9 @@
 
 /* clang-format off */
 #define CORE { { "bpf_strtoul", "" } }
+#define IMPORT { { "dma_buf_map_attachment", "dma_buf_attachment" } }
+#define IMPORT_UNLOCKED { { "dma_buf_map_attachment_unlocked", "dma_buf_attachment" } }
+#define ATTACH { { "dma_buf_dynamic_attach", "dma_buf" } }
 #define MOVE { { "move_page_tables", AREA "# " AREA "# #" }, \
 	       { "move_page_tables", "pagetable_move_control", DMG_FORM_PACKED } }
 #define REMAP { { "remap_pfn_range", AREA "# # #" } }
@@ -34,9 +37,14 @@ const struct hook_spec hook_specs[DMG_HOOK_COUNT] = {
 	[DMG_HOOK_ONLINE] = { "memory_online", GROUP_PAGES, NEED_IF_EXISTS,
 		{ { "zone_for_pfn_range", "# # memory_group # #" } }, false },
 	[DMG_HOOK_IMPORT] = { "buffer_imported", GROUP_PAGES, NEED_IF_EXISTS,
-		{ { "dma_buf_map_attachment", "dma_buf_attachment" } }, false },
+		IMPORT, false },
+	[DMG_HOOK_IMPORT_ENTRY] = { "import_entry", GROUP_PAGES, NEED_IF_EXISTS, IMPORT, false },
 	[DMG_HOOK_IMPORT_UNLOCKED] = { "buffer_imported_unlocked", GROUP_PAGES, NEED_IF_EXISTS,
-		{ { "dma_buf_map_attachment_unlocked", "dma_buf_attachment" } }, false },
+		IMPORT_UNLOCKED, false },
+	[DMG_HOOK_IMPORT_UNLOCKED_ENTRY] = { "import_unlocked_entry", GROUP_PAGES, NEED_IF_EXISTS,
+		IMPORT_UNLOCKED, false },
+	[DMG_HOOK_ATTACH_EXIT] = { "attach_exit", GROUP_PAGES, NEED_IF_EXISTS, ATTACH, false },
+	[DMG_HOOK_ATTACH_ENTRY] = { "attach_entry", GROUP_PAGES, NEED_IF_EXISTS, ATTACH, false },
 
 	[DMG_HOOK_SPACE_END] = { "mm_ended", GROUP_CPU, NEED_VITAL,
 		{ { "exit_mmap", "mm_struct" } }, false },

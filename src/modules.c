@@ -44,6 +44,20 @@ static bool read_state(const char *module, char state[16])
 	return text_read_line(path, state, 16);
 }
 
+static bool is_loadable(const char *module)
+{
+	auto_fclose FILE *list = fopen("/proc/modules", "re");
+	auto_free char *line = NULL;
+	size_t size = 0;
+
+	while (list && getline(&line, &size, list) > 0) {
+		line[strcspn(line, " ")] = '\0';
+		if (!strcmp(line, module_name(module).text))
+			return true;
+	}
+	return false;
+}
+
 uint64_t module_instance(const char *module)
 {
 	char path[PATH_MAX];
@@ -51,13 +65,13 @@ uint64_t module_instance(const char *module)
 	struct stat folder;
 
 	snprintf(path, sizeof(path), MODULES "%s", module_name(module).text);
-	if (read_state(module, state))
-		return !strcmp(state, "going") || stat(path, &folder) ? 0 : folder.st_ino;
-	/* The folder of a loadable one has "holders" before its state, and until after it. */
-	if (stat(path, &folder))
+	if (access(path, F_OK))
 		return 0;
-	snprintf(path, sizeof(path), MODULES "%s/holders", module_name(module).text);
-	return access(path, F_OK) ? folder.st_ino : 0;
+	/* A built-in module has no state, and nor has one whose folder is half made or half gone.
+	 */
+	if (read_state(module, state) ? !strcmp(state, "going") : is_loadable(module))
+		return 0;
+	return stat(path, &folder) ? 0 : folder.st_ino;
 }
 
 bool module_is_built_in(const char *module)

@@ -34,7 +34,9 @@ static struct library_entry *add(struct profile_library *library, const char *so
 {
 	struct library_entry *entry = calloc(1, sizeof(*entry));
 
-	if (!entry || !(entry->source = strdup(source))) {
+	if (entry)
+		entry->source = strdup(source);
+	if (!entry || !entry->source) {
 		free(entry);
 		return fail(NULL, "out of memory");
 	}

@@ -179,8 +179,10 @@ void report_violation(struct reporter *reporter, const struct dmg_violation *vio
 	struct past_alert alert = {
 		.bug = violation->bug,
 		.process = violation->process,
-		.story = hash_text(blame.story, response_names[finding->response]),
+		.story = hash_text(blame.story, response_names[finding->response]) +
+			 finding->lenience,
 		.fingerprint = blame.fingerprint,
+		.is_minor = severity_of(finding) == SEVERITY_LOW,
 	};
 	const struct past_alert *same =
 		alert_memory_by_story(&reporter->memory, alert.story, alert.process);
@@ -224,7 +226,9 @@ void report_tally(struct reporter *reporter, const struct dmg_tally *tally)
 {
 	const struct past_alert *alert =
 		alert_memory_by_bug(&reporter->memory, tally->bug, tally->process);
-	json_object *record = journal_begin(reporter->journal, "repeats", SEVERITY_MEDIUM, 0);
+	json_object *record =
+		journal_begin(reporter->journal, "repeats",
+			      alert && alert->is_minor ? SEVERITY_LOW : SEVERITY_MEDIUM, 0);
 
 	if (alert) {
 		json_set_format(record, "dmguard.fingerprint", "%016" PRIx64, alert->fingerprint);

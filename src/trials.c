@@ -221,13 +221,11 @@ bool trial_remap_memory(void)
 	return first_page_is_no_ram() && !kernel_is_locked_down() && maps_raw_at_once("/dev/mem");
 }
 
-/* The kernel maps a BPF array page by page, as a driver does its buffers. */
+/* The kernel maps a BPF ring page by page, as a driver does its buffers. */
 bool trial_insert_page(void)
 {
-	LIBBPF_OPTS(bpf_map_create_opts, options, .map_flags = BPF_F_MMAPABLE);
-	auto_close int array = bpf_map_create(BPF_MAP_TYPE_ARRAY, NULL, sizeof(uint32_t),
-					      sizeof(uint64_t), 1, &options);
-	auto_unmap struct area area = map_area(getpagesize(), PROT_READ, MAP_SHARED, array);
+	auto_close int ring = bpf_map_create(BPF_MAP_TYPE_RINGBUF, NULL, 0, 0, getpagesize(), NULL);
+	auto_unmap struct area area = map_area(getpagesize(), PROT_READ, MAP_SHARED, ring);
 
 	return area.start;
 }

@@ -8,7 +8,7 @@ static struct value of_type(enum value_kind kind, __u32 type)
 	return (struct value){ kind, { .type = type } };
 }
 
-struct value value_of_variable(struct typing *typing, enum dmg_variable variable, __u32 type)
+struct value value_of_variable(struct typing *typing, int variable, __u32 type)
 {
 	const struct btf *btf = typing->btf;
 

@@ -26,7 +26,8 @@ struct typing {
 	struct obstacle *fault;
 };
 
-struct value value_of_variable(struct typing *typing, enum dmg_variable variable, __u32 type);
+/* The variable is the place of an argument, or DMG_VAR_RESULT. */
+struct value value_of_variable(struct typing *typing, int variable, __u32 type);
 
 /* Each changes the value. Loading leaves a number or a pointer. */
 int value_load(struct typing *typing, struct value *value);

@@ -53,8 +53,7 @@ static uint64_t run(const struct dmg_step *code, uint64_t *variables)
 		} else if (step->operation == DMG_OP_SET) {
 			variables[step->operand] = *top--;
 		} else if (step->operation == DMG_OP_LOAD) {
-			/* NOLINTNEXTLINE(clang-analyzer-core.NonNullParamChecker): the test's own
-			 * pointers */
+			/* NOLINTNEXTLINE(clang-analyzer-core.NonNullParamChecker) */
 			memcpy(&loaded, (char *)*top + step->operand, step->bytes);
 			*top = narrowed(loaded, *step);
 		} else {
