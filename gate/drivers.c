@@ -3,7 +3,6 @@
  * Stands before the functions of drivers that root names, for as long as a program answers for
  * them. The parameter takes "RULE REFUSAL [MODULE:]FUNCTION" to add one, and "RULE" to remove it.
  */
-#include <linux/kprobes.h>
 #include <linux/module.h>
 #include <linux/slab.h>
 
@@ -63,19 +62,6 @@ static void notrace before_named_call(unsigned long ip, unsigned long caller,
 	ftrace_regs_set_instruction_pointer(fregs, (unsigned long)skip_function);
 }
 
-/* Only a kprobe can be asked for a name within one module. It is never armed. */
-static unsigned long find_function(const char *name)
-{
-	struct kprobe probe = { .symbol_name = name, .flags = KPROBE_FLAG_DISABLED };
-	unsigned long address;
-
-	if (register_kprobe(&probe))
-		return 0;
-	address = (unsigned long)probe.addr;
-	unregister_kprobe(&probe);
-	return address;
-}
-
 static void free_name(struct named *named)
 {
 	ftrace_free_filter(&named->ops);
@@ -91,10 +77,10 @@ static int add_name(unsigned int rule, long refusal, const char *function)
 		return -ENOMEM;
 	named->ops.func = before_named_call;
 	named->ops.flags = GATE_FLAGS;
-	named->address = find_function(function);
 	named->rule = rule;
 	named->refusal = refusal;
-	error = named->address ? ftrace_set_filter_ip(&named->ops, named->address, 0, 0) : -ENOENT;
+	error = find_function(function, &named->address);
+	error = error ?: ftrace_set_filter_ip(&named->ops, named->address, 0, 0);
 	error = error ?: register_ftrace_function(&named->ops);
 	if (error)
 		free_name(named);

@@ -47,6 +47,9 @@ int gate_arm(void);
 void gate_disarm(void);
 void skip_function(void);
 
+/* The name is [MODULE:]FUNCTION. Fails with -ENOENT where there is none. */
+int find_function(const char *name, unsigned long *address);
+
 int drivers_init(void);
 void drivers_exit(void);
 int drivers_open(void);

@@ -6,6 +6,7 @@
 #define pr_fmt(format) KBUILD_MODNAME ": " format
 
 #include <linux/fs.h>
+#include <linux/kprobes.h>
 #include <linux/module.h>
 #include <linux/slab.h>
 
@@ -113,11 +114,33 @@ void gate_disarm(void)
 	}
 }
 
-/* Fails with -EINVAL where the kernel has no such function. */
+/* A module can look a name up only through a kprobe. It is never armed. */
+int find_function(const char *name, unsigned long *address)
+{
+	struct kprobe probe = { .symbol_name = name, .flags = KPROBE_FLAG_DISABLED };
+	int error = register_kprobe(&probe);
+
+	if (error)
+		return error;
+	*address = (unsigned long)probe.addr;
+	unregister_kprobe(&probe);
+	return 0;
+}
+
+/*
+ * Fails with -EINVAL where the kernel has no such function. ftrace's own search serves where
+ * kprobes do not: it looks up the name of every function, which takes seconds in all.
+ */
 static int aim(struct ftrace_ops *ops, const char *function)
 {
+	unsigned long address;
 	char name[64];
+	int error = find_function(function, &address);
 
+	if (error == -ENOENT)
+		return -EINVAL;
+	if (!error)
+		return ftrace_set_filter_ip(ops, address, false, true);
 	strscpy(name, function, sizeof(name));
 	return ftrace_set_filter(ops, name, strlen(name), true);
 }

@@ -32,10 +32,8 @@
 #define PER_CPU_PREEMPT_COUNT false
 #endif
 
-static uint32_t page_type_constant(const struct btf *kernel, const char *name)
+static uint32_t page_type_constant(const struct btf *kernel, int id, const char *name)
 {
-	int id = btf__find_by_name_kind(kernel, "pagetype", BTF_KIND_ENUM);
-
 	if (id < 0)
 		return 0;
 
@@ -48,20 +46,21 @@ static uint32_t page_type_constant(const struct btf *kernel, const char *name)
 }
 
 /* From 6.12 a type is a number in the top byte. Before, it is one cleared bit under a base. */
-static struct dmg_page_type page_type(const struct btf *kernel, const char *name, uint32_t old_bit)
+static struct dmg_page_type page_type(const struct btf *kernel, int types, const char *name,
+				      uint32_t old_bit)
 {
 	char constant[32];
 
 	snprintf(constant, sizeof(constant), "PGTY_%s", name);
 
-	uint32_t number = page_type_constant(kernel, constant);
+	uint32_t number = page_type_constant(kernel, types, constant);
 
 	if (number)
 		return (struct dmg_page_type){ 0xff000000U, number << 24 };
 	snprintf(constant, sizeof(constant), "PG_%s", name);
 
-	uint32_t bit = page_type_constant(kernel, constant) ?: old_bit;
-	uint32_t base = page_type_constant(kernel, "PAGE_TYPE_BASE") ?: OLD_TYPE_BASE;
+	uint32_t bit = page_type_constant(kernel, types, constant) ?: old_bit;
+	uint32_t base = page_type_constant(kernel, types, "PAGE_TYPE_BASE") ?: OLD_TYPE_BASE;
 
 	return (struct dmg_page_type){ bit ? base | bit : 0, base };
 }
@@ -185,11 +184,13 @@ int calibrate(const struct kernel *kernel, const struct ram *ram, struct dmg_lay
 			"cannot measure the kernel's memory layout (%s): dmguardd needs Linux 6.1 or later, and --verbose shows the details",
 			strerror(-error));
 
+	int types = btf__find_by_name_kind(kernel->btf, "pagetype", BTF_KIND_ENUM);
+
 	*layout = calibration.layout;
-	layout->buddy = page_type(kernel->btf, "buddy", OLD_TYPE_BUDDY);
-	layout->table = page_type(kernel->btf, "table", OLD_TYPE_TABLE);
-	layout->hugetlb = page_type(kernel->btf, "hugetlb", 0);
-	layout->slab = page_type(kernel->btf, "slab", 0);
+	layout->buddy = page_type(kernel->btf, types, "buddy", OLD_TYPE_BUDDY);
+	layout->table = page_type(kernel->btf, types, "table", OLD_TYPE_TABLE);
+	layout->hugetlb = page_type(kernel->btf, types, "hugetlb", 0);
+	layout->slab = page_type(kernel->btf, types, "slab", 0);
 	layout->preempt_count = preempt_count_address(kernel);
 	layout->interrupt_bits = kernel_symbol(kernel, "local_interrupt_disable_state") ?
 					 MOVED_INTERRUPT_BITS :

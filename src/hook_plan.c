@@ -18,6 +18,7 @@ static struct hook find_function(const struct kernel *kernel, const struct hook_
 		hook.function = alternative->function;
 		if (kernel_function_takes(kernel, function, alternative->parameters))
 			return (struct hook){ .function = hook.function,
+					      .function_id = function,
 					      .form = alternative->form };
 		hook.gap = GAP_PROTOTYPE;
 	}

@@ -52,7 +52,8 @@ struct hook {
 	enum hook_proof proof;
 	enum dmg_form form;
 	const char *function;
-	int error; /* with GAP_REFUSED */
+	int function_id; /* in BTF */
+	int error;	 /* with GAP_REFUSED */
 };
 
 struct hook_plan {

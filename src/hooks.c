@@ -24,14 +24,37 @@ static struct bpf_program *program_named(const struct hooks *hooks, const char *
 	return bpf_object__find_program_by_name(hooks->object, whole);
 }
 
+/* The hooks that are being loaded. libbpf gives a handler no context of one object's own. */
+static const struct hooks *aimed;
+
+static int set_target(struct bpf_program *program, struct bpf_prog_load_opts *options, long cookie)
+{
+	(void)cookie;
+	for (int id = 0; id < DMG_HOOK_COUNT; id++)
+		if (aimed->attachments[id].program == program ||
+		    aimed->attachments[id].twin == program)
+			options->attach_btf_id = aimed->plan.all[id].function_id;
+	return 0;
+}
+
+/* The plan has each function's id already, and libbpf would read every type to find it again. */
+int hooks_claim_sections(void)
+{
+	LIBBPF_OPTS(libbpf_prog_handler_opts, handler, .prog_prepare_load_fn = set_target);
+	static bool claimed;
+
+	claimed = claimed || (libbpf_register_prog_handler("fentry+", BPF_PROG_TYPE_TRACING,
+							   BPF_TRACE_FENTRY, &handler) >= 0 &&
+			      libbpf_register_prog_handler("fexit+", BPF_PROG_TYPE_TRACING,
+							   BPF_TRACE_FEXIT, &handler) >= 0);
+	return claimed ? 0 : -ENOMEM;
+}
+
 static void aim(struct bpf_program *program, const struct hook *hook)
 {
-	if (!program)
-		return;
-	bpf_program__set_autoload(program, hook->state == HOOK_CHOSEN && hook->way != WAY_KPROBE);
-	if (hook->state == HOOK_CHOSEN && hook->way == WAY_TRAMPOLINE &&
-	    bpf_program__type(program) == BPF_PROG_TYPE_TRACING)
-		bpf_program__set_attach_target(program, 0, hook->function);
+	if (program)
+		bpf_program__set_autoload(program,
+					  hook->state == HOOK_CHOSEN && hook->way != WAY_KPROBE);
 }
 
 static void aim_hook(struct hooks *hooks, enum dmg_hook id, bool kernel_has_btf)
@@ -56,6 +79,7 @@ void hooks_aim(struct hooks *hooks, struct bpf_object *object, struct dmg_settin
 	static const char *const kprobe_programs[] = { "probe_hit", "core_for_probes",
 						       "watch_probe" };
 
+	aimed = hooks;
 	hooks->object = object;
 	hooks->cpus = settings->cpus;
 	for (int id = 0; id < DMG_HOOK_COUNT; id++) {
@@ -84,6 +108,8 @@ static int attach_programs(struct attachment *attachment, const struct hook *hoo
 		if (bpf_program__type(programs[i]) == BPF_PROG_TYPE_RAW_TRACEPOINT_WRITABLE)
 			attachment->links[i] =
 				bpf_program__attach_raw_tracepoint(programs[i], hook->function);
+		else if (bpf_program__type(programs[i]) == BPF_PROG_TYPE_TRACING)
+			attachment->links[i] = bpf_program__attach_trace(programs[i]);
 		else
 			attachment->links[i] = bpf_program__attach(programs[i]);
 		if (!attachment->links[i])

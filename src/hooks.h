@@ -24,6 +24,9 @@ struct hooks {
 	uint32_t cpus;
 };
 
+/* Before opening the object. */
+int hooks_claim_sections(void);
+
 /* Before loading: decides for each program whether it loads, and for which function. */
 void hooks_aim(struct hooks *hooks, struct bpf_object *object, struct dmg_settings *settings);
 

@@ -50,9 +50,8 @@ static int go_live(struct monitor *monitor, enum dmg_mode mode, struct obstacle 
 
 	if (error)
 		return error;
-	monitor_state(monitor)->imports_unseen =
-		plan->all[DMG_HOOK_IMPORT].state == HOOK_MISSING ||
-		plan->all[DMG_HOOK_IMPORT_UNLOCKED].state == HOOK_MISSING;
+	for (int hook = DMG_HOOK_IMPORT; hook <= DMG_HOOK_ATTACH_ENTRY; hook++)
+		monitor_state(monitor)->imports_unseen |= plan->all[hook].state == HOOK_MISSING;
 	__atomic_store_n(&monitor_state(monitor)->live, true, __ATOMIC_SEQ_CST);
 	/* A failure is lost coverage, and the walk is tried again later. */
 	if (!plan_vital_gap(plan, GROUP_CPU))
@@ -84,7 +83,7 @@ static int load(struct monitor *monitor, struct attempt *attempt)
 {
 	LIBBPF_OPTS(bpf_object_open_opts, options, .btf_custom_path = attempt->kernel->btf_path);
 
-	monitor->bpf = dmguard_bpf__open_opts(&options);
+	monitor->bpf = hooks_claim_sections() ? NULL : dmguard_bpf__open_opts(&options);
 	if (!monitor->bpf)
 		return fail(-ENOMEM, "out of memory");
 
