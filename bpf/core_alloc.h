@@ -4,6 +4,7 @@
 #define DMG_CORE_ALLOC_H
 
 #include "context.h"
+#include "importers.h"
 #include "owners.h"
 #include "scatterlist.h"
 #include "stacks.h"
@@ -228,6 +229,7 @@ INLINE void core_import(struct sg_table *table)
 	struct page_walk walk = { .segments = (u64)BPF_CORE_READ(table, sgl) };
 
 	bpf_loop(MAX_LOOPS, import_callback, &walk, 0);
+	end_import();
 }
 
 #endif

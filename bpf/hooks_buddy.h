@@ -99,6 +99,27 @@ HOOK("fexit", buffer_imported_unlocked)
 	core_import((struct sg_table *)return_value(hit));
 }
 
+HOOK("fentry", import_entry)
+{
+	begin_import();
+}
+
+HOOK("fentry", import_unlocked_entry)
+{
+	begin_import();
+}
+
+/* Where only one side can move the buffer, the attachment is mapped as it is made. */
+HOOK("fentry", attach_entry)
+{
+	begin_import();
+}
+
+HOOK("fexit", attach_exit)
+{
+	end_import();
+}
+
 /* hugetlb keeps its pages in a pool of its own, and may map them anew from there. */
 HOOK("fentry", hugetlb_free)
 {

@@ -33,6 +33,9 @@ INLINE void run_at_entry(const struct hit *hit, u32 hook)
 {
 	switch (hook) {
 		RUN(HUGETLB_FREE, hugetlb_free);
+		RUN(IMPORT_ENTRY, import_entry);
+		RUN(IMPORT_UNLOCKED_ENTRY, import_unlocked_entry);
+		RUN(ATTACH_ENTRY, attach_entry);
 		RUN(SPACE_END, mm_ended);
 		RUN(MOVE_ENTRY, move_entry);
 		RUN(REMAP_ENTRY, remap_entry);
@@ -54,6 +57,7 @@ INLINE void run_at_return(const struct hit *hit, u32 hook)
 		RUN(ONLINE, memory_online);
 		RUN(IMPORT, buffer_imported);
 		RUN(IMPORT_UNLOCKED, buffer_imported_unlocked);
+		RUN(ATTACH_EXIT, attach_exit);
 		RUN(INSERT_PAGE, page_inserted);
 		RUN(UNMAP, unmapped);
 		RUN(ZAP, zapped);

@@ -3,6 +3,7 @@
 #ifndef DMG_STALE_H
 #define DMG_STALE_H
 
+#include "importers.h"
 #include "owners.h"
 #include "page_state.h"
 #include "spaces.h"
@@ -97,7 +98,8 @@ VERIFIED_ALONE u32 state_by_tags(u64 pfn, u64 word, const struct dmg_mapping *ma
 		return DMG_PAGE_LIVE;
 	if (tenure == TENURE_POOLED)
 		return pool_verdict(detail_of(word), DMG_PAGE_POOLED, mapping);
-	if (!file_is_of(mapping->file, driver_of(word)))
+	if (!file_is_of(mapping->file, driver_of(word)) ||
+	    (task_is_importing() && is_dma_api_mapping(mapping)))
 		return DMG_PAGE_LIVE;
 	if (tenure != TENURE_LENT)
 		return new_owner_verdict(pfn, word, mapping);
@@ -111,9 +113,7 @@ INLINE u32 tag_verdict(u64 pfn, u64 word, const struct dmg_mapping *mapping)
 {
 	u32 found = state_by_tags(pfn, word, mapping);
 
-	if (found == DMG_PAGE_OTHER_OWNER &&
-	    READ_ONCE(state.imports_unseen) | hook_losses(DMG_HOOK_IMPORT) |
-		    hook_losses(DMG_HOOK_IMPORT_UNLOCKED) | hook_losses(DMG_HOOK_FREE))
+	if (found == DMG_PAGE_OTHER_OWNER && (imports_were_missed() || hook_losses(DMG_HOOK_FREE)))
 		return DMG_PAGE_LIVE;
 	if (found != DMG_PAGE_POOLED && found != DMG_PAGE_OTHER_CLIENT)
 		return found;

@@ -1,0 +1,57 @@
+/* SPDX-License-Identifier: GPL-2.0 */
+/*
+ * The tasks that are importing a dma-buf. The exporter maps its pages for the importer's device
+ * within that call, before any hook is told which pages they are.
+ */
+#ifndef DMG_IMPORTERS_H
+#define DMG_IMPORTERS_H
+
+#include "misses.h"
+#include "task.h"
+
+/* An import may wait for a GPU. Past this time its return is taken to have been missed. */
+#define IMPORT_LIFETIME_NS (120 * NS_PER_SECOND)
+
+/* When each began. */
+struct {
+	__uint(type, BPF_MAP_TYPE_LRU_HASH);
+	__uint(max_entries, 1024);
+	__type(key, u64);
+	__type(value, u64);
+} importers SEC(".maps");
+
+INLINE void begin_import(void)
+{
+	u64 task = (u64)current_task();
+	u64 now = bpf_ktime_get_ns();
+
+	bpf_map_update_elem(&importers, &task, &now, BPF_ANY);
+}
+
+INLINE void end_import(void)
+{
+	u64 task = (u64)current_task();
+
+	bpf_map_delete_elem(&importers, &task);
+}
+
+INLINE bool task_is_importing(void)
+{
+	u64 task = (u64)current_task();
+	u64 *began = bpf_map_lookup_elem(&importers, &task);
+
+	return began && bpf_ktime_get_ns() - *began < IMPORT_LIFETIME_NS;
+}
+
+/* After a miss, any page of another driver may have been imported. */
+INLINE bool imports_were_missed(void)
+{
+	u64 losses = READ_ONCE(state.imports_unseen);
+
+#pragma nounroll
+	for (u32 hook = DMG_HOOK_IMPORT; hook <= DMG_HOOK_ATTACH_ENTRY; hook++)
+		losses |= hook_losses(hook);
+	return losses;
+}
+
+#endif
