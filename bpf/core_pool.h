@@ -73,6 +73,13 @@ INLINE void pool_page(struct work *work, struct call *call, u64 pfn, u64 word)
 	call->must_hold |= answer != DMG_ANSWER_YES;
 }
 
+/* After one put too many the only reference is a mapping's, and the quarantine cannot take it. */
+INLINE bool has_pools_reference(u64 page)
+{
+	return page_head(page) == page && !page_is_compound_head(page) &&
+	       page_refcount(page) > page_raw_mapcount(page) + 1 && page_refcount(page) > 0;
+}
+
 /* Where the call has holes only offenders are held, and otherwise all. Returns whether this is. */
 INLINE bool hold_pool_page(struct work *work, struct call *call, u64 pfn)
 {
@@ -87,8 +94,7 @@ INLINE bool hold_pool_page(struct work *work, struct call *call, u64 pfn)
 	}
 	if (word_change(pfn, 0, WORD_HELD) & WORD_HELD)
 		return true;
-	holding->adopt = profile_flags(call) & DMG_PROFILE_PLAIN_PAGES && page_head(page) == page &&
-			 !page_is_compound_head(page) && page_refcount(page) > 0;
+	holding->adopt = profile_flags(call) & DMG_PROFILE_PLAIN_PAGES && has_pools_reference(page);
 	if (holding->adopt)
 		ordered_add(&state.held_pages, 1);
 	else
