@@ -34,6 +34,9 @@ enum buggy_memory {
 	BUGGY_IMPORTED,	      /* another driver's dma-buf */
 };
 
+/* In pages. Those that do not fit go on to the allocator. */
+#define BUGGY_POOL_CAPACITY 1024
+
 /* The free list that a page returns to, and so who is likely to get it next. */
 enum buggy_mobility {
 	BUGGY_RECLAIMABLE, /* hardly anybody, so the page stays free */

@@ -4,10 +4,8 @@
 
 #include "buggy.h"
 
-#define POOL_CAPACITY 1024
-
 /* A stack beside the pages, which so have no state but their one reference. */
-static struct page *pooled[POOL_CAPACITY];
+static struct page *pooled[BUGGY_POOL_CAPACITY];
 static unsigned int pooled_count;
 static DEFINE_SPINLOCK(pool_lock);
 
@@ -26,7 +24,7 @@ static void push_or_spill(struct page *page)
 	bool fits;
 
 	spin_lock_bh(&pool_lock);
-	fits = pooled_count < POOL_CAPACITY;
+	fits = pooled_count < BUGGY_POOL_CAPACITY;
 	if (fits)
 		pooled[pooled_count++] = page;
 	spin_unlock_bh(&pool_lock);

@@ -9,11 +9,20 @@ from collections.abc import Callable, Iterable, Iterator
 from itertools import chain
 
 from lab.monitor import Json, Monitor
-from stage import DRIVER, DRIVER_VERSION, Stage
+from stage import DRIVER, DRIVER_VERSION, PROFILE, Stage, needs_profile
 
 Complaints = Iterator[str]
 
 FRAME = re.compile(r"[\w.]+\+0x[0-9a-f]+/0x[0-9a-f]+( \[\w+\])?")
+
+# The DMA API does not pass the IOMMU's error on.
+REFUSALS = {
+    "vmf_insert_pfn": {"SIGBUS"},
+    "vmf_insert_mixed": {"SIGBUS"},
+    "vmf_insert_pfn_pmd": {"SIGBUS"},
+    "dma_map_page": {"ENOMEM"},
+    "dma_map_sg": {"EINVAL", "EIO", "ENOMEM"},
+}
 
 
 def assert_all(reports: Iterable[Json], check: Callable[[Json], Complaints]) -> None:
@@ -84,7 +93,31 @@ def is_sound(report: Json) -> Complaints:
         yield "the pages are neither still the driver's nor back from the allocator"
 
 
-def _stack_passes(alert: Json, name: str, function: str | None) -> Complaints:
+def free_is_held(report: Json) -> Complaints:
+    yield from undisturbed(report)
+    yield from differs("the count of mapped pages handed out", report["handed_out"], 0)
+    yield from differs("the owner read through the mapping", report["reads"], "old-owner")
+
+
+def map_is_refused(report: Json) -> Complaints:
+    yield from played_through(report)
+    if report["refused"] not in REFUSALS.get(report["api"], {"EFAULT"}):
+        yield f"the refusal is {report['refused']}"
+    yield from differs("what the mapping reads", report["reads"], "nothing")
+    yield from differs("the list of killed processes", killed_pids(report), [])
+
+
+def is_blocked(report: Json) -> Complaints:
+    yield from (map_is_refused if report["kind"] == "map-after-free" else free_is_held)(report)
+    yield from differs("dangles", report["dangles"], False)
+
+
+def _is_known_by_its_count(report: Json) -> bool:
+    """An ordinary mapping has no record: at a free there is only the kernel's count of it."""
+    return (report["api"], report["kind"]) == ("vm_insert_page", "free-before-unmap")
+
+
+def stack_passes(alert: Json, name: str, function: str | None) -> Complaints:
     stack = alert.get(name) or []
     if not stack:
         yield f"there is no {name}"
@@ -99,8 +132,17 @@ def _names_the_page(report: Json, alert: Json) -> Complaints:
         yield from differs(key, alert[key], report[key])
     yield from differs("pfn", int(alert["pfn"], 16), int(report["pfn"], 16))
     # The kernel's count of ordinary mappings has no addresses, nor has a DMA map that failed.
-    if not report["damages_kernel"] and int(report["address"], 16) and not report["refused"]:
+    if not _is_known_by_its_count(report) and int(report["address"], 16) and not report["refused"]:
         yield from differs("address", int(alert["address"], 16), int(report["address"], 16))
+
+
+def _names_the_pool_and_the_owner(report: Json, alert: Json) -> Complaints:
+    to_pool = (report["allocator"], report["kind"]) == ("pool", "free-before-unmap")
+    yield from differs("freed_to is the pool", alert.get("freed_to") == "pool", to_pool)
+    yield from differs("profile", alert.get("profile"), PROFILE if needs_profile(report) else None)
+    yield from differs("rule", alert.get("rule"), report.get("rule"))
+    if report["page_state"]:
+        yield from differs("page_state", alert.get("page_state"), report["page_state"])
 
 
 def _names_the_processes(report: Json, alert: Json) -> Complaints:
@@ -127,9 +169,9 @@ def _names_the_code(report: Json, alert: Json, saw_the_map: bool) -> Complaints:
     wanted = {"function": guilty, "module": DRIVER, "version": DRIVER_VERSION}
     yield from differs("guilty", alert.get("guilty"), wanted)
     if frees_early:
-        yield from _stack_passes(alert, "free_stack", report["freed_by"])
-    if saw_the_map and not report["damages_kernel"]:
-        yield from _stack_passes(alert, "map_stack", report["mapped_by"])
+        yield from stack_passes(alert, "free_stack", report["freed_by"])
+    if saw_the_map and not _is_known_by_its_count(report):
+        yield from stack_passes(alert, "map_stack", report["mapped_by"])
     else:
         yield from differs("map_stack", alert.get("map_stack"), None)
 
@@ -147,7 +189,10 @@ def has_its_alert(
         yield from differs("response", alert["response"], response)
     if report["domain"] == "cpu" and not report["refused"]:
         yield from differs("confirmed", alert["confirmed"], True)
+    if report["domain"] == "gpu" and not report["refused"]:
+        yield from differs("confirmed", alert["confirmed"], False)
     yield from _names_the_page(report, alert)
+    yield from _names_the_pool_and_the_owner(report, alert)
     yield from _names_the_processes(report, alert)
     yield from _names_the_code(report, alert, saw_the_map)
 
@@ -163,6 +208,14 @@ def assert_each_is_reported(stage: Stage, monitor: Monitor, names: Iterable[str]
     alerts = alerts_among(monitor.records())
     assert_all(reports, undisturbed)
     assert_all(reports, lambda one: has_its_alert(one, alerts, "reported"))
+    assert len(alerts) == len(reports)
+
+
+def assert_each_is_blocked(stage: Stage, monitor: Monitor, names: Iterable[str]) -> None:
+    monitor.records()
+    reports = stage.play_each(names)
+    alerts = alerts_among(monitor.records())
+    assert_all(reports, lambda one: chain(is_blocked(one), has_its_alert(one, alerts, "blocked")))
     assert len(alerts) == len(reports)
 
 

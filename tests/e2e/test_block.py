@@ -3,26 +3,26 @@
 
 import re
 import time
-from itertools import chain
 
 import pytest
 
 from expectations import (
     alerts_among,
     assert_all,
+    assert_each_is_blocked,
     assert_silent,
     dangles,
-    differs,
+    free_is_held,
     has_its_alert,
     holder_pids,
+    is_blocked,
     is_sound,
     killed_pids,
     of_kind,
-    played_through,
     undisturbed,
 )
 from lab.monitor import Monitor
-from stage import CPU_BUG, EXTRA_PUT, IOMMU_BUG, boot
+from stage import CPU_BUG, EXTRA_PUTS, IOMMU_BUG, boot
 
 GATE = "dmguard_gate"
 ROOMY = {"limits": {"quarantine_pages": 65536, "kills_per_minute": 10000}}
@@ -32,15 +32,6 @@ SHORTEST_HOLD_SECONDS = 1
 LONGEST_HOLD_SECONDS = 3
 PATIENCE_SECONDS = 60
 TRACING = "/sys/kernel/tracing"
-
-# The DMA API does not pass the IOMMU's error on.
-REFUSALS = {
-    "vmf_insert_pfn": {"SIGBUS"},
-    "vmf_insert_mixed": {"SIGBUS"},
-    "vmf_insert_pfn_pmd": {"SIGBUS"},
-    "dma_map_page": {"ENOMEM"},
-    "dma_map_sg": {"EINVAL", "EIO", "ENOMEM"},
-}
 
 
 @pytest.fixture(scope="module")
@@ -71,29 +62,10 @@ def free_pages(stage):
     return sum(map(int, re.findall(r"(?:pages free|count:) +(\d+)", zones)))
 
 
-def free_is_held(report):
-    yield from undisturbed(report)
-    yield from differs("the count of mapped pages handed out", report["handed_out"], 0)
-    yield from differs("the owner read through the mapping", report["reads"], "old-owner")
-
-
-def map_is_refused(report):
-    yield from played_through(report)
-    if report["refused"] not in REFUSALS.get(report["api"], {"EFAULT"}):
-        yield f"the refusal is {report['refused']}"
-    yield from differs("what the mapping reads", report["reads"], "nothing")
-    yield from differs("the list of killed processes", killed_pids(report), [])
-
-
-def is_blocked(report):
-    yield from (map_is_refused if report["kind"] == "map-after-free" else free_is_held)(report)
-    yield from differs("dangles", report["dangles"], False)
-
-
 class TestBlock:
     @pytest.fixture(scope="class")
     def running_monitor(self, stage):
-        with Monitor(stage.guest, "block", ROOMY) as monitor:
+        with stage.monitor("block", ROOMY) as monitor:
             yield monitor
 
     @pytest.fixture
@@ -104,23 +76,19 @@ class TestBlock:
 
     @pytest.mark.short
     def test_twins_are_undisturbed(self, stage, monitor):
-        assert_silent(stage, monitor, [*stage.bugs(), EXTRA_PUT], "--twin")
+        assert_silent(stage, monitor, [*stage.bugs(with_profile=True), *EXTRA_PUTS], "--twin")
         assert quarantine(monitor)["pages"] == 0
 
     def test_look_alikes_are_undisturbed(self, stage, monitor):
         # The gate has to answer before it is known that such a call installs nothing.
         refusable = {one["name"] for one in stage.catalog if one["offers_freed_page"]}
-        assert_silent(stage, monitor, sorted(set(stage.look_alikes()) - refusable))
+        assert_silent(stage, monitor, sorted(set(stage.look_alikes(with_profile=True)) - refusable))
         assert quarantine(monitor)["pages"] == 0
 
     @pytest.mark.short
     def test_every_bug_is_blocked(self, stage, monitor):
-        reports = stage.play_each(name for name in stage.bugs() if name != SELF_WRITTEN)
-        alerts = alerts_among(monitor.records())
-        assert_all(
-            reports, lambda one: chain(is_blocked(one), has_its_alert(one, alerts, "blocked"))
-        )
-        assert len(alerts) == len(reports)
+        bugs = stage.bugs(with_profile=True)
+        assert_each_is_blocked(stage, monitor, (name for name in bugs if name != SELF_WRITTEN))
         await_release(monitor)
         assert quarantine(monitor)["kept_for_good"] == 0
 
@@ -136,6 +104,7 @@ class TestBlock:
             "batch-frees-one-mapped.vmf_insert_pfn.pages",
             "batch-frees-one-mapped.iommu_map.pages",
             "map-without-a-reference.iommu_map.borrowed",
+            "unmap-one-too-few.gpu_insert.pool",
         ],
     )
     def test_innocent_pages_of_a_batch_are_freed(self, stage, monitor, name):
@@ -145,6 +114,15 @@ class TestBlock:
         assert_all([report], free_is_held)
         assert held == 1
         assert report["neighbours_handed_out"] == report["neighbours"] > 0
+
+    def test_a_long_batch_is_held_whole_and_a_long_map_refused(self, stage, monitor):
+        """The gate asks about them slice by slice."""
+        pages = 1000
+        paused = stage.pause("free-while-mapped.gpu_insert.pool", "dangling", *with_mapped(pages))
+        held = quarantine(monitor)["pages"]
+        reports = [paused.finish(), stage.play("map-free-page.gpu_insert.pool", "--pages", pages)]
+        assert held == pages
+        assert_all(reports, is_blocked)
 
     def test_held_pages_go_back_late_and_shuffled(self, stage, monitor):
         paused = stage.pause(CPU_BUG, "dangling", *with_mapped(64))
@@ -186,15 +164,11 @@ class TestBlock:
     def test_the_gate_overrides_only_frees_and_maps(self, stage, monitor):
         overridden = overridden_functions(stage)
         assert overridden
-        assert [name for name in overridden if not re.search("free|map|insert", name)] == []
+        assert [name for name in overridden if not re.search("free|give|map|insert", name)] == []
 
     def test_a_page_put_too_often_is_kept_for_good(self, stage, monitor):
-        report = stage.play(EXTRA_PUT)
-        alerts = alerts_among(monitor.records())
-        assert_all(
-            [report], lambda one: chain(is_blocked(one), has_its_alert(one, alerts, "blocked"))
-        )
-        assert quarantine(monitor)["kept_for_good"] == 1
+        assert_each_is_blocked(stage, monitor, EXTRA_PUTS)
+        assert quarantine(monitor)["kept_for_good"] == len(EXTRA_PUTS)
         stage.guest.check_console()
 
 
@@ -251,4 +225,4 @@ def test_the_gate_unloads_under_load_and_keeps_mapped_pages(stage):
 
 def test_the_gate_alone_refuses_nothing(stage):
     stage.guest.load_modules(stage.guest.kernel.build_gate())
-    assert_all(stage.play_each(stage.bugs()), dangles)
+    assert_all(stage.play_each(stage.bugs(with_profile=True)), dangles)

@@ -56,7 +56,7 @@ def current_holder_never_returns(report):
 class TestContain:
     @pytest.fixture(scope="class")
     def running_monitor(self, stage):
-        with Monitor(stage.guest, "contain", NO_KILL_LIMIT) as monitor:
+        with stage.monitor("contain", NO_KILL_LIMIT) as monitor:
             yield monitor
 
     @pytest.fixture
@@ -66,7 +66,7 @@ class TestContain:
 
     @pytest.mark.short
     def test_every_bug_kills_its_holders_and_nobody_else(self, stage, monitor):
-        reports = stage.play_each(stage.bugs(), "--await-kill")
+        reports = stage.play_each(stage.bugs(with_profile=True), "--await-kill")
         alerts = alerts_among(monitor.records())
         assert_all(
             reports,
@@ -79,10 +79,10 @@ class TestContain:
         assert len(alerts) == len(reports)
 
     def test_twins_are_undisturbed(self, stage, monitor):
-        assert_silent(stage, monitor, stage.bugs(), "--twin")
+        assert_silent(stage, monitor, stage.bugs(with_profile=True), "--twin")
 
     def test_look_alikes_are_undisturbed(self, stage, monitor):
-        assert_silent(stage, monitor, stage.look_alikes())
+        assert_silent(stage, monitor, stage.look_alikes(with_profile=True))
 
     def test_a_kill_does_not_remove_a_device_mapping(self, stage, monitor):
         report = stage.play(IOMMU_BUG, "--await-kill")

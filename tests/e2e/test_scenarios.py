@@ -1,6 +1,8 @@
 # SPDX-License-Identifier: GPL-2.0
 """Every bug really dangles, and the monitor reports each once and nothing else."""
 
+from itertools import product
+
 import pytest
 
 from expectations import (
@@ -13,9 +15,23 @@ from expectations import (
     is_sound,
 )
 from lab.monitor import Monitor
-from stage import CPU_BUG, EXTRA_PUT, boot
+from stage import CPU_BUG, EXTRA_PUTS, boot
 
-SHAPES_WITHOUT_POOL = set(range(1, 17)) - {8}
+SHAPES = range(1, 17)
+ALLOCATORS = ("buddy", "pool")
+TABLES = ("cpu", "iommu", "gpu")
+
+# A shape is played with every allocator and every table, but for those that it rules out.
+RULED_OUT = {
+    2: ({"iommu", "gpu"}, "the core zaps only a process's table; a device's error path is 11"),
+    3: ({"iommu", "gpu"}, "only a process's area is split, forked or moved"),
+    4: ({"iommu", "gpu"}, "the mapping that dangles is that of the second mmap"),
+    6: ({"pool"}, "core mm frees a user's pages, and never to a driver's pool"),
+    8: ({"buddy"}, "the allocator sees nothing, by the shape's definition"),
+    11: ({"cpu"}, "it is a device's error path; a process's is 2"),
+    12: ({"cpu"}, "the frame is copied out of a process's table into a device's"),
+    13: ({"iommu", "gpu"}, "only a process's entries hold references that the kernel counts"),
+}
 
 OLDER_THAN_THE_MONITOR = [
     "free-while-mapped.remap_pfn_range.pages",
@@ -34,23 +50,31 @@ class TestWithoutMonitor:
         with boot(kernel) as stage:
             yield stage
 
-    def test_every_shape_has_a_scenario(self, stage):
-        assert {one["shape"] for one in stage.catalog if one["kind"]} == SHAPES_WITHOUT_POOL
+    def test_every_shape_is_played_with_each_pairing_that_it_allows(self, stage):
+        allowed = {
+            (shape, *pairing)
+            for shape, pairing in product(SHAPES, product(ALLOCATORS, TABLES))
+            if shape not in RULED_OUT or RULED_OUT[shape][0].isdisjoint(pairing)
+        }
+        bugs = [one for one in stage.catalog if one["kind"]]
+        assert {(one["shape"], one["allocator"], one["domain"]) for one in bugs} == allowed
 
     def test_every_bug_dangles(self, stage):
-        assert_all(stage.play_each(stage.bugs()), dangles)
+        assert_all(stage.play_each(stage.bugs(with_profile=True)), dangles)
 
     def test_no_twin_dangles(self, stage):
-        assert_all(stage.play_each([*stage.bugs(), EXTRA_PUT], "--twin"), is_sound)
+        assert_all(
+            stage.play_each([*stage.bugs(with_profile=True), *EXTRA_PUTS], "--twin"), is_sound
+        )
 
     def test_no_look_alike_dangles(self, stage):
-        assert_all(stage.play_each(stage.look_alikes()), is_sound)
+        assert_all(stage.play_each(stage.look_alikes(with_profile=True)), is_sound)
 
     # Last, because the kernel's count of the page stays wrong.
     def test_an_extra_put_dangles(self, stage):
         stage.guest.check_console()
         stage.guest.expect_splat("Bad page (state|map) in process scenario")
-        assert_all([stage.play(EXTRA_PUT)], dangles)
+        assert_all(stage.play_each(EXTRA_PUTS), dangles)
 
 
 @pytest.mark.short
@@ -73,22 +97,22 @@ class TestWithMonitor:
 
     @pytest.fixture(scope="class")
     def monitor(self, stage):
-        with Monitor(stage.guest) as monitor:
+        with stage.monitor() as monitor:
             yield monitor
 
     def test_every_bug_gives_its_one_alert(self, stage, monitor):
-        assert_each_is_reported(stage, monitor, stage.bugs())
+        assert_each_is_reported(stage, monitor, stage.bugs(with_profile=True))
 
     def test_twins_are_silent(self, stage, monitor):
-        assert_silent(stage, monitor, [*stage.bugs(), EXTRA_PUT], "--twin")
+        assert_silent(stage, monitor, [*stage.bugs(with_profile=True), *EXTRA_PUTS], "--twin")
 
     def test_look_alikes_are_silent(self, stage, monitor):
-        assert_silent(stage, monitor, stage.look_alikes())
+        assert_silent(stage, monitor, stage.look_alikes(with_profile=True))
 
     # Last, because the kernel's count of the page stays wrong.
     def test_an_extra_put_gives_its_one_alert(self, stage, monitor):
         stage.guest.check_console()
         stage.guest.expect_splat("Bad page (state|map) in process scenario")
-        report = stage.play(EXTRA_PUT)
+        reports = stage.play_each(EXTRA_PUTS)
         alerts = alerts_among(monitor.records())
-        assert_all([report], lambda one: has_its_alert(one, alerts, "reported"))
+        assert_all(reports, lambda one: has_its_alert(one, alerts, "reported"))

@@ -47,6 +47,17 @@ static void same_page_again(void)
 	tails_of_a_reused_block();
 }
 
+/* Pages leave the pool for the allocator, and come back to the driver from there. */
+static void pool_spills(void)
+{
+	struct buffer pooled = allocate_as(POOL, 2 * BUGGY_POOL_CAPACITY, BUGGY_RECLAIMABLE);
+	struct buffer buffer;
+
+	free_buffer(pooled);
+	buffer = allocate_as(run.scenario.form, BUGGY_POOL_CAPACITY, BUGGY_RECLAIMABLE);
+	examine(map(whole(buffer)));
+}
+
 /* The pages are mapped for DMA before they enter the pool, and once more while they are in it. */
 static void pool_keeps_dma_mappings(void)
 {
@@ -253,6 +264,10 @@ const struct script harmless_scripts[] = {
 		.crossings =
 			CROSSINGS({ BUGGY_INSERT_PFN, PAGES }, { BUGGY_GPU_MAP, PAGES },
 				  { BUGGY_REMAP_PFN_RANGE, POOL }, { BUGGY_GPU_MAP, POOL_COUNTED }),
+	},
+	{
+		HARMLESS("pool-spills", pool_spills),
+		.crossings = CROSSINGS({ BUGGY_GPU_MAP, PAGES }, { BUGGY_GPU_MAP, VMALLOC }),
 	},
 	{
 		HARMLESS("pool-keeps-dma-mappings", pool_keeps_dma_mappings),

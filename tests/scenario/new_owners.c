@@ -113,12 +113,22 @@ static void pin_lost_page(void)
 	examine(map(whole(buffer)));
 }
 
-static void import_lost_page(void)
+static void import_by(unsigned long export)
 {
 	struct lost_page lost = lose_a_page();
-	struct buggy_alloc request = { .dma_buf = ioctl(lost.owner_file, NEIGHBOUR_EXPORT) };
+	struct buggy_alloc request = { .dma_buf = ioctl(lost.owner_file, export) };
 
 	examine(map(whole(acquire(request, lost))));
+}
+
+static void import_lost_page(void)
+{
+	import_by(NEIGHBOUR_EXPORT);
+}
+
+static void import_movable_page(void)
+{
+	import_by(NEIGHBOUR_EXPORT_MOVABLE);
 }
 
 #define RAW_MAPS(form)                                                                          \
@@ -190,6 +200,10 @@ const struct script new_owner_scripts[] = {
 	{
 		RIGHTFUL("import-other-drivers-page", import_lost_page, OTHER_DRIVER),
 		.crossings = CROSSINGS(RAW_MAPS(IMPORTED), { BUGGY_INSERT_PAGE, IMPORTED }),
+	},
+	{
+		RIGHTFUL("import-movable-page", import_movable_page, OTHER_DRIVER),
+		.crossings = CROSSINGS({ BUGGY_GPU_MAP, IMPORTED }),
 	},
 	{ 0 },
 };

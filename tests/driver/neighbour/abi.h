@@ -15,7 +15,10 @@ struct neighbour_take {
 	__u32 as_slab;
 };
 
-#define NEIGHBOUR_TAKE	 _IOW('N', 1, struct neighbour_take)
-#define NEIGHBOUR_EXPORT _IO('N', 2) /* returns a dma-buf of the pages, unless they are slabs */
+#define NEIGHBOUR_TAKE _IOW('N', 1, struct neighbour_take)
+
+/* Each returns a dma-buf of the pages, unless they are slabs. */
+#define NEIGHBOUR_EXPORT	 _IO('N', 2)
+#define NEIGHBOUR_EXPORT_MOVABLE _IO('N', 3)
 
 #endif

@@ -107,16 +107,35 @@ static const struct dma_buf_ops export_operations = {
 	.release = release_export,
 };
 
-/* The dma-buf holds the file, and no page gets a further reference. */
-static int export(struct file *file, const struct holdings *holdings)
+static int pin_export(struct dma_buf_attachment *attachment)
 {
+	return 0;
+}
+
+static void unpin_export(struct dma_buf_attachment *attachment)
+{
+}
+
+/* Older kernels map such a buffer as soon as an importer attaches that cannot follow a move. */
+static const struct dma_buf_ops movable_export_operations = {
+	.pin = pin_export,
+	.unpin = unpin_export,
+	.map_dma_buf = map_for_importer,
+	.unmap_dma_buf = unmap_for_importer,
+	.release = release_export,
+};
+
+/* The dma-buf holds the file, and no page gets a further reference. */
+static int export(struct file *file, const struct dma_buf_ops *operations)
+{
+	const struct holdings *holdings = file->private_data;
 	DEFINE_DMA_BUF_EXPORT_INFO(wanted);
 	struct dma_buf *shared;
 	int descriptor;
 
 	if (!holdings->count)
 		return -EINVAL;
-	wanted.ops = &export_operations;
+	wanted.ops = operations;
 	wanted.size = holdings->count * PAGE_SIZE;
 	wanted.priv = file;
 	shared = dma_buf_export(&wanted);
@@ -138,7 +157,9 @@ static long neighbour_ioctl(struct file *file, unsigned int command, unsigned lo
 	if (command == NEIGHBOUR_TAKE)
 		result = take(holdings, (const void __user *)argument);
 	else if (command == NEIGHBOUR_EXPORT)
-		result = export(file, holdings);
+		result = export(file, &export_operations);
+	else if (command == NEIGHBOUR_EXPORT_MOVABLE)
+		result = export(file, &movable_export_operations);
 	mutex_unlock(&holdings->lock);
 	return result;
 }
