@@ -38,16 +38,16 @@ def on_kprobes(monitor):
 class TestEveryHook:
     @pytest.fixture(scope="class")
     def monitor(self, stage):
-        with Monitor(stage.guest, args=["--kprobes"]) as monitor:
+        with stage.monitor(args=["--kprobes"]) as monitor:
             assert "trampoline" not in {hook["by"] for hook in monitor.status()["hooks"]}
             yield monitor
 
     def test_every_bug_gives_its_one_alert(self, stage, monitor):
-        assert_each_is_reported(stage, monitor, stage.bugs())
+        assert_each_is_reported(stage, monitor, stage.bugs(with_profile=True))
 
     def test_twins_and_look_alikes_are_silent(self, stage, monitor):
-        assert_silent(stage, monitor, stage.bugs(), "--twin")
-        assert_silent(stage, monitor, stage.look_alikes())
+        assert_silent(stage, monitor, stage.bugs(with_profile=True), "--twin")
+        assert_silent(stage, monitor, stage.look_alikes(with_profile=True))
 
     def test_a_large_mapping_is_tracked_whole(self, stage, monitor):
         """Where a kprobe has interrupts off, that takes the daemon's help."""
