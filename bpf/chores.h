@@ -4,6 +4,7 @@
 #define DMG_CHORES_H
 
 #include "core_free.h"
+#include "forget.h"
 #include "requests.h"
 
 /* Under a kprobe interrupts may be off, and the kernel refills a table's memory in an interrupt. */
@@ -203,6 +204,9 @@ int control(u64 *ctx)
 		return 0;
 	case DMG_COMMAND_EXPIRE_CLAIMS:
 		expire_claims();
+		return 0;
+	case DMG_COMMAND_FORGET_TAKERS:
+		forget_doubtful_takers();
 		return 0;
 	case DMG_COMMAND_LIFT_SENTENCE:
 		lift_sentence(first);

@@ -15,6 +15,8 @@
 #define GFP_COMP    0x40000
 #define GFP_ACCOUNT 0x400000
 
+#define MOST_DEPENDENCIES 32
+
 /* Outside a driver's call, so many stacks are read to tell who takes a page. */
 #define UNWINDING_INTERVAL_NS (NS_PER_SECOND / 200)
 #define UNWINDING_BURST	      16384
@@ -100,21 +102,33 @@ INLINE bool may_unwind(void)
 		       max_u64(paid_until, now) + UNWINDING_INTERVAL_NS);
 }
 
-/* A module that others build on maps memory that they allocated. */
-VERIFIED_ALONE u32 driver_had_no_part(u32 id, const u64 (*frames)[DMG_FREE_FRAMES])
+VERIFIED_ALONE u32 module_may_be_on_stack(u64 module, const u64 (*frames)[DMG_FREE_FRAMES])
 {
-	u64 module = drivers[index_below(id, DRIVER_SLOTS)].module;
 	u64 text = 0;
-
-	if (!frames || !module_is_leaf(module))
-		return false;
-
 	u64 size = module_text(module, &text);
 
-	for (int i = 0; i < DMG_FREE_FRAMES; i++)
+	for (int i = 0; frames && i < DMG_FREE_FRAMES; i++)
 		if ((*frames)[i] - text < size)
+			return true;
+	return !size;
+}
+
+/* The modules that build on a driver allocate for it, and so do those that it builds on. */
+VERIFIED_ALONE u32 driver_had_no_part(u32 id, const u64 (*frames)[DMG_FREE_FRAMES])
+{
+	u64 module = READ_ONCE(drivers[index_below(id, DRIVER_SLOTS)].module);
+	u64 suspect = module;
+	u64 cursor = 0;
+
+	if (!module_is_leaf(module))
+		return false;
+#pragma nounroll
+	for (int i = 0; i < MOST_DEPENDENCIES && suspect; i++) {
+		if (module_may_be_on_stack(suspect, frames))
 			return false;
-	return size != 0;
+		suspect = next_dependency(module, &cursor);
+	}
+	return !suspect;
 }
 
 struct acquittal {
@@ -207,7 +221,9 @@ VERIFIED_ALONE int import_page(struct page_walk *walk)
 
 	u64 word = word_read(pfn);
 
-	/* CONFIG_DMABUF_DEBUG hides the pages. */
+	/* A segment of video memory has no page, and CONFIG_DMABUF_DEBUG hides them all. */
+	if (pfn - pfn_of(0) < MAX_LOOPS)
+		return LOOP_ON;
 	if (pfn >> DMG_PFN_BITS)
 		WRITE_ONCE(state.imports_unseen, true);
 	else if (taker_of(word))

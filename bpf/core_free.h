@@ -119,21 +119,14 @@ INLINE void extend_trail(struct trail *trail, u64 space, u64 address)
 	trail->length++;
 }
 
-/* Returns whether work->record is one that is never enforced on, and deals with it if so. */
-INLINE bool excuse_record(struct work *work)
+/* Counts a violation that is never enforced on. */
+INLINE int note_minor(struct work *work, enum dmg_lenience lenience)
 {
-	u32 lenience = record_lenience(&work->record);
-
-	if (!lenience)
-		return false;
-	if (lenience == DMG_UNPROVED ? !record_flag(&work->record, 0, RECORD_REPORTED) :
-				       !retract_record(&work->record) || lenience == DMG_DOUBTFUL)
-		return true;
 	if (!work->minor.pages++) {
 		work->minor.mapping = work->record;
 		work->minor.lenience = lenience;
 	}
-	return true;
+	return 0;
 }
 
 /* Judges the record at the address, if it is one of the page that is being freed. */
@@ -147,12 +140,19 @@ VERIFIED_ALONE int judge_record(struct work *work, u64 space, u64 address)
 
 	judgement->tokens += record_token(chunk_key(space, address));
 	extend_trail(&work->trail, space, address);
-	if (judgement->surveying || (judgement->keeps_dma && is_dma_api_mapping(&work->record)) ||
-	    excuse_record(work))
+	if (judgement->surveying || (judgement->keeps_dma && is_dma_api_mapping(&work->record)))
+		return 0;
+
+	enum dmg_lenience lenience = record_lenience(&work->record);
+
+	if (lenience == DMG_UNPROVED)
+		return record_flag(&work->record, 0, RECORD_REPORTED) && note_minor(work, lenience);
+	if (lenience == DMG_DOUBTFUL && judgement->held_before)
 		return 0;
 	full_barrier(work);
 
-	int evidence = table_evidence(&work->record);
+	/* The entry of a closing table, or of a profile in doubt, is as good as gone. */
+	int evidence = lenience ? ENTRY_REPLACED : table_evidence(&work->record);
 
 	if (evidence == ENTRY_IN_FLUX) {
 		judgement->hold = true;
@@ -162,13 +162,19 @@ VERIFIED_ALONE int judge_record(struct work *work, u64 space, u64 address)
 	if (evidence < ENTRY_IN_FLUX) {
 		/* Copy-on-write has no hook, since every fork would pay for it. It is no drift. */
 		if (!retract_record(&work->record))
-			judgement->hold = true;
+			judgement->hold |= !lenience;
+		else if (lenience == DMG_CLOSING)
+			note_minor(work, lenience);
 		else if (evidence == ENTRY_GONE)
 			count_drift(1);
 		return 0;
 	}
 	judgement->mapped = true;
-	if (mapping_is_deserted(&work->record) || !record_flag(&work->record, 0, RECORD_REPORTED))
+	if (mapping_is_deserted(&work->record))
+		return 0;
+	/* What cannot be acted on here is left for the allocator's free to find again. */
+	if (work->unproved ? work->record.flags & RECORD_REPORTED :
+			     !record_flag(&work->record, 0, RECORD_REPORTED))
 		return 0;
 	if (!judgement->fresh && work->finding.pages)
 		work->finding.pages++;
@@ -228,6 +234,11 @@ INLINE bool judge_records(struct work *work, u64 word)
 	/* The count is short, so that five records look like one, with a key that leads nowhere. */
 	if (!work->judgement.tokens)
 		judge_by_trail(work);
+
+	u64 rest = (word & WORD_RECORDS) - work->judgement.tokens;
+
+	if (work->judgement.tokens && word_has_one_record(rest))
+		judge_by_key(work, MAIN_TABLE, rest >> WORD_KEY_SHIFT);
 	return work->judgement.tokens == (word & WORD_RECORDS);
 }
 
@@ -254,7 +265,7 @@ VERIFIED_ALONE int judge_rest_of_block(struct work *work)
 	judgement->hold |= judgement->mapped;
 	if (judgement->fresh)
 		work->finding.pages = pages_before + judgement->uncounted;
-	if (judgement->mapped && judgement->tokens == (word & WORD_RECORDS))
+	if (judgement->mapped && !work->unproved && judgement->tokens == (word & WORD_RECORDS))
 		word_replace(judgement->first_pfn, word, word | WORD_ALL_REPORTED);
 	return 0;
 }
@@ -294,7 +305,7 @@ VERIFIED_ALONE int judge_page(struct work *work, u64 pfn)
 	if (!judge_records(work, word)) {
 		judgement->unfinished++;
 		judgement->uncounted += !judgement->fresh;
-	} else if (judgement->mapped) {
+	} else if (judgement->mapped && !work->unproved) {
 		word_replace(pfn, word, word | WORD_ALL_REPORTED);
 	}
 	judgement->hold |= judgement->mapped;

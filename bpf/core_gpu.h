@@ -54,6 +54,17 @@ INLINE void flush_gpu_run(struct work *work, struct call *call)
 				       work->run.pfns[i]);
 }
 
+INLINE bool was_mapped_before(const struct call *call, u64 index)
+{
+	return call->repeats && index >= call->first_repeat && index <= call->last_repeat;
+}
+
+/* If not, undoing the call leaves records of entries that were never made. */
+INLINE bool repeats_are_adjacent(const struct call *call)
+{
+	return !call->repeats || call->last_repeat - call->first_repeat < call->repeats;
+}
+
 INLINE int map_gpu_page(struct work *work, struct call *call, u64 pfn)
 {
 	u64 index = call->source.done - 1;
@@ -62,12 +73,17 @@ INLINE int map_gpu_page(struct work *work, struct call *call, u64 pfn)
 	bool is_ours = found && work->record.pfn == pfn;
 
 	if (call->pass == PASS_UNDO) {
-		if (is_ours && index >= call->kept)
+		if (is_ours && index >= call->kept && !was_mapped_before(call, index))
 			record_retract(&work->record);
 		return 0;
 	}
 	if (call->pass == PASS_DISPLACE && (is_ours || index >= call->kept))
 		return 0;
+	if (call->pass == PASS_RECORD && is_ours) {
+		if (!call->repeats++)
+			call->first_repeat = index;
+		call->last_repeat = index;
+	}
 	if (call->pass == PASS_RECORD && found && !is_ours) {
 		call->displaces = true;
 		/* The gate has no later chance. */
@@ -132,6 +148,25 @@ INLINE u64 end_gpu_space(struct work *work, u64 space)
 
 	space_destroy(space);
 	return dropped;
+}
+
+static long unmark_held_pages(void *map, u64 *key, struct chunk *chunk, u64 *profile)
+{
+	for (u32 i = 0; profile_of_space(chunk->space) == *profile && i < DMG_CHUNK_PAGES; i++) {
+		u64 entry = READ_ONCE(chunk->slots[i].entry);
+
+		if (entry)
+			word_change(entry_pfn(entry), WORD_HELD, 0);
+	}
+	return LOOP_ON;
+}
+
+/* Before a profile's records are dropped unproved: a held page without its mark is never released.
+ */
+INLINE void keep_held_pages(u64 profile)
+{
+	for_each_element(&chunks, unmark_held_pages, &profile);
+	for_each_element(&reserve_chunks, unmark_held_pages, &profile);
 }
 
 VERIFIED_ALONE int move_gpu_record(struct work *work, u32 index, u32 profile, u64 to)

@@ -11,6 +11,9 @@
 #include "core_free.h"
 #include "driver_call.h"
 
+/* Each page whose records no key or trail leads to costs a scan of the table. */
+#define SCANS_PER_CALL 32
+
 /* A worker allocates and frees for the driver that the page's word names already. */
 INLINE u64 with_known_driver(u64 bits, u64 word)
 {
@@ -50,6 +53,12 @@ INLINE enum dmg_answer judge_pool_page(struct work *work, struct call *call, u64
 		.keeps_dma = profile_flags(call) & DMG_PROFILE_KEEPS_DMA,
 	};
 	judge_page(work, pfn);
+	/* A call that has been found at fault gets no benefit of the doubt. */
+	if (work->judgement.unfinished && ++call->scans > SCANS_PER_CALL) {
+		count_loss(DMG_COUNT_UNDECIDED);
+		work->judgement.unfinished = 0;
+		work->judgement.hold |= call->must_hold;
+	}
 	return answer_for_block(work);
 }
 
@@ -58,6 +67,8 @@ INLINE void pool_page(struct work *work, struct call *call, u64 pfn, u64 word)
 	/* The functions of a pool may call each other. */
 	if (tenure_of(word) != TENURE_POOLED)
 		note_history(pfn, call->stack, true);
+	else if (work->unproved)
+		return;
 	word = set_ownership(pfn, with_known_driver(call->ownership, word));
 	if (!(word & (WORD_MAPPED | WORD_HELD)) && !kernel_counts_a_mapping(pfn, 0))
 		return;
@@ -73,11 +84,18 @@ INLINE void pool_page(struct work *work, struct call *call, u64 pfn, u64 word)
 	call->must_hold |= answer != DMG_ANSWER_YES;
 }
 
-/* After one put too many the only reference is a mapping's, and the quarantine cannot take it. */
-INLINE bool has_pools_reference(u64 page)
+/*
+ * After one put too many the only reference is a mapping's. After a stale free the page may be
+ * anybody's, or in the quarantine already, and the fields that would link it are in use.
+ */
+INLINE bool quarantine_can_take(u64 page)
 {
-	return page_head(page) == page && !page_is_compound_head(page) &&
-	       page_refcount(page) > page_raw_mapcount(page) + 1 && page_refcount(page) > 0;
+	s32 references = page_refcount(page);
+
+	return page_head(page) == page && !page_is_compound_head(page) && !page_is_slab(page) &&
+	       !(page_flags(page) & PAGE_FLAG(PG_lru)) &&
+	       !BPF_CORE_READ((struct page *)page, mapping) && page_raw_mapcount(page) >= -1 &&
+	       references > page_raw_mapcount(page) + 1 && references < DMG_GATE_REFERENCES / 2;
 }
 
 /* Where the call has holes only offenders are held, and otherwise all. Returns whether this is. */
@@ -94,7 +112,7 @@ INLINE bool hold_pool_page(struct work *work, struct call *call, u64 pfn)
 	}
 	if (word_change(pfn, 0, WORD_HELD) & WORD_HELD)
 		return true;
-	holding->adopt = profile_flags(call) & DMG_PROFILE_PLAIN_PAGES && has_pools_reference(page);
+	holding->adopt = profile_flags(call) & DMG_PROFILE_PLAIN_PAGES && quarantine_can_take(page);
 	if (holding->adopt)
 		ordered_add(&state.held_pages, 1);
 	else
@@ -119,38 +137,6 @@ VERIFIED_ALONE int visit_pool_page(struct work *work, struct call *call)
 	else
 		pool_page(work, call, pfn, word);
 	return LOOP_ON;
-}
-
-INLINE void forget_pool_tag(u64 *word, u32 profile)
-{
-	if (pool_of(READ_ONCE(*word)) == profile + 1)
-		ordered_clear(word, WORD_OWNERSHIP);
-}
-
-VERIFIED_ALONE int forget_group_tags(struct word_group *group, u32 profile)
-{
-	for (int i = 0; group && i < DMG_GROUP_PAGES; i++)
-		forget_pool_tag(&group->words[i], profile);
-	return 0;
-}
-
-static long forget_boot_tags(void *map, u32 *key, struct word_group *group, u64 *profile)
-{
-	forget_group_tags(group, *profile);
-	return LOOP_ON;
-}
-
-static long forget_late_tags(void *map, u64 *key, struct late_block *block, u64 *profile)
-{
-	for (int i = 0; i < LATE_BLOCK_GROUPS; i++)
-		forget_group_tags(&block->groups[i], *profile);
-	return LOOP_ON;
-}
-
-INLINE void forget_pool_tags(u64 profile)
-{
-	for_each_element(&page_words, forget_boot_tags, &profile);
-	for_each_element(&late_words, forget_late_tags, &profile);
 }
 
 #endif

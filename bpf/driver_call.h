@@ -34,12 +34,16 @@ struct call {
 	u64 offenders;
 	u64 offender; /* the first: its place in the call, its frame and its verdict */
 	u64 offender_pfn;
+	u64 repeats; /* pages that had their record before, from this place in the call to that */
+	u64 first_repeat;
+	u64 last_repeat;
 	u64 kept; /* the pages at the start that stay mapped */
 	u32 verdict;
 	u32 pass;
 	u32 chosen; /* the pages of work->run that wait for their records */
 	u32 profile;
 	u32 stack;
+	u32 scans;
 	bool applies;
 	bool gated;
 	bool shadowed;	/* the IOMMU hooks keep the records of this table */

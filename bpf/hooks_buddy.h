@@ -135,6 +135,7 @@ HOOK("fentry", hugetlb_free)
 SEC("raw_tp")
 int modules_changed(u64 *ctx)
 {
+	forget_module(ctx[0]);
 	ring_bell(DMG_BELL_MODULES);
 	return 0;
 }

@@ -9,6 +9,7 @@
 
 #include "core_gpu.h"
 #include "core_pool.h"
+#include "forget.h"
 #include "hooks_gate.h"
 
 struct driver_key {
@@ -140,8 +141,8 @@ VERIFIED_ALONE int decode_event(struct call *call)
 
 	if (!call || !rule)
 		return false;
-	call->applies =
-		variable(call, DMG_VAR_APPLIES) && READ_ONCE(profile_state(call->profile)->live);
+	call->applies = variable(call, DMG_VAR_APPLIES) &&
+			READ_ONCE(profile_state(call->profile)->live) && READ_ONCE(state.live);
 	if (!call->applies)
 		return false;
 	open_source(&call->source, rule, call->machine.variables);
@@ -204,6 +205,8 @@ INLINE void settle_gpu_map(struct work *work, struct call *call, u64 mapped)
 		finish_pass(work, call);
 	}
 	if (call->kept < call->source.count && !call->shadowed) {
+		if (!repeats_are_adjacent(call))
+			count_skips(DMG_RULE_HOOK(call->machine.rule), 1);
 		begin_pass(call, PASS_UNDO);
 		finish_pass(work, call);
 	}
@@ -388,7 +391,8 @@ int driver_control(u64 *ctx)
 	case DMG_RULES_COUNT_LOSSES:
 		return (int)min_u64(profile_losses(ctx[1]), MOST_LOSSES);
 	case DMG_RULES_FORGET_TAGS:
-		forget_pool_tags(ctx[1]);
+		forget_tags(ctx[1] + 1);
+		keep_held_pages(ctx[1]);
 		return 0;
 	default:
 		return !forget_space(ctx[1]);

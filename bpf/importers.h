@@ -15,7 +15,7 @@
 /* When each began. */
 struct {
 	__uint(type, BPF_MAP_TYPE_LRU_HASH);
-	__uint(max_entries, 1024);
+	__uint(max_entries, 256);
 	__type(key, u64);
 	__type(value, u64);
 } importers SEC(".maps");
@@ -43,15 +43,21 @@ INLINE bool task_is_importing(void)
 	return began && bpf_ktime_get_ns() - *began < IMPORT_LIFETIME_NS;
 }
 
-/* After a miss, any page of another driver may have been imported. */
-INLINE bool imports_were_missed(void)
+/* After a missed import or free, a page that counts as taken may be the driver's to map. */
+INLINE u64 taker_losses(void)
 {
-	u64 losses = READ_ONCE(state.imports_unseen);
+	u64 losses = hook_losses(DMG_HOOK_FREE);
 
 #pragma nounroll
 	for (u32 hook = DMG_HOOK_IMPORT; hook <= DMG_HOOK_ATTACH_ENTRY; hook++)
-		losses |= hook_losses(hook);
+		losses += hook_losses(hook);
 	return losses;
+}
+
+INLINE bool takers_are_doubtful(void)
+{
+	return READ_ONCE(state.imports_unseen) ||
+	       taker_losses() > READ_ONCE(state.taker_losses_settled);
 }
 
 #endif

@@ -168,6 +168,21 @@ INLINE bool module_is_leaf(u64 module)
 	return peek64(users) == users;
 }
 
+/* The modules whose symbols this one uses, and then 0. The cursor starts at 0. */
+INLINE u64 next_dependency(u64 module, u64 *cursor)
+{
+	if (!bpf_core_type_exists(struct module_use))
+		return 0;
+
+	u64 head = module + bpf_core_field_offset(struct module, target_list);
+
+	*cursor = peek64(*cursor ?: head);
+	if (*cursor == head)
+		return 0;
+	return peek64(*cursor - bpf_core_field_offset(struct module_use, target_list) +
+		      bpf_core_field_offset(struct module_use, target));
+}
+
 INLINE bool is_dma_api_mapping(const struct dmg_mapping *mapping)
 {
 	struct iommu_domain *domain = (struct iommu_domain *)mapping->space;

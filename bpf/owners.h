@@ -123,6 +123,14 @@ VERIFIED_ALONE u32 enrol_driver(u64 file)
 	return 0;
 }
 
+/* Its next load is known again at the first call on its device, when its init is over. */
+INLINE void forget_module(u64 module)
+{
+	for (u32 id = 1; id < DRIVER_SLOTS; id++)
+		if (drivers[id].module == module)
+			WRITE_ONCE(drivers[id].module, 0);
+}
+
 /* A slot is taken back only once the memory of its file serves something else. */
 VERIFIED_ALONE int claim_client(u32 slot, u64 file, u32 driver, u32 profile)
 {

@@ -44,6 +44,15 @@ VERIFIED_ALONE u64 peek_bytes(u64 address, u32 bytes)
 	return value;
 }
 
+/* BPF divides only unsigned numbers before 6.6. */
+INLINE u64 divide(s64 left, s64 right)
+{
+	u64 quotient =
+		right ? (u64)(left < 0 ? -left : left) / (u64)(right < 0 ? -right : right) : 0;
+
+	return (left < 0) != (right < 0) ? -quotient : quotient;
+}
+
 VERIFIED_ALONE u64 combine(u32 operation, u64 left, u64 right)
 {
 	switch (operation) {
@@ -54,11 +63,11 @@ VERIFIED_ALONE u64 combine(u32 operation, u64 left, u64 right)
 	case DMG_OP_MULTIPLY:
 		return left * right;
 	case DMG_OP_DIVIDE:
-		return right ? left / right : 0;
+		return divide((s64)left, (s64)right);
 	case DMG_OP_SHIFT_LEFT:
 		return left << index_below(right, 64);
 	case DMG_OP_SHIFT_RIGHT:
-		return left >> index_below(right, 64);
+		return (s64)left >> index_below(right, 64);
 	case DMG_OP_AND:
 		return left & right;
 	case DMG_OP_OR:
@@ -233,6 +242,11 @@ INLINE void open_source(struct source *source, const struct dmg_rule *rule, cons
 		u64 page = page_of(frame_of_element(&rule->form, source->first));
 
 		count = page_is_compound_head(page) ? 1LL << compound_order(page) : 1;
+	}
+	/* The driver has yet to check its arguments. */
+	if (count > MAX_LOOPS && rule->event != DMG_RULE_UNMAP) {
+		count = MAX_LOOPS;
+		count_loss(DMG_COUNT_TABLE_FULL);
 	}
 	source->count = count > 0 ? count : 0;
 	rewind_source(source);

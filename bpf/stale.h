@@ -113,7 +113,7 @@ INLINE u32 tag_verdict(u64 pfn, u64 word, const struct dmg_mapping *mapping)
 {
 	u32 found = state_by_tags(pfn, word, mapping);
 
-	if (found == DMG_PAGE_OTHER_OWNER && (imports_were_missed() || hook_losses(DMG_HOOK_FREE)))
+	if (found == DMG_PAGE_OTHER_OWNER && takers_are_doubtful())
 		return DMG_PAGE_LIVE;
 	if (found != DMG_PAGE_POOLED && found != DMG_PAGE_OTHER_CLIENT)
 		return found;

@@ -143,6 +143,12 @@ struct module {
 	char name[56];
 	struct module_memory mem[1]; /* the text comes first */
 	struct list_head source_list;
+	struct list_head target_list;
+};
+
+struct module_use {
+	struct list_head target_list;
+	struct module *target;
 };
 
 struct module___before_6_4 {

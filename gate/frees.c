@@ -46,7 +46,7 @@ static bool carry_out(enum dmg_answer answer, struct page *page, unsigned int or
 	if (answer == DMG_ANSWER_HOLD)
 		quarantine_add(page, order, 0);
 	else if (answer == DMG_ANSWER_KEEP)
-		page_ref_add(page, HOLDING_REFERENCES);
+		page_ref_add(page, DMG_GATE_REFERENCES);
 	return answer == DMG_ANSWER_YES;
 }
 

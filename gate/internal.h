@@ -26,9 +26,6 @@
 #define GATE_FLAGS  (FTRACE_OPS_FL_IPMODIFY | FTRACE_OPS_FL_PERMANENT | ARGUMENT_FLAGS)
 #define ARGUMENT(n) ftrace_regs_get_argument(fregs, n)
 
-/* Outweighs every put that may still come for a refused page. */
-#define HOLDING_REFERENCES (1 << 30)
-
 /* A function that the gate stands before. One that this kernel lacks is passed over. */
 struct gated {
 	const char *name;

@@ -46,7 +46,7 @@ static unsigned int order_of(struct page *page)
 /* A free can come under any lock, even a workqueue's own, so an interrupt queues the work. */
 void quarantine_add(struct page *page, unsigned int order, int references)
 {
-	page_ref_add(page, HOLDING_REFERENCES - references);
+	page_ref_add(page, DMG_GATE_REFERENCES - references);
 	set_page_private(page, order);
 	if (llist_add(node_of(page), &held))
 		irq_work_queue(&starter);
@@ -81,7 +81,7 @@ static void release(struct page *page)
 	int references = page_ref_count(page);
 
 	/* A stale reference, or a map that could not be refused, may have come during the delay. */
-	if (references > HOLDING_REFERENCES ||
+	if (references > DMG_GATE_REFERENCES ||
 	    ask_about_block(DMG_ASK_RELEASE, page, order) == DMG_ANSWER_NO) {
 		set_page_private(page, order);
 		llist_add(node_of(page), &held);

@@ -17,6 +17,9 @@
 /* Interrupts are off during a question, so a long map is put in slices. */
 #define DMG_GATE_SLICE_PAGES 512
 
+/* What a refused page is given. It outweighs every put that may still come. */
+#define DMG_GATE_REFERENCES (1 << 30)
+
 /* A screened block is its frame number, with its order above it. */
 #define DMG_GATE_ORDER_SHIFT 56
 

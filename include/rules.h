@@ -152,7 +152,7 @@ struct dmg_trace {
 
 enum dmg_rule_command {
 	DMG_RULES_COUNT_LOSSES, /* profile */
-	DMG_RULES_FORGET_TAGS,	/* profile */
+	DMG_RULES_FORGET_TAGS,	/* profile; comes before its spaces are forgotten */
 	DMG_RULES_FORGET_SPACE, /* id */
 };
 

@@ -182,6 +182,7 @@ struct dmg_state {
 	__u64 review_again;
 	__u64 device_records_doubtful; /* an unmap was missed */
 	__u64 imports_unseen;	       /* a driver may hold a dma-buf that no hook saw */
+	__u64 taker_losses_settled;
 	__u64 tracing;
 	struct dmg_profile_state profiles[DMG_PROFILE_SLOTS];
 	__u64 program_stats[DMG_HOOK_SLOTS];
@@ -232,6 +233,7 @@ enum dmg_command {
 	DMG_COMMAND_CALL_CORE,	   /* fails unless the core answers */
 	DMG_COMMAND_DRAIN_TALLIES,
 	DMG_COMMAND_EXPIRE_CLAIMS,
+	DMG_COMMAND_FORGET_TAKERS,
 	DMG_COMMAND_LIFT_SENTENCE, /* key */
 	DMG_COMMAND_LIFT_BARS,
 };

@@ -140,6 +140,7 @@ static int resynchronize(struct monitor *monitor)
 {
 	int error = monitor_command(monitor, DMG_COMMAND_EXPIRE_CLAIMS, 0, 0);
 
+	error = error ?: monitor_command(monitor, DMG_COMMAND_FORGET_TAKERS, 0, 0);
 	error = error ?: monitor_iterate(monitor, ITERATE_REVIEW, NULL, NULL);
 	error = error ?: monitor_iterate(monitor, ITERATE_REVIEW_RESERVE, NULL, NULL);
 	if (!error && !plan_vital_gap(monitor_hooks(monitor), GROUP_CPU))

@@ -155,7 +155,7 @@ static int milliseconds_to_wait(const struct daemon *daemon)
 	return wait;
 }
 
-/* The answer fits the socket's buffer, so a client that does not read stalls nothing. */
+/* The socket's buffer is made to fit the answer, so a client that does not read stalls nothing. */
 static void answer_client(struct daemon *daemon, enum control_request request)
 {
 	auto_close int client =
@@ -173,8 +173,10 @@ static void answer_client(struct daemon *daemon, enum control_request request)
 	auto_json json_object *status = status_to_json(&daemon->coverage, daemon->policy);
 	const char *text = json_object_to_json_string_ext(status, JSON_ONE_LINE);
 
-	if (text)
-		send(client, text, strlen(text), MSG_NOSIGNAL);
+	if (!text)
+		return;
+	setsockopt(client, SOL_SOCKET, SO_SNDBUFFORCE, &(int){ (int)strlen(text) }, sizeof(int));
+	send(client, text, strlen(text), MSG_NOSIGNAL);
 }
 
 static int serve(struct daemon *daemon, int signals)
@@ -301,7 +303,6 @@ static int run_monitor(struct daemon *daemon, int signals)
 
 	control_remove();
 	catch_up(daemon, true);
-	drivers_stop(&daemon->drivers);
 	monitor_detach(daemon->monitor);
 	drain_ring(daemon, EVENTS_PER_TURN);
 	report_life(daemon, "detach", "detached");

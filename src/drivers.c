@@ -219,17 +219,12 @@ int drivers_start(struct drivers *drivers, const struct profile_options *options
 	return 0;
 }
 
-void drivers_stop(struct drivers *drivers)
-{
-	for (size_t i = 0; i < drivers->library.count; i++)
-		release_slot(drivers, &drivers->watches[i]);
-}
-
 void drivers_free(struct drivers *drivers)
 {
-	drivers_stop(drivers);
-	for (size_t i = 0; i < drivers->library.count; i++)
+	for (size_t i = 0; i < drivers->library.count; i++) {
+		release_slot(drivers, &drivers->watches[i]);
 		free(drivers->watches[i].reason);
+	}
 	library_close(&drivers->library);
 }
 

@@ -48,7 +48,8 @@ struct drivers {
 /* The monitor, the journal and the path are set. */
 int drivers_start(struct drivers *drivers, const struct profile_options *options,
 		  const struct policy *policy);
-void drivers_stop(struct drivers *drivers);
+
+/* After the gate is detached, since this drops records. */
 void drivers_free(struct drivers *drivers);
 
 /* Follows the modules that have come and gone. */

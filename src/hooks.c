@@ -27,9 +27,23 @@ static struct bpf_program *program_named(const struct hooks *hooks, const char *
 /* The hooks that are being loaded. libbpf gives a handler no context of one object's own. */
 static const struct hooks *aimed;
 
-static int set_target(struct bpf_program *program, struct bpf_prog_load_opts *options, long cookie)
+/* Source lines cost the kernel memory and time, and serve only the verifier's log. */
+static bool log_is_shown(void)
+{
+	libbpf_print_fn_t print = libbpf_set_print(NULL);
+
+	libbpf_set_print(print);
+	return print;
+}
+
+static int prepare_load(struct bpf_program *program, struct bpf_prog_load_opts *options,
+			long cookie)
 {
 	(void)cookie;
+	if (!log_is_shown()) {
+		options->line_info = NULL;
+		options->line_info_cnt = 0;
+	}
 	for (int id = 0; id < DMG_HOOK_COUNT; id++)
 		if (aimed->attachments[id].program == program ||
 		    aimed->attachments[id].twin == program)
@@ -40,14 +54,23 @@ static int set_target(struct bpf_program *program, struct bpf_prog_load_opts *op
 /* The plan has each function's id already, and libbpf would read every type to find it again. */
 int hooks_claim_sections(void)
 {
-	LIBBPF_OPTS(libbpf_prog_handler_opts, handler, .prog_prepare_load_fn = set_target);
-	static bool claimed;
+	static const struct {
+		const char *name;
+		enum bpf_prog_type type;
+		enum bpf_attach_type attachment;
+	} sections[] = {
+		{ "fentry+", BPF_PROG_TYPE_TRACING, BPF_TRACE_FENTRY },
+		{ "fexit+", BPF_PROG_TYPE_TRACING, BPF_TRACE_FEXIT },
+		{ "raw_tp.w", BPF_PROG_TYPE_RAW_TRACEPOINT_WRITABLE, 0 },
+	};
+	LIBBPF_OPTS(libbpf_prog_handler_opts, handler, .prog_prepare_load_fn = prepare_load);
+	static size_t claimed;
 
-	claimed = claimed || (libbpf_register_prog_handler("fentry+", BPF_PROG_TYPE_TRACING,
-							   BPF_TRACE_FENTRY, &handler) >= 0 &&
-			      libbpf_register_prog_handler("fexit+", BPF_PROG_TYPE_TRACING,
-							   BPF_TRACE_FEXIT, &handler) >= 0);
-	return claimed ? 0 : -ENOMEM;
+	for (; claimed < ARRAY_SIZE(sections); claimed++)
+		if (libbpf_register_prog_handler(sections[claimed].name, sections[claimed].type,
+						 sections[claimed].attachment, &handler) < 0)
+			return -ENOMEM;
+	return 0;
 }
 
 static void aim(struct bpf_program *program, const struct hook *hook)

@@ -9,7 +9,7 @@
 #include "log.h"
 #include "util.h"
 
-#define LEAST_CHUNKS	  (1U << 15)
+#define LEAST_CHUNKS	  (1U << 14)
 #define MOST_SPACES	  (1U << 14)
 #define LEAST_LATE_BLOCKS (1U << 13)
 #define HISTORY_PAGES	  (1U << 16)

@@ -52,6 +52,22 @@ static int check_balance(unsigned int events, struct obstacle *fault)
 	return 0;
 }
 
+/* Only the first entry that fits is taken, so a second meaning would be lost without a word. */
+static bool has_another_event(const struct profile *profile, size_t index,
+			      const struct prototype *prototype)
+{
+	const char *event = json_text_at(entry_at(profile, index), "event");
+	struct prototype earlier;
+	struct obstacle unused;
+
+	for (size_t i = 0; i < index; i++)
+		if (strcmp(json_text_at(entry_at(profile, i), "event"), event) != 0 &&
+		    !rule_read(entry_at(profile, i), &earlier, &unused) &&
+		    !strcmp(earlier.canonical, prototype->canonical))
+			return true;
+	return false;
+}
+
 static int check_entries(const struct profile *profile, struct obstacle *fault)
 {
 	unsigned int events = 0;
@@ -64,6 +80,9 @@ static int check_entries(const struct profile *profile, struct obstacle *fault)
 
 		if (rule_read(entry_at(profile, i), &prototype, fault))
 			return refuse(fault, "function %zu: %s", i + 1, fault->text);
+		if (has_another_event(profile, i, &prototype))
+			return refuse(fault, "%s: a function can have only one event",
+				      prototype.name);
 		if (rule_compile(entry_at(profile, i), &prototype, NULL, 0, &rule, fault))
 			return refuse(fault, "%s: %s", prototype.name, fault->text);
 		events |= 1U << rule.compiled.event;

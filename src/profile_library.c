@@ -3,6 +3,7 @@
 
 #include <glob.h>
 #include <string.h>
+#include <sys/stat.h>
 
 #include "json_file.h"
 #include "log.h"
@@ -29,6 +30,16 @@ static size_t place_of(const struct profile_library *library, const char *name)
 	return place;
 }
 
+/* A pipe could keep the daemon waiting with its hooks attached. */
+static int load(struct library_entry *entry)
+{
+	struct stat status;
+
+	if (!stat(entry->source, &status) && !S_ISREG(status.st_mode))
+		return refuse(&entry->fault, "not a regular file");
+	return json_file_load(entry->source, &entry->root, &entry->fault);
+}
+
 static struct library_entry *add(struct profile_library *library, const char *source,
 				 const char *text)
 {
@@ -42,7 +53,7 @@ static struct library_entry *add(struct profile_library *library, const char *so
 	}
 
 	int error = text ? json_file_parse(text, strlen(text), &entry->root, &entry->fault) :
-			   json_file_load(source, &entry->root, &entry->fault);
+			   load(entry);
 
 	if (error || profile_read(entry->root, &entry->profile, &entry->fault))
 		entry->profile = (struct profile){ .name = entry->source };

@@ -58,9 +58,8 @@ static void forget_spaces(const struct profile_slot *slot)
 static void forget(const struct profile_slot *slot)
 {
 	__atomic_store_n(&state_of(slot)->live, false, __ATOMIC_SEQ_CST);
+	driver_programs_command(slot->monitor, DMG_RULES_FORGET_TAGS, slot->number);
 	forget_spaces(slot);
-	if (rules_have(&slot->rules, DMG_RULE_ALLOC))
-		driver_programs_command(slot->monitor, DMG_RULES_FORGET_TAGS, slot->number);
 }
 
 static void go_live(const struct profile_slot *slot)

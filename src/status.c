@@ -64,6 +64,7 @@ json_object *status_to_json(const struct coverage *coverage, const struct policy
 	json_set_text(status, "requested_mode", mode_names[policy->mode]);
 	json_set_flag(status, "denies_devices",
 		      monitor_hooks(coverage->monitor)->all[DMG_HOOK_LSM_OPEN].state == HOOK_LIVE);
+	json_set_flag(status, "sees_imports", !state->imports_unseen);
 	coverage_describe(coverage, status);
 	status_add_hooks(status, coverage->monitor);
 	status_add_profiles(status, coverage->drivers);

@@ -16,6 +16,7 @@ GPU_BUG = "free-while-mapped.gpu_insert.pages"
 FOLDER = "/etc/dmguard/profiles"
 # More calls of one function than the kernel watches the returns of, on two CPUs.
 SLEEPERS = 14
+LONGEST_QUARANTINE_SECONDS = 3
 
 
 def profile_with(**keys):
@@ -44,12 +45,13 @@ class TestAmongBadProfiles:
     @pytest.fixture(scope="class")
     def monitor(self, stage):
         sleeper = {"prototype": "int buggy_sleep_locked(void)", "event": "end", "at": "exit"}
-        good = profile_with()
+        good = profile_with(not_covered=["More than a socket takes by default. " * 20000])
         good["functions"].append(sleeper | {"space": "1"})
         stage.guest.put(f"{FOLDER}/good.json", json.dumps(good))
         changed = json.dumps(profile_with(name="changed")).replace("u64 size", "u32 size")
         stage.guest.put(f"{FOLDER}/changed.json", changed)
         stage.guest.put(f"{FOLDER}/torn.json", changed[:100])
+        stage.guest.run(f"mkfifo {FOLDER}/pipe.json")
         btf = stage.profile_arguments()[2:]
         with Monitor(stage.guest, "block", {"profiles": {"disable": ["ttm"]}}, btf) as monitor:
             stage.guest.run(f"rm -r {FOLDER}")
@@ -60,6 +62,7 @@ class TestAmongBadProfiles:
         assert "buggy_gpu_remove: the prototype differs" in lost["changed"]
         assert "u64 size" in lost["changed"]
         assert "not valid JSON" in lost[f"{FOLDER}/torn.json"]
+        assert "not a regular file" in lost[f"{FOLDER}/pipe.json"]
         states = {name: one["state"] for name, one in profiles(monitor).items()}
         assert [states[name] for name in (PROFILE, "changed", "ttm", "kgsl")] == [
             "live", "refused", "disabled", "waiting"
@@ -95,7 +98,8 @@ class TestAmongBadProfiles:
             assert removed[key] == made[key]
         assert stage.guest.run("dmguard profile trace absent", check=False).status == 2
 
-    def test_after_missed_events_it_begins_anew(self, stage, monitor):
+    def test_after_missed_events_it_begins_anew_and_keeps_what_it_held(self, stage, monitor):
+        dangling = stage.pause(GPU_BUG, "dangling")
         monitor.records()
         stage.guest.run(
             f"""for n in $(seq {SLEEPERS}); do scenario sleep-locked & all="$all $!"; done
@@ -109,6 +113,9 @@ class TestAmongBadProfiles:
         records = monitor.records()
         for kind in ("coverage-lost", "coverage-restored"):
             assert "profile_missed" in [one["cause"] for one in of_kind(records, kind)]
+        stage.guest.run(f"sleep {LONGEST_QUARANTINE_SECONDS}")
+        report = dangling.finish()
+        assert (report["handed_out"], report["reads"]) == (0, "old-owner")
         assert_bugs_get("blocked", stage, monitor)
 
     def test_it_goes_and_comes_with_its_module(self, stage, monitor):

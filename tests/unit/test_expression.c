@@ -28,9 +28,10 @@ static uint64_t combine(enum dmg_operation operation, uint64_t a, uint64_t b)
 	int64_t left = (int64_t)a;
 	int64_t right = (int64_t)b;
 	const uint64_t results[] = {
-		a + b,		a - b,	       a * b,  b ? a / b : 0, a << b % 64,    a >> b % 64,
-		a & b,		a | b,	       a == b, a != b,	      (left < right), left <= right,
-		(left > right), left >= right, a && b, a || b,
+		a + b,		a - b,		a * b,		b ? left / right : 0,
+		a << b % 64,	left >> b % 64, a & b,		a | b,
+		a == b,		a != b,		(left < right), left <= right,
+		(left > right), left >= right,	a && b,		a || b,
 	};
 
 	return results[operation - DMG_OP_ADD];
@@ -127,8 +128,8 @@ static void operators_bind_as_in_c(void **state)
 	assert_int_equal(evaluate("1 << 2 + 3"), 32);
 	assert_int_equal(evaluate("6 | 1 & 2 == 2"), 7);
 	assert_int_equal(evaluate("1 || 0 && 0 != 0"), 1);
-	assert_int_equal(evaluate("-PAGE_SIZE >> PAGE_SHIFT"),
-			 (uint64_t)-getpagesize() / getpagesize());
+	assert_int_equal(evaluate("-PAGE_SIZE >> PAGE_SHIFT"), -1);
+	AS_IN_C(ret / 5);
 }
 
 static void before_keeps_the_value_from_the_entry(void **state)

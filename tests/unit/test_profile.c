@@ -76,7 +76,7 @@ static void any_change_of_a_prototype_is_refused(void **state)
 static void the_first_alternative_that_fits_is_taken(void **state)
 {
 	const struct rule *rule =
-		last_rule(ONLY(END("void get(struct pool *pool)") ", " ALLOC ", " END(GET)));
+		last_rule(ONLY(END("void get(struct pool *pool)") ", " ALLOC ", " ALLOC));
 
 	assert_int_equal(rules.count, 1);
 	assert_int_equal(rule->compiled.event, DMG_RULE_ALLOC);
@@ -140,6 +140,7 @@ static void faults_are_named(void **state)
 	assert_refused("{'version': 1, 'name': '../x', 'functions': []}",
 		       "\"name\" must be a name");
 	assert_refused(HEAD "]}", "no function");
+	assert_refused(ONLY(ALLOC ", " END(GET)), "only one event");
 	assert_refused(HEAD "null]}", "function 1: not a JSON object");
 	assert_refused(HEAD "], 'proof': 'yes'}", "one of: source matched run");
 	assert_refused(HEAD "], 'pool': {'privat': true}}", "\"pool\": unknown key \"privat\"");
