@@ -2,6 +2,7 @@
 """One boot: every operation with the monitor off, on, and off again."""
 
 import re
+import statistics
 from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
@@ -18,6 +19,7 @@ DEVICES = (
     "nvme,drive=disk,serial=bench",
 )
 MODULES = ("nvme", "vgem", "vfio_iommu_type1", "vfio_pci")
+RUNS = 3
 SETTLE_SECONDS = 20
 IDLE_SECONDS = 60
 
@@ -86,9 +88,15 @@ def _idle_wakeups(monitor: Monitor) -> int:
     return after - before
 
 
+def _median_of_runs(guest: Guest, operation: Operation) -> float:
+    """The state of the free lists moves a whole run by a point or two, with no monitor too."""
+    command = f"operations {operation.name} {operation.device}"
+    return statistics.median(float(guest.run(command).stdout) for _ in range(RUNS))
+
+
 def _instructions(guest: Guest, operations: Sequence[Operation]) -> dict[Operation, float]:
     guest.run(f"sleep {SETTLE_SECONDS}")
-    return {op: float(guest.run(f"operations {op.name} {op.device}").stdout) for op in operations}
+    return {operation: _median_of_runs(guest, operation) for operation in operations}
 
 
 def measure(kernel: Kernel, mode: str, cpu: str, operations: Sequence[Operation]) -> Measurement:

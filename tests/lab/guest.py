@@ -5,6 +5,7 @@ import shlex
 import socket
 import tempfile
 import time
+import warnings
 from collections.abc import Callable, Mapping, Sequence
 from contextlib import ExitStack
 from pathlib import Path
@@ -23,6 +24,10 @@ BOOT_SECONDS = 180
 # How long past a command's timeout the host waits for the agent to say so.
 GRACE_SECONDS = 20
 LONGEST_GUEST_TIMEOUT = 2_000_000
+
+
+class _NoBoot(LabError):
+    pass
 
 
 class Guest:
@@ -84,6 +89,14 @@ class Guest:
         self._cleanup = ExitStack()
 
     def __enter__(self) -> Self:
+        try:
+            return self._boot()
+        except _NoBoot as error:
+            # On a busy host a guest's timer may never start. Nothing under test has run by then.
+            warnings.warn(f"booting once more, since {error}", stacklevel=2)
+            return self._boot()
+
+    def _boot(self) -> Self:
         with ExitStack() as cleanup:
             scratch = Path(cleanup.enter_context(tempfile.TemporaryDirectory(prefix="dmguard-")))
             initramfs, log = scratch / "initramfs", scratch / "console"
@@ -106,7 +119,8 @@ class Guest:
             try:
                 self._channel.receive(BOOT_SECONDS)
             except OSError as error:
-                raise self._lost(f"{self.kernel.name} did not boot: {error}") from None
+                tail = self._console.tail()
+                raise _NoBoot(f"{self.kernel.name} did not boot: {error}\n{tail}") from None
             self._qmp = Qmp(qmp)
             self.load_modules(*self._modules)
             self._cleanup = cleanup.pop_all()

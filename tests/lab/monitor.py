@@ -58,7 +58,7 @@ class Monitor:
             f"""cd {self._folder}
             read -r began _ </proc/uptime
             ({self._command()} & echo $! >pid; wait $!; echo $? >status) >stderr 2>&1 &
-            until [ -s pid ] && dmguard status >/dev/null 2>&1; do
+            until [ -s pid ] && [ -e /run/dmguard/status ] && dmguard status >/dev/null 2>&1; do
                 [ ! -s status ] || exit 1
                 usleep 50000
             done
