@@ -68,12 +68,10 @@ static int load(struct dmguard_bpf *bpf, struct monitor *monitor)
 
 int driver_programs_load(struct monitor *monitor, struct obstacle *obstacle)
 {
-	LIBBPF_OPTS(bpf_object_open_opts, options, .btf_custom_path = monitor->btf_path);
-
 	if (monitor->driver_bpf)
 		return 0;
 
-	struct dmguard_bpf *bpf = dmguard_bpf__open_opts(&options);
+	struct dmguard_bpf *bpf = monitor_open_programs(monitor);
 	int error = bpf ? load(bpf, monitor) : -ENOMEM;
 
 	if (!error) {

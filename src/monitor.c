@@ -185,5 +185,6 @@ void monitor_free(struct monitor *monitor)
 		bpf_link__destroy(monitor->module_links[i]);
 	dmguard_bpf__destroy(monitor->driver_bpf);
 	dmguard_bpf__destroy(monitor->bpf);
+	close_descriptor(&monitor->excerpt);
 	free(monitor);
 }

@@ -13,12 +13,15 @@ struct monitor {
 	struct dmguard_bpf *bpf;
 	struct dmguard_bpf *driver_bpf;
 	struct bpf_link *module_links[2];
-	const char *btf_path;
+	int excerpt; /* a file with the kernel's types that the programs use */
 	struct hooks hooks;
 	struct bpf_link *iterators[ITERATOR_COUNT];
 	struct ram ram;
 	uint64_t failed_walks;
 };
+
+/* Opens the programs, to be relocated by the excerpt. Returns NULL without memory. */
+struct dmguard_bpf *monitor_open_programs(const struct monitor *monitor);
 
 /* Between opening and loading: sets the constants, the sizes of the tables and the hooks. */
 int monitor_configure(struct monitor *monitor, const struct kernel *kernel,

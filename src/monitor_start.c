@@ -3,7 +3,9 @@
 #include "monitor_internal.h"
 
 #include <string.h>
+#include <sys/mman.h>
 
+#include "btf_excerpt.h"
 #include "log.h"
 #include "mode_check.h"
 #include "preflight.h"
@@ -78,14 +80,35 @@ static bool falls_back_to_kprobes(struct attempt *attempt, uint64_t hooks)
 	return true;
 }
 
+struct dmguard_bpf *monitor_open_programs(const struct monitor *monitor)
+{
+	char path[32];
+
+	snprintf(path, sizeof(path), "/proc/self/fd/%d", monitor->excerpt);
+
+	LIBBPF_OPTS(bpf_object_open_opts, options, .btf_custom_path = path);
+
+	return hooks_claim_sections() ? NULL : dmguard_bpf__open_opts(&options);
+}
+
+/* libbpf reads the file only as it loads. */
+static bool write_excerpt(const struct monitor *monitor, const struct kernel *kernel)
+{
+	struct btf *excerpt = btf_excerpt(kernel->btf, bpf_object__btf(monitor->bpf->obj));
+	__u32 size = 0;
+	const void *bytes = excerpt ? btf__raw_data(excerpt, &size) : NULL;
+	bool written = bytes && write(monitor->excerpt, bytes, size) == size;
+
+	btf__free(excerpt);
+	return written;
+}
+
 /* The kernel does not say which program it refused, as for one with too many arguments. */
 static int load(struct monitor *monitor, struct attempt *attempt)
 {
-	LIBBPF_OPTS(bpf_object_open_opts, options, .btf_custom_path = attempt->kernel->btf_path);
-
-	monitor->bpf = hooks_claim_sections() ? NULL : dmguard_bpf__open_opts(&options);
-	if (!monitor->bpf)
-		return fail(-ENOMEM, "out of memory");
+	monitor->bpf = monitor->excerpt < 0 ? NULL : monitor_open_programs(monitor);
+	if (!monitor->bpf || !write_excerpt(monitor, attempt->kernel))
+		return fail(-ENOMEM, "cannot prepare the BPF programs: %s", strerror(errno));
 
 	int error = monitor_configure(monitor, attempt->kernel, attempt->policy, attempt->mode);
 
@@ -119,6 +142,7 @@ static int try_to_start(struct monitor **result, struct attempt *attempt, struct
 
 	if (!monitor)
 		return fail(-ENOMEM, "out of memory");
+	monitor->excerpt = memfd_create("dmguard-btf", MFD_CLOEXEC);
 	plan_hooks(&monitor->hooks.plan, attempt->kernel, attempt->mode,
 		   attempt->avoid_trampolines);
 

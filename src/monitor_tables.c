@@ -81,7 +81,6 @@ int monitor_configure(struct monitor *monitor, const struct kernel *kernel,
 	bpf_map__set_max_entries(monitor->bpf->maps.histories, policy->history ? HISTORY_PAGES : 1);
 	if (policy->history)
 		bpf_map__set_max_entries(monitor->bpf->maps.stacks, HISTORY_STACKS);
-	monitor->btf_path = kernel->btf_path;
 	driver_programs_leave_out(monitor->bpf);
 	hooks_aim(&monitor->hooks, monitor->bpf->obj, settings);
 
