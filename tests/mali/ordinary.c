@@ -187,15 +187,19 @@ static void submit(int gpu, uint64_t queue, uint64_t type, const void *item)
 	MUST_CALL(gpu, SUBMIT, &submission);
 }
 
-static void use_jit_memory(int gpu)
+static void borrow_jit_memory(int gpu, uint64_t queue, uint64_t committed)
 {
 	char *buffer = new_buffer(gpu, 1);
 	volatile uint64_t *answer = (uint64_t *)buffer;
-	struct jit_request request = { (uintptr_t)buffer, HUGE_PAGES, PAGES, PAGES, .id = 1 };
-	uint64_t queue = 0;
+	struct jit_request request = {
+		.answer_at = (uintptr_t)buffer,
+		.pages = 2UL * HUGE_PAGES,
+		.committed = committed,
+		.growth = PAGES,
+		.id = 1,
+	};
 
 	*answer = 0;
-	MUST_CALL(gpu, ADD_KERNEL_QUEUE, &queue);
 	submit(gpu, queue, COMMAND_JIT_ALLOC, &request);
 	for (int round = 0; !*answer; round++) {
 		if (round == JIT_WAIT_ROUNDS)
@@ -203,8 +207,18 @@ static void use_jit_memory(int gpu)
 		usleep(JIT_WAIT_MICROSECONDS);
 	}
 	submit(gpu, queue, COMMAND_JIT_FREE, &request.id);
-	MUST_CALL(gpu, END_KERNEL_QUEUE, &queue);
 	unmap_pages(buffer, 1);
+}
+
+/* The second request grows the first one's region, through the pool's locked functions. */
+static void use_jit_memory(int gpu)
+{
+	uint64_t queue = 0;
+
+	MUST_CALL(gpu, ADD_KERNEL_QUEUE, &queue);
+	borrow_jit_memory(gpu, queue, PAGES);
+	borrow_jit_memory(gpu, queue, HUGE_PAGES + 2 * PAGES);
+	MUST_CALL(gpu, END_KERNEL_QUEUE, &queue);
 }
 
 static uint64_t new_tiler_heap(int gpu)
