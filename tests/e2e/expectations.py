@@ -202,13 +202,18 @@ def has_no_alert(report: Json, alerts: Iterable[Json]) -> Complaints:
         yield f"false alert: {alert['kind']} in {alert.get('guilty')}"
 
 
+def assert_no_other_alert(reports: list[Json], alerts: list[Json]) -> None:
+    own = [alert for report in reports for alert in alerts_about(report, alerts)]
+    assert len(alerts) == len(reports), [alert for alert in alerts if alert not in own]
+
+
 def assert_each_is_reported(stage: Stage, monitor: Monitor, names: Iterable[str]) -> None:
     monitor.records()
     reports = stage.play_each(names)
     alerts = alerts_among(monitor.records())
     assert_all(reports, undisturbed)
     assert_all(reports, lambda one: has_its_alert(one, alerts, "reported"))
-    assert len(alerts) == len(reports)
+    assert_no_other_alert(reports, alerts)
 
 
 def assert_each_is_blocked(stage: Stage, monitor: Monitor, names: Iterable[str]) -> None:
@@ -216,7 +221,7 @@ def assert_each_is_blocked(stage: Stage, monitor: Monitor, names: Iterable[str])
     reports = stage.play_each(names)
     alerts = alerts_among(monitor.records())
     assert_all(reports, lambda one: chain(is_blocked(one), has_its_alert(one, alerts, "blocked")))
-    assert len(alerts) == len(reports)
+    assert_no_other_alert(reports, alerts)
 
 
 def assert_silent(stage: Stage, monitor: Monitor, names: Iterable[str], *options: str) -> None:
@@ -226,5 +231,5 @@ def assert_silent(stage: Stage, monitor: Monitor, names: Iterable[str], *options
     reports = stage.play_each(names, *options)
     alerts = alerts_among(monitor.records())
     assert_all(reports, lambda one: chain(undisturbed(one), has_no_alert(one, alerts)))
-    assert alerts == []
+    assert alerts == [], alerts
     assert monitor.status()["counters"]["violations"] == violations

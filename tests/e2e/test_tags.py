@@ -159,3 +159,10 @@ def test_block_needs_no_history(stage):
 def test_contain_spares_the_owner_of_a_closing_table(stage):
     with stage.monitor("contain") as monitor:
         assert_a_closing_table_is_only_noted(stage, monitor)
+
+
+@pytest.mark.long
+def test_tags_work_on_kprobes(stage):
+    with stage.monitor(args=["--kprobes"]) as monitor:
+        assert_each_is_reported(stage, monitor, stale_maps(stage))
+        assert_silent(stage, monitor, rightful_maps(stage))

@@ -59,6 +59,7 @@ static void pool_serves_another_client(void)
 	free_buffer(buffer);
 	owner_take(OTHER_CLIENT, buffer.pages);
 	examine(mapping);
+	clear_away(mapping);
 }
 
 static void stop_at_hole(void)

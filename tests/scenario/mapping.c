@@ -164,6 +164,18 @@ void zap(struct mapping mapping)
 		call_driver(run.freer, "zap", BUGGY_ZAP_OFFSETS, &range);
 }
 
+/*
+ * For a page whose new owner will free it when the program ends. The holder's exit comes too late
+ * if the daemon is searching its address space just then, and so keeps that in being.
+ */
+void clear_away(struct mapping mapping)
+{
+	struct buggy_range range = { mapping.offset, page_bytes(mapping.span.pages) };
+
+	if (mapping.offset && !is_device_api(mapping.api))
+		ask_driver("clear away", BUGGY_ZAP_OFFSETS, &range);
+}
+
 void zap_by_address(struct mapping mapping)
 {
 	struct buggy_range range = { mapping.address, page_bytes(mapping.span.pages) };

@@ -44,10 +44,13 @@ static void map_lost_page(void)
 {
 	struct lost_page lost =
 		buggy() ? lose_a_page() : try_to_lose_a_page(run.scenario.form, true);
+	struct mapping mapping =
+		map_with(whole(lost.buffer), (struct map_style){ .is_stale = true });
 
 	run.has_another_owner = lost.is_taken;
 	run.page_state = owner_name(run.scenario.script->new_owner);
-	examine(map_with(whole(lost.buffer), (struct map_style){ .is_stale = true }));
+	examine(mapping);
+	clear_away(mapping);
 }
 
 static bool includes(struct buffer buffer, struct lost_page lost)

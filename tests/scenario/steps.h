@@ -71,6 +71,7 @@ struct mapping map_nothing(struct buggy_span span);
 long install(struct mapping mapping, enum buggy_api api, bool only_if_empty);
 struct mapping part(struct mapping mapping, unsigned int first, unsigned int pages);
 void zap(struct mapping mapping);
+void clear_away(struct mapping mapping);
 void zap_by_address(struct mapping mapping);
 uint64_t unmap_device_bytes(struct mapping mapping, uint64_t size);
 void unmap_area(struct mapping mapping);
