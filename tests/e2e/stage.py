@@ -91,9 +91,10 @@ class Stage:
     def new_uid(self) -> int:
         return next(self._uids)
 
-    def profile_arguments(self) -> list[str]:
+    def profile_arguments(self, **changes: Any) -> list[str]:
         """Put the driver's profile and its BTF in the guest, and name them to the daemon."""
-        self.guest.put("/tmp/buggy.json", DRIVER_SOURCE / "profile.json")
+        profile = json.loads((DRIVER_SOURCE / "profile.json").read_text())
+        self.guest.put("/tmp/buggy.json", json.dumps(profile | changes))
         self.guest.put("/tmp/buggy.btf", driver_btf(self.guest.kernel))
         return ["--profile", "/tmp/buggy.json", "--module-btf", f"{DRIVER}=/tmp/buggy.btf"]
 

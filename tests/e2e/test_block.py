@@ -124,6 +124,19 @@ class TestBlock:
         assert held == pages
         assert_all(reports, is_blocked)
 
+    def test_a_map_that_fails_leaves_the_earlier_one_known(self, stage, monitor):
+        names = [
+            "map-held-pages-again.gpu_insert.pages",
+            "map-held-pages-again.gpu_insert.pool",
+            "repeated-map-fails.gpu_insert.pool",
+        ]
+        paused = [stage.pause(name, "dangling") for name in names]
+        time.sleep(LONGEST_HOLD_SECONDS + 0.5)
+        held = quarantine(monitor)["pages"]
+        reports = [one.finish() for one in paused]
+        assert_all(reports, free_is_held)
+        assert held == sum(len(one["pfns"]) for one in reports)
+
     def test_held_pages_go_back_late_and_shuffled(self, stage, monitor):
         paused = stage.pause(CPU_BUG, "dangling", *with_mapped(64))
         time.sleep(LONGEST_HOLD_SECONDS + 0.5)

@@ -22,6 +22,7 @@ from lab.monitor import Monitor
 from stage import BYSTANDER_FREES, CPU_BUG, IOMMU_BUG, WITH_LSM, WITHOUT_LSM, boot
 
 NO_KILL_LIMIT = {"limits": {"kills_per_minute": 10000}}
+MORE_THAN_THE_POOL_HOLDS = 2048
 DEVICE_CALLS = ["open", "mmap", "ioctl"]
 
 
@@ -157,6 +158,18 @@ def test_past_the_kill_limit_holders_are_only_denied(kernel, stage):
     assert outcomes == [killed] * limit + [denied] * len(DEVICE_CALLS)
     assert [bool(killed_pids(one)) for one in reports[limit:]] == [False] * len(DEVICE_CALLS)
     assert len(of_kind(records, "kill-limit")) == 1
+
+
+@pytest.mark.long
+def test_an_unproved_profile_spares_a_holder_only_until_the_allocator_has_the_page(stage):
+    name = "free-while-mapped.remap_pfn_range.pool-counted"
+    arguments = stage.profile_arguments(proof="matched")
+    with Monitor(stage.guest, "contain", args=arguments) as monitor:
+        pooled = stage.play(name)
+        (alert,) = alerts_among(monitor.records())
+        spilled = stage.play(name, "--pages", MORE_THAN_THE_POOL_HOLDS, "--await-kill")
+    assert (alert["response"], killed_pids(pooled)) == ("reported", [])
+    assert killed_pids(spilled) == holder_pids(spilled) != []
 
 
 def test_audit_names_the_holders_and_leaves_them_alone(stage):

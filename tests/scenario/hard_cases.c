@@ -217,6 +217,34 @@ static void free_in_closing_table(void)
 	examine(mapping);
 }
 
+static void fail_to_map_again(struct mapping mapping, unsigned int byte_offset)
+{
+	map_with(mapping.span, (struct map_style){ .device_address = mapping.address,
+						   .byte_offset = byte_offset,
+						   .must_fail = true });
+}
+
+/* Only the gate makes the second map fail. The first entries stand. */
+static void map_held_pages_again(void)
+{
+	struct buffer buffer = allocate();
+	struct mapping mapping = map(whole(buffer));
+
+	free_buffer(buffer);
+	fail_to_map_again(mapping, 0);
+	examine(mapping);
+}
+
+/* The driver rejects an address within a page. */
+static void repeated_map_fails(void)
+{
+	struct buffer buffer = allocate();
+	struct mapping mapping = map(whole(buffer));
+
+	fail_to_map_again(mapping, 1);
+	free_and_examine(buffer, mapping);
+}
+
 #define HARD(text, function) .name = (text), .play = (function), .is_hard_case = true
 #define PADDED_LIST	     .crossings = CROSSINGS({ BUGGY_DMA_MAP_SG, SPLIT_BLOCK })
 
@@ -260,6 +288,16 @@ const struct script hard_scripts[] = {
 		HARD("free-in-closing-table", free_in_closing_table),
 		.crossings = CROSSINGS({ BUGGY_GPU_MAP, PAGES }, { BUGGY_GPU_MAP, POOL },
 				       { BUGGY_GPU_MAP, POOL_COUNTED }),
+	},
+	{
+		HARD("map-held-pages-again", map_held_pages_again),
+		.shape = 1,
+		.crossings = CROSSINGS({ BUGGY_GPU_MAP, PAGES }, { BUGGY_GPU_MAP, POOL }),
+	},
+	{
+		HARD("repeated-map-fails", repeated_map_fails),
+		.shape = 1,
+		.crossings = CROSSINGS({ BUGGY_GPU_MAP, POOL }),
 	},
 	{ 0 },
 };
