@@ -129,6 +129,20 @@ INLINE int note_minor(struct work *work, enum dmg_lenience lenience)
 	return 0;
 }
 
+/*
+ * Records are met in any order, but the finding names the lowest page of its block. It also names
+ * the same one of several holders each time, or the next page's free would not fold into it.
+ */
+INLINE bool comes_first(const struct work *work)
+{
+	const struct dmg_mapping *named = &work->finding.mapping;
+
+	if (work->record.pfn == named->pfn)
+		return work->record.domain == named->domain && work->record.space < named->space;
+	return work->record.pfn < named->pfn &&
+	       named->pfn - work->judgement.first_pfn < 1ULL << work->judgement.order;
+}
+
 /* Judges the record at the address, if it is one of the page that is being freed. */
 VERIFIED_ALONE int judge_record(struct work *work, u64 space, u64 address)
 {
@@ -180,9 +194,7 @@ VERIFIED_ALONE int judge_record(struct work *work, u64 space, u64 address)
 		work->finding.pages++;
 	judgement->fresh = true;
 	finding_open(work, &work->record, DMG_FREE_BEFORE_UNMAP, work->can_hold);
-	/* A scan meets the pages in any order. */
-	if (work->record.pfn < work->finding.mapping.pfn &&
-	    work->finding.mapping.pfn - judgement->first_pfn < 1ULL << judgement->order)
+	if (comes_first(work))
 		work->finding.mapping = work->record;
 	return finding_add_holder(work, evidence == ENTRY_THERE);
 }

@@ -33,6 +33,8 @@ RULED_OUT = {
     13: ({"iommu", "gpu"}, "only a process's entries hold references that the kernel counts"),
 }
 
+FORKED_COPIES = "forked-copies.remap_pfn_range.pages"
+
 OLDER_THAN_THE_MONITOR = [
     "free-while-mapped.remap_pfn_range.pages",
     "free-while-mapped.vmf_insert_mixed.compound",
@@ -102,6 +104,15 @@ class TestWithMonitor:
 
     def test_every_bug_gives_its_one_alert(self, stage, monitor):
         assert_each_is_reported(stage, monitor, stage.bugs(with_profile=True))
+
+    def test_copies_give_one_alert_in_whatever_order_they_are_found(self, stage, monitor):
+        """At the same addresses, the trail of an earlier free leads to some of the copies first."""
+        randomize = "sysctl -w kernel.randomize_va_space="
+        stage.guest.run(f"{randomize}0")
+        try:
+            assert_each_is_reported(stage, monitor, [FORKED_COPIES, FORKED_COPIES, CPU_BUG] * 15)
+        finally:
+            stage.guest.run(f"{randomize}2")
 
     def test_twins_are_silent(self, stage, monitor):
         assert_silent(stage, monitor, [*stage.bugs(with_profile=True), *EXTRA_PUTS], "--twin")

@@ -81,7 +81,7 @@ def test_selftest_needs_no_daemon(stage):
 @pytest.mark.parametrize("mode", ["contain", pytest.param("block", marks=pytest.mark.short)])
 def test_a_daemon_is_as_probed_and_fits_the_verifier_twice(stage, mode):
     kernel = stage.guest.kernel
-    with Monitor(stage.guest, mode) as monitor:
+    with stage.monitor(mode) as monitor:
         at_start = monitor.status()
         tested = ask(stage, "selftest")
         probe = ask(stage, "probe")

@@ -72,8 +72,11 @@ static void page_comes_back(void)
 		struct lost_page lost = lose_a_page();
 
 		close(lost.owner_file);
-		buffer = allocate_as(run.scenario.form, TAKEN_PAGES + SPARE_PAGES, BUGGY_UNMOVABLE);
-		is_back = includes(buffer, lost);
+		/* Page by page, since a newer vmalloc takes larger blocks where it can. */
+		for (int page = 0; page < TAKEN_PAGES + SPARE_PAGES && !is_back; page++) {
+			buffer = allocate_as(run.scenario.form, 1, BUGGY_UNMOVABLE);
+			is_back = includes(buffer, lost);
+		}
 	}
 	require(is_back, "the page comes back");
 	examine(map(whole(buffer)));
