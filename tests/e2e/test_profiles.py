@@ -6,7 +6,7 @@ import shutil
 
 import pytest
 
-from expectations import alerts_among, assert_all, has_its_alert, killed_pids, of_kind
+from expectations import alerts_among, assert_all, has_its_alert, is_blocked, killed_pids, of_kind
 from lab import host
 from lab.monitor import Monitor
 from stage import CPU_BUG, DRIVER, DRIVER_SOURCE, PROFILE, boot
@@ -32,6 +32,8 @@ def assert_bugs_get(response, stage, monitor, rule=None):
     reports = stage.play_each([POOL_BUG, GPU_BUG])
     alerts = alerts_among(monitor.records())
     assert_all(reports, lambda one: has_its_alert(one | {"rule": rule}, alerts, response))
+    if response == "blocked":
+        assert_all(reports, is_blocked)
     return reports, alerts
 
 
