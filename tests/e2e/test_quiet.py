@@ -257,14 +257,22 @@ def test_swap(monitor, guest):
     guest.run(f"swapoff {disk}")
 
 
+def test_compaction(guest):
+    """Whether a round finds anything to move depends on where its memory happens to lie."""
+    moved = "$(grep pgmigrate_success /proc/vmstat)"
+    with vmstat(guest, compact_isolated=1, pgmigrate_success=1):
+        guest.run(
+            f'set -e; was={moved}; while [ "{moved}" = "$was" ]; do mm_churn compaction; done'
+        )
+
+
 @pytest.mark.parametrize(
     ("workload", "counters"),
     [
-        ("compaction", {"compact_isolated": 1, "pgmigrate_success": 1}),
         ("thp", {"thp_fault_alloc": 1, "thp_split_page": 1, "thp_collapse_alloc": 1}),
         ("hugetlb", {"htlb_buddy_alloc_success": 2}),
     ],
-    ids=["compaction", "thp", "hugetlb"],
+    ids=["thp", "hugetlb"],
 )
 def test_memory_management(guest, workload, counters):
     with vmstat(guest, **counters):

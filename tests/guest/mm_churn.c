@@ -15,9 +15,9 @@
 #include <unistd.h>
 
 /* A multiple of the huge page size, with 4 KiB and with 16 KiB pages. */
-#define AREA_SIZE	  (32UL << 20)
-#define TIME_NAMESPACES	  40
-#define COMPACTION_ROUNDS 4
+#define AREA_SIZE	(32UL << 20)
+#define TIME_NAMESPACES 40
+#define COMPACTED_AREAS 6
 
 static size_t page_size;
 
@@ -82,18 +82,21 @@ static void swap(void)
 		verify(areas[i], size, page_size);
 }
 
-/* Compaction moves pages up, and now and then an area lies at the top already. */
+/* Compaction fills holes, but not those on per-CPU lists, so there must be more than fit there. */
 static void compaction(void)
 {
-	for (int round = 0; round < COMPACTION_ROUNDS; round++) {
-		char *area = map_aligned(MADV_NOHUGEPAGE);
+	char *areas[COMPACTED_AREAS];
 
-		fill(area, AREA_SIZE);
-		for (size_t at = page_size; at < AREA_SIZE; at += 2 * page_size)
-			advise(area + at, page_size, MADV_DONTNEED);
-		write_file("/proc/sys/vm/compact_memory", "1");
-		verify(area, AREA_SIZE, 2 * page_size);
+	for (int i = 0; i < COMPACTED_AREAS; i++) {
+		areas[i] = map_aligned(MADV_NOHUGEPAGE);
+		fill(areas[i], AREA_SIZE);
 	}
+	for (int i = 0; i < COMPACTED_AREAS; i++)
+		for (size_t at = page_size; at < AREA_SIZE; at += 2 * page_size)
+			advise(areas[i] + at, page_size, MADV_DONTNEED);
+	write_file("/proc/sys/vm/compact_memory", "1");
+	for (int i = 0; i < COMPACTED_AREAS; i++)
+		verify(areas[i], AREA_SIZE, 2 * page_size);
 }
 
 static void transparent_huge_pages(void)
