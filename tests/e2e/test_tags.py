@@ -50,6 +50,12 @@ def rightful_maps(stage, *, with_profile=True):
     return with_new_owner(stage, None, with_profile)
 
 
+def covered(monitor):
+    """A free that is missed, as one may be at start, suspends `other-owner` for a few seconds."""
+    monitor.guest.wait_until(lambda: monitor.status()["coverage"]["complete"])
+    return monitor
+
+
 def assert_a_closing_table_is_only_noted(stage, monitor):
     names = [one["name"] for one in stage.scenarios if "closing-table" in one["name"]]
     monitor.records()
@@ -77,7 +83,7 @@ def test_no_twin_or_rightful_map_dangles(stage):
 
 def test_a_driver_without_a_profile(stage):
     with Monitor(stage.guest) as monitor:
-        assert_each_is_reported(stage, monitor, stale_maps(stage, with_profile=False))
+        assert_each_is_reported(stage, covered(monitor), stale_maps(stage, with_profile=False))
         assert_silent(stage, monitor, rightful_maps(stage, with_profile=False))
 
 
@@ -88,7 +94,7 @@ class TestDefaultPolicy:
             yield monitor
 
     def test_every_stale_map_gives_its_one_alert(self, stage, monitor):
-        assert_each_is_reported(stage, monitor, stale_maps(stage))
+        assert_each_is_reported(stage, covered(monitor), stale_maps(stage))
 
     def test_twins_are_silent(self, stage, monitor):
         assert_silent(stage, monitor, stale_maps(stage), "--twin")
@@ -100,7 +106,7 @@ class TestDefaultPolicy:
         assert_a_closing_table_is_only_noted(stage, monitor)
 
     def test_none_of_many_stale_maps_is_missed(self, stage, monitor):
-        before = monitor.status()["counters"]["violations"]
+        before = covered(monitor).status()["counters"]["violations"]
         made = stage.run_commands([f"scenario stale-maps {STALE_MAPS // len(NEW_OWNERS)}"])
         assert {one["page_state"] for one in made} == NEW_OWNERS
         assert sum(one["maps"] for one in made) == STALE_MAPS
@@ -114,7 +120,7 @@ def tells_the_history(report, alerts):
 
 
 def assert_history_is_told(stage, monitor, response):
-    monitor.records()
+    covered(monitor).records()
     reports = stage.play_each(stale_maps(stage))
     alerts = alerts_among(monitor.records())
     assert_all(
@@ -151,7 +157,7 @@ class TestBlockWithHistory:
 @pytest.mark.long
 def test_block_needs_no_history(stage):
     with stage.monitor("block") as monitor:
-        assert_each_is_blocked(stage, monitor, stale_maps(stage))
+        assert_each_is_blocked(stage, covered(monitor), stale_maps(stage))
         assert_silent(stage, monitor, rightful_maps(stage))
 
 
@@ -164,5 +170,5 @@ def test_contain_spares_the_owner_of_a_closing_table(stage):
 @pytest.mark.long
 def test_tags_work_on_kprobes(stage):
     with stage.monitor(args=["--kprobes"]) as monitor:
-        assert_each_is_reported(stage, monitor, stale_maps(stage))
+        assert_each_is_reported(stage, covered(monitor), stale_maps(stage))
         assert_silent(stage, monitor, rightful_maps(stage))
