@@ -97,7 +97,10 @@ VERIFIED_ALONE u32 run_page_is_wanted(struct work *work, u32 index)
 	return !word_is_foreign(word_read(work->run.pfns[i]));
 }
 
-/* A copied or moved entry keeps the story of the original, and is not reported a second time. */
+/*
+ * A copied or moved entry keeps the story of the original, and is not reported a second time.
+ * Returns whether to go on: a user can have any number of entries beyond the share.
+ */
 VERIFIED_ALONE int copy_record(struct work *work, u32 index)
 {
 	if (!work)
@@ -112,8 +115,8 @@ VERIFIED_ALONE int copy_record(struct work *work, u32 index)
 	work->origin.stack = found ? source->stack : 0;
 	work->origin.device = found ? source->device : 0;
 	work->origin.flags = found ? source->flags : 0;
-	records_put(work, 1U << i, false);
-	return 0;
+	return records_put(work, 1U << i, false) ||
+	       account_has_room(account_for(work->origin.uid), settings.space_cost + 1);
 }
 
 /* A device table cannot be walked in general, so its entries are taken from the claim. */
@@ -200,8 +203,8 @@ VERIFIED_ALONE int track_step(struct work *work)
 	for (u32 i = 0; i < DMG_CHUNK_PAGES && wanted >> i; i++) {
 		if (!(wanted >> i & 1))
 			continue;
-		if (work->cursor.source_space)
-			copy_record(work, i);
+		if (work->cursor.source_space && !copy_record(work, i))
+			return LOOP_STOP;
 
 		u32 known = run_page_verdict(work, i);
 
@@ -218,12 +221,16 @@ static long track_callback(u32 round, struct loop *loop)
 	return stop_if(track_step(loop->work));
 }
 
+/* A fork also passes the ordinary memory between raw mappings, of which there can be any amount. */
+#define LEAST_COPY_STEPS (1U << 18)
+
 /* Map: records the raw entries under work->cursor as mappings like work->origin. */
 INLINE void core_track(struct work *work)
 {
 	struct loop loop = { work };
+	u64 copy_steps = min_u64(max_u64(settings.chunk_capacity, LEAST_COPY_STEPS), MAX_LOOPS);
 
-	bpf_loop(MAX_LOOPS, track_callback, &loop, 0);
+	bpf_loop(work->cursor.source_space ? copy_steps : MAX_LOOPS, track_callback, &loop, 0);
 	if (work->cursor.next < work->cursor.end)
 		count_loss(DMG_COUNT_TABLE_FULL);
 }

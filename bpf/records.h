@@ -319,8 +319,8 @@ VERIFIED_ALONE int chunk_fill(struct work *work, u32 table, u32 chosen, u32 rene
 	return true;
 }
 
-/* Records the chosen pages of work->run as mappings like work->origin. */
-INLINE void records_put(struct work *work, u32 chosen, bool renew)
+/* Records the chosen pages of work->run as mappings like work->origin. Returns whether it could. */
+INLINE bool records_put(struct work *work, u32 chosen, bool renew)
 {
 	u64 space = work->origin.space;
 	u64 address = work->run.address;
@@ -330,7 +330,9 @@ INLINE void records_put(struct work *work, u32 chosen, bool renew)
 			chunk_drop(RESERVE_TABLE, space, address, chosen);
 	} else if (!chunk_fill(work, RESERVE_TABLE, chosen, renew)) {
 		count_loss(DMG_COUNT_TABLE_FULL);
+		return false;
 	}
+	return true;
 }
 
 INLINE bool slot_read(enum table table, u64 space, u64 address, struct dmg_mapping *record)
