@@ -14,6 +14,7 @@
 #define DMG_CALL_H
 
 #include "arch.h"
+#include "misses.h"
 #include "work.h"
 
 struct probed_call {
@@ -63,7 +64,7 @@ static __noinline int jump_to_core(void *ctx, u64 work_index)
 	return 0;
 }
 
-/* Runs the operation on the work area, here and now. Fails when every copy of the core is busy. */
+/* Runs the operation on the work area, here and now. Fails when no copy of the core is free. */
 INLINE bool call_core(const struct hit *hit, struct work *work, enum operation operation)
 {
 	unsigned long unused = 0;
@@ -78,24 +79,29 @@ INLINE bool call_core(const struct hit *hit, struct work *work, enum operation o
 	/* The programs that succeed these have seen the event. */
 	if (READ_ONCE(own_state.retiring))
 		return false;
+	if (drops_records(operation) && work->origin.domain != DMG_DOMAIN_CPU)
+		doubt_device_records();
 	ordered_add(&state.unanswered_calls, 1);
 	ring_bell(DMG_BELL_LOSS);
 	return false;
 }
 
-/* Drops the records of a range. With ask_table, those that the CPU table still holds stay. */
-INLINE u64 call_unmap(const struct hit *hit, struct work *work, u64 space, u64 start, u64 end,
-		      bool ask_table)
+/* Drops the records of a range, except those that a CPU table still holds. Returns how many. */
+INLINE u64 call_unmap(const struct hit *hit, struct work *work, enum dmg_domain domain, u64 space,
+		      u64 start, u64 end)
 {
+	work->origin.domain = domain;
 	work->origin.space = space;
 	cursor_set(work, start, end);
-	work->cursor.ask_table = ask_table;
+	work->cursor.ask_table = domain == DMG_DOMAIN_CPU;
 	call_core(hit, work, OPERATION_UNMAP);
 	return work->cursor.dropped;
 }
 
-INLINE u64 call_end_space(const struct hit *hit, struct work *work, u64 space)
+INLINE u64 call_end_space(const struct hit *hit, struct work *work, enum dmg_domain domain,
+			  u64 space)
 {
+	work->origin.domain = domain;
 	work->origin.space = space;
 	cursor_set(work, 0, ~0ULL);
 	call_core(hit, work, OPERATION_END_SPACE);

@@ -50,12 +50,20 @@ INLINE void carry_out(struct work *work, enum operation operation)
 	}
 }
 
+/* Forks, exits and unmaps of CPU tables. They may be long, and the daemon can make up for them. */
+INLINE bool is_sweep(const struct work *work)
+{
+	if (drops_records(work->operation))
+		return work->origin.domain == DMG_DOMAIN_CPU;
+	return work->operation == OPERATION_TRACK && !work->origin.stack;
+}
+
 /* The first copy that is not already running on this CPU takes the call. */
-INLINE int take_call(u64 index)
+INLINE int take_call(u64 index, bool takes_sweeps)
 {
 	struct work *work = index < WORK_PER_CPU ? work_at(index) : NULL;
 
-	if (!work || !work->operation)
+	if (!work || !work->operation || (!takes_sweeps && is_sweep(work)))
 		return 0;
 
 	enum operation operation = work->operation;
@@ -71,19 +79,20 @@ INLINE int take_call(u64 index)
 SEC("fentry/bpf_strtoul")
 int core_first(u64 *ctx)
 {
-	return take_call(ctx[FLAGS_ARGUMENT] - settings.call_secret);
+	return take_call(ctx[FLAGS_ARGUMENT] - settings.call_secret, true);
 }
 
 SEC("fentry/bpf_strtoul")
 int core_second(u64 *ctx)
 {
-	return take_call(ctx[FLAGS_ARGUMENT] - settings.call_secret);
+	return take_call(ctx[FLAGS_ARGUMENT] - settings.call_secret, true);
 }
 
+/* Stays free for maps and frees, however many forks one user has had preempted in the others. */
 SEC("fentry/bpf_strtoul")
 int core_third(u64 *ctx)
 {
-	return take_call(ctx[FLAGS_ARGUMENT] - settings.call_secret);
+	return take_call(ctx[FLAGS_ARGUMENT] - settings.call_secret, false);
 }
 
 SEC("kprobe")
@@ -91,7 +100,7 @@ int core_for_probes(void *ctx)
 {
 	u64 *index = probed_work_index();
 
-	return index ? take_call(*index) : 0;
+	return index ? take_call(*index, true) : 0;
 }
 
 #endif

@@ -148,7 +148,7 @@ HOOK("fexit", apply_range)
 
 	if (!work)
 		return;
-	call_unmap(hit, work, mm, start, end, true);
+	call_unmap(hit, work, DMG_DOMAIN_CPU, mm, start, end);
 	set_cpu_origin(work, mm);
 	work->origin.stack = remember_stack(hit->ctx, false);
 	work->origin.file = (u64)device_being_called();
@@ -278,7 +278,7 @@ HOOK("fexit", move_exit)
 
 	if (work) {
 		track_copies(hit, work, mm, mm, move.from, end, move.to - move.from);
-		call_unmap(hit, work, mm, move.from, end, true);
+		call_unmap(hit, work, DMG_DOMAIN_CPU, mm, move.from, end);
 	}
 	exchange(&space->move_length, 0);
 }
@@ -288,7 +288,7 @@ INLINE void cpu_range_changed(const struct hit *hit, u64 mm, u64 start, u64 end)
 	SCOPED_WORK(work);
 
 	if (work)
-		call_unmap(hit, work, mm, start, end, true);
+		call_unmap(hit, work, DMG_DOMAIN_CPU, mm, start, end);
 }
 
 /* (gather, tree, area, start, end, ...), or (gather, description); once per munmap or exit. */
@@ -377,7 +377,7 @@ TWIN_HOOK("fexit", mm_ended, DMG_HOOK_SPACE_END)
 	if (!work)
 		return;
 
-	u64 left_over = call_end_space(hit, work, mm);
+	u64 left_over = call_end_space(hit, work, DMG_DOMAIN_CPU, mm);
 
 	if (!hit->probed)
 		count_drift(left_over);

@@ -34,7 +34,11 @@ TWIN_HOOK("fexit", iommu_unmapped, DMG_HOOK_IOMMU_UNMAP)
 
 	SCOPED_WORK(work);
 
-	if (work && !call_unmap(hit, work, argument(hit, 0), start, start + bytes, false) &&
+	if (!work) {
+		doubt_device_records();
+		return;
+	}
+	if (!call_unmap(hit, work, DMG_DOMAIN_IOMMU, argument(hit, 0), start, start + bytes) &&
 	    !READ_ONCE(state.doubled)) {
 		count(DMG_COUNT_UNMATCHED_UNMAPS, 1);
 		ring_bell(DMG_BELL_UNMATCHED);
@@ -57,8 +61,10 @@ int guard_unmap(struct pt_regs *regs)
 	SCOPED_WORK(work);
 
 	if (work)
-		call_unmap(NOT_A_HOOK, work, arguments[0], start,
-			   start + (pages_in(arguments[2]) << PAGE_SHIFT), false);
+		call_unmap(NOT_A_HOOK, work, DMG_DOMAIN_IOMMU, arguments[0], start,
+			   start + (pages_in(arguments[2]) << PAGE_SHIFT));
+	else
+		doubt_device_records();
 	return 0;
 }
 
@@ -90,7 +96,9 @@ HOOK("fentry", domain_freed)
 	SCOPED_WORK(work);
 
 	if (work)
-		call_end_space(hit, work, argument(hit, 0));
+		call_end_space(hit, work, DMG_DOMAIN_IOMMU, argument(hit, 0));
+	else
+		doubt_device_records();
 }
 
 #endif

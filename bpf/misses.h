@@ -206,7 +206,9 @@ INLINE void check_profile(u32 slot)
 {
 	u64 losses = profile_losses(slot);
 
-	WRITE_ONCE(profile_probes(slot)->losses_seen, losses);
+	/* Frees come here, and must leave a line that all CPUs share unwritten. */
+	if (losses != READ_ONCE(profile_probes(slot)->losses_seen))
+		WRITE_ONCE(profile_probes(slot)->losses_seen, losses);
 	if (losses > READ_ONCE(profile_probes(slot)->losses_settled))
 		ring_bell(DMG_BELL_LOSS);
 }
@@ -238,11 +240,16 @@ INLINE enum dmg_lenience profile_lenience(u32 slot)
 }
 
 /* Once an unmap is missed, a record of an IOMMU or GPU table may have outlived its entry. */
+INLINE void doubt_device_records(void)
+{
+	if (!READ_ONCE(state.device_records_doubtful))
+		WRITE_ONCE(state.device_records_doubtful, true);
+}
+
 VERIFIED_ALONE int doubt_records_after_misses(void)
 {
-	if (READ_ONCE(state.unanswered_calls) | hook_losses(DMG_HOOK_IOMMU_UNMAP) |
-	    hook_losses(DMG_HOOK_DOMAIN_FREE))
-		WRITE_ONCE(state.device_records_doubtful, true);
+	if (hook_losses(DMG_HOOK_IOMMU_UNMAP) | hook_losses(DMG_HOOK_DOMAIN_FREE))
+		doubt_device_records();
 	check_profiles();
 	return 0;
 }

@@ -126,12 +126,17 @@ enum operation {
 	OPERATION_SETTLE,    /* map_call, stack */
 	OPERATION_INSERT,    /* record, verdict, stack */
 	OPERATION_TRACK,     /* origin, cursor */
-	OPERATION_UNMAP,     /* origin.space, cursor */
-	OPERATION_END_SPACE, /* origin.space, cursor */
+	OPERATION_UNMAP,     /* origin.space, origin.domain, cursor */
+	OPERATION_END_SPACE, /* the same */
 	OPERATION_FREE,	     /* judgement, stack */
 	OPERATION_REVIEW,    /* origin.space, cursor */
 	OPERATION_LOOK_FOR_MISSES,
 };
+
+INLINE bool drops_records(enum operation operation)
+{
+	return operation == OPERATION_UNMAP || operation == OPERATION_END_SPACE;
+}
 
 struct map_call {
 	u32 function;

@@ -74,6 +74,7 @@ json_object *status_to_json(const struct coverage *coverage, const struct policy
 	json_set_flag(status, "denies_devices",
 		      monitor_hooks(coverage->monitor)->all[DMG_HOOK_LSM_OPEN].state == HOOK_LIVE);
 	json_set_flag(status, "sees_imports", !state->imports_unseen);
+	json_set_flag(status, "trusts_device_records", !state->device_records_doubtful);
 	json_set_flag(status, "pinned", monitor_generation(coverage->monitor)->pinned);
 	json_set_text(status, "log.path", coverage->journal->log.path);
 	clause_table_describe(coverage->monitor, policy, status);
