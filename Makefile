@@ -31,8 +31,8 @@ BPF_FLAGS := -target bpf -mcpu=v3 -O2 -g -D__TARGET_ARCH_$(BPF_ARCH) -Ibpf -Iinc
 SANITIZERS := -fsanitize=address,undefined -fno-sanitize-recover=all
 
 # Sources that load no BPF: both programs and the unit tests link them.
-COMMON := alert_memory btf_excerpt btf_types control_socket expression json json_file json_keys \
-	log names obstacle policy profile prototype ram rule rule_code stack text value
+COMMON := alert_memory btf_excerpt btf_types control_socket episode expression json json_file \
+	json_keys log names obstacle policy profile prototype ram rule rule_code stack text value
 MONITOR := btf_layout calibrate clause_table coverage driver_programs drivers gate_state generation \
 	gpu_status hook_plan hook_table hooks iterate kernel kprobe loader mode_check modules \
 	monitor monitor_start monitor_tables preflight profile_library profile_slot requirements \

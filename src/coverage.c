@@ -7,13 +7,10 @@
 #include "iterate.h"
 #include "util.h"
 
-#define FIRST_PATIENCE_NS	    (2 * NS_PER_SECOND)
-#define MOST_PATIENCE_NS	    (1024 * NS_PER_SECOND)
-#define MOST_SUPERVISED_PATIENCE_NS (8 * NS_PER_SECOND)
-#define MISSING_HOOK		    "missing_hook"
-#define SILENT_HOOK		    "silent_hook"
-#define NO_KERNEL_BTF		    "no_kernel_btf"
-#define PID_NAMESPACE		    "pid_namespace"
+#define MISSING_HOOK  "missing_hook"
+#define SILENT_HOOK   "silent_hook"
+#define NO_KERNEL_BTF "no_kernel_btf"
+#define PID_NAMESPACE "pid_namespace"
 
 static const struct {
 	const char *name;
@@ -145,16 +142,7 @@ static void open_episode(struct coverage *coverage, enum loss_cause cause, uint6
 	struct episode *episode = &coverage->memory->episodes[cause];
 	json_object *record = journal_begin(coverage->journal, "coverage-lost", SEVERITY_MEDIUM, 0);
 
-	if (!episode->ended_at || now - episode->ended_at > MOST_PATIENCE_NS)
-		episode->patience_ns = FIRST_PATIENCE_NS;
-	else if (episode->patience_ns <
-		 (coverage->is_supervised ? MOST_SUPERVISED_PATIENCE_NS : MOST_PATIENCE_NS))
-		episode->patience_ns *= 2;
-	episode->open = true;
-	episode->before = episode->seen;
-	episode->seen = losses;
-	episode->due = now + episode->patience_ns;
-
+	episode_open(episode, &coverage->lulls[cause], losses, now, coverage->is_supervised);
 	json_set_text(record, "dmguard.cause", causes[cause].name);
 	json_set_number(record, "dmguard.count", losses - episode->before);
 	json_set_format(record, "message", "coverage lost: %s", causes[cause].meaning);
@@ -170,17 +158,15 @@ static int make_up_for(struct coverage *coverage, enum loss_cause cause)
 	return 0;
 }
 
-/* Resynchronizes even while losses go on, and waits long enough to spend 1% of its time so. */
 static void try_to_close_episode(struct coverage *coverage, enum loss_cause cause, uint64_t now)
 {
 	struct episode *episode = &coverage->memory->episodes[cause];
 	int error = make_up_for(coverage, cause);
-	uint64_t rest = (clock_ns(CLOCK_MONOTONIC) - now) * 100;
 	uint64_t losses = coverage_losses(coverage, cause);
 
 	if (error || losses > episode->seen) {
-		episode->seen = losses;
-		episode->due = now + (rest > episode->patience_ns ? rest : episode->patience_ns);
+		episode_attempt_failed(episode, &coverage->lulls[cause], losses, now,
+				       clock_ns(CLOCK_MONOTONIC));
 		return;
 	}
 
@@ -223,8 +209,10 @@ uint64_t coverage_check(struct coverage *coverage, uint64_t now)
 	report_unmatched_unmaps(coverage);
 	for (int cause = 0; cause < LOSS_CAUSE_COUNT; cause++) {
 		struct episode *episode = &coverage->memory->episodes[cause];
+		struct lull *lull = &coverage->lulls[cause];
 
-		if (episode->open && now >= episode->due)
+		if (episode->open &&
+		    episode_wants_attempt(episode, lull, coverage_losses(coverage, cause), now))
 			try_to_close_episode(coverage, cause, now);
 		if (!episode->open) {
 			uint64_t losses = coverage_losses(coverage, cause);
@@ -232,8 +220,8 @@ uint64_t coverage_check(struct coverage *coverage, uint64_t now)
 			if (losses > episode->seen)
 				open_episode(coverage, cause, losses, now);
 		}
-		if (episode->open && (!next || episode->due < next))
-			next = episode->due;
+		if (episode->open && (!next || episode_next_look(episode, lull) < next))
+			next = episode_next_look(episode, lull);
 	}
 	return next;
 }

@@ -4,6 +4,7 @@
 #define DMG_COVERAGE_H
 
 #include "drivers.h"
+#include "episode.h"
 
 enum loss_cause {
 	LOSS_TABLE_FULL,
@@ -13,16 +14,6 @@ enum loss_cause {
 	LOSS_WALK_FAILED,
 	LOSS_PROFILE_MISSED,
 	LOSS_CAUSE_COUNT,
-};
-
-/* An episode lasts until its cause has been still for a while, which doubles when it returns. */
-struct episode {
-	bool open;
-	uint64_t seen;
-	uint64_t before;
-	uint64_t patience_ns;
-	uint64_t due;
-	uint64_t ended_at;
 };
 
 /* What has been reported of the kernel's counts. */
@@ -36,6 +27,7 @@ struct coverage {
 	struct journal *journal;
 	struct drivers *drivers;
 	struct coverage_memory *memory;
+	struct lull lulls[LOSS_CAUSE_COUNT];
 	uint64_t lost_hooks;
 	bool is_supervised; /* a long episode would be taken for blindness */
 };
