@@ -27,7 +27,7 @@ MIB = 1 << 20
 
 
 @contextmanager
-def boot(kernel: Kernel, preempt: str) -> Iterator[Guest]:
+def boot(kernel: Kernel, preempt: str, timeout: float = 120) -> Iterator[Guest]:
     with Guest(
         kernel,
         memory_mib=MEMORY_MIB,
@@ -38,6 +38,7 @@ def boot(kernel: Kernel, preempt: str) -> Iterator[Guest]:
         disks={"nvme.img": 128, "virtio.img": 16},
         modules=["nvme"],  # its queues are mapped before the monitor starts
         programs=["stress-ng"],
+        timeout=timeout,
     ) as guest:
         guest.run("head -c 2097152 /dev/urandom >/tmp/sample")
         yield guest

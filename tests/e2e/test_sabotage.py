@@ -4,7 +4,7 @@
 Each attempt is reported, other users' bugs are still blocked and named, and coverage comes back.
 """
 
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager
 from itertools import chain
 
 import pytest
@@ -20,12 +20,16 @@ BUGS_OF_OTHERS = [CPU_BUG, IOMMU_BUG, "map-free-page.vmf_insert_pfn.pages"]
 # Each is a bug of its own, with a burst of its own.
 DANGLINGS = [f"{api} {memory} 1" for api in ("remap", "pfn") for memory in ("pages", "vmalloc")]
 ROUNDS = 70
+FORKS = 20
 DISK = ["-blockdev null-co,node-name=disk,read-zeroes=on", "nvme,drive=disk,serial=sabotage"]
 
 
 @pytest.fixture(scope="module")
 def stage(kernel):
-    with boot(kernel, modules=["vgem", "nvme"], devices=DISK, timeout=600) as stage:
+    # Only a hook that can be preempted can be in another user's way.
+    with boot(
+        kernel, modules=["vgem", "nvme"], devices=DISK, append="preempt=full", timeout=600
+    ) as stage:
         stage.guest.run(
             f"echo saboteur:x:{SABOTEUR}:{SABOTEUR}::/:/bin/sh >>/etc/passwd; chmod 666 /dev/dri/*"
         )
@@ -67,22 +71,54 @@ def hogging(guest, arguments, user="saboteur"):
         guest.run(f"kill {pid}")
 
 
-@pytest.mark.parametrize(
-    "arguments", ["15000 0 1", "1 64 20"], ids=["scattered-mappings", "forks-with-huge-mappings"]
-)
-def test_filling_the_table(stage, monitor, arguments):
+@contextmanager
+def daemon_stopped(monitor):
+    monitor.guest.run(f"kill -STOP {monitor.pid}")
+    try:
+        yield
+    finally:
+        monitor.guest.run(f"kill -CONT {monitor.pid}")
+
+
+def attack(stage, monitor, arguments, cause, rounds=1):
+    """Returns how much had been lost when the daemon first looked."""
     records_once_covered(monitor)
     chunks = monitor.status()["tables"]["chunks"]
-    with hogging(stage.guest, arguments):
-        assert "table_full" in monitor.status()["coverage"]["lost"]
-        reports = stage.play_each(BUGS_OF_OTHERS)
+    with ExitStack() as attempt:
+        with daemon_stopped(monitor):
+            attempt.enter_context(hogging(stage.guest, arguments))
+        stage.guest.wait_until(lambda: cause in monitor.status()["coverage"]["lost"])
+        reports = stage.play_each(BUGS_OF_OTHERS * rounds)
+    stage.guest.wait_until(lambda: monitor.status()["tables"]["chunks"] == chunks)
     records = records_once_covered(monitor)
 
     assert_others_were_covered(reports, records)
     assert len(alerts_among(records)) == len(reports)
-    assert "table_full" in causes(records, "coverage-lost")
+    assert cause in causes(records, "coverage-restored")
+    return next(one["count"] for one in of_kind(records, "coverage-lost") if one["cause"] == cause)
+
+
+def test_filling_the_table_with_scattered_mappings(stage, monitor):
+    attack(stage, monitor, "15000 0 1", "table_full")
+
+
+def test_a_fork_spends_no_time_on_mappings_beyond_the_share(stage, monitor):
+    """Each page that it tried to record would count as a loss."""
+    assert attack(stage, monitor, f"1 64 {FORKS}", "table_full") <= 2 * FORKS
+
+
+def test_forking_without_end(stage, monitor):
+    attack(stage, monitor, "1 8 9 restless", "recursion_missed", rounds=3)
+    assert monitor.status()["trusts_device_records"]
+
+
+def test_the_daemon_finishes_the_copy_of_a_vast_address_space(stage, monitor):
+    records_once_covered(monitor)
+    chunks = monitor.status()["tables"]["chunks"]
+    with hogging(stage.guest, f"2 0 2 {20 * stage.guest.kernel.target.page_size // 4096}"):
+        records = records_once_covered(monitor)
+        assert monitor.status()["tables"]["chunks"] == chunks + 2 * 2
     assert "table_full" in causes(records, "coverage-restored")
-    assert monitor.status()["tables"]["chunks"] == chunks
 
 
 def test_flooding_the_ring(stage, monitor):
@@ -90,14 +126,12 @@ def test_flooding_the_ring(stage, monitor):
     records_once_covered(monitor)
     refused_so_far = monitor.status()["counters"]["frees_refused"]
     bugs = "; ".join(f"dangle {dangling}" for dangling in DANGLINGS)
-    stage.guest.run(f"kill -STOP {monitor.pid}")
-    try:
+    with daemon_stopped(monitor):
         stage.guest.run(
             f"su saboteur -c 'set -e; for round in $(seq {ROUNDS}); do {bugs}; done' >/dev/null"
         )
         reports = stage.play_each(BUGS_OF_OTHERS)
-    finally:
-        stage.guest.run(f"kill -CONT {monitor.pid}; kill $(pidof dangle)")
+    stage.guest.run("kill $(pidof dangle)")
     records = records_once_covered(monitor)
 
     assert_others_were_covered(reports, records)
