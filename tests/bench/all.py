@@ -36,10 +36,18 @@ ENDURING = ("amd64-6.12", "amd64-7")
 
 
 def _on_both_at_once(part: Callable[[Kernel], Json]) -> Callable[[], Json]:
+    def on_one(kernel: Kernel) -> Json:
+        try:
+            return part(kernel)
+        except (LabError, AssertionError) as error:
+            # The other may go on for an hour before this is raised.
+            print(f"{kernel.release} has failed: {error}", file=sys.stderr, flush=True)
+            raise
+
     def run() -> Json:
         kernels = [Kernel(name) for name in ENDURING]
         with ThreadPoolExecutor() as pool:
-            results = pool.map(part, kernels)
+            results = pool.map(on_one, kernels)
             return {one.release: result for one, result in zip(kernels, results, strict=True)}
 
     return run

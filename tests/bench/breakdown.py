@@ -8,7 +8,7 @@ from pathlib import Path
 
 from bench import applications, operations, side_by_side
 from bench.profiler import USER_SPACE, Profiler
-from bench.soak import check_silence
+from bench.silence import check_silence
 from bench.work import SETTLE_SECONDS, Work
 from lab import Guest, Kernel, host
 from lab.built_kernel import BUILT_NAME, kernel_named

@@ -1,6 +1,7 @@
 # SPDX-License-Identifier: GPL-2.0
 """A small Debian system's instructions from the kernel's start to the login prompt."""
 
+from bench.silence import check_status
 from lab import Kernel
 from lab.monitor import Json
 from system import image, packages
@@ -38,5 +39,5 @@ def measure(kernel: Kernel) -> Json:
         off = _instructions_until_login(debian)
         debian.install(package)
         on = _instructions_until_login(debian)
-        debian.status()
+        check_status(debian.status())
     return {"off": off, "on": on}

@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 from bench import operations
-from bench.soak import check_silence
+from bench.silence import check_silence
 from bench.work import Work, instructions
 from lab import Guest, Kernel
 from lab.monitor import Monitor

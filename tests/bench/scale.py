@@ -5,6 +5,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 
 from bench.measure import SHOW_MEMORY, kernel_memory_kib, ram_kib
+from bench.silence import check_silence
 from lab import REPOSITORY, Guest, Kernel, machines
 from lab.monitor import Monitor
 
@@ -48,11 +49,12 @@ def _with_holes(kernel: Kernel, mode: str) -> Iterator[str]:
         plugging_kib = kernel_memory_kib(guest) - before
     with Guest(kernel, **machines.WITH_HOLES) as guest:
         before = kernel_memory_kib(guest)
-        with Monitor(guest, mode):
+        with Monitor(guest, mode) as monitor:
             yield _idle_line("with holes", guest, kernel_memory_kib(guest) - before)
             guest.plug_memory(plugged_mib)
             taken = kernel_memory_kib(guest) - before - plugging_kib
             yield _idle_line("after hotplug", guest, taken)
+            check_silence(monitor)
 
 
 def _large(kernel: Kernel, mode: str) -> Iterator[str]:
@@ -65,6 +67,7 @@ def _large(kernel: Kernel, mode: str) -> Iterator[str]:
             yield f"  live after {monitor.seconds_until_live:.2f} s of guest time"
             for mapping, without in zip(MAPPINGS, off, strict=True):
                 yield _mapping_line(*mapping, without, _cost(guest, *mapping))
+            check_silence(monitor)
 
 
 def lines(kernel: Kernel, mode: str) -> Iterator[str]:

@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import Any
 
 from bench import applications, lmbench, operations
-from bench.soak import check_silence
+from bench.silence import check_silence
 from bench.work import Work, instructions
 from lab import Guest, LabError
 from lab.built_kernel import BUILT_NAME, kernel_named

@@ -2,35 +2,19 @@
 """An hour in block mode of all that frees and maps pages in earnest, with no bug among it."""
 
 import itertools
-import json
 import re
 import time
 from collections.abc import Iterator
 from contextlib import contextmanager
+from pathlib import Path
 
+from bench.silence import check_silence
 from e2e import real_work
-from lab import Guest, Kernel, LabError
+from lab import Guest, Kernel, LabError, programs
 from lab.monitor import Json, Monitor
 
 SECONDS = 3600
 LEAST_SAMPLES = 5
-# None of these may count on a sound machine.
-INTERVENTIONS = ("violations", "condemned", "denied", "frees_refused", "maps_refused")
-OVERFLOWS = ("table_full", "ring_full")
-BLINDNESS = {"missing_hook", "silent_hook", "no_kernel_btf"}
-
-
-def check_silence(monitor: Monitor) -> Json:
-    """Fail if the monitor has spoken, acted, or lacked room or a hook. Returns its status."""
-    status = monitor.status()
-    counted = {name: status["counters"][name] for name in (*INTERVENTIONS, *OVERFLOWS)}
-    alerts = monitor.alerts()
-    if alerts or any(counted.values()):
-        raise LabError(f"the monitor was not silent: {counted}\n{json.dumps(alerts, indent=1)}")
-    if blindness := BLINDNESS.intersection(status["coverage"]["lost"]):
-        raise LabError(f"the monitor's silence proves nothing: {sorted(blindness)}")
-    monitor.guest.check_console()
-    return status
 
 
 @contextmanager
@@ -65,10 +49,12 @@ def _round(monitor: Monitor) -> None:
 def _sample(monitor: Monitor, began: float) -> Json:
     status = check_silence(monitor)
     daemon = monitor.guest.read(f"/proc/{monitor.pid}/status").decode()
+    tables = monitor.guest.run("table_entries").stdout.splitlines()
     return {
         "seconds": time.monotonic() - began,
         "kernel_kib": status["memory"]["kernel_bytes"] // 1024,
         "resident_kib": int(re.findall(r"VmRSS:\s+(\d+)", daemon)[0]),
+        "entries": {name: int(entries) for name, entries in map(str.split, tables)},
         "counters": status["counters"],
     }
 
@@ -76,16 +62,22 @@ def _sample(monitor: Monitor, began: float) -> Json:
 def _check_growth(samples: list[Json]) -> None:
     """Rings and queues come and go, but only a leak raises the floor."""
     quarter = max(len(samples) // 4, LEAST_SAMPLES)
-    for size in ("kernel_kib", "resident_kib"):
-        sizes = [sample[size] for sample in samples]
+    series = {size: [one[size] for one in samples] for size in ("kernel_kib", "resident_kib")}
+    # A table that is allocated in advance can fill up and yet keep its size.
+    series |= {name: [one["entries"][name] for one in samples] for name in samples[0]["entries"]}
+    for size, sizes in series.items():
         if min(sizes[-quarter:]) > max(sizes[:quarter]):
             raise LabError(f"{size} has grown: {sizes}")
 
 
 def measure(kernel: Kernel, seconds: float = SECONDS) -> Json:
     samples = []
-    with real_work.boot(kernel, preempt="full") as guest, Monitor(guest, "block") as monitor:
-        guest.timeout = 600
+    with (
+        real_work.boot(kernel, preempt="full", timeout=600) as guest,
+        Monitor(guest, "block") as monitor,
+    ):
+        source = Path(__file__).with_name("table_entries.c")
+        guest.put("/bin/table_entries", programs.build(source.stem, [source], kernel))
         began = time.monotonic()
         for number in itertools.count(1):
             _round(monitor)

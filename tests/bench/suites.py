@@ -6,7 +6,7 @@ from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 
 from bench import selftests
-from bench.soak import check_silence
+from bench.silence import check_silence
 from lab import Guest, Kernel, LabError, host
 from lab.monitor import Json, Monitor
 
