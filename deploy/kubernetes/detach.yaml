@@ -29,6 +29,11 @@ spec:
         - name: detach
           image: dmguard
           command: [dmguard, detach]
+          env:
+            - name: DMGUARD_HOST_NAME
+              valueFrom:
+                fieldRef:
+                  fieldPath: spec.nodeName
           securityContext:
             runAsUser: 0
             readOnlyRootFilesystem: true
@@ -38,6 +43,8 @@ spec:
             appArmorProfile:
               type: Unconfined
           volumeMounts:
+            # For the alerts that no daemon has read, and the record of the detach.
+            - {name: log, mountPath: /var/log/dmguard}
             - {name: lock, mountPath: /run/dmguard}
             - {name: pins, mountPath: /sys/fs/bpf}
       containers:
@@ -53,6 +60,8 @@ spec:
             capabilities:
               drop: [ALL]
       volumes:
+        - name: log
+          hostPath: {path: /var/log/dmguard, type: DirectoryOrCreate}
         - name: lock
           hostPath: {path: /run/dmguard, type: DirectoryOrCreate}
         - name: pins

@@ -172,6 +172,15 @@ class TestInItsOwnPidNamespace:
         shipper = stage.guest.read(f"/proc/{pod.pid('ship')}/status").decode()
         assert re.search(r"^Uid:\t[1-9].*^CapBnd:\t0+$", shipper, re.MULTILINE | re.DOTALL)
 
+    def test_detach_leaves_the_last_records_in_the_nodes_log(self, stage, pod):
+        pod.stop()
+        meanwhile = stage.play(CPU_BUG)
+        detach(stage.guest)
+        records = records_of(stage.guest)
+        assert holder_pids(meanwhile) in [alert["holders"] for alert in alerts_among(records)]
+        last = records[-1]
+        assert (last["dmguard"]["kind"], last["host"]["name"]) == ("detach", NODE_NAME)
+
 
 @pytest.mark.long
 class TestAsShipped:
