@@ -24,7 +24,7 @@ static void report_no_denial(struct daemon *daemon)
 static void report_start(struct daemon *daemon)
 {
 	bool has_requirements = daemon->policy.requirements || daemon->policy.required_profiles[0];
-	json_object *record = daemon_begin_record(
+	json_object *record = daemon_begin_policy_record(
 		daemon, "start", has_requirements ? "monitor attached" : "monitor live");
 
 	daemon->resumption = monitor_resumption(daemon->monitor);

@@ -29,6 +29,18 @@ json_object *daemon_begin_record(struct daemon *daemon, const char *kind, const 
 	return record;
 }
 
+json_object *daemon_begin_policy_record(struct daemon *daemon, const char *kind, const char *what)
+{
+	json_object *record = daemon_begin_record(daemon, kind, what);
+
+	if (monitor_is_short_of_stacks(daemon->monitor))
+		json_set_format(
+			record, "message",
+			"%s, but the table of stacks is too small for history, so exceptions may stop matching map stacks: it grows only with `dmguard detach` and a new start",
+			json_text_at(record, "message"));
+	return record;
+}
+
 static bool is_live(const struct daemon *daemon)
 {
 	return !strcmp(daemon->unmet ?: NONE_UNMET, NONE_UNMET);

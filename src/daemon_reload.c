@@ -107,7 +107,7 @@ json_object *daemon_reload(struct daemon *daemon)
 		record = journal_begin(&daemon->journal, "policy-refused", SEVERITY_MEDIUM, 0);
 		json_set_format(record, "message", "the old policy stays in force: %s", error.text);
 	} else {
-		record = daemon_begin_record(daemon, "policy", "policy reloaded");
+		record = daemon_begin_policy_record(daemon, "policy", "policy reloaded");
 	}
 	journal_write(&daemon->journal, json_object_get(record));
 	daemon_tell_health(daemon, clock_ns(CLOCK_MONOTONIC));

@@ -57,6 +57,12 @@ enum resumption monitor_resumption(const struct monitor *monitor);
 /* Why the tables were rebuilt. */
 const char *monitor_rebuilt_since(const struct monitor *monitor);
 
+/*
+ * Whether history was turned on over a table of stacks that was sized without it. The old and the
+ * new programs must share that table, since records name their stacks by its ids.
+ */
+bool monitor_is_short_of_stacks(const struct monitor *monitor);
+
 /* Whether this build can read the events in the generation's ring. */
 bool monitor_reads_events_of(const struct generation *generation);
 

@@ -54,6 +54,10 @@ def said(stage):
     return printed | {"records": monitor.records()}
 
 
+def test_a_first_start_with_history_has_room_for_its_stacks(said):
+    assert [one for one in said["records"] if "too small for history" in one["message"]] == []
+
+
 def test_real_records_fit_the_schema_the_template_and_the_sigma_rule(said):
     kinds = {record["dmguard"]["kind"] for record in said["records"]}
     assert kinds >= {"start", "heartbeat", "free-before-unmap", "map-after-free", "repeats"}

@@ -250,6 +250,17 @@ def test_a_monitor_that_has_lost_a_pin_is_rebuilt(stage):
 
 
 @pytest.mark.long
+def test_history_over_the_small_table_of_stacks_is_warned_of(stage):
+    warning = "too small for history"
+    with Monitor(stage.guest, policy={}) as monitor:
+        monitor.set_policy({"history": True})
+        assert warning in stage.guest.run("dmguard reload").stdout
+        monitor.end("USR2")
+        starts = [one for one in monitor.start().records() if one["dmguard"]["kind"] == "start"]
+    assert [warning in one["message"] for one in starts] == [False, True]
+
+
+@pytest.mark.long
 def test_upgrades_under_disk_traffic_miss_no_unmap(kernel):
     """A record that has outlived its entry is counted as drift when its page is freed."""
     disk = ["-blockdev null-co,node-name=disk,read-zeroes=on", "nvme,drive=disk,serial=1"]
