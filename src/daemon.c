@@ -11,16 +11,6 @@
 #include "notify.h"
 #include "util.h"
 
-static void report_no_denial(struct daemon *daemon)
-{
-	json_object *record = journal_begin(&daemon->journal, "no-denial", SEVERITY_MEDIUM, 0);
-
-	json_set_format(
-		record, "message", "holders are killed but not denied the device, since %s",
-		hook_obstacle(&monitor_hooks(daemon->monitor)->all[DMG_HOOK_LSM_OPEN]).text);
-	journal_write(&daemon->journal, record);
-}
-
 static void report_start(struct daemon *daemon)
 {
 	bool has_requirements = daemon->policy.requirements || daemon->policy.required_profiles[0];
@@ -31,7 +21,7 @@ static void report_start(struct daemon *daemon)
 	json_set_text(record, "dmguard.resumed", resumption_names[daemon->resumption]);
 	journal_write(&daemon->journal, record);
 	if (plan_lacks_denial(monitor_hooks(daemon->monitor)))
-		report_no_denial(daemon);
+		daemon_report_no_denial(daemon);
 	coverage_report_at_start(&daemon->coverage);
 }
 

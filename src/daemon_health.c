@@ -41,6 +41,16 @@ json_object *daemon_begin_policy_record(struct daemon *daemon, const char *kind,
 	return record;
 }
 
+void daemon_report_no_denial(struct daemon *daemon)
+{
+	json_object *record = journal_begin(&daemon->journal, "no-denial", SEVERITY_MEDIUM, 0);
+
+	json_set_format(
+		record, "message", "holders are killed but not denied the device, since %s",
+		hook_obstacle(&monitor_hooks(daemon->monitor)->all[DMG_HOOK_LSM_OPEN]).text);
+	journal_write(&daemon->journal, record);
+}
+
 static bool is_live(const struct daemon *daemon)
 {
 	return !strcmp(daemon->unmet ?: NONE_UNMET, NONE_UNMET);

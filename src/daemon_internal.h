@@ -83,6 +83,7 @@ bool daemon_is_due(struct daemon *daemon, enum deadline deadline, uint64_t now);
 json_object *daemon_begin_record(struct daemon *daemon, const char *kind, const char *what);
 /* For a policy that has just come into force. Its message says what the tables cannot give. */
 json_object *daemon_begin_policy_record(struct daemon *daemon, const char *kind, const char *what);
+void daemon_report_no_denial(struct daemon *daemon);
 void daemon_tell_health(struct daemon *daemon, uint64_t now);
 void daemon_notify_state(struct daemon *daemon);
 json_object *daemon_status(const struct daemon *daemon);

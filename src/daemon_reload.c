@@ -99,6 +99,7 @@ json_object *daemon_reload(struct daemon *daemon)
 		notify("RELOADING=1\nMONOTONIC_USEC=%ju\nWATCHDOG=1",
 		       (uintmax_t)(clock_ns(CLOCK_MONOTONIC) / 1000));
 
+	bool lacked_denial = plan_lacks_denial(monitor_hooks(daemon->monitor));
 	int result = reload(daemon, &error);
 
 	if (!daemon->monitor)
@@ -110,6 +111,8 @@ json_object *daemon_reload(struct daemon *daemon)
 		record = daemon_begin_policy_record(daemon, "policy", "policy reloaded");
 	}
 	journal_write(&daemon->journal, json_object_get(record));
+	if (!lacked_denial && plan_lacks_denial(monitor_hooks(daemon->monitor)))
+		daemon_report_no_denial(daemon);
 	daemon_tell_health(daemon, clock_ns(CLOCK_MONOTONIC));
 	daemon_notify_state(daemon);
 	return record;

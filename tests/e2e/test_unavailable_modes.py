@@ -5,7 +5,7 @@ import pytest
 
 from expectations import alerts_among, assert_all, dangles, of_kind
 from lab.monitor import Monitor
-from stage import CPU_BUG, DRIVER, WITH_LSM, boot
+from stage import CPU_BUG, DRIVER, WITH_LSM, WITHOUT_LSM, boot
 
 LIVEPATCH = f"/sys/module/{DRIVER}/parameters/livepatch"
 
@@ -51,6 +51,18 @@ def test_contain_without_the_bpf_lsm(kernel):
     with boot(kernel, append="lsm=yama") as stage:
         assert "lsm=" in refusal(stage, "contain")
         assert_falls_back(stage, "contain", "reported")
+
+
+@WITHOUT_LSM
+@pytest.mark.long
+@pytest.mark.everywhere
+def test_a_reload_into_contain_says_once_that_nobody_is_denied(kernel):
+    with boot(kernel) as stage, Monitor(stage.guest, None, {}) as monitor:
+        assert of_kind(monitor.records(), "no-denial") == []
+        monitor.set_policy({"mode": "contain"})
+        for expected in (1, 0):
+            stage.guest.run("dmguard reload")
+            assert len(of_kind(monitor.records(), "no-denial")) == expected
 
 
 def test_dmguard_off_keeps_everything_from_loading(kernel):
