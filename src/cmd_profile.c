@@ -45,7 +45,7 @@ static int list(const struct profile_library *library, const struct request *req
 	return EXIT_SUCCESS;
 }
 
-/* A file is taken at its word, so that a profile can be checked for another machine. */
+/* With --btf, files are taken at their word, since they may be another machine's. */
 static int match(const struct profile *profile, const struct request *request, struct rules *rules,
 		 struct obstacle *obstacle)
 {
@@ -207,6 +207,7 @@ static int cmd_profile(int argc, char **argv)
 	const char *verb = optind < argc && argc - optind <= 2 ? argv[optind] : "";
 	bool has_btf = request.btf_path || request.btfs.count;
 
+	request.btfs.of_any_machine = request.btf_path != NULL;
 	request.subject = *verb ? argv[optind + 1] : NULL;
 	if (!strcmp(verb, "trace") && !has_btf)
 		return trace(&request);

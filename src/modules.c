@@ -111,8 +111,8 @@ static bool is_of_another_build(const char *module, const char *file)
 }
 
 /* BTF that builds on the kernel's does not parse alone. */
-static int open_file(const char *module, const char *file, struct btf *kernel, struct btf **btf,
-		     struct obstacle *obstacle)
+static int open_file(const char *module, const char *file, bool of_any_machine, struct btf *kernel,
+		     struct btf **btf, struct obstacle *obstacle)
 {
 	struct stat status;
 
@@ -120,7 +120,7 @@ static int open_file(const char *module, const char *file, struct btf *kernel, s
 		return refuse(obstacle, "cannot read %s: %s", file, strerror(errno));
 	if (!S_ISREG(status.st_mode))
 		return refuse(obstacle, "%s is no regular file", file);
-	if (is_of_another_build(module, file))
+	if (!of_any_machine && is_of_another_build(module, file))
 		return refuse(obstacle, "%s is of another build than the loaded %s", file, module);
 	*btf = btf__parse(file, NULL) ?: kernel ? btf__parse_split(file, kernel) : NULL;
 	if (!*btf)
@@ -138,8 +138,8 @@ int module_open_btf(const char *module, const struct module_btfs *btfs, struct b
 	*btf = NULL;
 	for (size_t i = btfs->count; module && i--;)
 		if (!strcmp(module_name(btfs->all[i]).text, module_name(module).text))
-			return open_file(module, strchr(btfs->all[i], '=') + 1, kernel, btf,
-					 obstacle);
+			return open_file(module, strchr(btfs->all[i], '=') + 1,
+					 btfs->of_any_machine, kernel, btf, obstacle);
 	if (!kernel)
 		return refuse(obstacle, "the kernel has no BTF: pass it with --btf FILE");
 	if (!module || module_is_built_in(module)) {

@@ -16,6 +16,7 @@ struct btf;
 struct module_btfs {
 	const char *all[MOST_MODULE_BTFS];
 	size_t count;
+	bool of_any_machine; /* so they need not be of the modules that are loaded here */
 };
 
 int module_btfs_add(struct module_btfs *btfs, const char *argument, struct obstacle *fault);

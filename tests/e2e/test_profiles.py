@@ -168,3 +168,5 @@ def test_check_takes_btf_only_from_the_build_that_is_loaded(stage, tmp_path):
     stage.guest.put("/tmp/ko", image.replace(build_id, build_id[:-4] + b"else"))
     other = stage.guest.run(command, check=False)
     assert (other.status, "another build" in other.stderr) == (1, True)
+    elsewhere = stage.guest.run(f"{command} --btf /sys/kernel/btf/vmlinux")
+    assert elsewhere.stdout.endswith(f"{PROFILE} fits {DRIVER}\n")
