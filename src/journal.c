@@ -91,6 +91,12 @@ static void append(struct journal *journal, const char *line)
 	if (!journal->delivery->unreported_losses++)
 		log_line("cannot write to the alert log (%s): records go to standard error instead",
 			 strerror(-error));
+
+	/* log_line() would cut it short, and its escapes are not JSON's. */
+	auto_free char *whole = line ? crash_words_defuse_json(line) : NULL;
+
+	if (whole)
+		fprintf(stderr, "%s\n", whole);
 }
 
 void journal_write(struct journal *journal, json_object *record)

@@ -148,6 +148,35 @@ static void a_full_disk_spoils_nothing_and_is_reported(void **state)
 	assert_log("a ? d 2");
 }
 
+static void a_record_that_the_log_refuses_goes_whole_to_standard_error(void **state)
+{
+	json_object *record = journal_begin(&journal, "repeats", SEVERITY_LOW, 0);
+	auto_close int standard_error = dup(STDERR_FILENO);
+	char said[8192] = "";
+	int ends[2];
+
+	/* The limit on files spares a pipe. */
+	if (standard_error < 0 || pipe2(ends, O_NONBLOCK)) {
+		fail_msg("cannot redirect standard error");
+		return;
+	}
+	json_set_format(record, "message", "BUG:%3000s", "long");
+	dup2(ends[1], STDERR_FILENO);
+	limit_files(0);
+	journal_write(&journal, json_object_get(record));
+	limit_files(RLIM_INFINITY);
+	dup2(standard_error, STDERR_FILENO);
+	assert_true(read(ends[0], said, sizeof(said) - 1) > 0);
+	close(ends[0]);
+	close(ends[1]);
+
+	auto_json json_object *printed = json_tokener_parse(strchrnul(said, '{'));
+
+	assert_true(json_object_equal(printed, record));
+	assert_null(strstr(said, "BUG:"));
+	json_object_put(record);
+}
+
 static void an_event_that_is_read_again_is_written_once(void **state)
 {
 	write_event("a");
@@ -238,6 +267,7 @@ int main(void)
 		TEST(only_the_owner_or_the_folders_group_may_read),
 		TEST(a_log_that_was_moved_is_made_anew),
 		TEST(a_full_disk_spoils_nothing_and_is_reported),
+		TEST(a_record_that_the_log_refuses_goes_whole_to_standard_error),
 		TEST(an_event_that_is_read_again_is_written_once),
 		TEST(an_event_that_was_only_logged_is_passed_on_as_logged),
 		TEST(an_event_that_was_torn_is_written_again),
