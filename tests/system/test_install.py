@@ -41,6 +41,10 @@ def test_install_follows_destdir_and_prefix_and_uninstall_undoes_it(tmp_path, pr
     assert f"{prefix[1:]}/share/dmguard/schemas/policy.schema.json" in files_under(root)
     host.run(f"{root}{prefix}/bin/dmguard", "policy", "check", f"{root}{policy}")
 
+    docs = root / prefix[1:] / "share/doc/dmguard/docs"
+    images = re.findall(r"!\[.*\]\((.+)\)", (docs / "measurements.md").read_text())
+    assert images and [image for image in images if not (docs / image).exists()] == []
+
     units = "".join(unit.read_text() for unit in root.glob(f"{prefix[1:]}/lib/systemd/system/*"))
     commands = re.findall(r"^Exec\w+=[-+]*(\S+)", units, re.MULTILINE)
     assert f"{prefix}/sbin/dmguardd" in commands and f"--policy {policy} " in units
