@@ -87,6 +87,13 @@ def test_exposure_is_at_most_3(unpacked, unit):
     host.run("systemd-analyze", "security", "--offline=true", f"--threshold={MOST_EXPOSURE}", file)
 
 
+def test_the_unit_lets_a_resilient_daemon_raise_its_priority():
+    unit = (REPOSITORY / "systemd/dmguardd.service").read_text()
+    after_the_ban = unit.partition("@resources")[2]
+    assert re.search(r"^SystemCallFilter=[^~\n]*\bsetpriority\b", after_the_ban, re.MULTILINE)
+    assert "LimitNICE=-20" in unit.splitlines()
+
+
 def test_systemd_understands_every_line_of_the_units(tmp_path):
     make("install", f"PREFIX={tmp_path}")
     units = sorted(tmp_path.glob("lib/systemd/system/*.service"))

@@ -83,6 +83,7 @@ def test_a_job_fails_without_its_capability(debian, capability):
 def test_kmsg_and_a_resilient_policy_work_inside_it(debian):
     debian.set_policy({"resilient": True})
     assert starts(debian, "Environment=DMGUARDD_OPTIONS=--kmsg", "TimeoutStopSec=2")
+    assert debian.read(f"/proc/{debian.status()['pid']}/stat").split()[18] == b"-20"
     debian.expect_splat("dmguard")
     bugs.logged(debian, [bugs.play(debian)])
     assert "free-before-unmap" in debian.run("dmesg").stdout
