@@ -2,7 +2,6 @@
 /* Sizes the monitor's tables for this machine, and fills them. */
 #include "monitor_internal.h"
 
-#include <bpf/bpf.h>
 #include <string.h>
 #include <sys/random.h>
 
@@ -149,11 +148,8 @@ int monitor_configure(struct monitor *monitor, struct dmguard_bpf *bpf, const st
 bool monitor_is_short_of_stacks(const struct monitor *monitor)
 {
 	int stacks = generation_get(monitor->generation, PART_MAP, "stacks");
-	struct bpf_map_info info = {};
-	__u32 size = sizeof(info);
 
-	return monitor_settings(monitor)->history &&
-	       !bpf_obj_get_info_by_fd(stacks, &info, &size) && info.max_entries < HISTORY_STACKS;
+	return monitor_settings(monitor)->history && map_info(stacks).max_entries < HISTORY_STACKS;
 }
 
 static int exclude_holes(const struct monitor *monitor, const struct ram *ram,
