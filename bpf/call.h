@@ -64,6 +64,14 @@ static __noinline int jump_to_core(void *ctx, u64 work_index)
 	return 0;
 }
 
+/* A map that is never settled leaves its claim, which a later map of that address may find. */
+INLINE bool device_records_need(const struct work *work, enum operation operation)
+{
+	if (drops_records(operation))
+		return work->origin.domain != DMG_DOMAIN_CPU;
+	return operation == OPERATION_SETTLE && work->map_call.function == DMG_MAP_IOMMU;
+}
+
 /* Runs the operation on the work area, here and now. Fails when no copy of the core is free. */
 INLINE bool call_core(const struct hit *hit, struct work *work, enum operation operation)
 {
@@ -79,7 +87,7 @@ INLINE bool call_core(const struct hit *hit, struct work *work, enum operation o
 	/* The programs that succeed these have seen the event. */
 	if (READ_ONCE(own_state.retiring))
 		return false;
-	if (drops_records(operation) && work->origin.domain != DMG_DOMAIN_CPU)
+	if (device_records_need(work, operation))
 		doubt_device_records();
 	ordered_add(&state.unanswered_calls, 1);
 	ring_bell(DMG_BELL_LOSS);

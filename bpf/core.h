@@ -50,12 +50,14 @@ INLINE void carry_out(struct work *work, enum operation operation)
 	}
 }
 
-/* Forks, exits and unmaps of CPU tables. They may be long, and the daemon can make up for them. */
+/* What forks, exits and unmaps of CPU tables ask for. The daemon can mend the records later. */
 INLINE bool is_sweep(const struct work *work)
 {
 	if (drops_records(work->operation))
 		return work->origin.domain == DMG_DOMAIN_CPU;
-	return work->operation == OPERATION_TRACK && !work->origin.stack;
+	if (work->operation == OPERATION_TRACK)
+		return !work->origin.stack;
+	return work->operation == OPERATION_LOOK_FOR_MISSES;
 }
 
 /* The first copy that is not already running on this CPU takes the call. */
@@ -88,7 +90,7 @@ int core_second(u64 *ctx)
 	return take_call(ctx[FLAGS_ARGUMENT] - settings.call_secret, true);
 }
 
-/* Stays free for maps and frees, however many forks one user has had preempted in the others. */
+/* Is kept for maps and frees, however many forks one user has had preempted in the others. */
 SEC("fentry/bpf_strtoul")
 int core_third(u64 *ctx)
 {

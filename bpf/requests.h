@@ -179,6 +179,7 @@ INLINE void map_returned(const struct hit *hit, u32 function, u64 target, u64 ad
 
 	if (!work)
 		return;
+	work->map_call.function = function;
 	work->map_call.space = space;
 	work->map_call.address = page_start(address);
 	work->map_call.failed = !may_have_mapped;

@@ -11,7 +11,8 @@ import pytest
 
 from expectations import alerts_among, assert_all, has_its_alert, is_blocked, of_kind
 from lab.monitor import Monitor
-from stage import CPU_BUG, IOMMU_BUG, boot
+from lab.targets import AMD64
+from stage import CPU_BUG, IOMMU_BUG, boot, kernels_where
 
 pytestmark = pytest.mark.once
 
@@ -21,6 +22,8 @@ BUGS_OF_OTHERS = [CPU_BUG, IOMMU_BUG, "map-free-page.vmf_insert_pfn.pages"]
 DANGLINGS = [f"{api} {memory} 1" for api in ("remap", "pfn") for memory in ("pages", "vmalloc")]
 ROUNDS = 70
 FORKS = 20
+PAGES_PER_FORK = 16384
+ON_AMD64 = kernels_where(lambda target: target.arch == AMD64)
 DISK = ["-blockdev null-co,node-name=disk,read-zeroes=on", "nvme,drive=disk,serial=sabotage"]
 
 
@@ -104,18 +107,23 @@ def test_filling_the_table_with_scattered_mappings(stage, monitor):
 
 def test_a_fork_spends_no_time_on_mappings_beyond_the_share(stage, monitor):
     """Each page that it tried to record would count as a loss."""
-    assert attack(stage, monitor, f"1 64 {FORKS}", "table_full") <= 2 * FORKS
+    mib = PAGES_PER_FORK * stage.guest.kernel.target.page_size >> 20
+    assert attack(stage, monitor, f"1 {mib} {FORKS}", "table_full") <= 2 * FORKS
 
 
+# Debian's older arm64 kernels cannot preempt.
+@ON_AMD64
 def test_forking_without_end(stage, monitor):
     attack(stage, monitor, "1 8 9 restless", "recursion_missed", rounds=3)
     assert monitor.status()["trusts_device_records"]
 
 
+# On arm64 the hook sees each area, and passes over the ordinary ones.
+@ON_AMD64
 def test_the_daemon_finishes_the_copy_of_a_vast_address_space(stage, monitor):
     records_once_covered(monitor)
     chunks = monitor.status()["tables"]["chunks"]
-    with hogging(stage.guest, f"2 0 2 {20 * stage.guest.kernel.target.page_size // 4096}"):
+    with hogging(stage.guest, "2 0 2 20"):
         records = records_once_covered(monitor)
         assert monitor.status()["tables"]["chunks"] == chunks + 2 * 2
     assert "table_full" in causes(records, "coverage-restored")
