@@ -40,15 +40,17 @@ def _is_wanted(item, config):
     is_long, only = item.get_closest_marker("long"), item.get_closest_marker("kernels")
     if (is_long and not everything) or (only and kernel not in only.args):
         return False
+    # It has few drivers, so it gets only the tests that ask for it.
+    if kernel == BUILT_NAME and not only:
+        return False
     if named := _named_kernels(config):
         return kernel is None or kernel in named
     if item.get_closest_marker("once") and not everything:
         return kernel == DEFAULT_TARGETS[-1]
     if kernel is None or kernel in DEFAULT_TARGETS:
         return True
-    # It has few drivers, so it gets only the tests that ask for it.
     if kernel == BUILT_NAME:
-        return everything and only is not None
+        return everything
     if everything:
         return not is_long or item.get_closest_marker("everywhere")
     return kernel in SHORT_TARGETS and item.get_closest_marker("short")

@@ -1,7 +1,6 @@
 # SPDX-License-Identifier: GPL-2.0
 """Contain mode kills those who hold a dangling mapping, and nobody else."""
 
-from contextlib import contextmanager
 from itertools import chain
 
 import pytest
@@ -30,15 +29,6 @@ DEVICE_CALLS = ["open", "mmap", "ioctl"]
 def stage(kernel):
     with boot(kernel, append="rdinit=/bin/scenario -- init /init") as stage:
         yield stage
-
-
-@contextmanager
-def stopped(monitor):
-    monitor.guest.run(f"kill -STOP {monitor.pid}")
-    try:
-        yield
-    finally:
-        monitor.guest.run(f"kill -CONT {monitor.pid}")
 
 
 def kills_exactly_the_holders(report):
@@ -106,7 +96,7 @@ class TestContain:
         assert_all([report], kills_exactly_the_holders)
 
     def test_the_current_holder_dies_without_the_daemon(self, stage, monitor):
-        with stopped(monitor):
+        with monitor.suspended():
             report = stage.play(CPU_BUG)
         assert [(one["signal"], one["died_in"]) for one in report["children"]] == [("KILL", "free")]
 
@@ -114,7 +104,7 @@ class TestContain:
     def test_without_the_lsm_another_holder_waits_for_the_daemon(self, stage, monitor):
         assert monitor.status()["denies_devices"] is False
         assert "not denied the device" in monitor.stderr()
-        with stopped(monitor):
+        with monitor.suspended():
             report = stage.play(BYSTANDER_FREES, "--then", "ioctl")
         assert (report["then"], report["then_reached_driver"]) == ("ok", True)
 
@@ -122,7 +112,7 @@ class TestContain:
     @pytest.mark.parametrize("call", DEVICE_CALLS)
     @pytest.mark.parametrize("name", [BYSTANDER_FREES, "bystander-frees.iommu_map.pages"])
     def test_a_condemned_holder_never_reaches_the_driver(self, stage, monitor, name, call):
-        with stopped(monitor):
+        with monitor.suspended():
             innocent = stage.play(name, "--twin", "--then", call)
             condemned = stage.play(name, "--then", call)
         assert (innocent["then"], innocent["then_reached_driver"]) == ("ok", True)

@@ -74,21 +74,12 @@ def hogging(guest, arguments, user="saboteur"):
         guest.run(f"kill {pid}")
 
 
-@contextmanager
-def daemon_stopped(monitor):
-    monitor.guest.run(f"kill -STOP {monitor.pid}")
-    try:
-        yield
-    finally:
-        monitor.guest.run(f"kill -CONT {monitor.pid}")
-
-
 def attack(stage, monitor, arguments, cause, rounds=1):
     """Returns how much had been lost when the daemon first looked."""
     records_once_covered(monitor)
     chunks = monitor.status()["tables"]["chunks"]
     with ExitStack() as attempt:
-        with daemon_stopped(monitor):
+        with monitor.suspended():
             attempt.enter_context(hogging(stage.guest, arguments))
         stage.guest.wait_until(lambda: cause in monitor.status()["coverage"]["lost"])
         reports = stage.play_each(BUGS_OF_OTHERS * rounds)
@@ -130,11 +121,10 @@ def test_the_daemon_finishes_the_copy_of_a_vast_address_space(stage, monitor):
 
 
 def test_flooding_the_ring(stage, monitor):
-    """The daemon is stopped meanwhile, which is the most that starving it of CPU could do."""
     records_once_covered(monitor)
     refused_so_far = monitor.status()["counters"]["frees_refused"]
     bugs = "; ".join(f"dangle {dangling}" for dangling in DANGLINGS)
-    with daemon_stopped(monitor):
+    with monitor.suspended():
         stage.guest.run(
             f"su saboteur -c 'set -e; for round in $(seq {ROUNDS}); do {bugs}; done' >/dev/null"
         )

@@ -3,7 +3,8 @@
 
 import json
 import shlex
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager
 from types import TracebackType
 from typing import Any, Self
 
@@ -120,6 +121,15 @@ class Monitor:
 
     def alerts(self) -> list[Json]:
         return [record for record in self.records() if record["event"]["kind"] == "alert"]
+
+    @contextmanager
+    def suspended(self) -> Iterator[None]:
+        """The most that starving the daemon of CPU could do."""
+        self.guest.run(f"kill -STOP {self.pid}")
+        try:
+            yield
+        finally:
+            self.guest.run(f"kill -CONT {self.pid}")
 
     def wait(self) -> int:
         """Wait for the daemon to end, and return its exit status."""
