@@ -41,9 +41,12 @@ def test_install_follows_destdir_and_prefix_and_uninstall_undoes_it(tmp_path, pr
     assert f"{prefix[1:]}/share/dmguard/schemas/policy.schema.json" in files_under(root)
     host.run(f"{root}{prefix}/bin/dmguard", "policy", "check", f"{root}{policy}")
 
-    docs = root / prefix[1:] / "share/doc/dmguard/docs"
-    images = re.findall(r"!\[.*\]\((.+)\)", (docs / "measurements.md").read_text())
-    assert images and [image for image in images if not (docs / image).exists()] == []
+    links = [
+        page.parent / target
+        for page in root.glob(f"{prefix[1:]}/share/doc/dmguard/**/*.md")
+        for target in re.findall(r"\]\((?!\w+:)([^)#]+)", page.read_text())
+    ]
+    assert links and [link for link in links if not link.exists()] == []
 
     units = "".join(unit.read_text() for unit in root.glob(f"{prefix[1:]}/lib/systemd/system/*"))
     commands = re.findall(r"^Exec\w+=[-+]*(\S+)", units, re.MULTILINE)
