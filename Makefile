@@ -33,10 +33,10 @@ SANITIZERS := -fsanitize=address,undefined -fno-sanitize-recover=all
 # Sources that load no BPF: both programs and the unit tests link them.
 COMMON := alert_memory btf_excerpt btf_types control_socket episode expression json json_file \
 	json_keys log names obstacle policy profile prototype ram rule rule_code stack text value
-MONITOR := btf_layout calibrate clause_table coverage driver_programs drivers gate_state generation \
-	gpu_status hook_plan hook_table hooks iterate kernel kprobe loader mode_check modules \
-	monitor monitor_start monitor_tables preflight profile_library profile_slot requirements \
-	selftest status tiny_program trials
+MONITOR := btf_layout calibrate clause_table coverage driver_programs drivers footprint gate_state \
+	generation gpu_status hook_plan hook_table hooks iterate kernel kprobe loader mode_check \
+	modules monitor monitor_start monitor_tables preflight profile_library profile_slot \
+	requirements selftest status tiny_program trials
 DAEMON := bpffs daemon daemon_health daemon_loop daemon_memory daemon_monitor daemon_reload \
 	enforcer intake notify report tracer $(MONITOR)
 DMGUARDD := dmguardd

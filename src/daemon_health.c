@@ -4,6 +4,7 @@
 
 #include <string.h>
 
+#include "footprint.h"
 #include "notify.h"
 #include "requirements.h"
 #include "status.h"
@@ -101,6 +102,7 @@ static void beat(struct daemon *daemon)
 	json_set_flag(record, "dmguard.live", is_live(daemon));
 	json_set(record, "dmguard.coverage_lost", coverage_lost(&daemon->coverage));
 	journal_write(&daemon->journal, record);
+	footprint_shrink();
 }
 
 void daemon_tell_health(struct daemon *daemon, uint64_t now)

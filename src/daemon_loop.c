@@ -8,6 +8,7 @@
 #include <sys/signalfd.h>
 
 #include "clause_table.h"
+#include "footprint.h"
 #include "log.h"
 #include "util.h"
 
@@ -149,9 +150,11 @@ static void answer_client(struct daemon *daemon, enum control_request request)
 {
 	auto_close int client =
 		accept4(daemon->servers[request], NULL, NULL, SOCK_CLOEXEC | SOCK_NONBLOCK);
-	auto_json json_object *answer = client < 0 ? NULL : answer_request(daemon, request);
+	json_object *answer = client < 0 ? NULL : answer_request(daemon, request);
 
 	send_answer(client, answer);
+	json_object_put(answer);
+	footprint_shrink();
 }
 
 static void take_signal(struct daemon *daemon, int signals)

@@ -2,10 +2,10 @@
 /* How the daemon takes up a monitor, new or running, and lets go of it. */
 #include "daemon_internal.h"
 
-#include <malloc.h>
 #include <string.h>
 
 #include "clause_table.h"
+#include "footprint.h"
 #include "log.h"
 #include "util.h"
 
@@ -154,7 +154,7 @@ int daemon_take_over(struct daemon *daemon, struct generation *before)
 	}
 	coverage_rebase(&daemon->coverage);
 	/* Loading takes far more memory than running. */
-	malloc_trim(0);
+	footprint_shrink();
 	return error;
 }
 

@@ -6,6 +6,7 @@
 #include "control_socket.h"
 #include "crash_words.h"
 #include "daemon.h"
+#include "footprint.h"
 #include "kmsg.h"
 #include "log.h"
 #include "names.h"
@@ -128,6 +129,7 @@ int main(int argc, char **argv)
 		return fail(EXIT_USAGE, "%s: %s", daemon.policy_path, error.text);
 	if (preflight() || (policy.outputs.kmsg && kmsg_check()))
 		return EXIT_FAILURE;
+	footprint_refuse_huge_pages();
 	if (policy.resilient)
 		return supervisor_run(&daemon, &policy);
 	return daemon_run(&daemon, &policy) ? EXIT_FAILURE : EXIT_SUCCESS;

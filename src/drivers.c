@@ -1,10 +1,10 @@
 // SPDX-License-Identifier: GPL-2.0
 #include "drivers.h"
 
-#include <malloc.h>
 #include <string.h>
 
 #include "driver_programs.h"
+#include "footprint.h"
 #include "log.h"
 #include "text.h"
 #include "util.h"
@@ -194,7 +194,7 @@ void drivers_update(struct drivers *drivers)
 		return;
 	kernel_close(&kernel);
 	/* The BTF was large. */
-	malloc_trim(0);
+	footprint_shrink();
 }
 
 static struct watch *watch_named(struct drivers *drivers, const char *name)
