@@ -63,6 +63,10 @@ class TestRunning:
         assert "another dmguardd" in refusal(stage.guest)
         assert monitor.status()["pid"] == monitor.pid
 
+    def test_the_daemon_takes_no_huge_pages(self, stage, monitor):
+        shown = stage.guest.run(f"grep -h THP_enabled /proc/self/status /proc/{monitor.pid}/status")
+        assert re.findall(r"\d", shown.stdout) == ["1", "0"]
+
     def test_records_go_with_their_mappings(self, stage, monitor):
         before = monitor.status()["tables"]["chunks"]
         paused = stage.pause(CPU_BUG, "mapped", "--twin", "--pages", 512)
