@@ -129,7 +129,7 @@ int main(int argc, char **argv)
 		return fail(EXIT_USAGE, "%s: %s", daemon.policy_path, error.text);
 	if (preflight() || (policy.outputs.kmsg && kmsg_check()))
 		return EXIT_FAILURE;
-	footprint_refuse_huge_pages();
+	footprint_allow_huge_pages(false);
 	if (policy.resilient)
 		return supervisor_run(&daemon, &policy);
 	return daemon_run(&daemon, &policy) ? EXIT_FAILURE : EXIT_SUCCESS;

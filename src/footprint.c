@@ -4,10 +4,9 @@
 #include <malloc.h>
 #include <sys/prctl.h>
 
-void footprint_refuse_huge_pages(void)
+void footprint_allow_huge_pages(bool allowed)
 {
-	/* A refusal costs only memory. */
-	prctl(PR_SET_THP_DISABLE, 1UL, 0UL, 0UL, 0UL);
+	prctl(PR_SET_THP_DISABLE, (unsigned long)!allowed, 0UL, 0UL, 0UL);
 }
 
 void footprint_shrink(void)

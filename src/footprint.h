@@ -3,8 +3,10 @@
 #ifndef DMG_FOOTPRINT_H
 #define DMG_FOOTPRINT_H
 
-/* Or khugepaged fills the holes, 2 MiB at a time. */
-void footprint_refuse_huge_pages(void);
+#include <stdbool.h>
+
+/* While they are allowed, khugepaged fills the holes, 2 MiB at a time. Children inherit this. */
+void footprint_allow_huge_pages(bool allowed);
 
 /* For after any work that allocates: it may have touched a page of a hole. */
 void footprint_shrink(void);

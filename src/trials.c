@@ -15,6 +15,7 @@
 #include <sys/pidfd.h>
 #include <sys/wait.h>
 
+#include "footprint.h"
 #include "hooks.h"
 #include "text.h"
 #include "tiny_program.h"
@@ -128,14 +129,15 @@ bool trial_move(void)
 				    area.start + 2 * page) != MAP_FAILED;
 }
 
-/* MADV_COLLAPSE works whatever the setting of transparent huge pages. */
-bool trial_split(void)
+/* MADV_COLLAPSE overrides the machine's setting of huge pages, but not the daemon's refusal. */
+static bool split_huge_page(void)
 {
 	size_t page = getpagesize();
 	size_t huge = page * (page / sizeof(uint64_t));
 
 	if (huge > LARGEST_HUGE_PAGE)
 		return false;
+	footprint_allow_huge_pages(true);
 
 	auto_unmap struct area area =
 		map_area(2 * huge, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1);
@@ -147,6 +149,11 @@ bool trial_split(void)
 
 	*aligned = 1;
 	return !madvise(aligned, huge, MADV_COLLAPSE) && !mprotect(aligned, page, PROT_READ);
+}
+
+bool trial_split(void)
+{
+	return in_child(split_huge_page);
 }
 
 /* The end of the process frees the page, whatever its size. */
