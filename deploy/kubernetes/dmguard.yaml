@@ -109,11 +109,14 @@ spec:
         - name: dmguardd
           image: dmguard
           command: [dmguardd, --policy, /etc/dmguard/policy.json]
-          env: &node-name
-            - name: DMGUARD_HOST_NAME
+          env:
+            - &node-name
+              name: DMGUARD_HOST_NAME
               valueFrom:
                 fieldRef:
                   fieldPath: spec.nodeName
+            # Chunks in malloc's cache stray over the heap, and keep its free pages in RAM.
+            - {name: GLIBC_TUNABLES, value: glibc.malloc.tcache_count=0}
           securityContext:
             runAsUser: 0
             readOnlyRootFilesystem: true
@@ -154,7 +157,7 @@ spec:
         - name: ship
           image: dmguard
           command: [dmguard-ship]
-          env: *node-name
+          env: [*node-name]
           securityContext:
             runAsUser: 60700
             runAsNonRoot: true

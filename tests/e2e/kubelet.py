@@ -147,7 +147,7 @@ class Pod:
         capabilities = [f"CAP_{name}" for name in context["capabilities"].get("add", [])]
         fields = {"spec.nodeName": NODE_NAME}
         environment = [
-            f"{one['name']}={fields[one['valueFrom']['fieldRef']['fieldPath']]}"
+            f"{one['name']}={one.get('value') or fields[one['valueFrom']['fieldRef']['fieldPath']]}"
             for one in container.get("env", [])
         ]
         return {

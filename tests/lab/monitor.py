@@ -26,6 +26,7 @@ class Monitor:
         mode: str | None = "audit",
         policy: Mapping[str, Any] | str | None = None,
         args: Sequence[str] = (),
+        environment: Sequence[str] = (),
     ) -> None:
         self.guest = guest
         self.mode = mode
@@ -33,6 +34,7 @@ class Monitor:
         self.seconds_until_live = 0.0  # of guest time
         self._policy = policy
         self._args = args
+        self._environment = ["env", *environment] if environment else []
         self._folder = ""
         self._running = False
         self._log_offset = 0
@@ -53,7 +55,7 @@ class Monitor:
         if self._policy is not None:
             self.set_policy(self._policy)
             words += ["--policy", f"{self._folder}/policy.json"]
-        return shlex.join([*words, *self._args])
+        return shlex.join([*self._environment, *words, *self._args])
 
     def __enter__(self) -> Self:
         if self.mode == "block":
