@@ -6,6 +6,7 @@
 #define _GNU_SOURCE
 #include "must.h"
 
+#include <errno.h>
 #include <fcntl.h>
 #include <linux/mman.h>
 #include <sched.h>
@@ -18,6 +19,7 @@
 #define AREA_SIZE	(32UL << 20)
 #define TIME_NAMESPACES 40
 #define COMPACTED_AREAS 6
+#define COLLAPSE_TRIES	20
 
 static size_t page_size;
 
@@ -99,6 +101,16 @@ static void compaction(void)
 		verify(areas[i], AREA_SIZE, 2 * page_size);
 }
 
+/* EAGAIN says that a page is locked or off its list for now, as it is during compaction. */
+static void collapse(char *area)
+{
+	for (int tries = 1; madvise(area, AREA_SIZE, MADV_COLLAPSE); tries++) {
+		if (errno != EAGAIN || tries == COLLAPSE_TRIES)
+			err(1, "MADV_COLLAPSE, try %d", tries);
+		usleep(100 * 1000);
+	}
+}
+
 static void transparent_huge_pages(void)
 {
 	char *area = map_aligned(MADV_HUGEPAGE);
@@ -110,7 +122,7 @@ static void transparent_huge_pages(void)
 		advise(area + at, page_size, MADV_COLD);
 	/* The fork left the pages read-only, and those are not collapsed. */
 	fill(area, AREA_SIZE);
-	advise(area, AREA_SIZE, MADV_COLLAPSE);
+	collapse(area);
 	verify(area, AREA_SIZE, page_size);
 }
 
