@@ -26,7 +26,7 @@ WATCHED_RETURNS = 10
 
 @pytest.fixture(scope="module")
 def stage(kernel):
-    with boot(kernel) as stage:
+    with boot(kernel, modules=["vgem"]) as stage:
         stage.guest.run("mount -t debugfs debug /sys/kernel/debug")
         yield stage
 
@@ -78,6 +78,16 @@ class TestEveryHook:
         stage.guest.run(f"large_mapping ram 100 '{covered}'")
         assert json.loads(stage.guest.read("/tmp/status"))["tables"]["chunks"] >= chunks
         assert monitor.alerts() == []
+
+    def test_a_missed_unmap_is_drift_and_no_bug(self, stage, monitor):
+        """The record says that the freed page is mapped, and the table knows better."""
+        pages = 64
+        monitor.records()
+        before = monitor.status()["counters"]
+        stage.guest.run(f"unseen_unmap /dev/dri/card0 {pages} {KPROBES_ENABLED}")
+        after = monitor.status()["counters"]
+        assert monitor.alerts() == []
+        assert after["drift"] - before["drift"] == pages
 
     def test_missed_returns_are_counted(self, stage, monitor):
         """Whether enough calls overlap is up to the scheduler, so the load may be repeated."""
