@@ -23,6 +23,7 @@
 #define _GNU_SOURCE
 #include "../driver/abi.h"
 #include "must.h"
+#include "one_cpu.h"
 
 #include <fcntl.h>
 #include <pthread.h>
@@ -79,15 +80,6 @@ static bool is(const char *twist)
 		if (!strcmp(*given, twist))
 			return true;
 	return false;
-}
-
-static void move_to_cpu(int cpu)
-{
-	cpu_set_t only;
-
-	CPU_ZERO(&only);
-	CPU_SET(cpu, &only);
-	must(sched_setaffinity(0, sizeof(only), &only), "move to a CPU");
 }
 
 static char *touched_memory(size_t size)

@@ -101,7 +101,7 @@ static void compaction(void)
 		verify(areas[i], AREA_SIZE, 2 * page_size);
 }
 
-/* EAGAIN says that a page is locked or off its list for now, as it is during compaction. */
+/* EAGAIN says that a page is locked, held or off its list for now, as during compaction. */
 static void collapse(char *area)
 {
 	for (int tries = 1; madvise(area, AREA_SIZE, MADV_COLLAPSE); tries++) {

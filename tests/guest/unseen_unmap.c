@@ -5,6 +5,7 @@
  */
 #define _GNU_SOURCE
 #include "dumb_buffer.h"
+#include "one_cpu.h"
 
 #include <fcntl.h>
 #include <stdlib.h>
@@ -15,6 +16,8 @@ int main(int argc, char **argv)
 {
 	if (argc != 4)
 		errx(2, "usage: unseen_unmap CARD PAGES SWITCH");
+	/* New pages that wait in another CPU's LRU batch would outlive the close. */
+	move_to_cpu(0);
 
 	size_t size = strtoul(argv[2], NULL, 10) * getpagesize();
 	int card = must(open(argv[1], O_RDWR), argv[1]);
