@@ -238,7 +238,7 @@ def soak(by_release: Json) -> Tables:
             len(samples),
             f"{counters['cpu_pages_mapped'] + counters['iommu_pages_mapped']:,}",
             *(f"{first[size]:,} to {last[size]:,}" for size in ("kernel_kib", "resident_kib")),
-            counters["recursion_missed"],
+            f"{counters['recursion_missed']:,}",
         ]
 
     headings = ["Kernel", "Minutes", "Rounds", "Pages tracked", "Kernel KiB", "RSS KiB"]
