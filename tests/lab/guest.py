@@ -26,6 +26,10 @@ GRACE_SECONDS = 20
 LONGEST_GUEST_TIMEOUT = 2_000_000
 # RCU's report of the stall wakes that CPU, and so the boot may go on.
 DEAD_TIMER = "Possible timer handling issue"
+SLEEP_ON_EACH_CPU = """for cpu in $(awk '/^processor/ {print $3}' /proc/cpuinfo); do
+    taskset -c $cpu usleep 20000 || exit
+done"""
+WAKE_SECONDS = 15
 
 
 class _NoBoot(LabError):
@@ -118,17 +122,31 @@ class Guest:
 
             self._console = Console(log)
             self._channel = Channel(agent)
+            self._failure = None
             try:
                 self._channel.receive(BOOT_SECONDS)
             except OSError as error:
                 tail = self._console.tail()
                 raise _NoBoot(f"{self.kernel.name} did not boot: {error}\n{tail}") from None
-            if DEAD_TIMER in self._console.text():
-                raise _NoBoot(f"a CPU of {self.kernel.name} came up without its timer")
+            self._check_timers()
             self._qmp = Qmp(qmp)
             self.load_modules(*self._modules)
             self._cleanup = cleanup.pop_all()
         return self
+
+    def _check_timers(self) -> None:
+        """A boot can finish on the other CPUs' timers, 20 s before RCU notices a dead one."""
+        problem = f"a CPU of {self.kernel.name} came up without its timer"
+        if DEAD_TIMER in self._console.text():
+            raise _NoBoot(problem)
+        if self._machine.icount:  # its one CPU does not go by the host's clock
+            return
+        try:
+            slept = self.run(SLEEP_ON_EACH_CPU, timeout=WAKE_SECONDS, check=False)
+        except LabError as error:
+            raise _NoBoot(f"{problem}: {error}") from None
+        if slept.status:
+            raise LabError(f"cannot try the guest's timers: {slept.stderr}")
 
     def __exit__(
         self,

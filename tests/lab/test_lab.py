@@ -7,6 +7,9 @@ from lab import Guest, Kernel, LabError
 from lab.console import KernelSplat
 from lab.targets import DEFAULT_TARGETS
 
+APIC_TIMER_REGISTER = 0xFEE00320
+MASKED = 1 << 16
+
 
 @pytest.fixture(scope="module")
 def guest():
@@ -54,3 +57,20 @@ def test_only_an_expected_splat_passes_and_only_once(guest):
 def test_the_guest_is_the_machine_that_was_asked_for(guest):
     assert guest.run("uname -r").stdout.strip() == guest.kernel.release
     assert guest.run("ls /sys/class/iommu").stdout
+
+
+def test_a_guest_with_a_dead_timer_is_booted_again():
+    boot_ids = []
+
+    class DeadAtFirst(Guest):
+        def _check_timers(self):
+            boot_ids.append(self.read("/proc/sys/kernel/random/boot_id"))
+            if len(boot_ids) == 1:
+                self.run(f"taskset -c 1 devmem {APIC_TIMER_REGISTER} 32 {MASKED}")
+            super()._check_timers()
+
+    with (
+        pytest.warns(UserWarning, match="without its timer"),
+        DeadAtFirst(Kernel(DEFAULT_TARGETS[-1]), append="iomem=relaxed") as guest,
+    ):
+        assert guest.read("/proc/sys/kernel/random/boot_id") == boot_ids[1] != boot_ids[0]
