@@ -137,16 +137,16 @@ class Guest:
     def _check_timers(self) -> None:
         """A boot can finish on the other CPUs' timers, 20 s before RCU notices a dead one."""
         problem = f"a CPU of {self.kernel.name} came up without its timer"
+        if not self._machine.icount:  # whose one CPU does not go by the host's clock
+            try:
+                slept = self.run(SLEEP_ON_EACH_CPU, timeout=WAKE_SECONDS, check=False)
+            except LabError as error:
+                raise _NoBoot(f"{problem}: {error}") from None
+            if slept.status:
+                raise LabError(f"cannot try the guest's timers: {slept.stderr}")
+        # Last, since the report may be what ended the sleep.
         if DEAD_TIMER in self._console.text():
             raise _NoBoot(problem)
-        if self._machine.icount:  # its one CPU does not go by the host's clock
-            return
-        try:
-            slept = self.run(SLEEP_ON_EACH_CPU, timeout=WAKE_SECONDS, check=False)
-        except LabError as error:
-            raise _NoBoot(f"{problem}: {error}") from None
-        if slept.status:
-            raise LabError(f"cannot try the guest's timers: {slept.stderr}")
 
     def __exit__(
         self,

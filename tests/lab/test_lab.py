@@ -5,6 +5,7 @@ import pytest
 
 from lab import Guest, Kernel, LabError
 from lab.console import KernelSplat
+from lab.guest import DEAD_TIMER, SLEEP_ON_EACH_CPU
 from lab.targets import DEFAULT_TARGETS
 
 APIC_TIMER_REGISTER = 0xFEE00320
@@ -59,15 +60,23 @@ def test_the_guest_is_the_machine_that_was_asked_for(guest):
     assert guest.run("ls /sys/class/iommu").stdout
 
 
-def test_a_guest_with_a_dead_timer_is_booted_again():
+@pytest.mark.parametrize(
+    "fault",
+    [
+        pytest.param(f"taskset -c 1 devmem {APIC_TIMER_REGISTER} 32 {MASKED}", id="silent"),
+        pytest.param(f"echo '<3>{DEAD_TIMER}' >/dev/kmsg", id="reported-during-the-sleep"),
+    ],
+)
+def test_a_guest_with_a_dead_timer_is_booted_again(fault):
     boot_ids = []
 
     class DeadAtFirst(Guest):
-        def _check_timers(self):
-            boot_ids.append(self.read("/proc/sys/kernel/random/boot_id"))
-            if len(boot_ids) == 1:
-                self.run(f"taskset -c 1 devmem {APIC_TIMER_REGISTER} 32 {MASKED}")
-            super()._check_timers()
+        def run(self, command, **options):
+            if command == SLEEP_ON_EACH_CPU:
+                boot_ids.append(self.read("/proc/sys/kernel/random/boot_id"))
+                if len(boot_ids) == 1:
+                    super().run(fault)
+            return super().run(command, **options)
 
     with (
         pytest.warns(UserWarning, match="without its timer"),
