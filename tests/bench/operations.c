@@ -22,6 +22,7 @@
 #define BUFFER_PAGES	 1024
 #define SMALL_AREA_PAGES 4
 #define PACKET_BYTES	 64
+#define MESSAGE_BYTES	 65536
 #define RECEIVING_CARD	 "eth1"
 #define IOVA		 0x1000000
 
@@ -83,6 +84,17 @@ static void fork_and_exec(void)
 	if (must(fork(), "fork") == 0)
 		must(execl("/bin/operations", "operations", "nothing", NULL), "exec");
 	must_reap_child();
+}
+
+static void unix_stream(void)
+{
+	static char message[MESSAGE_BYTES];
+	static int ends[2] = { -1, -1 };
+
+	if (ends[0] < 0)
+		must(socketpair(AF_UNIX, SOCK_STREAM, 0, ends), "socketpair");
+	must(send(ends[0], message, sizeof(message), 0), "send");
+	must(recv(ends[1], message, sizeof(message), MSG_WAITALL), "receive");
 }
 
 static void open_domain(const char *group)
@@ -203,6 +215,7 @@ static const struct operation operations[] = {
 	{ "small-mmap", NULL, small_mmap, 9, 1000, 1 },
 	{ "fork-exit", NULL, fork_and_exit, 9, 100, 1 },
 	{ "fork-exec", NULL, fork_and_exec, 9, 40, 1 },
+	{ "unix-stream", NULL, unix_stream, 9, 100, 1 },
 	{ "iommu-map", open_domain, iommu_map_and_unmap, 9, 500, 1 },
 	{ "raw-fault", create_buffer, raw_fault, 9, 4, BUFFER_PAGES },
 	{ "direct-io", open_disk, direct_read, 501, 1, 1 },

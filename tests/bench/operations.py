@@ -44,6 +44,7 @@ PATHS = (
     _operation("fork-exit", "fork+exit"),
     _operation("fork-exec", "fork+exec"),
 )
+UNIX_STREAM = _operation("unix-stream", "64 KiB through a UNIX socket")
 PACKET = _operation("small-packet", "64-byte packet (virtio)", "eth0", spins=True)
 DEVICES = (
     _operation("direct-io", "4 KiB direct read (NVMe)", "/dev/nvme0n1", spins=True),

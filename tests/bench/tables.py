@@ -6,9 +6,10 @@ from collections.abc import Callable, Iterable, Sequence
 from operator import itemgetter
 from statistics import geometric_mean, median, quantiles
 
-from bench import applications, breakdown, lmbench
+from bench import applications, lmbench
 from bench.detection import MISSED
 from bench.operations import DEVICES, DEVICES_OF_ANY_KERNEL, PATHS
+from bench.parts import ELSEWHERE
 from bench.side_by_side import KMALLOC_BYTES, KMALLOC_HELD, MODES, PEER, kmalloc_loop
 from bench.work import Work
 from lab.monitor import Json
@@ -19,6 +20,11 @@ COLUMNS = (PEER, *MODES)
 HEADINGS = (f"`{PEER}`", *MODES, "Drift")
 STRESSOR_FAILED = 2
 PARTS = ("calling", "programs", "tables", "reading", "unwinding")
+PARTS_OF_BOOT = {
+    "verifying": "Verifying and compiling the programs",
+    "calling": "Attaching and calling the hooks",
+    "user space": "User space",
+}
 
 
 def table(headings: Sequence[str], rows: Iterable[Sequence[object]]) -> str:
@@ -101,15 +107,8 @@ def where_it_goes(profile: Json) -> Tables:
         whole = on.total() / off.total() - 1
         return [title, *map(percent, [*shares, whole - sum(shares), whole])]
 
-    start: Counter[str] = Counter(profile["start"])
-    headings = [part.capitalize() for part in (*PARTS, breakdown.ELSEWHERE, "all")]
-    return {
-        "breakdown": table(["Work", *headings], map(row, profile["off"])),
-        "start": table(
-            ["Part of the start", "Millions of instructions"],
-            [(part.capitalize(), f"{count / 1e6:,.0f}") for part, count in start.most_common(4)],
-        ),
-    }
+    headings = [part.capitalize() for part in (*PARTS, ELSEWHERE, "all")]
+    return {"breakdown": table(["Work", *headings], map(row, profile["off"]))}
 
 
 def debian(results: Json) -> Tables:
@@ -142,9 +141,22 @@ def debian(results: Json) -> Tables:
 
 
 def login(result: Json) -> Tables:
-    millions = (f"{result[side] / 1e6:,.0f}" for side in ("off", "on"))
-    row = ["Millions of instructions", *millions, percent(result["on"] / result["off"] - 1)]
-    return {"login": table(["", "Without the package", "With it", "Cost"], [row])}
+    def millions(count: float) -> str:
+        return f"{count / 1e6:,.0f}"
+
+    off, on = (result[side]["instructions"] for side in ("off", "on"))
+    row = ["Millions of instructions", millions(off), millions(on), percent(on / off - 1)]
+    added: Counter[str] = Counter(result["on"]["parts"])
+    added.subtract(result["off"]["parts"])
+    shares = {title: added[part] for part, title in PARTS_OF_BOOT.items()}
+    shares |= {"The rest": added.total() - sum(shares.values()), "**All**": added.total()}
+    return {
+        "login": table(["", "Without the package", "With it", "Cost"], [row]),
+        "login-parts": table(
+            ["Added by", "Millions of instructions", "Of the boot without"],
+            [(title, millions(count), percent(count / off)) for title, count in shares.items()],
+        ),
+    }
 
 
 def native(result: Json) -> Tables:

@@ -60,11 +60,22 @@ class Debian(Guest):
             **machine,
         )
 
-    def reboot(self) -> None:
-        self.qmp("set-action", reboot="reset")
+    def shut_down(self) -> None:
+        self.qmp("set-action", reboot="shutdown", shutdown="pause")
         self.run("systemd-run --on-active=1 --timer-property=AccuracySec=1ms systemctl reboot")
+        self.wait_until(lambda: self.qmp("query-status")["status"] == "shutdown")
+        self.qmp("set-action", reboot="reset", shutdown="poweroff")
+
+    def start_up(self) -> None:
+        self.qmp("system_reset")
+        self.wait_until(lambda: self.qmp("query-status")["status"] != "shutdown")
+        self.qmp("cont")
         self._channel.receive(2 * BOOT_SECONDS)
         self.load_modules(self._driver)
+
+    def reboot(self) -> None:
+        self.shut_down()
+        self.start_up()
 
     def install(self, *packages: Path) -> str:
         for package in packages:
