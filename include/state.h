@@ -3,7 +3,7 @@
 #ifndef DMG_STATE_H
 #define DMG_STATE_H
 
-#include "clauses.h"
+#include "policy_table.h"
 #include "events.h"
 #include "layout.h"
 #include "rules.h"

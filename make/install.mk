@@ -4,7 +4,7 @@ PREFIX ?= /usr/local
 SYSCONFDIR ?= $(if $(filter /usr /usr/local,$(PREFIX:%/=%)),,$(PREFIX))/etc
 UNITDIR ?= $(PREFIX)/lib/systemd/system
 
-VERSION := $(shell sed -n 's/^\#define DMG_VERSION "\(.*\)"/\1/p' src/util.h)
+VERSION := $(shell sed -n 's/^\#define DMG_VERSION "\(.*\)"/\1/p' src/base/util.h)
 DOC_FOLDER := $(PREFIX)/share/doc/dmguard
 GATE_SOURCE_FOLDER := $(PREFIX)/src/dmguard-gate-$(VERSION)
 POLICY_FILE := $(SYSCONFDIR)/dmguard/policy.json

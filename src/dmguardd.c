@@ -3,16 +3,16 @@
 #include <bpf/libbpf.h>
 #include <getopt.h>
 
-#include "control_socket.h"
-#include "crash_words.h"
-#include "daemon.h"
-#include "footprint.h"
-#include "kmsg.h"
-#include "log.h"
-#include "names.h"
-#include "preflight.h"
-#include "supervisor.h"
-#include "util.h"
+#include "alert/kmsg.h"
+#include "base/control_socket.h"
+#include "base/crash_words.h"
+#include "base/log.h"
+#include "base/names.h"
+#include "base/util.h"
+#include "daemon/daemon.h"
+#include "fuzz/supervisor.h"
+#include "kernel/footprint.h"
+#include "kernel/preflight.h"
 
 static const char usage[] =
 	"Usage: dmguardd [--policy FILE] [--mode audit|contain|block] [--alerts FILE]\n"

@@ -3,9 +3,9 @@
 
 #include <string.h>
 
-#include "control_socket.h"
-#include "policy_keys.h"
-#include "policy_rules.h"
+#include "base/control_socket.h"
+#include "policy/keys.h"
+#include "policy/rules.h"
 
 #define FIELD(name) offsetof(struct policy, name)
 

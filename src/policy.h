@@ -3,8 +3,9 @@
 #ifndef DMG_POLICY_H
 #define DMG_POLICY_H
 
-#include "json_file.h"
-#include "names.h"
+#include "alert/output_settings.h"
+#include "base/json_file.h"
+#include "base/names.h"
 #include "state.h"
 
 #define POLICY_VERSION	  1
@@ -36,16 +37,6 @@ enum requirement {
 	REQUIRE_IOMMU = 1 << 1,
 	REQUIRE_DENIAL = 1 << 2,
 	REQUIRE_COMPLETE = 1 << 3,
-};
-
-struct outputs {
-	char log_path[POLICY_PATH_TEXT];
-	uint64_t log_max_bytes;
-	uint64_t log_keep;
-	bool journald;
-	bool kmsg;
-	enum severity kmsg_severity;
-	uint64_t heartbeat_seconds; /* 0: none */
 };
 
 struct policy {

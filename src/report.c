@@ -5,11 +5,11 @@
 #include <limits.h>
 #include <string.h>
 
-#include "build_id.h"
-#include "names.h"
-#include "stack.h"
-#include "text.h"
-#include "util.h"
+#include "alert/build_id.h"
+#include "alert/stack.h"
+#include "base/names.h"
+#include "base/text.h"
+#include "base/util.h"
 
 static json_object *actor_to_json(const struct dmg_actor *actor)
 {

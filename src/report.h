@@ -3,9 +3,9 @@
 #ifndef DMG_REPORT_H
 #define DMG_REPORT_H
 
+#include "alert/output.h"
 #include "events.h"
-#include "journal.h"
-#include "ledger.h"
+#include "monitor/pinned_metadata.h"
 
 struct reporter {
 	struct journal *journal;

@@ -1,10 +1,10 @@
 // SPDX-License-Identifier: GPL-2.0
-#include "account.h"
+#include "audit/account.h"
 
 #include <inttypes.h>
 #include <string.h>
 
-#include "util.h"
+#include "base/util.h"
 
 #define MOST_LISTED_RECORDS 2000
 

@@ -3,8 +3,8 @@
 #ifndef DMG_AUDIT_ACCOUNT_H
 #define DMG_AUDIT_ACCOUNT_H
 
-#include "names.h"
-#include "outcome.h"
+#include "audit/outcome.h"
+#include "base/names.h"
 
 struct account {
 	struct outcome *outcome;

@@ -1,14 +1,14 @@
 // SPDX-License-Identifier: GPL-2.0
-#include "inspector.h"
+#include "audit/inspector.h"
 
 #include <bpf/bpf.h>
 #include <string.h>
 #include <sys/mman.h>
 
-#include "btf_excerpt.h"
-#include "calibrate.h"
-#include "preflight.h"
-#include "util.h"
+#include "base/util.h"
+#include "kernel/btf_excerpt.h"
+#include "kernel/calibrate.h"
+#include "kernel/preflight.h"
 
 #include "audit.skel.h"
 

@@ -4,7 +4,7 @@
 #define DMG_AUDIT_INSPECTOR_H
 
 #include "audit.h"
-#include "obstacle.h"
+#include "base/error.h"
 
 struct inspector {
 	struct audit_bpf *bpf;

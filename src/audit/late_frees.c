@@ -1,5 +1,5 @@
 // SPDX-License-Identifier: GPL-2.0
-#include "late_frees.h"
+#include "audit/late_frees.h"
 
 #include <bpf/libbpf.h>
 #include <fcntl.h>
@@ -7,8 +7,8 @@
 #include <sys/mman.h>
 #include <sys/syscall.h>
 
-#include "cpus.h"
-#include "util.h"
+#include "audit/cpus.h"
+#include "base/util.h"
 
 #define RCU_BARRIER "/sys/module/rcutree/parameters/do_rcu_barrier"
 

@@ -1,12 +1,12 @@
 // SPDX-License-Identifier: GPL-2.0
-#include "options.h"
+#include "audit/options.h"
 
 #include <bpf/libbpf.h>
 #include <getopt.h>
 #include <string.h>
 
-#include "log.h"
-#include "util.h"
+#include "base/log.h"
+#include "base/util.h"
 
 /* kvfree_rcu() keeps a batch for 5 s, and no process can hurry it. */
 #define DEFAULT_SETTLE_NS (7 * NS_PER_SECOND)

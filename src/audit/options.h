@@ -3,8 +3,8 @@
 #ifndef DMG_AUDIT_OPTIONS_H
 #define DMG_AUDIT_OPTIONS_H
 
-#include "daemon.h"
-#include "names.h"
+#include "base/names.h"
+#include "daemon/daemon.h"
 
 struct audit_options {
 	bool as_json;

@@ -1,14 +1,14 @@
 // SPDX-License-Identifier: GPL-2.0
-#include "outcome.h"
+#include "audit/outcome.h"
 
 #include <stdarg.h>
 #include <string.h>
 #include <sys/utsname.h>
 
-#include "log.h"
-#include "terminal.h"
-#include "text.h"
-#include "util.h"
+#include "base/log.h"
+#include "base/terminal.h"
+#include "base/text.h"
+#include "base/util.h"
 
 #define AUDIT_SCHEMA 1
 

@@ -3,7 +3,7 @@
 #ifndef DMG_AUDIT_OUTCOME_H
 #define DMG_AUDIT_OUTCOME_H
 
-#include "json.h"
+#include "base/json.h"
 
 enum {
 	EXIT_CLEAN,

@@ -1,13 +1,13 @@
 // SPDX-License-Identifier: GPL-2.0
-#include "pages.h"
+#include "audit/pages.h"
 
 #include <string.h>
 
-#include "names.h"
-#include "progress.h"
-#include "survey.h"
-#include "text.h"
-#include "util.h"
+#include "audit/progress.h"
+#include "audit/scan.h"
+#include "base/names.h"
+#include "base/text.h"
+#include "base/util.h"
 
 #define LISTED_FRAMES	       64
 #define MOST_FINDINGS_OF_SPACE 256

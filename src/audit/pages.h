@@ -3,7 +3,7 @@
 #ifndef DMG_AUDIT_PAGES_H
 #define DMG_AUDIT_PAGES_H
 
-#include "outcome.h"
+#include "audit/outcome.h"
 
 void pages_audit(struct outcome *outcome, const char *btf_path);
 void pages_print(const struct outcome *outcome);

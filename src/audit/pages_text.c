@@ -1,12 +1,12 @@
 // SPDX-License-Identifier: GPL-2.0
 /* The one-shot audit's report, for a person. */
-#include "pages.h"
+#include "audit/pages.h"
 
 #include <inttypes.h>
 #include <string.h>
 
-#include "terminal.h"
-#include "util.h"
+#include "base/terminal.h"
+#include "base/util.h"
 
 static const char *meaning_of(const char *page_state)
 {

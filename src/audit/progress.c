@@ -1,9 +1,9 @@
 // SPDX-License-Identifier: GPL-2.0
-#include "progress.h"
+#include "audit/progress.h"
 
 #include <stdarg.h>
 
-#include "util.h"
+#include "base/util.h"
 
 #define REDRAW_NS (NS_PER_SECOND / 10)
 

@@ -1,5 +1,5 @@
 // SPDX-License-Identifier: GPL-2.0
-#include "source.h"
+#include "audit/source.h"
 
 #include <glob.h>
 #include <signal.h>
@@ -9,9 +9,9 @@
 #include <sys/stat.h>
 #include <sys/wait.h>
 
-#include "bpffs.h"
-#include "control_socket.h"
-#include "util.h"
+#include "base/control_socket.h"
+#include "base/util.h"
+#include "kernel/bpffs.h"
 
 #define POLL_MICROSECONDS 20000
 

@@ -5,8 +5,8 @@
 
 #include <sys/types.h>
 
-#include "log_reader.h"
-#include "options.h"
+#include "alert/log_reader.h"
+#include "audit/options.h"
 
 struct source {
 	pid_t own_monitor; /* or 0 */

@@ -1,5 +1,5 @@
 // SPDX-License-Identifier: GPL-2.0
-#include "watch.h"
+#include "audit/watch.h"
 
 #include <inttypes.h>
 #include <poll.h>
@@ -8,14 +8,14 @@
 #include <sys/signalfd.h>
 #include <sys/wait.h>
 
-#include "alert_text.h"
-#include "late_frees.h"
-#include "account.h"
-#include "log.h"
-#include "progress.h"
-#include "source.h"
-#include "terminal.h"
-#include "util.h"
+#include "alert/alert_text.h"
+#include "audit/account.h"
+#include "audit/late_frees.h"
+#include "audit/progress.h"
+#include "audit/source.h"
+#include "base/log.h"
+#include "base/terminal.h"
+#include "base/util.h"
 
 #define TICK_MILLISECONDS   200
 #define RECORDS_IN_A_TICK   1000

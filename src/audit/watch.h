@@ -3,8 +3,8 @@
 #ifndef DMG_AUDIT_WATCH_H
 #define DMG_AUDIT_WATCH_H
 
-#include "options.h"
-#include "outcome.h"
+#include "audit/options.h"
+#include "audit/outcome.h"
 
 /* Without --json it prints each alert as it comes. */
 void watch_audit(struct outcome *outcome, const struct audit_options *options);

@@ -3,8 +3,8 @@
 #ifndef DMG_HEAP_FACTS_H
 #define DMG_HEAP_FACTS_H
 
+#include "base/json.h"
 #include "heap.h"
-#include "json.h"
 
 struct heap_switch {
 	enum heap_key state;

@@ -1,16 +1,16 @@
 // SPDX-License-Identifier: GPL-2.0
 /* Runs the heap audit's BPF programs, and gathers the facts. */
-#include "heap_audit.h"
+#include "heap/heap_audit.h"
 
 #include <bpf/bpf.h>
 #include <string.h>
 
-#include "facts.h"
+#include "base/util.h"
 #include "heap.skel.h"
-#include "load.h"
-#include "preflight.h"
-#include "system.h"
-#include "util.h"
+#include "heap/facts.h"
+#include "heap/load.h"
+#include "heap/system.h"
+#include "kernel/preflight.h"
 
 #define MOST_WALKS 16
 

@@ -1,10 +1,10 @@
 /* SPDX-License-Identifier: GPL-2.0 */
 /* Measures how predictable the running kernel's allocators are. */
-#ifndef DMG_HEAP_AUDIT_H
-#define DMG_HEAP_AUDIT_H
+#ifndef DMG_HEAP_HEAP_AUDIT_H
+#define DMG_HEAP_HEAP_AUDIT_H
 
-#include "json.h"
-#include "obstacle.h"
+#include "base/error.h"
+#include "base/json.h"
 
 /*
  * Fills the object. Returns 0 if it is clean, 1 with findings, or an error with the obstacle.

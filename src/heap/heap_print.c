@@ -2,9 +2,9 @@
 /* The heap audit as tables. */
 #include <string.h>
 
-#include "heap_audit.h"
-#include "terminal.h"
-#include "text.h"
+#include "base/terminal.h"
+#include "base/text.h"
+#include "heap/heap_audit.h"
 
 static double percent_at(json_object *object, const char *path)
 {

@@ -1,5 +1,5 @@
 // SPDX-License-Identifier: GPL-2.0
-#include "load.h"
+#include "heap/load.h"
 
 #include <bpf/bpf.h>
 #include <errno.h>
@@ -13,9 +13,9 @@
 #include <sys/resource.h>
 #include <sys/wait.h>
 
-#include "statistic.h"
-#include "text.h"
-#include "util.h"
+#include "base/text.h"
+#include "base/util.h"
+#include "heap/statistic.h"
 
 #define PAGE_TRIALS 256
 

@@ -2,8 +2,8 @@
 /* The related settings, each with its remedy. They are advice, and never findings. */
 #include <string.h>
 
-#include "facts.h"
-#include "util.h"
+#include "base/util.h"
+#include "heap/facts.h"
 
 #define HIDDEN_KEY "to read it, dmguard needs CONFIG_KALLSYMS_ALL and kptr_restrict below 2; "
 

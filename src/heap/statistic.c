@@ -1,5 +1,5 @@
 // SPDX-License-Identifier: GPL-2.0
-#include "statistic.h"
+#include "heap/statistic.h"
 
 #include "heap.h"
 

@@ -1,13 +1,13 @@
 // SPDX-License-Identifier: GPL-2.0
-#include "system.h"
+#include "heap/system.h"
 
 #include <fcntl.h>
 #include <glob.h>
 #include <string.h>
 
-#include "btf_types.h"
-#include "text.h"
-#include "util.h"
+#include "base/text.h"
+#include "base/util.h"
+#include "kernel/btf_types.h"
 
 /* The kernel's own facility at the level "info", which no process can write with. */
 #define KERNEL_INFO	 "6,"

@@ -3,8 +3,8 @@
 #ifndef DMG_HEAP_SYSTEM_H
 #define DMG_HEAP_SYSTEM_H
 
-#include "facts.h"
-#include "kernel.h"
+#include "heap/facts.h"
+#include "kernel/kernel.h"
 
 /* Fails if the allocator is not SLUB. */
 int heap_read_btf(const struct kernel *kernel, struct heap_facts *facts, struct obstacle *obstacle);

@@ -2,9 +2,9 @@
 /* Weighs the stored orders and the observed allocations against each other. */
 #include <string.h>
 
-#include "facts.h"
-#include "statistic.h"
-#include "util.h"
+#include "base/util.h"
+#include "heap/facts.h"
+#include "heap/statistic.h"
 
 /* Two fair shuffles of this many are the same ring once in 10^12. */
 #define FEWEST_TO_COMPARE 16

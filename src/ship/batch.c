@@ -1,12 +1,12 @@
 // SPDX-License-Identifier: GPL-2.0
-#include "batch.h"
+#include "ship/batch.h"
 
 #include <string.h>
 #include <sys/param.h>
 
-#include "log.h"
-#include "set_aside.h"
-#include "util.h"
+#include "base/log.h"
+#include "base/util.h"
+#include "ship/dead_letter.h"
 
 /* Of lines and wires together. The most sinks that there can be then fit into 32 MiB. */
 #define FULL_BYTES (512 << 10)

@@ -3,8 +3,8 @@
 #ifndef DMG_SHIP_BATCH_H
 #define DMG_SHIP_BATCH_H
 
-#include "notice.h"
-#include "protocol.h"
+#include "ship/notice.h"
+#include "ship/protocol.h"
 
 struct batch {
 	struct link *link;

@@ -2,8 +2,8 @@
 /* The bulk API of Elasticsearch and OpenSearch. A record is created under its id, so only once. */
 #include <string.h>
 
-#include "http.h"
-#include "text.h"
+#include "base/text.h"
+#include "ship/http.h"
 
 #define WANTED_FIELDS \
 	"items.*.status,items.*.error.type,items.*.error.reason,error.type,error.reason"

@@ -1,15 +1,15 @@
 // SPDX-License-Identifier: GPL-2.0
-#include "config.h"
+#include "ship/config.h"
 
 #include <string.h>
 
-#include "control_socket.h"
-#include "endpoint.h"
-#include "json_keys.h"
-#include "log.h"
-#include "secret.h"
-#include "text.h"
-#include "util.h"
+#include "base/control_socket.h"
+#include "base/json_keys.h"
+#include "base/log.h"
+#include "base/text.h"
+#include "base/util.h"
+#include "ship/endpoint.h"
+#include "ship/secret.h"
 
 #define DAY_SECONDS	 86400
 #define SYSLOG_KEYS	 "framing facility resend_seconds"

@@ -3,8 +3,8 @@
 #ifndef DMG_SHIP_CONFIG_H
 #define DMG_SHIP_CONFIG_H
 
-#include "json.h"
-#include "obstacle.h"
+#include "base/error.h"
+#include "base/json.h"
 
 #define CONFIG_VERSION 1
 #define MOST_SINKS     8

@@ -1,13 +1,13 @@
 // SPDX-License-Identifier: GPL-2.0
-#include "cursor.h"
+#include "ship/cursor.h"
 
 #include <fcntl.h>
 #include <inttypes.h>
 #include <string.h>
 #include <sys/file.h>
 
-#include "log.h"
-#include "util.h"
+#include "base/log.h"
+#include "base/util.h"
 
 #define CURSOR_VERSION	 1
 #define CURSOR_MAX_BYTES 4096

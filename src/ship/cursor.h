@@ -5,7 +5,7 @@
 
 #include <limits.h>
 
-#include "log_reader.h"
+#include "alert/log_reader.h"
 
 struct cursor {
 	char path[PATH_MAX];

@@ -1,11 +1,11 @@
 // SPDX-License-Identifier: GPL-2.0
-#include "endpoint.h"
+#include "ship/endpoint.h"
 
 #include <curl/curl.h>
 #include <string.h>
 
-#include "text.h"
-#include "util.h"
+#include "base/text.h"
+#include "base/util.h"
 
 static void free_url(CURLU **url)
 {

@@ -3,7 +3,7 @@
 #ifndef DMG_SHIP_ENDPOINT_H
 #define DMG_SHIP_ENDPOINT_H
 
-#include "config.h"
+#include "ship/config.h"
 
 /* The URL that it leaves is one for libcurl, and for all but a webhook has no path of the API. */
 int endpoint_parse(const char *url, enum sink_type type, struct endpoint *endpoint,

@@ -1,10 +1,10 @@
 // SPDX-License-Identifier: GPL-2.0
-#include "fields.h"
+#include "ship/fields.h"
 
 #include <string.h>
 
-#include "json_file.h"
-#include "util.h"
+#include "base/json_file.h"
+#include "base/util.h"
 
 #define DIGITS		 "0123456789"
 #define TOKEN_CHARACTERS "abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ" DIGITS "._:+-"

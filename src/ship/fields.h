@@ -3,7 +3,7 @@
 #ifndef DMG_SHIP_FIELDS_H
 #define DMG_SHIP_FIELDS_H
 
-#include "json.h"
+#include "base/json.h"
 
 #define TOKEN_MAX_BYTES 64
 #define HOST_MAX_BYTES	255

@@ -1,11 +1,11 @@
 // SPDX-License-Identifier: GPL-2.0
-#include "http.h"
+#include "ship/http.h"
 
 #include <string.h>
 #include <sys/param.h>
 
-#include "secret.h"
-#include "util.h"
+#include "base/util.h"
+#include "ship/secret.h"
 
 #define MOST_RETRY_AFTER_SECONDS 300
 

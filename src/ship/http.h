@@ -3,7 +3,7 @@
 #ifndef DMG_SHIP_HTTP_H
 #define DMG_SHIP_HTTP_H
 
-#include "protocol.h"
+#include "ship/protocol.h"
 
 /* Parsed, an answer can take 300 times its size. */
 #define HTTP_MOST_BODY_BYTES (128 << 10)

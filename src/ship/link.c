@@ -1,11 +1,11 @@
 // SPDX-License-Identifier: GPL-2.0
-#include "link.h"
+#include "ship/link.h"
 
 #include <string.h>
 
-#include "secret.h"
-#include "stop.h"
-#include "util.h"
+#include "base/util.h"
+#include "ship/secret.h"
+#include "ship/stop.h"
 
 void link_init(struct link *link, const struct sink_config *sink)
 {

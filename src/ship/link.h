@@ -5,7 +5,7 @@
 
 #include <curl/curl.h>
 
-#include "config.h"
+#include "ship/config.h"
 
 #define unused __attribute__((unused))
 

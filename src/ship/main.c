@@ -8,14 +8,14 @@
 #include <sys/prctl.h>
 #include <sys/stat.h>
 
-#include "control_socket.h"
-#include "log.h"
-#include "notice.h"
-#include "sink.h"
-#include "stop.h"
-#include "terminal.h"
-#include "trial.h"
-#include "util.h"
+#include "base/control_socket.h"
+#include "base/log.h"
+#include "base/terminal.h"
+#include "base/util.h"
+#include "ship/notice.h"
+#include "ship/sink.h"
+#include "ship/stop.h"
+#include "ship/test_alert.h"
 
 #define DEFAULT_CONFIG "/etc/dmguard/ship.json"
 #define DEFAULT_STATE  "/var/lib/dmguard-ship"

@@ -1,10 +1,10 @@
 // SPDX-License-Identifier: GPL-2.0
-#include "notice.h"
+#include "ship/notice.h"
 
 #include <inttypes.h>
 
-#include "stop.h"
-#include "util.h"
+#include "base/util.h"
+#include "ship/stop.h"
 
 int noticer_init(struct noticer *noticer, const char *sink_name)
 {

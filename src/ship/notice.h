@@ -3,8 +3,8 @@
 #ifndef DMG_SHIP_NOTICE_H
 #define DMG_SHIP_NOTICE_H
 
-#include "log_reader.h"
-#include "record.h"
+#include "alert/log_reader.h"
+#include "alert/record.h"
 
 #define SHIPPER_NAME "dmguard-ship"
 

@@ -1,11 +1,11 @@
 // SPDX-License-Identifier: GPL-2.0
-#include "ocsf.h"
+#include "ship/ocsf.h"
 
 #include <string.h>
 
-#include "fields.h"
-#include "names.h"
-#include "util.h"
+#include "base/names.h"
+#include "base/util.h"
+#include "ship/fields.h"
 
 #define OCSF_VERSION "1.8.0"
 

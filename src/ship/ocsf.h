@@ -3,7 +3,7 @@
 #ifndef DMG_SHIP_OCSF_H
 #define DMG_SHIP_OCSF_H
 
-#include "json.h"
+#include "base/json.h"
 
 /* An alert becomes a Detection Finding, and any other record a Base Event. It shares values. */
 json_object *ocsf_from_record(json_object *record);

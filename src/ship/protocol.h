@@ -3,8 +3,8 @@
 #ifndef DMG_SHIP_PROTOCOL_H
 #define DMG_SHIP_PROTOCOL_H
 
-#include "link.h"
-#include "parcel.h"
+#include "ship/link.h"
+#include "ship/message.h"
 
 enum verdict {
 	VERDICT_DELIVERED,

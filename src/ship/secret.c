@@ -1,11 +1,11 @@
 // SPDX-License-Identifier: GPL-2.0
-#include "secret.h"
+#include "ship/secret.h"
 
 #include <ctype.h>
 #include <string.h>
 #include <sys/stat.h>
 
-#include "util.h"
+#include "base/util.h"
 
 #define BYTE_ORDER_MARK "\xef\xbb\xbf"
 /* Where LoadCredential= looks. Outside the service this lets root run --check and --test. */

@@ -5,7 +5,7 @@
 
 #include <limits.h>
 
-#include "obstacle.h"
+#include "base/error.h"
 
 #define SECRET_MAX_BYTES 8192
 

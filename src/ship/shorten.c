@@ -1,10 +1,10 @@
 // SPDX-License-Identifier: GPL-2.0
-#include "shorten.h"
+#include "ship/shorten.h"
 
 #include <string.h>
 
-#include "fields.h"
-#include "util.h"
+#include "base/util.h"
+#include "ship/fields.h"
 
 #define ELLIPSIS	"..."
 #define MOST_TEXT_BYTES 4096

@@ -1,16 +1,16 @@
 // SPDX-License-Identifier: GPL-2.0
-#include "sink.h"
+#include "ship/sink.h"
 
 #include <poll.h>
 #include <string.h>
 #include <sys/param.h>
 
-#include "batch.h"
-#include "cursor.h"
-#include "log.h"
-#include "stop.h"
-#include "util.h"
-#include "window.h"
+#include "base/log.h"
+#include "base/util.h"
+#include "ship/batch.h"
+#include "ship/cursor.h"
+#include "ship/stop.h"
+#include "ship/window.h"
 
 #define FIRST_PAUSE_MS	 250
 #define LONGEST_PAUSE_MS 30000

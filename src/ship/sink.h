@@ -3,7 +3,7 @@
 #ifndef DMG_SHIP_SINK_H
 #define DMG_SHIP_SINK_H
 
-#include "config.h"
+#include "ship/config.h"
 
 struct sink;
 

@@ -5,9 +5,9 @@
 #include <sys/param.h>
 #include <sys/random.h>
 
-#include "http.h"
-#include "stop.h"
-#include "util.h"
+#include "base/util.h"
+#include "ship/http.h"
+#include "ship/stop.h"
 
 #define LONGEST_ACK_PAUSE_MS 5000
 /* An indexer may lag by minutes, and sending again would only add to its queue. */

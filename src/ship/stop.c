@@ -1,5 +1,5 @@
 // SPDX-License-Identifier: GPL-2.0
-#include "stop.h"
+#include "ship/stop.h"
 
 #include <errno.h>
 #include <poll.h>
@@ -7,7 +7,7 @@
 #include <stdatomic.h>
 #include <sys/eventfd.h>
 
-#include "util.h"
+#include "base/util.h"
 
 static int descriptor = -1;
 static atomic_bool requested;

@@ -8,10 +8,10 @@
 #include <sys/ioctl.h>
 #include <syslog.h>
 
-#include "names.h"
-#include "protocol.h"
-#include "stop.h"
-#include "util.h"
+#include "base/names.h"
+#include "base/util.h"
+#include "ship/protocol.h"
+#include "ship/stop.h"
 
 #define MSGID_MAX_BYTES 32
 /* UDP has no flow control, and a backlog sent at full speed overruns the receiver. */

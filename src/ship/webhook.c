@@ -1,6 +1,6 @@
 // SPDX-License-Identifier: GPL-2.0
 /* A plain POST: one record as JSON, or with batch_records several as JSON lines. */
-#include "http.h"
+#include "ship/http.h"
 
 static int frame_line(char **wire, const struct sink_config *sink unused,
 		      json_object *record unused, const char *document)

@@ -1,5 +1,5 @@
 // SPDX-License-Identifier: GPL-2.0
-#include "window.h"
+#include "ship/window.h"
 
 void window_reset(struct window *window, const struct mark *safe)
 {

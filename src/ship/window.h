@@ -3,7 +3,7 @@
 #ifndef DMG_SHIP_WINDOW_H
 #define DMG_SHIP_WINDOW_H
 
-#include "log_reader.h"
+#include "alert/log_reader.h"
 
 /* A place in the log, with the number of bytes that had been written to the sink by then. */
 struct mark {

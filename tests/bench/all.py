@@ -25,10 +25,10 @@ from bench import (
 from bench.measure import measure
 from bench.operations import DEVICES_OF_ANY_KERNEL, PATHS
 from bench.publish import publish
+from host.ship import bench as ship_bench
 from lab import REPOSITORY, Kernel, LabError
 from lab.monitor import Json
 from lab.targets import DEFAULT_TARGETS
-from ship import bench as ship_bench
 
 RESULTS = REPOSITORY / "build/bench"
 STOCK = Kernel("amd64-6.12")

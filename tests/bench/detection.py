@@ -7,10 +7,10 @@ from dataclasses import dataclass
 from operator import itemgetter
 from pathlib import Path
 
-from e2e.stage import EXTRA_PUT, IOMMU_BUG, Stage, boot, needs_profile
 from lab import Kernel, LabError
 from lab.built_kernel import BUILT_NAME, BuiltKernel, kernel_named
 from lab.monitor import Json, Monitor
+from scenarios.stage import EXTRA_PUT, IOMMU_BUG, Stage, boot, needs_profile
 
 MISSED = "missed"
 IOMMU_SERIES = "7.3"

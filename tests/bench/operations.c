@@ -4,8 +4,8 @@
  * Under -icount on one CPU these are instructions, of every task and interrupt.
  */
 #define _GNU_SOURCE
-#include "../guest/dumb_buffer.h"
-#include "../guest/vfio.h"
+#include "../workloads/dumb_buffer.h"
+#include "../workloads/vfio.h"
 
 #include <netinet/in.h>
 #include <pthread.h>

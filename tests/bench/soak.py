@@ -9,7 +9,7 @@ from contextlib import contextmanager
 from pathlib import Path
 
 from bench.silence import check_silence
-from e2e import real_work
+from guest import real_work
 from lab import REPOSITORY, Guest, Kernel, LabError, programs
 from lab.monitor import Json, Monitor
 

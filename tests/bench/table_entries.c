@@ -1,6 +1,6 @@
 // SPDX-License-Identifier: GPL-2.0
 /* Prints the name and the number of entries of each BPF hash table that evicts nothing. */
-#include "../guest/must.h"
+#include "../workloads/must.h"
 
 #include <linux/bpf.h>
 #include <stdint.h>

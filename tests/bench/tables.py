@@ -12,8 +12,8 @@ from bench.operations import DEVICES, DEVICES_OF_ANY_KERNEL, PATHS
 from bench.parts import ELSEWHERE
 from bench.side_by_side import KMALLOC_BYTES, KMALLOC_HELD, MODES, PEER, kmalloc_loop
 from bench.work import Work
+from host.ship import bench as ship_bench
 from lab.monitor import Json
-from ship import bench as ship_bench
 
 Tables = dict[str, str]
 COLUMNS = (PEER, *MODES)

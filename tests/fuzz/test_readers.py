@@ -9,7 +9,7 @@ import pytest
 
 from lab import REPOSITORY, host
 
-POLICIES = sorted((REPOSITORY / "tests/policy").glob("*.json"))
+POLICIES = sorted((REPOSITORY / "tests/formats/policy").glob("*.json"))
 PROFILES = sorted((REPOSITORY / "profiles").glob("*.json"))
 MADE_UP_PROFILE = REPOSITORY / "tests/fuzz/readers/made-up-profile.json"
 LOGS = sorted((REPOSITORY / "tests").glob("**/alerts-*.jsonl"))

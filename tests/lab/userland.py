@@ -32,7 +32,7 @@ def files(kernel: Kernel, extra_programs: Iterable[str | Path]) -> dict[str, Pat
     tree = {"/init": LAB / "init.sh"}
     for index, module in enumerate(kernel.modules_in_load_order(AGENT_MODULES)):
         tree[f"/lib/modules/early/{index:02}-{module.name}"] = module
-    for source in (LAB / "agent.c", *sorted((REPOSITORY / "tests/guest").glob("*.c"))):
+    for source in (LAB / "agent.c", *sorted((REPOSITORY / "tests/workloads").glob("*.c"))):
         tree[f"/bin/{source.stem}"] = programs.build(source.stem, [source], kernel)
 
     root = sysroot.root(kernel.arch)

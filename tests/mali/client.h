@@ -3,7 +3,7 @@
 #ifndef MALI_CLIENT_H
 #define MALI_CLIENT_H
 
-#include "../guest/must.h"
+#include "../workloads/must.h"
 #include "abi.h"
 
 #include <fcntl.h>

@@ -7,7 +7,7 @@
  * leave       exit with live allocations
  */
 #define _GNU_SOURCE
-#include "../guest/dumb_buffer.h"
+#include "../workloads/dumb_buffer.h"
 #include "client.h"
 
 #include <string.h>

@@ -1,6 +1,6 @@
 /* SPDX-License-Identifier: GPL-2.0 */
 /*
- * The life of a chunk in bpf/records.h. There is one hash element with one slot, and the kernel
+ * The life of a chunk in bpf/state/mappings.h. There is one hash element with one slot, and the kernel
  * reuses it at once, for the same key or another, while a CPU may still hold a pointer to it.
  */
 #define LINKED	  0 /* the identity under which a lookup finds the element */

@@ -6,8 +6,8 @@ import json
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 
-from e2e.stage import CPU_BUG
 from lab.monitor import Json
+from scenarios.stage import CPU_BUG
 from system.machine import LOG, Debian
 
 # Without a daemon the ring holds about 110 alerts, however slow the machine is to start one.

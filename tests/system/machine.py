@@ -7,12 +7,12 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
-from e2e.stage import DRIVER_SOURCE
 from lab import REPOSITORY, Guest, Kernel, programs
 from lab.guest import BOOT_SECONDS
 from lab.monitor import Json
 from lab.qemu import BEHIND_IOMMU
 from lab.userland import AGENT_MODULES
+from scenarios.stage import DRIVER_SOURCE
 
 HERE = Path(__file__).parent
 DISK_MODULES = ("virtio_blk", "crc32c_generic", "ext4")
@@ -43,7 +43,7 @@ class Debian(Guest):
         **machine: Any,
     ) -> None:
         self._driver = kernel.build_module(DRIVER_SOURCE)
-        scenario = programs.build("scenario", (REPOSITORY / "tests/scenario").glob("*.c"), kernel)
+        scenario = programs.build("scenario", (REPOSITORY / "tests/scenarios").glob("*.c"), kernel)
         super().__init__(
             kernel,
             append=" ".join(f"systemd.{setting}" for setting in SYSTEMD_SETTINGS),

@@ -60,7 +60,7 @@ def _replace(file: Path, pattern: str, replacement: str) -> None:
 
 
 def _raise_version(tree: Path, version: str) -> None:
-    _replace(tree / "src/util.h", r'DMG_VERSION ".*"', f'DMG_VERSION "{version}"')
+    _replace(tree / "src/base/util.h", r'DMG_VERSION ".*"', f'DMG_VERSION "{version}"')
     _replace(tree / "debian/changelog", r"\(.*?\)", f"({version})")
     _replace(tree / "gate/module.c", "MODULE_LICENSE", rf'MODULE_INFO(build, "{version}");\n\g<0>')
 

@@ -6,8 +6,8 @@ import re
 
 import pytest
 
-from e2e.stage import BYSTANDER_FREES
 from lab import REPOSITORY
+from scenarios.stage import BYSTANDER_FREES
 from system import bugs, image, packages
 from system.machine import Debian
 

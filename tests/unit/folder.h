@@ -6,7 +6,7 @@
 #include <ftw.h>
 #include <limits.h>
 
-#include "util.h"
+#include "base/util.h"
 
 static char folder[PATH_MAX];
 

@@ -11,7 +11,7 @@
 
 #include <cmocka.h>
 
-#include "util.h"
+#include "base/util.h"
 
 /* Seeded, so that a property test fails the same way every time. */
 static inline uint32_t next_random(uint64_t *seed)

@@ -1,6 +1,6 @@
 // SPDX-License-Identifier: GPL-2.0
 /* Finds the array of pages without reading the kernel's memory. */
-#include "prelude.h"
+#include "lib/prelude.h"
 
 unsigned long long lowest_page = ~0ULL;
 

@@ -8,7 +8,7 @@
 #include <stdlib.h>
 #include <sys/prctl.h>
 
-#include "ram.h"
+#include "kernel/ram.h"
 
 #include "dmguard.skel.h"
 #include "lowest_page.skel.h"

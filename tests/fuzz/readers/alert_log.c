@@ -3,11 +3,11 @@
 #include <limits.h>
 #include <sys/mman.h>
 
-#include "alert_groups.h"
-#include "alert_text.h"
+#include "alert/alert_groups.h"
+#include "alert/alert_text.h"
 #include "fuzz.h"
-#include "log_reader.h"
-#include "terminal.h"
+#include "alert/log_reader.h"
+#include "base/terminal.h"
 
 static void show_log(const char *path)
 {

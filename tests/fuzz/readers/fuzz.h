@@ -6,8 +6,8 @@
 #include <assert.h>
 #include <string.h>
 
-#include "text.h"
-#include "util.h"
+#include "base/text.h"
+#include "base/util.h"
 
 int LLVMFuzzerTestOneInput(const char *bytes, size_t length);
 

@@ -1,10 +1,10 @@
 // SPDX-License-Identifier: GPL-2.0
 /* A profile is read and then compiled against a made-up driver, or refused with a reason. */
-#include "profile.h"
+#include "profile/profile.h"
 
 #include "../../unit/made_up_btf.h"
 #include "fuzz.h"
-#include "json_file.h"
+#include "base/json_file.h"
 
 int LLVMFuzzerTestOneInput(const char *bytes, size_t length)
 {

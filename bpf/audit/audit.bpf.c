@@ -1,0 +1,250 @@
+// SPDX-License-Identifier: GPL-2.0
+/*
+ * The kernel side of `dmguard audit`. It is attached to nothing and only reads: the command runs
+ * it, a slice at a time. It shares the monitor's headers, but none of the monitor's maps.
+ */
+#include "state/actors.h"
+#include "audit/check.h"
+#include "audit/kernel_pages.h"
+
+#define STEPS_IN_A_SLICE 4096
+#define ENTRIES_AT_ONCE	 64
+
+char LICENSE[] SEC("license") = "GPL";
+
+/* A copy of the entries from audit.next on, all of one table. */
+static struct {
+	u64 entries[ENTRIES_AT_ONCE];
+	u64 index;
+	u64 count;
+	u64 shift;
+} copied KEPT_WHOLE;
+
+static u64 walk_end;
+
+VERIFIED_ALONE int list_step(void)
+{
+	u64 id = audit.next;
+
+	if (id >= TASK_IDS || audit.count == DMG_AUDIT_BATCH)
+		return LOOP_STOP;
+
+	struct task_struct *task = (void *)task_with_id(id, &audit.next);
+	u64 mm = task ? task_own_mm(task) : 0;
+
+	if (mm)
+		audit.tasks[index_below(audit.count++, DMG_AUDIT_BATCH)] =
+			(struct dmg_audit_task){ mm, process_word(task), id };
+	return LOOP_ON;
+}
+
+static long list_callback(u32 round, void *unused)
+{
+	return stop_if(list_step());
+}
+
+VERIFIED_ALONE int occupant_step(void)
+{
+	struct dmg_occupant *at = &audit.occupant;
+	u64 next_task = 0;
+	u64 next_place = 0;
+
+	if (at->task >= TASK_IDS || audit.count == DMG_AUDIT_BATCH)
+		return LOOP_STOP;
+
+	u64 task = task_with_id(at->task, &next_task);
+
+	at->pfn = occupied_frame(task, at->page_state, at->place, &next_place);
+	if (at->pfn)
+		audit.occupants[index_below(audit.count++, DMG_AUDIT_BATCH)] = *at;
+	at->place = next_place == NO_PLACE ? 0 : next_place;
+	if (next_place == NO_PLACE)
+		at->task = next_task;
+	return LOOP_ON;
+}
+
+static long occupant_callback(u32 round, void *unused)
+{
+	return stop_if(occupant_step());
+}
+
+VERIFIED_ALONE int copy_entries(void)
+{
+	struct leaf leaf = {};
+
+	find_leaf(audit.task.space, audit.next, &leaf);
+
+	u64 first = audit.next >> (leaf.shift & 63);
+	u64 more = ((walk_end - 1) >> (leaf.shift & 63)) - first;
+
+	more = index_below(min_u64(more, ~first % ENTRIES_AT_ONCE), ENTRIES_AT_ONCE);
+	bpf_probe_read_kernel(copied.entries, (more + 1) * sizeof(u64), (void *)leaf.place);
+	copied.index = 0;
+	copied.count = more + 1;
+	copied.shift = leaf.shift;
+	return 0;
+}
+
+/* How many frames from this one on belong to one compound page. */
+INLINE u64 frames_alike(u64 pfn)
+{
+	u64 head = page_head(page_of(pfn));
+	u64 end = pfn_of(head) + (1ULL << (compound_order(head) & 31));
+
+	return page_is_compound_head(head) && end > pfn ? end - pfn : 1;
+}
+
+/* Judges the page at audit.next. Returns how many of the entry's pages that has dealt with. */
+VERIFIED_ALONE u64 judge_entry(u64 entry, u64 shift, u64 most)
+{
+	struct dmg_suspect suspect = { .address = audit.next,
+				       .pfn = leaf_pfn(entry, shift, audit.next) };
+	u64 pages = 1;
+
+	if (!frame_is_ram(suspect.pfn)) {
+		pages = min_u64(most, stretch.end - suspect.pfn);
+		audit.totals.device_pages += pages;
+		return pages;
+	}
+	if (suspect.address >= around.end)
+		enter_area(audit.task.space, suspect.address);
+
+	enum entry_kind kind = kind_of_entry(entry, shift);
+	bool is_raw = kind == KIND_RAW || kind == KIND_UNMARKED;
+	bool is_suspect;
+
+	if (state_of_page(suspect.pfn, kind) == DMG_PAGE_LIVE) {
+		pages = most > 1 ? min_u64(most, frames_alike(suspect.pfn)) : 1;
+		is_suspect = is_raw && may_have_an_occupant(suspect.pfn);
+	} else {
+		is_suspect = look_closely(&suspect, audit.task.space);
+	}
+	if (is_suspect)
+		audit.suspects[index_below(audit.count++, DMG_AUDIT_BATCH)] = suspect;
+	audit.totals.pages += pages;
+	if (is_raw)
+		audit.totals.raw_pages += pages;
+	return pages;
+}
+
+VERIFIED_ALONE int walk_step(void)
+{
+	if (audit.next >= walk_end || audit.count == DMG_AUDIT_BATCH)
+		return LOOP_STOP;
+	if (copied.index >= copied.count)
+		copy_entries();
+
+	u64 entry = copied.entries[index_below(copied.index, ENTRIES_AT_ONCE)];
+	u64 shift = copied.shift & 63;
+	u64 end = (audit.next | ((1ULL << shift) - 1)) + 1;
+
+	if (!entry_in_use(entry))
+		audit.next = end;
+	else if (shift > PAGE_SHIFT && !entry_is_huge(entry))
+		copied.count = 0; /* the next copy is of the table below */
+	else
+		audit.next += judge_entry(entry, shift, (end - audit.next) >> PAGE_SHIFT)
+			      << PAGE_SHIFT;
+	if (audit.next >= end)
+		copied.index++;
+	return LOOP_ON;
+}
+
+static long walk_callback(u32 round, void *unused)
+{
+	return stop_if(walk_step());
+}
+
+/* The task that the command has named, or 0 once it has left its address space. */
+VERIFIED_ALONE u64 named_task(void)
+{
+	u64 next = 0;
+	struct task_struct *task = (void *)task_with_id(audit.task.id, &next);
+
+	if (!task || task_own_mm(task) != audit.task.space ||
+	    process_word(task) != audit.task.process)
+		return 0;
+	return (u64)task;
+}
+
+VERIFIED_ALONE int describe_area(u64 mm, u64 address)
+{
+	struct vm_area_struct *area = (void *)area_at(mm, address);
+	struct file *file = area ? BPF_CORE_READ(area, vm_file) : NULL;
+	struct dmg_audit_area *told = &audit.area;
+
+	*told = (struct dmg_audit_area){ .end = area ? BPF_CORE_READ(area, vm_end) : 0 };
+	if (!file)
+		return 0;
+
+	struct dentry___audit *dentry = BPF_CORE_READ((struct file___audit *)file, f_path.dentry);
+	struct module *module = BPF_CORE_READ(file, f_op, owner);
+
+	told->is_device = file_type(file) == S_IFCHR;
+	told->device = BPF_CORE_READ(file, f_inode, i_rdev);
+	bpf_probe_read_kernel_str(told->file, sizeof(told->file),
+				  BPF_CORE_READ(dentry, d_name.name));
+	bpf_probe_read_kernel_str(told->filesystem, sizeof(told->filesystem),
+				  BPF_CORE_READ(dentry, d_sb, s_type, name));
+	if (module)
+		BPF_CORE_READ_STR_INTO(&told->module, module, name);
+	return 0;
+}
+
+/* On a kernel whose trees have changed, the audit must fail and not find everything clean. */
+VERIFIED_ALONE int finds_the_caller(u64 address)
+{
+	struct task_struct *task = current_task();
+	u64 id = BPF_CORE_READ((struct task_struct___audit *)task, pid);
+	u64 mm = task_own_mm(task);
+	struct leaf leaf = {};
+	u64 next = 0;
+
+	enter_area(mm, address);
+	find_leaf(mm, address, &leaf);
+
+	u64 pfn = leaf_pfn(leaf.entry, leaf.shift, address);
+
+	return task_with_id(id, &next) == (u64)task && around.anon_root && frame_is_ram(pfn) &&
+	       area_owns_anonymous_page(page_head(page_of(pfn)));
+}
+
+SEC("raw_tp")
+int audit_call(u64 *ctx)
+{
+	u64 command = ctx[0];
+
+	audit.count = 0;
+	if (command == DMG_AUDIT_PROVE)
+		return finds_the_caller(audit.next) ? DMG_AUDIT_DONE : DMG_AUDIT_GONE;
+	if (command == DMG_AUDIT_LIST) {
+		bpf_loop(STEPS_IN_A_SLICE, list_callback, NULL, 0);
+		return audit.next < TASK_IDS ? DMG_AUDIT_MORE : DMG_AUDIT_DONE;
+	}
+	if (command == DMG_AUDIT_OCCUPANTS) {
+		bpf_loop(STEPS_IN_A_SLICE, occupant_callback, NULL, 0);
+		return audit.occupant.task < TASK_IDS ? DMG_AUDIT_MORE : DMG_AUDIT_DONE;
+	}
+
+	u64 task = named_task();
+
+	if (!task)
+		return DMG_AUDIT_GONE;
+	if (command == DMG_AUDIT_WALK) {
+		walk_end = user_end();
+		copied.count = 0;
+		around.end = 0;
+		bpf_loop(STEPS_IN_A_SLICE, walk_callback, NULL, 0);
+	} else if (command == DMG_AUDIT_LOOK) {
+		if (!look_closely(&audit.suspect, audit.task.space) && audit.occupant.page_state &&
+		    occupant_is_there(&audit.occupant, audit.task.space, audit.suspect.address))
+			audit.suspect.page_state = audit.occupant.page_state;
+	} else {
+		describe_task(&audit.holder, task);
+		describe_area(audit.task.space, audit.suspect.address);
+	}
+	/* Tables that their last task has left harm nobody, and may be anything by now. */
+	if (!named_task())
+		return DMG_AUDIT_GONE;
+	return command == DMG_AUDIT_WALK && audit.next < walk_end ? DMG_AUDIT_MORE : DMG_AUDIT_DONE;
+}

@@ -1,0 +1,165 @@
+/* SPDX-License-Identifier: GPL-2.0 */
+/* Judges one entry of a process by what its page is now, with no history to go by. */
+#ifndef DMG_AUDIT_CHECK_H
+#define DMG_AUDIT_CHECK_H
+
+#include "audit/lookup.h"
+#include "gate.h"
+#include "check/stale.h"
+#include "check/page_tables.h"
+
+#define LOOKS_IN_A_BURST 4
+
+/* The stale gets and puts that a page in the gate's quarantine may have had. */
+#define QUARANTINE_SLACK (1 << 16)
+
+/* The area of the entry under judgement. All 0 where there is none, as during munmap. */
+static struct {
+	u64 end;
+	u64 flags;
+	u64 anon_root;
+} around KEPT_WHOLE;
+
+INLINE void enter_area(u64 mm, u64 address)
+{
+	struct vm_area_struct *area = (void *)area_at(mm, address);
+	struct anon_vma *anon = area ? BPF_CORE_READ(area, anon_vma) : NULL;
+
+	around.end = area ? BPF_CORE_READ(area, vm_end) : 0;
+	around.flags = area ? BPF_CORE_READ(area, vm_flags) : 0;
+	around.anon_root = anon ? (u64)BPF_CORE_READ(anon, root) : 0;
+}
+
+enum entry_kind {
+	KIND_RAW,
+	KIND_ORDINARY,
+	KIND_UNMARKED, /* raw, or a private copy: not every raw entry has the special bit */
+	KIND_STRAY,    /* not special, and in no area */
+};
+
+INLINE enum entry_kind kind_of_entry(u64 entry, u64 shift)
+{
+	if (entry_is_special(entry))
+		return KIND_RAW;
+	if (!around.end)
+		return KIND_STRAY;
+	if (around.flags & (shift > PAGE_SHIFT ? VM_PFNMAP | VM_MIXEDMAP : VM_PFNMAP))
+		return KIND_UNMARKED;
+	return KIND_ORDINARY;
+}
+
+/* A page that KSM has merged has both flags, and belongs to many. */
+INLINE bool area_owns_anonymous_page(u64 head)
+{
+	u64 owner = (u64)BPF_CORE_READ((struct page *)head, mapping);
+
+	return (owner & PAGE_MAPPING_FLAGS) == PAGE_MAPPING_FLAGS ||
+	       (u64)BPF_CORE_READ((struct anon_vma *)(owner - PAGE_MAPPING_ANON), root) ==
+		       around.anon_root;
+}
+
+INLINE bool is_quarantined(u64 head, s32 references)
+{
+	return references > DMG_GATE_REFERENCES - QUARANTINE_SLACK &&
+	       references < DMG_GATE_REFERENCES + QUARANTINE_SLACK &&
+	       !(page_flags(head) & PAGE_FLAG(PG_lru));
+}
+
+VERIFIED_ALONE int state_of_used_page(u64 head, u64 flags, u32 kind)
+{
+	const struct dmg_mapping by_cpu = { .domain = DMG_DOMAIN_CPU };
+
+	if (kind == KIND_STRAY)
+		return DMG_PAGE_LIVE;
+	if (page_is_anonymous(head)) {
+		if (kind != KIND_RAW && area_owns_anonymous_page(head))
+			return DMG_PAGE_LIVE;
+		return anonymous_page_is_lent(head) ? DMG_PAGE_LIVE : DMG_PAGE_ANONYMOUS;
+	}
+	if (kind != KIND_ORDINARY && flags & PAGE_FLAG(PG_lru))
+		return page_cache_verdict(head, flags, &by_cpu);
+	return DMG_PAGE_LIVE;
+}
+
+/* A page without references may be the tail of a live block, and the gate holds a block's head. */
+VERIFIED_ALONE int state_of_unreferenced_page(u64 pfn)
+{
+	if (!nearest_head_is_live(pfn, TAG_UNKNOWN))
+		return DMG_PAGE_FREE;
+	for (int step = 0; step < MAX_BLOCK_ORDER; step++) {
+		pfn &= pfn - 1;
+
+		s32 references = page_refcount(page_of(pfn));
+
+		if (references)
+			return is_quarantined(page_of(pfn), references) ? DMG_PAGE_QUARANTINED :
+									  DMG_PAGE_LIVE;
+	}
+	return DMG_PAGE_LIVE;
+}
+
+/* For a frame of RAM. */
+VERIFIED_ALONE int state_of_page(u64 pfn, u32 kind)
+{
+	const struct dmg_mapping by_cpu = { .domain = DMG_DOMAIN_CPU };
+	u64 head = page_head(page_of(pfn));
+	u64 flags;
+
+	if (bpf_probe_read_kernel(&flags, sizeof(flags), (void *)head) ||
+	    flags & PAGE_FLAG(PG_reserved))
+		return DMG_PAGE_LIVE;
+
+	s32 type = page_raw_mapcount(head);
+
+	if (type_is(type, &settings.layout.table))
+		return DMG_PAGE_TABLE;
+	if (page_is_slab(head))
+		return slab_verdict(head, &by_cpu);
+	if (type_is_an_owner(type))
+		return DMG_PAGE_LIVE;
+
+	s32 references = page_refcount(head);
+
+	if (is_quarantined(head, references))
+		return DMG_PAGE_QUARANTINED;
+	if (references > 0)
+		return state_of_used_page(head, flags, kind);
+	/* An ordinary entry should be a reference itself. */
+	if (kind == KIND_ORDINARY || flags & PAGE_FLAG(PG_head))
+		return DMG_PAGE_FREE;
+	return state_of_unreferenced_page(pfn);
+}
+
+/* The page counts as live unless the entry names it both before and after it is looked at. */
+VERIFIED_ALONE int look_once(struct dmg_suspect *suspect, u64 mm)
+{
+	struct leaf leaf = {};
+
+	if (!suspect)
+		return DMG_PAGE_LIVE;
+	find_leaf(mm, suspect->address, &leaf);
+	if (!entry_in_use(leaf.entry) ||
+	    leaf_pfn(leaf.entry, leaf.shift, suspect->address) != suspect->pfn)
+		return DMG_PAGE_LIVE;
+
+	enum entry_kind kind = kind_of_entry(leaf.entry, leaf.shift);
+	int found = state_of_page(suspect->pfn, kind);
+
+	suspect->ordinary = kind == KIND_ORDINARY;
+	return cpu_evidence(mm, suspect->address, suspect->pfn) == ENTRY_THERE ? found :
+										 DMG_PAGE_LIVE;
+}
+
+/* A page can be unmapped, freed and mapped again within one look, but not within each of many. */
+INLINE bool look_closely(struct dmg_suspect *suspect, u64 mm)
+{
+	enter_area(mm, suspect->address);
+	for (int look = 0; look < LOOKS_IN_A_BURST; look++) {
+		suspect->page_state = look_once(suspect, mm);
+		if (suspect->page_state == DMG_PAGE_LIVE)
+			return false;
+	}
+	return true;
+}
+
+#endif

@@ -1,0 +1,166 @@
+/* SPDX-License-Identifier: GPL-2.0 */
+/* Answers one question: may a driver map this page now? */
+#ifndef DMG_CHECK_PAGE_STATE_H
+#define DMG_CHECK_PAGE_STATE_H
+
+#include "lib/kernel.h"
+#include "state/misses.h"
+#include "state/page_meta.h"
+
+#define MAX_BLOCK_ORDER 13
+#define TRANSIT_POLLS	512
+
+/* A page that has left a list is poisoned or points at itself, and nothing points back at it. */
+INLINE bool page_is_on_a_list(u64 page)
+{
+	u64 node = page_list_node(page);
+	u64 next = peek64(node);
+
+	return (s64)next < 0 && next >> 56 == node >> 56 && next != node &&
+	       peek64(next + sizeof(u64)) == node;
+}
+
+enum block_head {
+	HEAD_NONE,
+	HEAD_FREE,
+	HEAD_LIVE,
+};
+
+INLINE enum block_head head_kind(u64 pfn, u64 tag)
+{
+	u64 page = page_of(pfn);
+	s32 type = page_raw_mapcount(page);
+
+	if (type_is(type, &settings.layout.buddy))
+		return HEAD_FREE;
+	if (page_refcount(page) || type_is_an_owner(type))
+		return HEAD_LIVE;
+	return tag != TAG_LIVE_TAIL && page_is_on_a_list(page) ? HEAD_FREE : HEAD_NONE;
+}
+
+/* A page without references belongs to the nearest aligned ancestor that heads a block. */
+VERIFIED_ALONE int nearest_head_is_live(u64 pfn, u64 tag)
+{
+	u64 lowest = pfn >> MAX_BLOCK_ORDER << MAX_BLOCK_ORDER;
+
+	for (int step = 0; step <= MAX_BLOCK_ORDER; step++) {
+		enum block_head kind = head_kind(pfn, tag);
+
+		if (kind != HEAD_NONE)
+			return kind == HEAD_LIVE;
+		if (pfn == lowest)
+			break;
+		pfn &= pfn - 1;
+	}
+	return false;
+}
+
+struct transit {
+	u64 pfn;
+	u64 ended;
+};
+
+VERIFIED_ALONE int poll_transit(struct transit *transit)
+{
+	if (!transit)
+		return true;
+	transit->ended = page_refcount(page_of(transit->pfn)) ||
+			 !nearest_head_is_live(transit->pfn, TAG_FREED);
+	return transit->ended != 0;
+}
+
+static long transit_step(u32 round, struct transit *transit)
+{
+	return stop_if(poll_transit(transit));
+}
+
+/*
+ * A freed page on its way to a list looks like the tail of its live neighbour; the tag tells them
+ * apart. Once the allocation hook has missed an event a tag may be stale, and only seeing the page
+ * arrive somewhere proves that it was on its way.
+ */
+INLINE bool freed_tag_holds(u64 pfn, u64 allocations_missed)
+{
+	struct transit transit = { .pfn = pfn };
+
+	if (!allocations_missed || poll_transit(&transit))
+		return true;
+	bpf_loop(TRANSIT_POLLS, transit_step, &transit, 0);
+	if (!transit.ended)
+		count_loss(DMG_COUNT_UNDECIDED);
+	return transit.ended;
+}
+
+/* Never more than the true number, so that a doubt counts in the driver's favour. */
+INLINE s32 least_mapcount(u64 head, bool compound)
+{
+	return compound ? compound_mapcount(head) : page_raw_mapcount(head) + 1;
+}
+
+/* Whether an anonymous page has any reference beyond those that the kernel holds by itself. */
+VERIFIED_ALONE int anonymous_page_is_lent(u64 head)
+{
+	u64 flags = page_flags(head);
+	bool compound = flags & PAGE_FLAG(PG_head);
+
+	if (compound && compound_pincount(head) > 0)
+		return true;
+
+	/* A fork or an unmap in between must not make the references look too few. */
+	s32 before = least_mapcount(head, compound);
+	s32 references = page_refcount(head);
+	s32 after = least_mapcount(head, compound);
+	s32 own = before < after ? before : after;
+
+	flags &= page_flags(head);
+	if (flags & PAGE_FLAG(PG_swapcache))
+		own++;
+	/* A small page that is not on the LRU is held by the batch that will put it there. */
+	if (!compound && !((flags | page_flags(head)) & PAGE_FLAG(PG_lru)) && own)
+		return references > own + 1 || references >= GUP_PIN_BIAS;
+	return references > own;
+}
+
+INLINE enum dmg_page_state state_of_referenced_page(u64 head, u32 domain)
+{
+	/* Swap and direct I/O do DMA to anonymous pages, so only the CPU is barred from them. */
+	if (domain == DMG_DOMAIN_CPU && page_is_anonymous(head) && !anonymous_page_is_lent(head))
+		return DMG_PAGE_ANONYMOUS;
+	return DMG_PAGE_LIVE;
+}
+
+/* The word must have been read before the call, by the atomic that announced the mapping. */
+VERIFIED_ALONE int page_state(u64 pfn, u64 word, u32 domain)
+{
+	u64 tag = word & WORD_TAG;
+
+	if (tag == TAG_FOREIGN)
+		return DMG_PAGE_LIVE;
+	if (word & WORD_HELD)
+		return DMG_PAGE_QUARANTINED;
+
+	u64 page = page_of(pfn);
+	u64 head = page_head(page);
+	s32 type = page_raw_mapcount(head);
+
+	if (type_is(type, &settings.layout.table))
+		return DMG_PAGE_TABLE;
+	if (type_is_an_owner(type))
+		return DMG_PAGE_LIVE;
+	if (page_refcount(head) > 0)
+		return state_of_referenced_page(head, domain);
+
+	/* Memory that was unplugged has no struct page, and its range may be a device's now. */
+	u64 flags;
+
+	if (bpf_probe_read_kernel(&flags, sizeof(flags), (void *)head) ||
+	    flags & PAGE_FLAG(PG_reserved))
+		return DMG_PAGE_LIVE;
+	if (flags & PAGE_FLAG(PG_head) || !nearest_head_is_live(pfn, tag))
+		return DMG_PAGE_FREE;
+	if (tag == TAG_FREED && freed_tag_holds(pfn, hook_losses_inline(DMG_HOOK_ALLOC)))
+		return DMG_PAGE_FREE;
+	return DMG_PAGE_LIVE;
+}
+
+#endif

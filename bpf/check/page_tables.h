@@ -1,0 +1,153 @@
+/* SPDX-License-Identifier: GPL-2.0 */
+/* Reads the real translation tables, without their locks. */
+#ifndef DMG_CHECK_PAGE_TABLES_H
+#define DMG_CHECK_PAGE_TABLES_H
+
+#include "state/iommu_tables.h"
+#include "lib/kernel.h"
+#include "state/mappings.h"
+
+#define FLUX_LOOKS 32
+#define TABLE_BITS (PAGE_SHIFT - 3)
+
+struct leaf {
+	u64 entry;
+	u64 place; /* the entry's own address */
+	u64 shift; /* the entry, or the hole, covers 1 << shift bytes */
+};
+
+INLINE u64 entry_in_use(u64 entry)
+{
+	return entry_names_a_page(entry, settings.layout.inaccessible_bit);
+}
+
+INLINE void find_leaf(u64 mm, u64 address, struct leaf *leaf)
+{
+	u64 table = (u64)BPF_CORE_READ((struct mm_struct *)mm, pgd);
+
+#pragma unroll
+	for (int level = MAX_TABLE_LEVELS - 1; level >= 0; level--) {
+		if ((u32)level >= settings.layout.table_levels)
+			continue;
+		leaf->shift = PAGE_SHIFT + level * TABLE_BITS;
+		leaf->place = table + (address >> leaf->shift & ((1ULL << TABLE_BITS) - 1)) * 8;
+		leaf->entry = peek64(leaf->place);
+		if (!level || !entry_in_use(leaf->entry) || entry_is_huge(leaf->entry))
+			return;
+		table = settings.layout.direct_map + (leaf->entry & settings.layout.address_mask);
+	}
+}
+
+INLINE u64 leaf_pfn(u64 entry, u64 shift, u64 address)
+{
+	u64 within = (1ULL << shift) - 1;
+
+	return ((entry_address(entry, settings.layout.address_mask) & ~within) |
+		(address & within)) >>
+	       PAGE_SHIFT;
+}
+
+VERIFIED_ALONE int cpu_evidence(u64 mm, u64 address, u64 pfn)
+{
+	struct leaf leaf = {};
+
+	find_leaf(mm, address, &leaf);
+	if (!entry_in_use(leaf.entry))
+		return ENTRY_GONE;
+	if (leaf_pfn(leaf.entry, leaf.shift, address) == pfn)
+		return ENTRY_THERE;
+	return entry_is_special(leaf.entry) ? ENTRY_GONE : ENTRY_REPLACED;
+}
+
+INLINE enum evidence look_in_cpu_table(const struct dmg_mapping *record, const struct space *space)
+{
+	int evidence = cpu_evidence(record->space, record->address, record->pfn);
+	u64 offset = record->address - READ_ONCE(space->move_from);
+
+	/* mremap carries an entry off before its record follows. */
+	if (evidence != ENTRY_THERE && offset < READ_ONCE(space->move_length))
+		return cpu_evidence(record->space, space->move_to + offset, record->pfn);
+	return evidence;
+}
+
+/* Does the real table still hold what the record says? */
+VERIFIED_ALONE int table_evidence(const struct dmg_mapping *record)
+{
+	if (!record)
+		return ENTRY_GONE;
+
+	struct space *space = space_find(record->space);
+
+	if (!space)
+		return ENTRY_GONE;
+	if (space->format != TABLE_CPU)
+		return device_evidence(record->space, space->format, record->address, record->pfn);
+
+	/* mprotect and mremap take an entry out for a moment, with the address space locked. */
+	bool locked = true;
+
+#pragma nounroll
+	for (int look = 0; look < FLUX_LOOKS; look++) {
+		enum evidence evidence = look_in_cpu_table(record, space);
+
+		if (evidence != ENTRY_GONE || !locked)
+			return evidence;
+		locked = mm_is_write_locked(record->space);
+	}
+	return ENTRY_IN_FLUX;
+}
+
+/* An entry that no task can use any more harms nobody. */
+INLINE bool mapping_is_deserted(const struct dmg_mapping *record)
+{
+	return record->domain == DMG_DOMAIN_CPU && mm_is_deserted(record->space);
+}
+
+/* Fills the run of the address. Returns the next address at which something may be mapped. */
+VERIFIED_ALONE u64 read_run(struct run *run, u64 mm, u64 address, u32 huge_is_raw)
+{
+	struct leaf leaf = {};
+	u32 present = 0;
+	u32 raw = 0;
+
+	if (!run)
+		return ~0ULL;
+	address = chunk_start(address);
+	run->address = address;
+	run->present = 0;
+	run->raw = 0;
+	find_leaf(mm, address, &leaf);
+
+	if (leaf.shift == PAGE_SHIFT) {
+		bpf_probe_read_kernel(run->pfns, sizeof(run->pfns), (void *)leaf.place);
+		for (u32 i = 0; i < DMG_CHUNK_PAGES; i++) {
+			u64 entry = run->pfns[i];
+
+			present |= entry_in_use(entry) << i;
+			raw |= entry_is_special(entry) << i;
+			run->pfns[i] = leaf_pfn(entry, PAGE_SHIFT, 0);
+		}
+	} else if (entry_in_use(leaf.entry)) {
+		for (u32 i = 0; i < DMG_CHUNK_PAGES; i++)
+			run->pfns[i] = leaf_pfn(leaf.entry, leaf.shift, address) + i;
+		present = (1U << DMG_CHUNK_PAGES) - 1;
+		/* Huge entries have a special bit only from 6.12. */
+		raw = huge_is_raw || entry_is_special(leaf.entry) ? present : 0;
+	} else {
+		return (address | ((1ULL << leaf.shift) - 1)) + 1;
+	}
+	run->present = present;
+	run->raw = raw & present;
+	return address + CHUNK_BYTES;
+}
+
+/* The pages of the chunk at the address that lie in [start, end), as bits. */
+INLINE u32 pages_within(u64 address, u64 start, u64 end)
+{
+	u64 below = start > address ? (start - address) >> PAGE_SHIFT : 0;
+	u64 until = end > address ? min_u64((end - address) >> PAGE_SHIFT, DMG_CHUNK_PAGES) : 0;
+
+	return below < until ? (1U << until) - (1U << below) : 0;
+}
+
+#endif

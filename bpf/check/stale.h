@@ -1,0 +1,148 @@
+/* SPDX-License-Identifier: GPL-2.0 */
+/* Answers, from a live page's tags: is the reference behind this new mapping stale? */
+#ifndef DMG_CHECK_STALE_H
+#define DMG_CHECK_STALE_H
+
+#include "state/importers.h"
+#include "state/owners.h"
+#include "check/page_state.h"
+#include "state/spaces.h"
+
+/* A verdict is a page state, with a lenience above it. */
+#define VERDICT_LENIENCE_SHIFT 8
+
+INLINE enum dmg_lenience verdict_lenience(u32 verdict)
+{
+	return verdict >> VERDICT_LENIENCE_SHIFT;
+}
+
+INLINE bool verdict_refuses(u32 verdict)
+{
+	return verdict && !verdict_lenience(verdict);
+}
+
+INLINE u32 verdict_with(enum dmg_page_state found, u32 lenience)
+{
+	return lenience >= DMG_CLOSING ? DMG_PAGE_LIVE : found | lenience << VERDICT_LENIENCE_SHIFT;
+}
+
+INLINE u32 pool_verdict(u32 profile, enum dmg_page_state found, const struct dmg_mapping *mapping)
+{
+	if (profile_state(profile)->flags & DMG_PROFILE_KEEPS_DMA && is_dma_api_mapping(mapping))
+		return DMG_PAGE_LIVE;
+	return found;
+}
+
+/* Whether the page has a reference beyond its owner's and those of its ordinary mappings. */
+VERIFIED_ALONE int page_is_lent(u64 head, u32 owners)
+{
+	bool compound = page_is_compound_head(head);
+	s32 before = least_mapcount(head, compound);
+	s32 references = page_refcount(head);
+	s32 after = least_mapcount(head, compound);
+	s32 mappings = before < after ? before : after;
+
+	return references > (s32)owners + (mappings > 0 ? mappings : 0);
+}
+
+/* Devices use a process's memory without a reference, by MMU notifiers and during I/O. */
+INLINE u32 page_cache_verdict(u64 head, u64 flags, const struct dmg_mapping *mapping)
+{
+	u64 owner = (u64)BPF_CORE_READ((struct page *)head, mapping);
+	bool compound = flags & PAGE_FLAG(PG_head);
+	u32 owners =
+		(compound ? 1U << compound_order(head) : 1) + !!(flags & PAGE_FLAG(PG_private));
+
+	if (!owner || owner & PAGE_MAPPING_FLAGS ||
+	    flags & (PAGE_FLAG(PG_locked) | PAGE_FLAG(PG_writeback)) ||
+	    (mapping->domain != DMG_DOMAIN_CPU && (compound || page_raw_mapcount(head) >= 0)))
+		return DMG_PAGE_LIVE;
+	return page_is_lent(head, owners) ? DMG_PAGE_LIVE : DMG_PAGE_CACHE;
+}
+
+/* The driver may have any object from kmalloc, but only the DMA API maps a part of a page. */
+INLINE u32 slab_verdict(u64 head, const struct dmg_mapping *mapping)
+{
+	u32 object = BPF_CORE_READ((struct slab *)head, slab_cache, size);
+
+	return object && object < PAGE_SIZE && !is_dma_api_mapping(mapping) ? DMG_PAGE_SLAB :
+									      DMG_PAGE_LIVE;
+}
+
+/* For a page that the mapping driver gave up, and has not been seen to allocate since. */
+VERIFIED_ALONE u32 new_owner_verdict(u64 pfn, u64 word, const struct dmg_mapping *mapping)
+{
+	if (!mapping)
+		return DMG_PAGE_LIVE;
+
+	struct space *space = space_find(mapping->space);
+	u64 head = page_head(page_of(pfn));
+	u64 flags = page_flags(head);
+
+	/* A disk's queue is run by whoever comes by, with the requests of others in it. */
+	if (space && space->carries_disk)
+		return DMG_PAGE_LIVE;
+	if (page_is_slab(head))
+		return slab_verdict(head, mapping);
+	if (flags & PAGE_FLAG(PG_lru))
+		return page_cache_verdict(head, flags, mapping);
+	if (tenure_of(word) != TENURE_TAKEN || page_is_lent(head, 1))
+		return DMG_PAGE_LIVE;
+	return detail_of(word) == TAKER_PIPE ? DMG_PAGE_PIPE : DMG_PAGE_OTHER_OWNER;
+}
+
+VERIFIED_ALONE u32 state_by_tags(u64 pfn, u64 word, const struct dmg_mapping *mapping)
+{
+	enum tenure tenure = tenure_of(word);
+
+	if (!mapping || !(word & WORD_OWNERSHIP) || tenure == TENURE_OWNED)
+		return DMG_PAGE_LIVE;
+	if (tenure == TENURE_POOLED)
+		return pool_verdict(detail_of(word), DMG_PAGE_POOLED, mapping);
+	if (!file_is_of(mapping->file, driver_of(word)) ||
+	    (task_is_importing() && is_dma_api_mapping(mapping)))
+		return DMG_PAGE_LIVE;
+	if (tenure != TENURE_LENT)
+		return new_owner_verdict(pfn, word, mapping);
+	if (client_of(word)->file == mapping->file || page_is_lent(page_head(page_of(pfn)), 1))
+		return DMG_PAGE_LIVE;
+	return pool_verdict(client_of(word)->profile, DMG_PAGE_OTHER_CLIENT, mapping);
+}
+
+/* Tags are only as good as the hooks that keep them. */
+INLINE u32 tag_verdict(u64 pfn, u64 word, const struct dmg_mapping *mapping)
+{
+	u32 found = state_by_tags(pfn, word, mapping);
+
+	if (found == DMG_PAGE_OTHER_OWNER && takers_are_doubtful())
+		return DMG_PAGE_LIVE;
+	if (found != DMG_PAGE_POOLED && found != DMG_PAGE_OTHER_CLIENT)
+		return found;
+
+	u32 profile = pool_of(word) - 1;
+
+	check_profile(profile);
+	return verdict_with(found, profile_lenience(profile));
+}
+
+/* All checks of a new mapping. The word must have been read as page_state() wants it. */
+INLINE u32 map_verdict(u64 pfn, u64 word, const struct dmg_mapping *mapping)
+{
+	return page_state(pfn, word, mapping->domain) ?:
+		       word & WORD_OWNERSHIP	      ? tag_verdict(pfn, word, mapping) :
+							DMG_PAGE_LIVE;
+}
+
+/* How far a record can be trusted, and acted on. */
+INLINE u32 record_lenience(const struct dmg_mapping *record)
+{
+	if (record->domain != DMG_DOMAIN_GPU)
+		return DMG_STRICT;
+
+	struct space *space = space_find(record->space);
+	u32 lenience = profile_lenience(profile_of_space(record->space));
+
+	return lenience != DMG_DOUBTFUL && space && space->closing ? DMG_CLOSING : lenience;
+}
+
+#endif

@@ -1,0 +1,285 @@
+/* SPDX-License-Identifier: GPL-2.0 */
+/* The state machine: allocation, and the import of another driver's pages. */
+#ifndef DMG_CORE_ALLOC_H
+#define DMG_CORE_ALLOC_H
+
+#include "lib/context.h"
+#include "state/importers.h"
+#include "state/owners.h"
+#include "lib/scatterlist.h"
+#include "state/stacks.h"
+
+#define GFP_MOVABLE 0x8
+#define GFP_ZERO    0x100
+#define GFP_NORETRY 0x10000
+#define GFP_COMP    0x40000
+#define GFP_ACCOUNT 0x400000
+
+#define MOST_DEPENDENCIES 32
+
+/* Outside a driver's call, so many stacks are read to tell who takes a page. */
+#define UNWINDING_INTERVAL_NS (NS_PER_SECOND / 200)
+#define UNWINDING_BURST	      16384
+
+static long tag_tail(u32 round, u64 *head)
+{
+	word_set_tag(*head + 1 + round, TAG_LIVE_TAIL);
+	return LOOP_ON;
+}
+
+/* Only the tails of a non-compound block are in use without saying so themselves. */
+VERIFIED_ALONE int tag_tails(u64 page, u32 order)
+{
+	u64 pfn = pfn_of(page);
+
+	if (!page_is_compound_head(page))
+		bpf_loop((1U << order) - 1, tag_tail, &pfn, 0);
+	return 0;
+}
+
+/* A process's memory, page tables and slabs are the busy ones, and show what they are later. */
+INLINE bool tells_its_own_kind(u32 gfp, u32 order)
+{
+	return gfp & GFP_MOVABLE || (gfp & (GFP_ACCOUNT | GFP_ZERO)) == (GFP_ACCOUNT | GFP_ZERO) ||
+	       (gfp & GFP_NORETRY && (!order || gfp & GFP_COMP));
+}
+
+struct allocation {
+	u64 pfn;
+	u32 pages;
+	u32 taker;   /* the driver that is being called, or TAKER_PIPE, or 0 */
+	u32 victims; /* one bit per driver that gave up a page of the block, and is not the taker */
+	u32 leaves;  /* those of them that a stack can acquit */
+	u32 stack;
+	u32 unused;
+};
+
+INLINE u32 former_driver(u64 word)
+{
+	return tenure_of(word) == TENURE_GIVEN_UP ? driver_of(word) : 0;
+}
+
+INLINE u64 module_of_driver(u32 id)
+{
+	return READ_ONCE(drivers[index_below(id, DRIVER_SLOTS)].module);
+}
+
+/* The modules that build on a driver allocate for it, with no frame of its own on the stack. */
+VERIFIED_ALONE int note_victim(struct allocation *allocation, u64 word)
+{
+	u32 id = former_driver(word);
+
+	if (!allocation || !id || allocation->victims >> id & 1)
+		return 0;
+	allocation->victims |= 1U << id;
+	if (module_is_leaf(module_of_driver(id)))
+		allocation->leaves |= 1U << id;
+	return 0;
+}
+
+VERIFIED_ALONE int find_victims_in_group(struct allocation *allocation, u32 round)
+{
+	if (!allocation)
+		return 0;
+
+	u64 pfn = allocation->pfn + round * DMG_GROUP_PAGES;
+	struct word_group *group = word_group(pfn);
+
+	for (u32 i = 0; group && i < DMG_GROUP_PAGES && i < allocation->pages; i++) {
+		u64 word = READ_ONCE(group->words[index_below(pfn + i, DMG_GROUP_PAGES)]);
+
+		if (word & WORD_OWNER)
+			note_victim(allocation, word);
+	}
+	return 0;
+}
+
+static long victim_callback(u32 round, struct allocation *allocation)
+{
+	find_victims_in_group(allocation, round);
+	return LOOP_ON;
+}
+
+/* Returns whether there is anything to note. */
+VERIFIED_ALONE int survey_allocation(struct allocation *allocation, u32 gfp)
+{
+	if (!allocation)
+		return false;
+
+	struct allocation survey = *allocation;
+	struct file *file = file_of_system_call();
+	u32 type = file_type(file);
+
+	find_victims_in_group(&survey, 0);
+	if (survey.pages > DMG_GROUP_PAGES)
+		bpf_loop(survey.pages / DMG_GROUP_PAGES, victim_callback, &survey, 0);
+	if (type != S_IFCHR && !survey.victims)
+		return false;
+	if (type == S_IFCHR && works_for_system_call())
+		survey.taker = enrol_driver((u64)file);
+	else if (type == S_IFIFO && gfp & GFP_ACCOUNT && works_for_system_call())
+		survey.taker = TAKER_PIPE;
+	survey.victims &= ~(1U << survey.taker % DRIVER_SLOTS);
+	if (survey.taker != TAKER_PIPE)
+		survey.victims &= survey.leaves;
+	*allocation = survey;
+	return survey.victims || survey.taker % DRIVER_SLOTS;
+}
+
+INLINE bool may_unwind(void)
+{
+	u64 now = bpf_ktime_get_boot_ns();
+	u64 paid_until = READ_ONCE(state.unwinding_paid_until);
+
+	return paid_until <= now + UNWINDING_BURST * UNWINDING_INTERVAL_NS &&
+	       replace(&state.unwinding_paid_until, paid_until,
+		       max_u64(paid_until, now) + UNWINDING_INTERVAL_NS);
+}
+
+VERIFIED_ALONE u32 module_may_be_on_stack(u64 module, const u64 (*frames)[DMG_FREE_FRAMES])
+{
+	u64 text = 0;
+	u64 size = module_text(module, &text);
+
+	for (int i = 0; frames && i < DMG_FREE_FRAMES; i++)
+		if ((*frames)[i] - text < size)
+			return true;
+	return !size;
+}
+
+/* The modules that a driver builds on may allocate for it. */
+VERIFIED_ALONE u32 driver_had_no_part(u32 id, const u64 (*frames)[DMG_FREE_FRAMES])
+{
+	u64 module = module_of_driver(id);
+	u64 suspect = module;
+	u64 cursor = 0;
+
+#pragma nounroll
+	for (int i = 0; i < MOST_DEPENDENCIES && suspect; i++) {
+		if (module_may_be_on_stack(suspect, frames))
+			return false;
+		suspect = next_dependency(module, &cursor);
+	}
+	return module && !suspect;
+}
+
+struct acquittal {
+	u64 frames[DMG_FREE_FRAMES];
+	u32 victims;
+	u32 unused;
+};
+
+VERIFIED_ALONE int check_victim(struct acquittal *acquittal, u32 id)
+{
+	if (!acquittal || !(acquittal->victims >> id))
+		return LOOP_STOP;
+	if (acquittal->victims >> id & 1 && !driver_had_no_part(id, &acquittal->frames))
+		acquittal->victims &= ~(1U << id);
+	return LOOP_ON;
+}
+
+static long check_callback(u32 id, struct acquittal *acquittal)
+{
+	return stop_if(check_victim(acquittal, id));
+}
+
+/* Those of the drivers that are surely not allocating. A stack that is cut short proves nothing. */
+static __noinline u32 drivers_not_on_stack(void *ctx, u32 victims)
+{
+	struct acquittal acquittal = { .victims = victims };
+	long bytes = bpf_get_stack(ctx, acquittal.frames, sizeof(acquittal.frames), 0);
+
+	if (bytes <= 0 || bytes == sizeof(acquittal.frames))
+		return 0;
+	check_victim(&acquittal, 0);
+	bpf_loop(DRIVER_SLOTS, check_callback, &acquittal, 0);
+	return acquittal.victims;
+}
+
+VERIFIED_ALONE int begin_tenure(const struct allocation *allocation, u32 round)
+{
+	if (!allocation)
+		return 0;
+
+	u64 pfn = allocation->pfn + round;
+	u32 former = former_driver(word_read(pfn));
+	u32 driver = allocation->taker % DRIVER_SLOTS;
+
+	if (allocation->victims >> former & 1)
+		set_ownership(pfn, ownership(TENURE_TAKEN, former, allocation->taker));
+	else if (driver)
+		set_ownership(pfn, ownership(TENURE_OWNED, driver, 0));
+	if (driver)
+		note_history(pfn, allocation->stack, false);
+	return 0;
+}
+
+static long tenure_callback(u32 round, struct allocation *allocation)
+{
+	begin_tenure(allocation, round);
+	return LOOP_ON;
+}
+
+/*
+ * Rule: a page counts as taken from a driver only on the evidence of its allocation. One that no
+ * hook saw, as vmalloc's are not, may be the driver's again.
+ */
+static __noinline int core_alloc(void *ctx, u64 page, u32 order, u32 gfp)
+{
+	struct allocation allocation = { .pfn = pfn_of(page), .pages = 1U << order };
+
+	if (!page)
+		return 0;
+	if (order && !(gfp & GFP_COMP))
+		tag_tails(page, order);
+	if (tells_its_own_kind(gfp, order) || !READ_ONCE(state.live) ||
+	    !survey_allocation(&allocation, gfp))
+		return 0;
+	if (allocation.victims && allocation.taker != TAKER_PIPE)
+		allocation.victims = allocation.taker || may_unwind() ?
+					     drivers_not_on_stack(ctx, allocation.victims) :
+					     0;
+	if (settings.history && allocation.taker % DRIVER_SLOTS)
+		allocation.stack = remember_stack(ctx, false);
+	if (allocation.victims || allocation.taker)
+		bpf_loop(allocation.pages, tenure_callback, &allocation, 0);
+	return 0;
+}
+
+VERIFIED_ALONE int import_page(struct page_walk *walk)
+{
+	u64 pfn;
+
+	if (!walk || !next_listed_page(walk, &pfn))
+		return LOOP_STOP;
+
+	u64 word = word_read(pfn);
+
+	/* A segment of video memory has no page, and CONFIG_DMABUF_DEBUG hides them all. */
+	if (pfn - pfn_of(0) < MAX_LOOPS)
+		return LOOP_ON;
+	if (pfn >> DMG_PFN_BITS)
+		WRITE_ONCE(state.imports_unseen, true);
+	else if (taker_of(word))
+		set_ownership(pfn, ownership(TENURE_OWNED, taker_of(word), 0));
+	else if (word & WORD_OWNER && tenure_of(word) != TENURE_OWNED &&
+		 tenure_of(word) != TENURE_POOLED)
+		set_ownership(pfn, 0);
+	return LOOP_ON;
+}
+
+static long import_callback(u32 round, struct page_walk *walk)
+{
+	return stop_if(import_page(walk));
+}
+
+/* Import: a driver now has new references to these pages, whoever had them before. */
+INLINE void core_import(struct sg_table *table)
+{
+	struct page_walk walk = { .segments = (u64)BPF_CORE_READ(table, sgl) };
+
+	bpf_loop(MAX_LOOPS, import_callback, &walk, 0);
+	end_import();
+}
+
+#endif

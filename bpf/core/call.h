@@ -1,0 +1,119 @@
+/* SPDX-License-Identifier: GPL-2.0 */
+/*
+ * How a hook calls the core.
+ *
+ * The kernel verifies and stores a program's functions once per program, and tracing programs of
+ * different prototypes can neither share code nor tail-call each other. With the core in every hook
+ * the monitor would take twice the time to start and twice the memory. So the core is a program of
+ * its own, attached to the entry of the bpf_strtoul helper, and a hook calls it by calling that
+ * helper with a secret in place of the flags. The helper rejects such flags and does nothing.
+ *
+ * A kprobe does not fire inside another, so a hook that runs on one tail-calls a copy of the core.
+ */
+#ifndef DMG_CORE_CALL_H
+#define DMG_CORE_CALL_H
+
+#include "lib/arch.h"
+#include "state/misses.h"
+#include "state/scratch.h"
+
+struct probed_call {
+	u64 arguments[PROBE_ARGUMENTS];
+	u64 result;
+};
+
+/* One run of a hook. What takes it is inlined, so each program keeps the code of its own kind. */
+struct hit {
+	u64 *ctx;
+	const struct probed_call *probed; /* NULL unless under a kprobe */
+};
+
+#define NOT_A_HOOK (&(const struct hit){})
+
+struct {
+	__uint(type, BPF_MAP_TYPE_PROG_ARRAY);
+	__uint(max_entries, 1);
+	__type(key, u32);
+	__type(value, u32);
+} probed_core SEC(".maps");
+
+/* The work area of the call. Kprobe programs neither nest nor are preempted. */
+struct {
+	__uint(type, BPF_MAP_TYPE_PERCPU_ARRAY);
+	__uint(max_entries, 1);
+	__type(key, u32);
+	__type(value, u64);
+} probed_work SEC(".maps");
+
+INLINE u64 *probed_work_index(void)
+{
+	u32 only = 0;
+
+	return bpf_map_lookup_elem(&probed_work, &only);
+}
+
+/* A tail call from a function returns to that function's caller. */
+static __noinline int jump_to_core(void *ctx, u64 work_index)
+{
+	u64 *index = probed_work_index();
+
+	if (index) {
+		*index = work_index;
+		bpf_tail_call(ctx, &probed_core, 0);
+	}
+	return 0;
+}
+
+/* A map that is never settled leaves its claim, which a later map of that address may find. */
+INLINE bool device_records_need(const struct work *work, enum operation operation)
+{
+	if (drops_records(operation))
+		return work->origin.domain != DMG_DOMAIN_CPU;
+	return operation == OPERATION_SETTLE && work->map_call.function == DMG_MAP_IOMMU;
+}
+
+/* Runs the operation on the work area, here and now. Fails when no copy of the core is free. */
+INLINE bool call_core(const struct hit *hit, struct work *work, enum operation operation)
+{
+	unsigned long unused = 0;
+
+	WRITE_ONCE(work->operation, operation);
+	if (hit->probed)
+		jump_to_core(hit->ctx, work->index);
+	else
+		bpf_strtoul((const char *)&unused, 1, settings.call_secret + work->index, &unused);
+	if (READ_ONCE(work->operation) == OPERATION_NONE)
+		return true;
+	/* The programs that succeed these have seen the event. */
+	if (READ_ONCE(own_state.retiring))
+		return false;
+	if (device_records_need(work, operation))
+		doubt_device_records();
+	ordered_add(&state.unanswered_calls, 1);
+	ring_bell(DMG_BELL_LOSS);
+	return false;
+}
+
+/* Drops the records of a range, except those that a CPU table still holds. Returns how many. */
+INLINE u64 call_unmap(const struct hit *hit, struct work *work, enum dmg_domain domain, u64 space,
+		      u64 start, u64 end)
+{
+	work->origin.domain = domain;
+	work->origin.space = space;
+	cursor_set(work, start, end);
+	work->cursor.ask_table = domain == DMG_DOMAIN_CPU;
+	call_core(hit, work, OPERATION_UNMAP);
+	return work->cursor.dropped;
+}
+
+INLINE u64 call_end_space(const struct hit *hit, struct work *work, enum dmg_domain domain,
+			  u64 space)
+{
+	work->origin.domain = domain;
+	work->origin.space = space;
+	cursor_set(work, 0, ~0ULL);
+	call_core(hit, work, OPERATION_END_SPACE);
+	return work->cursor.dropped;
+}
+
+#endif

@@ -1,0 +1,387 @@
+/* SPDX-License-Identifier: GPL-2.0 */
+/* Hooks on the functions that make, copy, move and remove raw entries in CPU tables. */
+#ifndef DMG_HOOKS_CPU_H
+#define DMG_HOOKS_CPU_H
+
+#include "hooks/hook.h"
+#include "core/map_call.h"
+
+#define PMD_BYTES (PAGE_SIZE << TABLE_BITS)
+#define PUD_BYTES (PMD_BYTES << TABLE_BITS)
+
+struct remap {
+	u64 address;
+	u64 pfn;
+	u64 bytes;
+};
+
+/* (area, address, pfn, size, ...), or (area, action) */
+INLINE struct remap remap_arguments(const struct hit *hit, enum dmg_hook hook)
+{
+	if (form_of(hook) != DMG_FORM_PACKED)
+		return (struct remap){ argument(hit, 1), argument(hit, 2), argument(hit, 3) };
+
+	struct mmap_action *action = (struct mmap_action *)argument(hit, 1);
+
+	return (struct remap){ BPF_CORE_READ(action, remap.start),
+			       BPF_CORE_READ(action, remap.start_pfn),
+			       BPF_CORE_READ(action, remap.size) };
+}
+
+TWIN_HOOK("fentry", remap_entry, DMG_HOOK_REMAP_ENTRY)
+{
+	map_entered(hit, DMG_MAP_REMAP, argument(hit, 0), argument(hit, 1), argument(hit, 2),
+		    pages_in(argument(hit, 3)));
+}
+
+TWIN_HOOK("fexit", remap_exit, DMG_HOOK_REMAP_EXIT)
+{
+	map_returned(hit, DMG_MAP_REMAP, argument(hit, 0), argument(hit, 1), true);
+}
+
+HOOK("fentry", remap_inner_entry)
+{
+	struct remap remap = remap_arguments(hit, DMG_HOOK_REMAP_INNER_ENTRY);
+
+	map_entered(hit, DMG_MAP_REMAP_INNER, argument(hit, 0), remap.address, remap.pfn,
+		    pages_in(remap.bytes));
+}
+
+HOOK("fexit", remap_inner_exit)
+{
+	map_returned(hit, DMG_MAP_REMAP_INNER, argument(hit, 0),
+		     remap_arguments(hit, DMG_HOOK_REMAP_INNER_EXIT).address, true);
+}
+
+/* (area, address, pfn, ...) */
+TWIN_HOOK("fentry", insert_entry, DMG_HOOK_INSERT_ENTRY)
+{
+	map_entered(hit, DMG_MAP_INSERT, argument(hit, 0), argument(hit, 1),
+		    pfn_without_flags(argument(hit, 2)), 1);
+}
+
+TWIN_HOOK("fexit", insert_exit, DMG_HOOK_INSERT_EXIT)
+{
+	map_returned(hit, DMG_MAP_INSERT, argument(hit, 0), argument(hit, 1), true);
+}
+
+/* (fault, pfn, ...) */
+INLINE void huge_insert_entered(const struct hit *hit, u64 bytes)
+{
+	struct vm_fault *fault = (struct vm_fault *)argument(hit, 0);
+
+	map_entered(hit, DMG_MAP_INSERT_HUGE, (u64)BPF_CORE_READ(fault, vma),
+		    BPF_CORE_READ(fault, address) & ~(bytes - 1),
+		    pfn_without_flags(argument(hit, 1)), pages_in(bytes));
+}
+
+INLINE void huge_insert_returned(const struct hit *hit, u64 bytes)
+{
+	struct vm_fault *fault = (struct vm_fault *)argument(hit, 0);
+
+	map_returned(hit, DMG_MAP_INSERT_HUGE, (u64)BPF_CORE_READ(fault, vma),
+		     BPF_CORE_READ(fault, address) & ~(bytes - 1), true);
+}
+
+HOOK("fentry", insert_pmd_entry)
+{
+	huge_insert_entered(hit, PMD_BYTES);
+}
+
+HOOK("fexit", insert_pmd_exit)
+{
+	huge_insert_returned(hit, PMD_BYTES);
+}
+
+HOOK("fentry", insert_pud_entry)
+{
+	huge_insert_entered(hit, PUD_BYTES);
+}
+
+HOOK("fexit", insert_pud_exit)
+{
+	huge_insert_returned(hit, PUD_BYTES);
+}
+
+/* (area, address, page) */
+HOOK("fexit", page_inserted)
+{
+	u64 pfn = pfn_of(argument(hit, 2));
+
+	if ((int)return_value(hit) || !page_may_be_stale(pfn))
+		return;
+
+	SCOPED_WORK(work);
+
+	if (!work)
+		return;
+	work->map_call = (struct map_call){ .target = argument(hit, 0),
+					    .address = page_start(argument(hit, 1)),
+					    .pfn = pfn };
+	work->verdict = insertion_verdict(work);
+	if (!work->verdict)
+		return;
+	work->stack = remember_stack(hit->ctx, false);
+	call_core(hit, work, OPERATION_INSERT);
+}
+
+INLINE void set_cpu_origin(struct work *work, u64 mm)
+{
+	work->origin = (struct dmg_mapping){
+		.space = mm,
+		.uid = (u32)bpf_get_current_uid_gid(),
+		.domain = DMG_DOMAIN_CPU,
+	};
+}
+
+/* (mm, address, size, ...): the driver writes the entries itself, so only the table can tell. */
+HOOK("fexit", apply_range)
+{
+	u64 mm = argument(hit, 0);
+	u64 start = argument(hit, 1);
+	u64 end = start + argument(hit, 2);
+
+	if (end > BPF_CORE_READ((struct mm_struct *)mm, task_size))
+		return;
+
+	SCOPED_WORK(work);
+
+	if (!work)
+		return;
+	call_unmap(hit, work, DMG_DOMAIN_CPU, mm, start, end);
+	set_cpu_origin(work, mm);
+	work->origin.stack = remember_stack(hit->ctx, false);
+	work->origin.file = (u64)device_being_called();
+	work->origin.device = file_device((struct file *)work->origin.file);
+	cursor_set(work, start, end);
+	call_core(hit, work, OPERATION_TRACK);
+}
+
+/* Records the entries at [start, end) of the source that now stand, shifted, in the target. */
+INLINE void track_copies(const struct hit *hit, struct work *work, u64 source, u64 target,
+			 u64 start, u64 end, u64 shift)
+{
+	struct space *space = space_find(source);
+
+	if (!space)
+		return;
+	start = max_u64(start, READ_ONCE(space->lowest));
+	end = min_u64(end, READ_ONCE(space->highest));
+	if (start >= end)
+		return;
+	set_cpu_origin(work, target);
+	cursor_set(work, start + shift, end + shift);
+	work->cursor.source_space = source;
+	work->cursor.source_offset = -shift;
+	work->cursor.huge_is_raw = source == target;
+	call_core(hit, work, OPERATION_TRACK);
+}
+
+INLINE void cpu_range_copied(const struct hit *hit, u64 parent, u64 child, u64 start, u64 end)
+{
+	SCOPED_WORK(work);
+
+	if (work)
+		track_copies(hit, work, parent, child, start, end, 0);
+}
+
+/* (child's area, parent's area), under the parent's lock. */
+INLINE void area_forked(const struct hit *hit)
+{
+	u64 parent = POINTER_IN_ARGUMENT(hit, 1, struct vm_area_struct, vm_mm);
+
+	if (anyone_denied())
+		inherit_sentence(parent, area_mm(argument(hit, 0)));
+	if (!space_may_exist(parent))
+		return;
+
+	struct vm_area_struct *area = (struct vm_area_struct *)argument(hit, 1);
+
+	if (area_may_be_raw(area))
+		cpu_range_copied(hit, parent, area_mm(argument(hit, 0)),
+				 BPF_CORE_READ(area, vm_start), BPF_CORE_READ(area, vm_end));
+}
+
+/* (parent, child), once per fork and under the parent's lock. */
+TWIN_HOOK("fexit", forked, DMG_HOOK_FORK)
+{
+	if (form_of(DMG_HOOK_FORK) == DMG_FORM_PER_AREA) {
+		area_forked(hit);
+		return;
+	}
+
+	u64 parent = pointer_argument(hit, 0);
+	u64 child = pointer_argument(hit, 1);
+
+	if (anyone_denied())
+		inherit_sentence(parent, child);
+	if (space_may_exist(parent))
+		cpu_range_copied(hit, parent, child, 0,
+				 BPF_CORE_READ((struct mm_struct *)parent, task_size));
+}
+
+struct move {
+	u64 area;
+	u64 from;
+	u64 to;
+	u64 length;
+};
+
+/* (area, old address, new area, new address, length, ...), or (control) */
+INLINE struct move move_arguments(const struct hit *hit)
+{
+	if (form_of(DMG_HOOK_MOVE_EXIT) != DMG_FORM_PACKED)
+		return (struct move){ argument(hit, 0), argument(hit, 1), argument(hit, 3),
+				      argument(hit, 4) };
+
+	/* The two addresses advance during the call, but keep their distance. */
+	struct pagetable_move_control *control = (void *)argument(hit, 0);
+	u64 length = BPF_CORE_READ(control, len_in);
+	u64 from = BPF_CORE_READ(control, old_end) - length;
+	u64 distance = BPF_CORE_READ(control, new_addr) - BPF_CORE_READ(control, old_addr);
+
+	return (struct move){ (u64)BPF_CORE_READ(control, old), from, from + distance, length };
+}
+
+INLINE struct space *moving_space(u64 area)
+{
+	u64 mm = area_mm(area);
+
+	if (!space_may_exist(mm) || !area_may_be_raw((struct vm_area_struct *)area))
+		return NULL;
+	return space_find(mm);
+}
+
+HOOK("fentry", move_entry)
+{
+	struct move move = move_arguments(hit);
+	struct space *space = moving_space(move.area);
+
+	if (!space)
+		return;
+	space->move_from = move.from;
+	space->move_to = move.to;
+	exchange(&space->move_length, move.length);
+}
+
+HOOK("fexit", move_exit)
+{
+	struct move move = move_arguments(hit);
+	struct space *space = moving_space(move.area);
+
+	if (!space)
+		return;
+
+	u64 mm = area_mm(move.area);
+	u64 end = move.from + move.length;
+	SCOPED_WORK(work);
+
+	if (work) {
+		track_copies(hit, work, mm, mm, move.from, end, move.to - move.from);
+		call_unmap(hit, work, DMG_DOMAIN_CPU, mm, move.from, end);
+	}
+	exchange(&space->move_length, 0);
+}
+
+INLINE void cpu_range_changed(const struct hit *hit, u64 mm, u64 start, u64 end)
+{
+	SCOPED_WORK(work);
+
+	if (work)
+		call_unmap(hit, work, DMG_DOMAIN_CPU, mm, start, end);
+}
+
+/* (gather, tree, area, start, end, ...), or (gather, description); once per munmap or exit. */
+HOOK("fexit", unmapped)
+{
+	u64 mm = POINTER_IN_ARGUMENT(hit, 0, struct mmu_gather, mm);
+
+	if (!space_may_exist(mm))
+		return;
+	if (form_of(DMG_HOOK_UNMAP) == DMG_FORM_PACKED) {
+		struct unmap_desc *unmap = (struct unmap_desc *)argument(hit, 1);
+
+		cpu_range_changed(hit, mm, BPF_CORE_READ(unmap, vma_start),
+				  BPF_CORE_READ(unmap, vma_end));
+	} else {
+		cpu_range_changed(hit, mm, argument(hit, 3), argument(hit, 4));
+	}
+}
+
+/* (..., area, address, size, ...) */
+INLINE void area_zapped(const struct hit *hit, u32 first)
+{
+	u64 mm = POINTER_IN_ARGUMENT(hit, first, struct vm_area_struct, vm_mm);
+
+	if (!space_may_exist(mm))
+		return;
+
+	u64 start = argument(hit, first + 1);
+
+	cpu_range_changed(hit, mm, start, start + argument(hit, first + 2));
+}
+
+HOOK("fexit", zapped)
+{
+	area_zapped(hit, 0);
+}
+
+HOOK("fexit", zapped_areas)
+{
+	area_zapped(hit, 0);
+}
+
+HOOK("fexit", zapped_in_batch)
+{
+	area_zapped(hit, 1);
+}
+
+/* (area, entry, address, ...): splitting a raw huge entry removes it. */
+INLINE void huge_entry_split(const struct hit *hit, u64 bytes)
+{
+	u64 mm = POINTER_IN_ARGUMENT(hit, 0, struct vm_area_struct, vm_mm);
+
+	if (!space_may_exist(mm))
+		return;
+
+	u64 start = argument(hit, 2) & ~(bytes - 1);
+
+	cpu_range_changed(hit, mm, start, start + bytes);
+}
+
+HOOK("fexit", split_pmd)
+{
+	huge_entry_split(hit, PMD_BYTES);
+}
+
+HOOK("fexit", split_pud)
+{
+	huge_entry_split(hit, PUD_BYTES);
+}
+
+/*
+ * (mm), after its entries are gone and before its memory is reused. A kprobe runs it at entry,
+ * when the last task has left: more processes can be ending than the kernel watches returns.
+ */
+TWIN_HOOK("fexit", mm_ended, DMG_HOOK_SPACE_END)
+{
+	u64 mm = pointer_argument(hit, 0);
+
+	if (anyone_denied())
+		lift_sentence(mm);
+	if (!space_may_exist(mm) && !miss_check_is_due())
+		return;
+
+	SCOPED_WORK(work);
+
+	if (!work)
+		return;
+
+	u64 left_over = call_end_space(hit, work, DMG_DOMAIN_CPU, mm);
+
+	if (!hit->probed)
+		count_drift(left_over);
+	call_core(hit, work, OPERATION_LOOK_FOR_MISSES);
+}
+
+#endif

@@ -1,0 +1,418 @@
+/* SPDX-License-Identifier: GPL-2.0 */
+/*
+ * The hooks of driver profiles. They run on kprobes, which pin no module and take any prototype;
+ * in block mode the gate asks in place of the entry probe. The daemon loads these programs only
+ * when a profile has a driver to watch, and they have a copy of the core to themselves.
+ */
+#ifndef DMG_HOOKS_DRIVER_H
+#define DMG_HOOKS_DRIVER_H
+
+#include "profile/gpu.h"
+#include "profile/pool.h"
+#include "state/forget.h"
+#include "hooks/gate.h"
+
+struct driver_key {
+	u64 context;
+	u64 frame;
+	u64 rule;
+};
+
+/* A call whose return was missed ages out. */
+struct {
+	__uint(type, BPF_MAP_TYPE_LRU_HASH);
+	__type(key, struct driver_key);
+	__type(value, struct call);
+} driver_calls SEC(".maps");
+
+struct {
+	__uint(type, BPF_MAP_TYPE_PERCPU_ARRAY);
+	__uint(max_entries, DMG_RULE_SLOTS);
+	__type(key, u32);
+	__type(value, struct dmg_rule_tally);
+} rule_tallies SEC(".maps");
+
+struct {
+	__uint(type, BPF_MAP_TYPE_RINGBUF);
+	__uint(max_entries, 1 << 18);
+} traces SEC(".maps");
+
+static const struct call blank_call;
+
+struct call_loop {
+	struct work *work;
+	struct call *call;
+};
+
+static long visit_callback(u32 round, struct call_loop *loop)
+{
+	return stop_if(READ_ONCE(loop->call->pass) >= PASS_RECORD ?
+			       visit_gpu_page(loop->work, loop->call) :
+			       visit_pool_page(loop->work, loop->call));
+}
+
+/*
+ * Goes on with the pass. Returns whether it has reached the last page. This and its callers are
+ * inlined, since the core below needs the rest of the 8 frames that a program may have.
+ */
+INLINE bool continue_pass(struct work *work, struct call *call, u32 most)
+{
+	struct call_loop loop = { work, call };
+
+	call->holding = (struct holding){};
+	bpf_loop(most, visit_callback, &loop, 0);
+	flush_gpu_run(work, call);
+	return pass_is_over(call);
+}
+
+INLINE void finish_pass(struct work *work, struct call *call)
+{
+	if (!continue_pass(work, call, MAX_LOOPS))
+		count_skips(DMG_RULE_HOOK(call->machine.rule), 1);
+}
+
+VERIFIED_ALONE int account_call(struct call *call, u64 pages)
+{
+	if (!call)
+		return 0;
+
+	u32 rule = call->machine.rule;
+	struct dmg_rule_tally *tally = bpf_map_lookup_elem(&rule_tallies, &rule);
+
+	if (tally) {
+		__sync_fetch_and_add(&tally->calls, 1);
+		__sync_fetch_and_add(&tally->pages, pages);
+	}
+	if (!READ_ONCE(state.tracing))
+		return 0;
+
+	struct dmg_trace *trace = bpf_ringbuf_reserve(&traces, sizeof(*trace), 0);
+
+	if (!trace) {
+		__sync_fetch_and_add(&state.traces_dropped, 1);
+		return 0;
+	}
+	*trace = (struct dmg_trace){
+		.boot_time_ns = bpf_ktime_get_boot_ns(),
+		.space = mix(mix(settings.seed, variable(call, DMG_VAR_SPACE)), 0) >> 32,
+		.address = variable(call, DMG_VAR_ADDRESS),
+		.pfn = call->first_pfn,
+		.pages = pages,
+		.rule = rule,
+		.pid = bpf_get_current_pid_tgid() >> 32,
+		.refused = call->refused,
+	};
+	bpf_get_current_comm(trace->name, sizeof(trace->name));
+	bpf_ringbuf_submit(trace, 0);
+	return 0;
+}
+
+/* The gate and the return probe of a map see different frames, and no map calls itself. */
+INLINE struct driver_key key_of_call(u32 index, const struct dmg_rule *rule, u64 frame)
+{
+	return (struct driver_key){ running_context(), rule->event == DMG_RULE_MAP ? 0 : frame,
+				    index };
+}
+
+INLINE struct call *open_call(const struct driver_key *key)
+{
+	bpf_map_update_elem(&driver_calls, key, &blank_call, BPF_ANY);
+
+	struct call *call = bpf_map_lookup_elem(&driver_calls, key);
+
+	if (call) {
+		call->machine.rule = key->rule;
+		call->machine.variables[DMG_VAR_APPLIES] = true;
+		call->profile = key->rule / DMG_PROFILE_RULES;
+	}
+	return call;
+}
+
+INLINE void lend_work(struct work *work, const struct call *call)
+{
+	work->unproved = !(profile_flags(call) & DMG_PROFILE_ENFORCES);
+	work->can_hold = call->gated && call->pass <= PASS_HOLD;
+	work->stack = call->stack;
+}
+
+/* The event's moment has come. Returns whether it needs a stack. */
+VERIFIED_ALONE int decode_event(struct call *call)
+{
+	struct dmg_rule *rule = call ? rule_at(call->machine.rule) : NULL;
+
+	if (!call || !rule)
+		return false;
+	call->applies = variable(call, DMG_VAR_APPLIES) &&
+			READ_ONCE(profile_state(call->profile)->live) && READ_ONCE(state.live);
+	if (!call->applies)
+		return false;
+	open_source(&call->source, rule, call->machine.variables);
+	if (rule->event <= DMG_RULE_FREE)
+		return settings.history || (settings.has_clauses && rule->event == DMG_RULE_FREE &&
+					    policy()->conditions & DMG_IF_CODE);
+	call->shadowed = table_is_an_smmus(variable(call, DMG_VAR_SPACE));
+	return rule->event == DMG_RULE_MAP && !call->shadowed;
+}
+
+VERIFIED_ALONE int prepare_event(struct call *call, u32 event)
+{
+	if (!call)
+		return 0;
+	if (event <= DMG_RULE_FREE) {
+		prepare_pool_call(call, event);
+	} else if (event == DMG_RULE_MAP && !call->shadowed) {
+		prepare_gpu_map(call);
+	} else if (event == DMG_RULE_MAP || event == DMG_RULE_MOVE) {
+		call->first_pfn = next_frame(&call->source);
+		call->source.done = call->source.count;
+	}
+	return 0;
+}
+
+INLINE void report_pool_free(void *ctx, struct work *work, const struct call *call, u64 caller)
+{
+	if (!work->finding.pages && !work->minor.pages)
+		return;
+	work->stack = call->stack ?: remember_stack_under(ctx, true, caller);
+	conclude_free(work);
+	report(&work->finding);
+}
+
+/* Events that have no pages to go through. */
+INLINE void change_table(struct work *work, struct call *call, u32 event)
+{
+	u64 id = space_of_call(call);
+	u64 start = page_start(variable(call, DMG_VAR_ADDRESS));
+	u64 pages = call->source.count;
+	struct space *space = space_find(id);
+
+	if (event == DMG_RULE_UNMAP)
+		forget_gpu_range(work, id, start, start + (pages << PAGE_SHIFT));
+	else if (event == DMG_RULE_END)
+		pages = end_gpu_space(work, id);
+	else if (event == DMG_RULE_MOVE)
+		move_gpu_page(work, call->profile, call->first_pfn,
+			      frame_of_element(&call->source.form, variable(call, DMG_VAR_TO)));
+	else if (space)
+		space->closing = true;
+	account_call(call, pages);
+}
+
+/* A map is over, with so many of its pages mapped. */
+INLINE void settle_gpu_map(struct work *work, struct call *call, u64 mapped)
+{
+	call->kept = (s64)mapped > 0 ? min_u64(mapped, call->source.count) : 0;
+	if (call->displaces && call->kept) {
+		begin_pass(call, PASS_DISPLACE);
+		finish_pass(work, call);
+	}
+	if (call->kept < call->source.count && !call->shadowed) {
+		if (!repeats_are_adjacent(call))
+			count_skips(DMG_RULE_HOOK(call->machine.rule), 1);
+		begin_pass(call, PASS_UNDO);
+		finish_pass(work, call);
+	}
+	if (call->refused || call->offender < call->kept)
+		report_gpu_map(work, call);
+	account_call(call, call->kept);
+}
+
+INLINE void carry_out_event(struct pt_regs *regs, struct call *call, const struct dmg_rule *rule,
+			    bool returning)
+{
+	u32 event = rule->event;
+	u64 caller = returning ? 0 : unstacked_caller(regs);
+	bool begins = returning == rule->moment;
+
+	if (begins && decode_event(call))
+		call->stack = remember_stack_under(regs, event == DMG_RULE_FREE, caller);
+	if (!call->applies || call->refused)
+		return;
+
+	SCOPED_WORK(work);
+
+	if (!work) {
+		count_skips(DMG_RULE_HOOK(call->machine.rule), 1);
+		return;
+	}
+	if (begins)
+		prepare_event(call, event);
+	lend_work(work, call);
+	if (event > DMG_RULE_MAP) {
+		change_table(work, call, event);
+		return;
+	}
+	if (begins)
+		finish_pass(work, call);
+	if (event != DMG_RULE_MAP) {
+		report_pool_free(regs, work, call, caller);
+		account_call(call, call->source.count);
+	} else if (returning || !rule->returns) {
+		settle_gpu_map(work, call,
+			       returning ? variable(call, DMG_VAR_MAPPED) : call->source.count);
+	}
+}
+
+INLINE bool epoch_is_current(u32 rule, u64 epoch)
+{
+	return epoch == READ_ONCE(profile_state(rule / DMG_PROFILE_RULES)->epoch);
+}
+
+SEC("kprobe")
+int driver_probe(struct pt_regs *regs)
+{
+	u64 cookie = bpf_get_attach_cookie(regs);
+	u32 probe = cookie;
+	u32 returning = probe % 2;
+	u32 index = probe / 2 - DMG_HOOK_SLOTS;
+	struct dmg_rule *rule = rule_at(index);
+
+	if (!rule || !epoch_is_current(index, cookie >> DMG_PROBE_EPOCH_SHIFT))
+		return 0;
+	tally_run(probe);
+
+	struct driver_key key = key_of_call(index, rule, probed_frame(regs, returning));
+	struct call *call = returning ? bpf_map_lookup_elem(&driver_calls, &key) : open_call(&key);
+
+	if (!call) {
+		/* The other load of the programs has seen the entry, and sees this too. */
+		if (!READ_ONCE(state.doubled))
+			count_skips(probe / 2, 1);
+		return 0;
+	}
+	if (returning) {
+		call->machine.variables[DMG_VAR_RESULT] = probed_result(regs);
+	} else {
+		probed_arguments(regs, call->machine.variables);
+		further_arguments(regs, call->machine.variables + PROBE_ARGUMENTS);
+	}
+	run_code(&call->machine, returning);
+	carry_out_event(regs, call, rule, returning);
+	if (returning || !rule->returns)
+		bpf_map_delete_elem(&driver_calls, &key);
+	return 0;
+}
+
+INLINE enum dmg_answer answer_pool_free(u64 *ctx, struct work *work, struct call *call)
+{
+	bool is_over = continue_pass(work, call, DMG_GATE_SLICE_PAGES);
+
+	report_pool_free(ctx, work, call, 0);
+	QUESTION->driver.pfn = call->holding.pfn;
+	QUESTION->driver.hole_at = call->holding.hole_at;
+	QUESTION->driver.hole = variable(call, DMG_VAR_HOLE);
+	if (call->holding.adopt)
+		return DMG_ANSWER_HOLD;
+	if (!is_over || call->holding.hole_at)
+		return DMG_ANSWER_MORE;
+	if (call->pass == PASS_POOL && call->must_hold) {
+		begin_pass(call, PASS_HOLD);
+		return DMG_ANSWER_MORE;
+	}
+	call->refused = call->must_hold;
+	count(DMG_COUNT_FREES_REFUSED, call->refused);
+	account_call(call, call->source.count);
+	return call->refused && !variable(call, DMG_VAR_HOLE_FITS) ? DMG_ANSWER_NO : DMG_ANSWER_YES;
+}
+
+INLINE enum dmg_answer answer_gpu_map(struct work *work, struct call *call, bool returns)
+{
+	bool is_barred = !call->shadowed && request_is_barred(&call->origin);
+	bool is_over = is_barred || continue_pass(work, call, DMG_GATE_SLICE_PAGES);
+
+	recall_offender(work, call);
+	call->refused = is_barred || map_is_refused(work, call->verdict);
+	if (call->refused)
+		call->source.count = call->source.done;
+	if (call->refused || (is_over && !returns))
+		settle_gpu_map(work, call, call->refused ? 0 : call->source.count);
+	count(DMG_COUNT_MAPS_REFUSED, call->refused);
+	if (call->refused)
+		return DMG_ANSWER_NO;
+	return is_over ? DMG_ANSWER_YES : DMG_ANSWER_MORE;
+}
+
+INLINE enum dmg_answer answer_call(u64 *ctx, struct call *call, const struct dmg_rule *rule)
+{
+	if (!QUESTION->driver.round) {
+#pragma unroll
+		for (int i = 0; i < DMG_RULE_ARGUMENTS; i++)
+			call->machine.variables[i] = QUESTION->driver.arguments[i];
+		call->gated = true;
+		run_code(&call->machine, DMG_AT_ENTRY);
+		if (decode_event(call))
+			call->stack = remember_stack(ctx, rule->event == DMG_RULE_FREE);
+		if (call->applies)
+			prepare_event(call, rule->event);
+	}
+	if (!call->applies)
+		return DMG_ANSWER_YES;
+
+	SCOPED_WORK(work);
+
+	if (!work) {
+		count_skips(DMG_RULE_HOOK(call->machine.rule), 1);
+		return DMG_ANSWER_YES;
+	}
+	lend_work(work, call);
+	if (rule->event == DMG_RULE_FREE)
+		return answer_pool_free(ctx, work, call);
+	return answer_gpu_map(work, call, rule->returns);
+}
+
+SEC("raw_tp.w")
+int driver_question(u64 *ctx)
+{
+	u32 index = QUESTION->driver.rule;
+	struct dmg_rule *rule = rule_at(index);
+
+	if (!rule || QUESTION->answer ||
+	    !epoch_is_current(index, profile_probes(index / DMG_PROFILE_RULES)->epoch))
+		return 0;
+
+	/* Its return probes may go first, so the programs that succeed these take the call. */
+	if (READ_ONCE(own_state.retiring) && !QUESTION->driver.round)
+		return 0;
+
+	struct driver_key key = key_of_call(index, rule, 0);
+	struct call *call =
+		QUESTION->driver.round ? bpf_map_lookup_elem(&driver_calls, &key) : open_call(&key);
+
+	if (!call) {
+		count_skips(DMG_RULE_HOOK(index), 1);
+		return 0;
+	}
+
+	enum dmg_answer answer = answer_call(ctx, call, rule);
+
+	if (answer != DMG_ANSWER_MORE && answer != DMG_ANSWER_HOLD && !rule->returns)
+		bpf_map_delete_elem(&driver_calls, &key);
+	QUESTION->answer = answer;
+	return 0;
+}
+
+INLINE bool forget_space(u64 id)
+{
+	SCOPED_WORK(work);
+
+	end_gpu_space(work, id);
+	return work;
+}
+
+/* (command, argument) */
+SEC("raw_tp")
+int driver_control(u64 *ctx)
+{
+	switch (ctx[0]) {
+	case DMG_RULES_COUNT_LOSSES:
+		return (int)min_u64(profile_losses(ctx[1]), MOST_LOSSES);
+	case DMG_RULES_FORGET_TAGS:
+		forget_tags(ctx[1] + 1);
+		keep_held_pages(ctx[1]);
+		return 0;
+	default:
+		return !forget_space(ctx[1]);
+	}
+}
+
+#endif

@@ -1,0 +1,77 @@
+/* SPDX-License-Identifier: GPL-2.0 */
+/* Declares hooks. The daemon chooses the kernel function of each; see src/monitor/hook_table.c. */
+#ifndef DMG_HOOKS_HOOK_H
+#define DMG_HOOKS_HOOK_H
+
+#include "core/call.h"
+#include "state/misses.h"
+
+/* A program that runs the body which follows, once the monitor is live. */
+#define HOOK(section, name)                                             \
+	INLINE void name##_body(const struct hit *hit);                 \
+	SEC(section)                                                    \
+	int name(u64 *ctx)                                              \
+	{                                                               \
+		if (READ_ONCE(state.live))                              \
+			name##_body(&(const struct hit){ .ctx = ctx }); \
+		return 0;                                               \
+	}                                                               \
+	INLINE void name##_body(const struct hit *hit)
+
+/* The same, with a twin that steps in when the kernel skips the first program. */
+#define TWIN_HOOK(section, name, id)                                    \
+	INLINE void name##_body(const struct hit *hit);                 \
+	SEC(section)                                                    \
+	int name(u64 *ctx)                                              \
+	{                                                               \
+		if (READ_ONCE(state.live))                              \
+			name##_body(&(const struct hit){ .ctx = ctx }); \
+		leave_note(ctx);                                        \
+		return 0;                                               \
+	}                                                               \
+	SEC(section)                                                    \
+	int name##_twin(u64 *ctx)                                       \
+	{                                                               \
+		if (twin_must_step_in(ctx, id))                         \
+			name##_body(&(const struct hit){ .ctx = ctx }); \
+		return 0;                                               \
+	}                                                               \
+	INLINE void name##_body(const struct hit *hit)
+
+INLINE enum dmg_form form_of(enum dmg_hook hook)
+{
+	return settings.forms[hook];
+}
+
+/* Arguments are read as numbers, so one program fits every prototype that has them there. */
+INLINE u64 argument(const struct hit *hit, u32 position)
+{
+	u64 value;
+
+	if (hit->probed)
+		return hit->probed->arguments[position];
+	bpf_get_func_arg(hit->ctx, position, &value);
+	return value;
+}
+
+INLINE u64 return_value(const struct hit *hit)
+{
+	u64 value;
+
+	if (hit->probed)
+		return hit->probed->result;
+	bpf_get_func_ret(hit->ctx, &value);
+	return value;
+}
+
+/* For the busy hooks: under a trampoline these two call no helper. */
+INLINE u64 pointer_argument(const struct hit *hit, u32 position)
+{
+	return hit->probed ? argument(hit, position) : address_of((void *)hit->ctx[position]);
+}
+
+#define POINTER_IN_ARGUMENT(hit, position, type, field)                               \
+	((hit)->probed ? (u64)BPF_CORE_READ((type *)argument(hit, position), field) : \
+			 address_of(((type *)READ_ONCE((hit)->ctx[position]))->field))
+
+#endif

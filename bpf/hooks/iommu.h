@@ -1,0 +1,104 @@
+/* SPDX-License-Identifier: GPL-2.0 */
+/* Hooks on the IOMMU core, which the DMA API, vfio and drivers all pass through. */
+#ifndef DMG_HOOKS_IOMMU_H
+#define DMG_HOOKS_IOMMU_H
+
+#include "hooks/hook.h"
+#include "core/map_call.h"
+
+/* (domain, iova, physical address, size, ...) */
+TWIN_HOOK("fentry", iommu_map_entry, DMG_HOOK_IOMMU_MAP_ENTRY)
+{
+	map_entered(hit, DMG_MAP_IOMMU, argument(hit, 0), argument(hit, 1),
+		    argument(hit, 2) >> PAGE_SHIFT, pages_in(argument(hit, 3)));
+}
+
+/* A call that fails has undone its own work. */
+TWIN_HOOK("fexit", iommu_map_exit, DMG_HOOK_IOMMU_MAP_EXIT)
+{
+	map_returned(hit, DMG_MAP_IOMMU, argument(hit, 0), argument(hit, 1),
+		     !(int)return_value(hit));
+}
+
+/* (domain, iova, size, ...): what went is the length returned, which may be less or more. */
+TWIN_HOOK("fexit", iommu_unmapped, DMG_HOOK_IOMMU_UNMAP)
+{
+	u64 start = page_start(argument(hit, 1));
+	u64 bytes = pages_in(return_value(hit)) << PAGE_SHIFT;
+
+	if (!bytes)
+		return;
+	/* In a table with smaller pages than the CPU's, several mappings share one record. */
+	if ((argument(hit, 1) | return_value(hit)) & (PAGE_SIZE - 1))
+		count_loss(DMG_COUNT_UNDECIDED);
+
+	SCOPED_WORK(work);
+
+	if (!work) {
+		doubt_device_records();
+		return;
+	}
+	if (!call_unmap(hit, work, DMG_DOMAIN_IOMMU, argument(hit, 0), start, start + bytes) &&
+	    !READ_ONCE(state.doubled)) {
+		count(DMG_COUNT_UNMATCHED_UNMAPS, 1);
+		ring_bell(DMG_BELL_UNMATCHED);
+	}
+}
+
+/*
+ * Whenever a program is attached to a function or detached, the calls under way lose their fexit.
+ * While the programs are replaced, this drops the records as the unmap begins.
+ */
+SEC("kprobe")
+int guard_unmap(struct pt_regs *regs)
+{
+	u64 arguments[PROBE_ARGUMENTS];
+
+	probed_arguments(regs, arguments);
+
+	u64 start = page_start(arguments[1]);
+
+	SCOPED_WORK(work);
+
+	if (work)
+		call_unmap(NOT_A_HOOK, work, DMG_DOMAIN_IOMMU, arguments[0], start,
+			   start + (pages_in(arguments[2]) << PAGE_SHIFT));
+	else
+		doubt_device_records();
+	return 0;
+}
+
+/* (device, list, segments, ...) */
+TWIN_HOOK("fentry", list_map_entry, DMG_HOOK_LIST_MAP_ENTRY)
+{
+	if (!device_needs_padding((struct device *)argument(hit, 0)))
+		return;
+
+	struct segments segments = { argument(hit, 1), (u32)argument(hit, 2) };
+	u64 context = running_context();
+
+	bpf_map_update_elem(&padded_lists, &context, &segments, BPF_ANY);
+}
+
+HOOK("fexit", list_map_exit)
+{
+	if (!device_needs_padding((struct device *)argument(hit, 0)))
+		return;
+
+	u64 context = running_context();
+
+	bpf_map_delete_elem(&padded_lists, &context);
+}
+
+/* (domain), at entry, since its memory may serve a new domain by the time the call returns. */
+HOOK("fentry", domain_freed)
+{
+	SCOPED_WORK(work);
+
+	if (work)
+		call_end_space(hit, work, DMG_DOMAIN_IOMMU, argument(hit, 0));
+	else
+		doubt_device_records();
+}
+
+#endif

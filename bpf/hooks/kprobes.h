@@ -1,0 +1,155 @@
+/* SPDX-License-Identifier: GPL-2.0 */
+/*
+ * Runs hooks on kprobes, where the kernel gives them no trampoline. One program serves every probe,
+ * and its attach cookie tells them apart.
+ */
+#ifndef DMG_HOOKS_KPROBES_H
+#define DMG_HOOKS_KPROBES_H
+
+#include "core/dispatch.h"
+#include "hooks/page_alloc.h"
+#include "hooks/cpu.h"
+#include "hooks/iommu.h"
+
+struct call_key {
+	u64 frame;
+	u64 hook;
+};
+
+/* A return probe sees no arguments. Those of a call whose return was missed age out. */
+struct {
+	__uint(type, BPF_MAP_TYPE_LRU_HASH);
+	__type(key, struct call_key);
+	__type(value, struct probed_call);
+} open_calls SEC(".maps");
+
+#define RUN(id, name)                              \
+	case DMG_HOOK_##id:                        \
+		if (hook_is_probed(DMG_HOOK_##id)) \
+			name##_body(hit);          \
+		break
+
+INLINE void run_at_entry(const struct hit *hit, u32 hook)
+{
+	switch (hook) {
+		RUN(HUGETLB_FREE, hugetlb_free);
+		RUN(IMPORT_ENTRY, import_entry);
+		RUN(IMPORT_UNLOCKED_ENTRY, import_unlocked_entry);
+		RUN(ATTACH_ENTRY, attach_entry);
+		RUN(SPACE_END, mm_ended);
+		RUN(MOVE_ENTRY, move_entry);
+		RUN(REMAP_ENTRY, remap_entry);
+		RUN(REMAP_INNER_ENTRY, remap_inner_entry);
+		RUN(INSERT_ENTRY, insert_entry);
+		RUN(INSERT_PMD_ENTRY, insert_pmd_entry);
+		RUN(INSERT_PUD_ENTRY, insert_pud_entry);
+		RUN(DOMAIN_FREE, domain_freed);
+		RUN(LIST_MAP_ENTRY, list_map_entry);
+		RUN(IOMMU_MAP_ENTRY, iommu_map_entry);
+	default:
+		break;
+	}
+}
+
+INLINE void run_at_return(const struct hit *hit, u32 hook)
+{
+	switch (hook) {
+		RUN(ONLINE, memory_online);
+		RUN(IMPORT, buffer_imported);
+		RUN(IMPORT_UNLOCKED, buffer_imported_unlocked);
+		RUN(ATTACH_EXIT, attach_exit);
+		RUN(INSERT_PAGE, page_inserted);
+		RUN(UNMAP, unmapped);
+		RUN(ZAP, zapped);
+		RUN(ZAP_AREAS, zapped_areas);
+		RUN(ZAP_BATCHED, zapped_in_batch);
+		RUN(SPLIT_PMD, split_pmd);
+		RUN(SPLIT_PUD, split_pud);
+		RUN(FORK, forked);
+		RUN(MOVE_EXIT, move_exit);
+		RUN(APPLY, apply_range);
+		RUN(REMAP_EXIT, remap_exit);
+		RUN(REMAP_INNER_EXIT, remap_inner_exit);
+		RUN(INSERT_EXIT, insert_exit);
+		RUN(INSERT_PMD_EXIT, insert_pmd_exit);
+		RUN(INSERT_PUD_EXIT, insert_pud_exit);
+		RUN(IOMMU_UNMAP, iommu_unmapped);
+		RUN(LIST_MAP_EXIT, list_map_exit);
+		RUN(IOMMU_MAP_EXIT, iommu_map_exit);
+	default:
+		break;
+	}
+}
+
+INLINE bool take_arguments(const struct call_key *key, struct probed_call *call)
+{
+	struct probed_call *saved = bpf_map_lookup_elem(&open_calls, key);
+
+	if (!saved) {
+		count_skips(key->hook, 1);
+		return false;
+	}
+	*call = *saved;
+	bpf_map_delete_elem(&open_calls, key);
+	return true;
+}
+
+SEC("kprobe")
+int probe_hit(struct pt_regs *regs)
+{
+	u64 cookie = bpf_get_attach_cookie(regs);
+	u32 probe = (u32)cookie;
+	u32 returning = probe % 2;
+	struct call_key key = { probed_frame(regs, returning), probe / 2 };
+	struct probed_call call = {};
+	const struct hit hit = { (u64 *)regs, &call };
+
+	tally_run(probe);
+	if (returning) {
+		if (!take_arguments(&key, &call) || !READ_ONCE(state.live))
+			return 0;
+		call.result = probed_result(regs);
+		run_at_return(&hit, key.hook);
+		return 0;
+	}
+	probed_arguments(regs, call.arguments);
+	if (cookie & DMG_PROBE_AWAITS_RETURN)
+		bpf_map_update_elem(&open_calls, &key, &call, BPF_ANY);
+	else if (key.hook == DMG_HOOK_CORE_FIRST)
+		jump_to_core(regs, call.arguments[FLAGS_ARGUMENT] - settings.call_secret);
+	else if (READ_ONCE(state.live))
+		run_at_entry(&hit, key.hook);
+	return 0;
+}
+
+/* Hits from before the program was attached are no misses. */
+static long begin_tally_on(u32 cpu, u32 *probe)
+{
+	struct dmg_probe_tally *tally = bpf_map_lookup_percpu_elem(&probe_tallies, probe, cpu);
+
+	if (tally)
+		replace(&tally->hits, 0, probe_hits(*probe, cpu_offset(cpu)));
+	return LOOP_ON;
+}
+
+/* (probe, descriptor of its link): finds where the kernel counts for it. */
+SEC("raw_tp")
+int watch_probe(u64 *ctx)
+{
+	u32 probe = ctx[0];
+	struct dmg_probe_counters *counters = probe_counters(probe);
+	struct bpf_perf_link *link = BPF_CORE_READ(file_of_descriptor((int)ctx[1]), private_data);
+	struct perf_event *event = BPF_CORE_READ(link, perf_file, private_data);
+	struct trace_probe_event *group = (void *)BPF_CORE_READ(event, tp_event) -
+					  bpf_core_field_offset(struct trace_probe_event, call);
+	u64 kprobe = (u64)BPF_CORE_READ(group, probes.next) -
+		     bpf_core_field_offset(struct trace_kprobe, tp.list);
+
+	counters->nested = kprobe + bpf_core_field_offset(struct trace_kprobe, rp.kp.nmissed);
+	counters->unreturned = kprobe + bpf_core_field_offset(struct trace_kprobe, rp.nmissed);
+	WRITE_ONCE(counters->hits, (u64)BPF_CORE_READ((struct trace_kprobe *)kprobe, nhit));
+	bpf_loop(settings.cpus, begin_tally_on, &probe, 0);
+	return !counters->hits;
+}
+
+#endif

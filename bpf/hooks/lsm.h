@@ -1,0 +1,59 @@
+/* SPDX-License-Identifier: GPL-2.0 */
+/* Denies the device to condemned processes and barred users. */
+#ifndef DMG_HOOKS_LSM_H
+#define DMG_HOOKS_LSM_H
+
+#include "respond/contain.h"
+
+VERIFIED_ALONE int access_is_denied(u64 file)
+{
+	if (!current_is_denied(file))
+		return false;
+	count(DMG_COUNT_DENIED, 1);
+	return true;
+}
+
+INLINE int guard_file(u64 *ctx)
+{
+	if (!anyone_denied() || !(u32)opaque(access_is_denied(address_of((void *)ctx[0]))))
+		return 0;
+	return -EPERM;
+}
+
+/*
+ * A daemon cannot signal what is outside its PID namespace. While there is such a holder, it has
+ * this run whenever a task leaves a system call or a CPU.
+ */
+SEC("raw_tp")
+int pursue_convicts(u64 *ctx)
+{
+	if (anyone_denied())
+		current_is_denied(0);
+	return 0;
+}
+
+SEC("lsm/file_open")
+int deny_open(u64 *ctx)
+{
+	return guard_file(ctx);
+}
+
+SEC("lsm/mmap_file")
+int deny_mmap(u64 *ctx)
+{
+	return guard_file(ctx);
+}
+
+SEC("lsm/file_ioctl")
+int deny_ioctl(u64 *ctx)
+{
+	return guard_file(ctx);
+}
+
+SEC("lsm/file_ioctl_compat")
+int deny_compat_ioctl(u64 *ctx)
+{
+	return guard_file(ctx);
+}
+
+#endif

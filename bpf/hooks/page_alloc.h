@@ -1,0 +1,151 @@
+/* SPDX-License-Identifier: GPL-2.0 */
+/* Hooks on the page allocator. They run for every page, so the common case comes first. */
+#ifndef DMG_HOOKS_PAGE_ALLOC_H
+#define DMG_HOOKS_PAGE_ALLOC_H
+
+#include "core/call.h"
+#include "core/alloc.h"
+#include "core/free.h"
+#include "hooks/hook.h"
+
+/* One test for both: no order, and movable. */
+INLINE bool is_a_user_page(u64 *ctx)
+{
+	return !opaque((u32)ctx[1] | (~(u32)ctx[2] & GFP_MOVABLE));
+}
+
+INLINE void page_allocated(u64 *ctx, u64 page)
+{
+	u32 order = ctx[1];
+
+	if ((order && !(ctx[2] & GFP_COMP)) || !tells_its_own_kind(ctx[2], order))
+		core_alloc(ctx, page, order, ctx[2]);
+}
+
+/* (page, order, flags) */
+SEC("tp_btf/mm_page_alloc")
+int page_alloc(u64 *ctx)
+{
+	if (!is_a_user_page(ctx))
+		page_allocated(ctx, address_of((void *)ctx[0]));
+	return 0;
+}
+
+/* The raw forms serve a kernel without BTF. */
+SEC("raw_tp/mm_page_alloc")
+int page_alloc_raw(u64 *ctx)
+{
+	if (!is_a_user_page(ctx))
+		page_allocated(ctx, ctx[0]);
+	return 0;
+}
+
+INLINE void call_free(const struct hit *hit, u64 pfn, u32 order)
+{
+	SCOPED_WORK(work);
+
+	if (!work)
+		return;
+	prepare_free(work, hit->ctx, pfn, order);
+	call_core(hit, work, OPERATION_FREE);
+}
+
+/* A function of its own, so that the common case saves no registers. */
+static __noinline int free_the_slow_way(u64 *ctx, u64 pfn)
+{
+	if (block_is_suspect(pfn, ctx[1]) && READ_ONCE(state.live))
+		call_free(&(const struct hit){ .ctx = ctx }, pfn, ctx[1]);
+	return 0;
+}
+
+SEC("tp_btf/mm_page_free")
+int page_free(u64 *ctx)
+{
+	struct page *page = (struct page *)ctx[0];
+	u64 pfn = pfn_of(address_of(page));
+
+	if ((u32)ctx[1] || page->_mapcount.counter >= 0 || !page_is_plain(pfn))
+		free_the_slow_way(ctx, pfn);
+	return 0;
+}
+
+SEC("raw_tp/mm_page_free")
+int page_free_raw(u64 *ctx)
+{
+	u64 pfn = pfn_of(ctx[0]);
+
+	if ((u32)ctx[1] || page_raw_mapcount(ctx[0]) >= 0 || !page_is_plain(pfn))
+		free_the_slow_way(ctx, pfn);
+	return 0;
+}
+
+static long welcome_callback(u32 round, u64 *first_pfn)
+{
+	welcome_late_page(*first_pfn + round * DMG_GROUP_PAGES);
+	return LOOP_ON;
+}
+
+/*
+ * (type, node, group, pfn, pages), as memory is about to come online. Its page words are made here,
+ * since a free, and even a kprobe at a function's entry, may come with interrupts off.
+ */
+HOOK("fexit", memory_online)
+{
+	u64 first_pfn = argument(hit, 3);
+
+	bpf_loop(argument(hit, 4) / DMG_GROUP_PAGES, welcome_callback, &first_pfn, 0);
+}
+
+/* (attachment, direction), which returns the buffer's pages or an error. */
+HOOK("fexit", buffer_imported)
+{
+	core_import((struct sg_table *)return_value(hit));
+}
+
+HOOK("fexit", buffer_imported_unlocked)
+{
+	core_import((struct sg_table *)return_value(hit));
+}
+
+HOOK("fentry", import_entry)
+{
+	begin_import();
+}
+
+HOOK("fentry", import_unlocked_entry)
+{
+	begin_import();
+}
+
+/* Where only one side can move the buffer, the attachment is mapped as it is made. */
+HOOK("fentry", attach_entry)
+{
+	begin_import();
+}
+
+HOOK("fexit", attach_exit)
+{
+	end_import();
+}
+
+/* hugetlb keeps its pages in a pool of its own, and may map them anew from there. */
+HOOK("fentry", hugetlb_free)
+{
+	u64 page = argument(hit, 0);
+	u64 pfn = pfn_of(page);
+	u32 order = compound_order(page);
+
+	if (screen_block(pfn, order))
+		call_free(hit, pfn, order);
+}
+
+/* On the tracepoints of a module's coming and going, so that its profile can follow. */
+SEC("raw_tp")
+int modules_changed(u64 *ctx)
+{
+	forget_module(ctx[0]);
+	ring_bell(DMG_BELL_MODULES);
+	return 0;
+}
+
+#endif

@@ -1,0 +1,28 @@
+/* SPDX-License-Identifier: GPL-2.0 */
+/*
+ * Everything that depends on the CPU architecture. The tests of table entries are free of branches,
+ * which would multiply the verifier's paths through a run of entries.
+ */
+#ifndef DMG_LIB_ARCH_H
+#define DMG_LIB_ARCH_H
+
+#include "lib/prelude.h"
+
+#define NO_DESCRIPTOR	(-1)
+#define PROBE_ARGUMENTS 5
+
+#if defined(__TARGET_ARCH_x86)
+#include "lib/arch_x86.h"
+#elif defined(__TARGET_ARCH_arm64)
+#include "lib/arch_arm64.h"
+#else
+#error "dmguard has no port to this architecture"
+#endif
+
+/* An inaccessible entry still names its page, and mprotect can bring it back. */
+INLINE u64 entry_names_a_page(u64 entry, u32 inaccessible_bit)
+{
+	return opaque(entry | entry >> inaccessible_bit) & 1;
+}
+
+#endif

@@ -1,0 +1,107 @@
+/* SPDX-License-Identifier: GPL-2.0 */
+/* The x86-64 half of arch.h. */
+#ifndef DMG_LIB_ARCH_X86_H
+#define DMG_LIB_ARCH_X86_H
+
+#define ARCH_ADDRESS_MASK     0x000ffffffffff000ULL
+#define ARCH_DIRECT_MAP_ALIGN (1ULL << 30)
+#define ARCH_HAS_VTD	      true
+#define ARCH_HAS_SMMU	      false
+#define ARCH_UNWINDS_SLOWLY   true /* by ORC tables, where others follow frame pointers */
+
+/* Bit numbers in a table entry. */
+#define X86_HUGE      7
+#define X86_PROT_NONE 8
+#define X86_SPECIAL   9
+
+#define X86_TS_COMPAT 2
+
+INLINE u32 inaccessible_bit_of(u64 inaccessible_entry)
+{
+	return X86_PROT_NONE;
+}
+
+INLINE u64 entry_is_huge(u64 entry)
+{
+	return entry >> X86_HUGE & 1;
+}
+
+INLINE u64 entry_is_special(u64 entry)
+{
+	return entry >> X86_SPECIAL & 1;
+}
+
+/* Against L1TF, an entry that is not present holds its address inverted. */
+INLINE u64 entry_address(u64 entry, u64 mask)
+{
+	return (entry ^ (opaque(entry & 1) - 1)) & mask;
+}
+
+/* The count is a per-CPU variable here. */
+INLINE u32 task_preempt_count(struct task_struct *task)
+{
+	return 0;
+}
+
+/* The descriptor that the running system call works on, for the calls that reach a driver. */
+INLINE int syscall_descriptor(struct task_struct *task, const struct pt_regs *regs)
+{
+	u64 call = regs->orig_ax;
+
+	if (task->thread_info.status & X86_TS_COMPAT) {
+		if (call == 3 || call == 4 || call == 54) /* read, write, ioctl */
+			return (int)regs->bx;
+		return call == 192 ? (int)regs->di : NO_DESCRIPTOR; /* mmap2 */
+	}
+	if (call <= 1 || (call >= 16 && call <= 20)) /* ioctl, and the reads and writes */
+		return (int)regs->di;
+	return call == 9 ? (int)regs->r8 : NO_DESCRIPTOR; /* mmap */
+}
+
+INLINE void probed_arguments(const struct pt_regs *regs, u64 arguments[PROBE_ARGUMENTS])
+{
+	arguments[0] = regs->di;
+	arguments[1] = regs->si;
+	arguments[2] = regs->dx;
+	arguments[3] = regs->cx;
+	arguments[4] = regs->r8;
+}
+
+/* The sixth argument and those after it. The stack begins with the return address. */
+INLINE void further_arguments(const struct pt_regs *regs, u64 arguments[3])
+{
+	arguments[0] = regs->r9;
+	arguments[1] = peek64(regs->sp + 8);
+	arguments[2] = peek64(regs->sp + 16);
+}
+
+/* The caller of a function that is probed at entry, where a stack would leave it out; else 0. */
+INLINE u64 unstacked_caller(const struct pt_regs *regs)
+{
+	return 0;
+}
+
+INLINE u64 probed_result(const struct pt_regs *regs)
+{
+	return regs->ax;
+}
+
+/* The same at the entry and at the return of one call, which has popped its return address. */
+INLINE u64 probed_frame(const struct pt_regs *regs, u64 returning)
+{
+	return regs->sp - returning * sizeof(u64);
+}
+
+/* Tells two address spaces apart that lived at the same kernel address. */
+INLINE u64 mm_cookie(u64 mm)
+{
+	return BPF_CORE_READ((struct mm_struct *)mm, context.ctx_id);
+}
+
+/* For floppy drives, VT-d gives the ISA bridge the first 16 MiB whoever owns the pages. */
+INLINE bool is_firmware_window(u64 iova, u64 physical, u64 bytes)
+{
+	return iova == 0 && physical == 0 && bytes == 16 << 20;
+}
+
+#endif

@@ -1,0 +1,78 @@
+/* SPDX-License-Identifier: GPL-2.0 */
+/* On whose behalf the CPU is running, and on which device. */
+#ifndef DMG_LIB_CONTEXT_H
+#define DMG_LIB_CONTEXT_H
+
+#include "lib/per_cpu.h"
+#include "lib/task.h"
+
+#define PF_MEMALLOC 0x00000800
+
+/* Soft interrupts are off while the network stack runs. */
+#define PREEMPT_SOFTIRQ_BITS 0x0000ff00
+
+INLINE u32 preempt_count(void)
+{
+	if (settings.layout.preempt_count)
+		return peek32(settings.layout.preempt_count + own_cpu_offset());
+	return task_preempt_count(current_task());
+}
+
+/* Not 0 in an NMI, a hard interrupt or a soft one, and different for each. */
+INLINE u32 interrupt_level(void)
+{
+	return preempt_count() & settings.layout.interrupt_bits;
+}
+
+INLINE enum dmg_context current_context(void)
+{
+	if (interrupt_level())
+		return DMG_CONTEXT_INTERRUPT;
+	if (BPF_CORE_READ(current_task(), flags) & PF_KTHREAD)
+		return DMG_CONTEXT_KERNEL_THREAD;
+	return DMG_CONTEXT_TASK;
+}
+
+/*
+ * The file of the current task's system call, or NULL. Most of the kernel's allocations ask, so
+ * this follows typed pointers, which cost a sixth of a probed read.
+ */
+INLINE struct file *file_of_system_call(void)
+{
+	if (!settings.kernel_has_btf)
+		return NULL;
+
+	struct task_struct *task = bpf_get_current_task_btf();
+
+	if (task->flags & (PF_KTHREAD | PF_MEMALLOC))
+		return NULL;
+
+	int descriptor = syscall_descriptor(task, (struct pt_regs *)bpf_task_pt_regs(task));
+
+	if (descriptor == NO_DESCRIPTOR)
+		return NULL;
+
+	struct files_struct *files = task->files;
+	struct fdtable *table = files ? files->fdt : NULL;
+
+	return table ? file_among(address_of(table->fd), table->max_fds, descriptor) : NULL;
+}
+
+/*
+ * Disk and network traffic, interrupts and reclaim map memory on behalf of whoever happens to run,
+ * who is no holder.
+ */
+INLINE bool works_for_system_call(void)
+{
+	return !(preempt_count() & (settings.layout.interrupt_bits | PREEMPT_SOFTIRQ_BITS));
+}
+
+/* The character device that the current task is calling into, or NULL. */
+INLINE struct file *device_being_called(void)
+{
+	struct file *file = file_of_system_call();
+
+	return file_type(file) == S_IFCHR && works_for_system_call() ? file : NULL;
+}
+
+#endif

@@ -1,0 +1,68 @@
+/* SPDX-License-Identifier: GPL-2.0 */
+/* Settings, counters and the way to the daemon. */
+#ifndef DMG_LIB_GLOBALS_H
+#define DMG_LIB_GLOBALS_H
+
+#include "lib/prelude.h"
+
+#include "events.h"
+#include "state.h"
+
+const volatile struct dmg_settings settings;
+struct dmg_state state;
+struct dmg_own_state own_state SEC(".data.own");
+
+/* The daemon fills the other one, and then switches. */
+INLINE const struct dmg_policy *policy(void)
+{
+	return &state.policies[index_below(READ_ONCE(state.policy_in_force), 2)];
+}
+
+#define PAGE_SHIFT (settings.layout.page_shift)
+#define PAGE_SIZE  (1ULL << PAGE_SHIFT)
+
+#define RING_BYTES (1 << 20)
+
+struct {
+	__uint(type, BPF_MAP_TYPE_RINGBUF);
+	__uint(max_entries, RING_BYTES);
+} events SEC(".maps");
+
+struct {
+	__uint(type, BPF_MAP_TYPE_PERCPU_ARRAY);
+	__uint(max_entries, DMG_COUNTER_COUNT);
+	__type(key, u32);
+	__type(value, u64);
+} counters SEC(".maps");
+
+INLINE void count(u32 counter, u64 amount)
+{
+	u64 *total = bpf_map_lookup_elem(&counters, &counter);
+
+	if (total)
+		__sync_fetch_and_add(total, amount);
+}
+
+/* If the ring is full the daemon is awake already, and it reads the bells after every drain. */
+INLINE void ring_bell(enum dmg_bell bell)
+{
+	u32 type = DMG_EVENT_BELL;
+
+	if (!(READ_ONCE(state.bells) & bell) && !(ordered_or(&state.bells, bell) & bell))
+		bpf_ringbuf_output(&events, &type, sizeof(type), 0);
+}
+
+INLINE void count_loss(enum dmg_counter cause)
+{
+	count(cause, 1);
+	ring_bell(DMG_BELL_LOSS);
+}
+
+/* Drift is a record that outlived its entry. Mending it loses nothing. */
+INLINE void count_drift(u64 records)
+{
+	if (records)
+		count(DMG_COUNT_DRIFT, records);
+}
+
+#endif

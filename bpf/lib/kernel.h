@@ -1,0 +1,219 @@
+/* SPDX-License-Identifier: GPL-2.0 */
+/* Reads the kernel's own view of a page. Every difference between kernel versions is here. */
+#ifndef DMG_LIB_KERNEL_H
+#define DMG_LIB_KERNEL_H
+
+#include "lib/globals.h"
+
+#define PAGE_MAPPING_ANON   1
+#define PAGE_MAPPING_FLAGS  3
+#define RWSEM_WRITER_LOCKED 1
+#define GUP_PIN_BIAS	    1024
+
+#define IOMMU_DOMAIN_DMA_API 2
+
+#define VM_PFNMAP   0x00000400
+#define VM_MIXEDMAP 0x10000000
+
+#define PAGE_STRUCT_SIZE ((u64)bpf_core_type_size(struct page))
+#define PAGE_FLAG(name)	 (1ULL << bpf_core_enum_value(enum pageflags, name))
+
+INLINE u64 pages_in(u64 bytes)
+{
+	return (bytes + PAGE_SIZE - 1) >> PAGE_SHIFT;
+}
+
+INLINE u64 page_of(u64 pfn)
+{
+	return settings.layout.vmemmap + pfn * PAGE_STRUCT_SIZE;
+}
+
+INLINE u64 pfn_of(u64 page)
+{
+	u64 offset = page - settings.layout.vmemmap;
+
+	return PAGE_STRUCT_SIZE == 64 ? offset / 64 : offset / PAGE_STRUCT_SIZE;
+}
+
+/* pfn_t, gone in 6.17, keeps its flags in the bits that an address would shift out. */
+INLINE u64 pfn_without_flags(u64 pfn)
+{
+	return pfn << PAGE_SHIFT >> PAGE_SHIFT;
+}
+
+/* The flags changed their type in 6.18, but never their place. */
+INLINE u64 page_flags(u64 page)
+{
+	return peek64(page);
+}
+
+INLINE u64 page_list_node(u64 page)
+{
+	return page + bpf_core_field_offset(struct page, lru);
+}
+
+/*
+ * Where other pages have a list pointer, a compound tail keeps its head plus one. On 7.x it may
+ * keep a mask that gives the head instead, and a mask is greater than any page's address.
+ */
+INLINE u64 page_head(u64 page)
+{
+	u64 link = peek64(page_list_node(page));
+
+	if (!(link & 1))
+		return page;
+	return link < page ? link - 1 : page & link;
+}
+
+INLINE s32 page_refcount(u64 page)
+{
+	return peek32(page + bpf_core_field_offset(struct page, _refcount));
+}
+
+/* Mappings less one. Values far below -1 are page types. */
+INLINE s32 page_raw_mapcount(u64 page)
+{
+	return peek32(page + bpf_core_field_offset(struct page, _mapcount));
+}
+
+INLINE bool type_is(s32 raw_mapcount, const volatile struct dmg_page_type *type)
+{
+	return type->mask && (raw_mapcount & type->mask) == type->value;
+}
+
+/* Since 6.14 slab pages, and later others, have a type in place of a reference. */
+INLINE bool type_is_an_owner(s32 raw_mapcount)
+{
+	return raw_mapcount < (s32)0xff000000 && !type_is(raw_mapcount, &settings.layout.buddy) &&
+	       !type_is(raw_mapcount, &settings.layout.hugetlb);
+}
+
+INLINE bool page_is_compound_head(u64 page)
+{
+	return page_flags(page) & PAGE_FLAG(PG_head);
+}
+
+/* 6.6 moved the order into the flags of the first tail. */
+INLINE u32 compound_order(u64 head)
+{
+	if (bpf_core_field_exists(struct folio___before_6_6, _folio_order))
+		return BPF_CORE_READ((struct folio___before_6_6 *)head, _folio_order);
+	return BPF_CORE_READ((struct folio *)head, _flags_1) & 0xff;
+}
+
+/* From 6.10 one count covers a large folio. Before, each tail has its own. */
+INLINE bool tails_count_mappings(void)
+{
+	return !bpf_core_field_exists(struct folio, _large_mapcount);
+}
+
+/* The mappings of a compound page, leaving out those that only its tails count. */
+INLINE s32 compound_mapcount(u64 head)
+{
+	struct page___before_6_3 *first_tail = (void *)(head + PAGE_STRUCT_SIZE);
+	struct folio *folio = (struct folio *)head;
+
+	if (!tails_count_mappings())
+		return BPF_CORE_READ(folio, _large_mapcount.counter) + 1;
+	if (bpf_core_field_exists(folio->_entire_mapcount))
+		return BPF_CORE_READ(folio, _entire_mapcount.counter) + 1;
+	return BPF_CORE_READ(first_tail, compound_mapcount.counter) + 1;
+}
+
+INLINE s32 compound_pincount(u64 head)
+{
+	struct page___before_6_3 *first_tail = (void *)(head + PAGE_STRUCT_SIZE);
+
+	if (bpf_core_field_exists(first_tail->compound_pincount))
+		return BPF_CORE_READ(first_tail, compound_pincount.counter);
+	return BPF_CORE_READ((struct folio *)head, _pincount.counter);
+}
+
+INLINE bool page_is_anonymous(u64 head)
+{
+	return (u64)BPF_CORE_READ((struct page *)head, mapping) & PAGE_MAPPING_ANON;
+}
+
+/* 6.10 turned the flag into a page type. */
+INLINE bool page_is_slab(u64 head)
+{
+	if (bpf_core_enum_value_exists(enum pageflags, PG_slab))
+		return page_flags(head) & PAGE_FLAG(PG_slab);
+	return type_is(page_raw_mapcount(head), &settings.layout.slab);
+}
+
+/* 6.4 gave each part of a module an allocation of its own. Returns the size. */
+INLINE u64 module_text(u64 module, u64 *start)
+{
+	struct module___before_6_4 *old = (void *)module;
+
+	if (bpf_core_field_exists(old->core_layout)) {
+		*start = (u64)BPF_CORE_READ(old, core_layout.base);
+		return BPF_CORE_READ(old, core_layout.text_size);
+	}
+	if (!bpf_core_field_exists(struct module, mem))
+		return 0;
+	*start = (u64)BPF_CORE_READ((struct module *)module, mem[0].base);
+	return BPF_CORE_READ((struct module *)module, mem[0].size);
+}
+
+/* Whether no other module uses its symbols. Only a kernel that can unload modules knows. */
+INLINE bool module_is_leaf(u64 module)
+{
+	if (!module || !bpf_core_field_exists(struct module, source_list))
+		return false;
+
+	u64 users = module + bpf_core_field_offset(struct module, source_list);
+
+	return peek64(users) == users;
+}
+
+/* The modules whose symbols this one uses, and then 0. The cursor starts at 0. */
+INLINE u64 next_dependency(u64 module, u64 *cursor)
+{
+	if (!bpf_core_type_exists(struct module_use))
+		return 0;
+
+	u64 head = module + bpf_core_field_offset(struct module, target_list);
+
+	*cursor = peek64(*cursor ?: head);
+	if (*cursor == head)
+		return 0;
+	return peek64(*cursor - bpf_core_field_offset(struct module_use, target_list) +
+		      bpf_core_field_offset(struct module_use, target));
+}
+
+INLINE bool is_dma_api_mapping(const struct dmg_mapping *mapping)
+{
+	struct iommu_domain *domain = (struct iommu_domain *)mapping->space;
+
+	return mapping->domain == DMG_DOMAIN_IOMMU &&
+	       bpf_core_type_exists(struct iommu_domain_ops) &&
+	       BPF_CORE_READ(domain, type) & IOMMU_DOMAIN_DMA_API;
+}
+
+INLINE struct kernfs_node *kernfs_parent(struct kernfs_node *node)
+{
+	if (bpf_core_field_exists(node->parent))
+		return BPF_CORE_READ(node, parent);
+	return BPF_CORE_READ((struct kernfs_node___since_6_15 *)node, __parent);
+}
+
+INLINE bool mm_is_write_locked(u64 mm)
+{
+	return BPF_CORE_READ((struct mm_struct *)mm, mmap_lock.count.counter) & RWSEM_WRITER_LOCKED;
+}
+
+/* A reader of /proc can keep an address space in being after the last task has left it. */
+INLINE bool mm_is_deserted(u64 mm)
+{
+	return bpf_core_field_exists(struct mm_struct, owner) &&
+	       !BPF_CORE_READ((struct mm_struct *)mm, owner);
+}
+
+INLINE bool area_may_be_raw(struct vm_area_struct *area)
+{
+	return BPF_CORE_READ(area, vm_flags) & (VM_PFNMAP | VM_MIXEDMAP);
+}
+
+#endif

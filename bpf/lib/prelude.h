@@ -1,0 +1,144 @@
+/* SPDX-License-Identifier: GPL-2.0 */
+/*
+ * What every BPF file builds on.
+ *
+ * Functions marked VERIFIED_ALONE are BPF global functions: the verifier checks each once instead
+ * of once per path, which keeps loading quick. It takes their pointer arguments to be nullable.
+ * Before 6.1.100 it also wants every byte behind them written, so such structs have no padding.
+ * Loop callbacks only forward to such a function, because the 6.1 verifier follows a callback for
+ * one round and would take the branches that it did not see for dead code.
+ * No chain of calls, callbacks included, may be more than 8 frames deep.
+ */
+#ifndef DMG_LIB_PRELUDE_H
+#define DMG_LIB_PRELUDE_H
+
+#include "vmlinux.h"
+
+#include <bpf/bpf_core_read.h>
+#include <bpf/bpf_helpers.h>
+
+#define VERIFIED_ALONE __noinline
+#define INLINE	       static __always_inline __attribute__((unused))
+
+#define READ_ONCE(x)	     (*(volatile typeof(x) *)&(x))
+#define WRITE_ONCE(x, value) (*(volatile typeof(x) *)&(x) = (value))
+
+#define NS_PER_SECOND 1000000000ULL
+#define MAX_LOOPS     (1U << 23) /* the most that bpf_loop accepts */
+
+#define EPERM	1
+#define EEXIST	17
+#define SIGKILL 9
+
+enum {
+	LOOP_ON,
+	LOOP_STOP,
+};
+
+INLINE u64 min_u64(u64 a, u64 b)
+{
+	return a < b ? a : b;
+}
+
+INLINE u64 max_u64(u64 a, u64 b)
+{
+	return a > b ? a : b;
+}
+
+/* Only an atomic that returns a value is a full barrier, and clang drops an unused result. */
+INLINE u64 keep(u64 value)
+{
+	asm volatile("" : : "r"(value) : "memory");
+	return value;
+}
+
+INLINE u64 ordered_add(u64 *word, u64 amount)
+{
+	return keep(__sync_fetch_and_add(word, amount));
+}
+
+INLINE u64 ordered_or(u64 *word, u64 bits)
+{
+	return keep(__sync_fetch_and_or(word, bits));
+}
+
+INLINE u64 ordered_clear(u64 *word, u64 bits)
+{
+	return keep(__sync_fetch_and_and(word, ~bits));
+}
+
+INLINE u64 exchange(u64 *word, u64 value)
+{
+	return __sync_lock_test_and_set(word, value);
+}
+
+INLINE bool replace(u64 *word, u64 expected, u64 value)
+{
+	return __sync_val_compare_and_swap(word, expected, value) == expected;
+}
+
+/* Negation is the one free operation that turns a pointer into a number for the verifier. */
+INLINE u64 address_of(const void *pointer)
+{
+	u64 negated = (u64)pointer;
+
+	asm("%0 = -%0" : "+r"(negated));
+	return -negated;
+}
+
+/* Hides from the compiler what it knows of a value. */
+INLINE u64 opaque(u64 value)
+{
+	asm volatile("" : "+r"(value));
+	return value;
+}
+
+/* The compiler would drop a mask that it can prove idle, but the verifier needs to see it. */
+INLINE u64 index_below(u64 index, u64 power_of_two)
+{
+	return opaque(index) & (power_of_two - 1);
+}
+
+/* A callback must provably return 0 or 1. */
+INLINE long stop_if(u32 condition)
+{
+	return index_below(condition != 0, 2);
+}
+
+/* 0, -EEXIST or another error. On 6.1 only the lower half of the helper's result has the sign. */
+INLINE int insert_element(void *map, const void *key, const void *value)
+{
+	return (int)bpf_map_update_elem(map, key, value, BPF_NOEXIST);
+}
+
+/* The 6.1 verifier refuses two of these calls that the compiler has merged into one. */
+#define for_each_element(map, callback, context)                  \
+	do {                                                      \
+		bpf_for_each_map_elem(map, callback, context, 0); \
+		asm volatile("" : : "i"(__LINE__));               \
+	} while (0)
+
+/* Unreadable memory reads as 0. */
+INLINE u64 peek64(u64 address)
+{
+	u64 value;
+
+	bpf_probe_read_kernel(&value, sizeof(value), (const void *)address);
+	return value;
+}
+
+INLINE s32 peek32(u64 address)
+{
+	s32 value;
+
+	bpf_probe_read_kernel(&value, sizeof(value), (const void *)address);
+	return value;
+}
+
+INLINE u64 mix(u64 hash, u64 value)
+{
+	hash = (hash ^ value) * 0x9e3779b97f4a7c15ULL;
+	return hash ^ (hash >> 29);
+}
+
+#endif

@@ -1,0 +1,85 @@
+/* SPDX-License-Identifier: GPL-2.0 */
+/* Tasks and their files. */
+#ifndef DMG_LIB_TASK_H
+#define DMG_LIB_TASK_H
+
+#include "lib/arch.h"
+#include "events.h"
+
+#define PF_KTHREAD 0x00200000
+
+#define S_IFMT	0170000
+#define S_IFCHR 0020000
+#define S_IFIFO 0010000
+
+/* Marks a file that has no device number, such as a dma-buf. */
+#define DEVICE_IS_INODE (1U << 31)
+
+INLINE struct task_struct *current_task(void)
+{
+	return (struct task_struct *)bpf_get_current_task();
+}
+
+/* The top bit stays clear, so a process word never equals a kernel address. */
+INLINE u64 process_word(struct task_struct *task)
+{
+	u64 started = BPF_CORE_READ(task, group_leader, start_time);
+
+	return (started << (DMG_PID_BITS + 1)) >> 1 | (u32)BPF_CORE_READ(task, tgid);
+}
+
+INLINE u32 task_uid(struct task_struct *task)
+{
+	return BPF_CORE_READ(task, real_cred, uid.val);
+}
+
+/* A kernel thread only borrows an address space. */
+INLINE u64 task_own_mm(struct task_struct *task)
+{
+	return BPF_CORE_READ(task, flags) & PF_KTHREAD ? 0 : (u64)BPF_CORE_READ(task, mm);
+}
+
+/* A task that lives in the address space, or NULL. Only memory cgroups give an mm an owner. */
+INLINE struct task_struct *mm_task(u64 mm)
+{
+	struct task_struct *task = current_task();
+
+	if (task_own_mm(task) == mm)
+		return task;
+	if (bpf_core_field_exists(struct mm_struct, owner))
+		return BPF_CORE_READ((struct mm_struct *)mm, owner);
+	return NULL;
+}
+
+INLINE struct file *file_among(u64 files, u32 count, int descriptor)
+{
+	return (u32)descriptor < count ? (struct file *)peek64(files + descriptor * sizeof(u64)) :
+					 NULL;
+}
+
+INLINE struct file *file_of_descriptor(int descriptor)
+{
+	struct fdtable *table = BPF_CORE_READ(current_task(), files, fdt);
+
+	return file_among((u64)BPF_CORE_READ(table, fd), BPF_CORE_READ(table, max_fds), descriptor);
+}
+
+INLINE u32 file_type(struct file *file)
+{
+	return file ? BPF_CORE_READ(file, f_inode, i_mode) & S_IFMT : 0;
+}
+
+/* Names what a file opens, so that any other descriptor of it gets the same name. 0 for none. */
+INLINE u32 file_device(struct file *file)
+{
+	if (!file)
+		return 0;
+
+	struct inode *inode = BPF_CORE_READ(file, f_inode);
+
+	if ((BPF_CORE_READ(inode, i_mode) & S_IFMT) == S_IFCHR)
+		return BPF_CORE_READ(inode, i_rdev);
+	return (u32)mix(0, (u64)inode) | DEVICE_IS_INODE;
+}
+
+#endif

@@ -1,0 +1,299 @@
+/* SPDX-License-Identifier: GPL-2.0 */
+/* Turns a finding into an event, folding repeats and limiting the rate on the way. */
+#ifndef DMG_RESPOND_REPORT_H
+#define DMG_RESPOND_REPORT_H
+
+#include "state/actors.h"
+#include "state/stacks.h"
+#include "state/scratch.h"
+
+#define RING_SHARE 4
+
+struct fold_key {
+	u64 bug;
+	u64 process;
+};
+
+struct fold {
+	u64 alerted;
+	u64 occasion;
+	u64 repeats;
+	u64 pages;
+};
+
+struct rate_key {
+	u64 bug;
+	u64 cgroup_id;
+	u64 uid;
+};
+
+struct rate {
+	u64 paid_until;
+	u64 suppressed;
+};
+
+struct {
+	__uint(type, BPF_MAP_TYPE_LRU_HASH);
+	__uint(max_entries, 1024);
+	__type(key, struct fold_key);
+	__type(value, struct fold);
+} folds SEC(".maps");
+
+struct {
+	__uint(type, BPF_MAP_TYPE_LRU_HASH);
+	__uint(max_entries, 1024);
+	__type(key, struct rate_key);
+	__type(value, struct rate);
+} rates SEC(".maps");
+
+/* One user's alerts in the last quarter of the ring. */
+struct ring_share {
+	u64 alerts;
+	u64 last_at; /* in bytes since the ring was made */
+};
+
+struct {
+	__uint(type, BPF_MAP_TYPE_LRU_HASH);
+	__uint(max_entries, 256);
+	__type(key, u32);
+	__type(value, struct ring_share);
+} ring_shares SEC(".maps");
+
+/* While the daemon is starved or away, one user's flood must leave room for the others. */
+INLINE bool ring_admits(u32 uid)
+{
+	struct ring_share fresh = {};
+
+	if (bpf_ringbuf_query(&events, BPF_RB_AVAIL_DATA) < RING_BYTES / 4 * 3)
+		return true;
+	insert_element(&ring_shares, &uid, &fresh);
+
+	struct ring_share *share = bpf_map_lookup_elem(&ring_shares, &uid);
+
+	if (!share)
+		return true;
+	if (READ_ONCE(share->last_at) < bpf_ringbuf_query(&events, BPF_RB_CONS_POS))
+		exchange(&share->alerts, 0);
+	if (ordered_add(&share->alerts, 1) >= RING_SHARE)
+		return false;
+	WRITE_ONCE(share->last_at, bpf_ringbuf_query(&events, BPF_RB_PROD_POS));
+	return true;
+}
+
+/* A token bucket in one word: each alert pays for an interval, and the burst is the credit. */
+VERIFIED_ALONE int rate_admits(u64 bug, u64 cgroup_id, u32 uid)
+{
+	struct rate_key key = { .bug = bug, .cgroup_id = cgroup_id, .uid = uid };
+	struct rate fresh = {};
+	u64 interval = 60 * NS_PER_SECOND / policy()->alerts_per_minute;
+	u64 now = bpf_ktime_get_boot_ns();
+
+	if (!bpf_map_lookup_elem(&rates, &key))
+		insert_element(&rates, &key, &fresh);
+
+	struct rate *rate = bpf_map_lookup_elem(&rates, &key);
+
+	if (!rate)
+		return true;
+
+	u64 paid_until = READ_ONCE(rate->paid_until);
+
+	if (paid_until < now)
+		replace(&rate->paid_until, paid_until, now);
+	if (ordered_add(&rate->paid_until, interval) <=
+	    now + (policy()->alert_burst - 1) * interval)
+		return true;
+	ordered_add(&rate->paid_until, -interval);
+	ordered_add(&rate->suppressed, 1);
+	ring_bell(DMG_BELL_TALLY);
+	return false;
+}
+
+/* A free stack is named in two parts, which overlap. */
+VERIFIED_ALONE int name_stacks(struct dmg_violation *event)
+{
+	const u32 rest = DMG_FREE_FRAMES - DMG_MAP_FRAMES;
+
+	if (!event)
+		return 0;
+
+	u32 free = event->finding.free_stack | event->finding.past_free_stack;
+
+	event->free_frames = name_stack(free, (void *)event->free_stack, 0);
+	if (event->free_frames == DMG_MAP_FRAMES)
+		event->free_frames =
+			rest + name_stack(free, (void *)&event->free_stack[rest], rest);
+	event->map_frames = name_stack(event->finding.mapping.stack, &event->map_stack, 0);
+	event->alloc_frames = name_stack(event->finding.past_alloc_stack, &event->alloc_stack, 0);
+	return 0;
+}
+
+VERIFIED_ALONE int send_violation(const struct dmg_finding *finding, u64 bug, u64 process,
+				  u64 occasion, u32 uid)
+{
+	if (!finding)
+		return false;
+
+	struct dmg_violation *event =
+		ring_admits(uid) ? bpf_ringbuf_reserve(&events, sizeof(*event), 0) : NULL;
+
+	if (!event) {
+		count_loss(DMG_COUNT_RING_FULL);
+		return false;
+	}
+	event->type = DMG_EVENT_VIOLATION;
+	event->context = current_context();
+	event->boot_time_ns = bpf_ktime_get_boot_ns();
+	event->serial = ordered_add(&state.events, 1);
+	event->occasion = occasion;
+	event->cpu = bpf_get_smp_processor_id();
+	event->bug = bug;
+	event->process = process;
+	event->finding = *finding;
+	describe_holder(&event->holder, finding);
+	describe_task(&event->actor, (u64)current_task());
+	name_stacks(event);
+	bpf_ringbuf_submit(event, 0);
+	return true;
+}
+
+/* Frees belong to one violation until something new is mapped in the holder's space. */
+INLINE u64 occasion_of(const struct dmg_finding *finding)
+{
+	struct space *space = space_find(finding->mapping.space);
+
+	if (finding->kind == DMG_MAP_AFTER_FREE || finding->ordinary || !space)
+		return mix(bpf_get_prandom_u32(), 0);
+	return mix(finding->mapping.space, READ_ONCE(space->generation));
+}
+
+/* Whom the violation is put down to: the holder, or for want of one the running task. */
+INLINE u64 find_culprit(const struct dmg_finding *finding, struct rate_key *tenant)
+{
+	const struct dmg_mapping *mapping = &finding->mapping;
+	struct task_struct *task = (struct task_struct *)finding->holder_task;
+	u64 process = mapping->process;
+
+	if (process) {
+		struct known_process *known = bpf_map_lookup_elem(&known_processes, &process);
+
+		tenant->uid = mapping->uid;
+		tenant->cgroup_id = known ? known->actor.cgroup_id : 0;
+		return process;
+	}
+	if (!task && current_context() != DMG_CONTEXT_TASK)
+		return 0;
+	task = task ?: current_task();
+	tenant->uid = task_uid(task);
+	tenant->cgroup_id = task_cgroup_id(task);
+	return process_word(task);
+}
+
+/* Holders are contained whether or not their violation gets an alert. */
+INLINE void queue_search(const struct dmg_search *search)
+{
+	for (int i = 0; i < DMG_MAX_SEARCHES; i++) {
+		struct dmg_queued_search *queued = &state.searches[i];
+
+		if (exchange(&queued->taken, true))
+			continue;
+		queued->search = *search;
+		exchange(&queued->ready, true);
+		ring_bell(DMG_BELL_SEARCH);
+		return;
+	}
+	count_loss(DMG_COUNT_TABLE_FULL);
+}
+
+VERIFIED_ALONE int report(const struct dmg_finding *finding)
+{
+	if (!finding || !finding->pages)
+		return 0;
+
+	/* A change of response is news, so it is part of what makes two violations the same. */
+	u64 traits = finding->kind | finding->mapping.domain << 8 | finding->response << 16 |
+		     finding->lenience << 24 | (u64)finding->mode << 32;
+	u64 bug = mix(mix(traits, stack_site(finding->free_stack)),
+		      stack_site(finding->mapping.stack));
+	struct rate_key tenant = {};
+	struct fold_key key = { .bug = bug, .process = find_culprit(finding, &tenant) };
+	struct fold fresh = {};
+
+	if (!bpf_map_lookup_elem(&folds, &key))
+		insert_element(&folds, &key, &fresh);
+
+	struct fold *fold = bpf_map_lookup_elem(&folds, &key);
+	u64 occasion = occasion_of(finding);
+	bool is_new = !fold || exchange(&fold->occasion, occasion) != occasion;
+
+	count(DMG_COUNT_VIOLATIONS, is_new);
+	count(DMG_COUNT_VIOLATING_PAGES, finding->pages);
+	if (fold && is_new && !policy()->fold_repeats)
+		exchange(&fold->alerted, false);
+	if (fold && READ_ONCE(fold->alerted)) {
+		ordered_add(&fold->repeats, is_new);
+		ordered_add(&fold->pages, finding->pages);
+		ring_bell(DMG_BELL_TALLY);
+	} else if (is_new && rate_admits(bug, tenant.cgroup_id, tenant.uid) &&
+		   send_violation(finding, bug, key.process, occasion, tenant.uid)) {
+		if (fold)
+			exchange(&fold->alerted, true);
+		return 0;
+	}
+	if (finding->search.contain)
+		queue_search(&finding->search);
+	return 0;
+}
+
+/* Stops at a full ring and leaves the bell ringing, so that no count is lost. */
+INLINE struct dmg_tally *begin_tally(u64 bug)
+{
+	struct dmg_tally *tally = bpf_ringbuf_reserve(&events, sizeof(*tally), 0);
+
+	if (tally)
+		*tally = (struct dmg_tally){ .type = DMG_EVENT_TALLY,
+					     .serial = ordered_add(&state.events, 1),
+					     .bug = bug };
+	else
+		ring_bell(DMG_BELL_TALLY);
+	return tally;
+}
+
+static long drain_fold(void *map, struct fold_key *key, struct fold *fold, void *unused)
+{
+	if (!READ_ONCE(fold->pages) && !READ_ONCE(fold->repeats))
+		return LOOP_ON;
+
+	struct dmg_tally *tally = begin_tally(key->bug);
+
+	if (!tally)
+		return LOOP_STOP;
+	tally->process = key->process;
+	tally->repeats = exchange(&fold->repeats, 0);
+	tally->pages = exchange(&fold->pages, 0);
+	bpf_ringbuf_submit(tally, 0);
+	return LOOP_ON;
+}
+
+static long drain_rate(void *map, struct rate_key *key, struct rate *rate, void *unused)
+{
+	if (!READ_ONCE(rate->suppressed))
+		return LOOP_ON;
+
+	struct dmg_tally *tally = begin_tally(key->bug);
+
+	if (!tally)
+		return LOOP_STOP;
+	tally->uid = key->uid;
+	tally->suppressed = exchange(&rate->suppressed, 0);
+	bpf_ringbuf_submit(tally, 0);
+	return LOOP_ON;
+}
+
+INLINE void drain_tallies(void)
+{
+	for_each_element(&folds, drain_fold, NULL);
+	for_each_element(&rates, drain_rate, NULL);
+}
+
+#endif

@@ -1,0 +1,132 @@
+/* SPDX-License-Identifier: GPL-2.0 */
+/* Describes processes in the kernel, while they and their cgroups are sure to exist. */
+#ifndef DMG_STATE_ACTORS_H
+#define DMG_STATE_ACTORS_H
+
+#include "lib/context.h"
+#include "lib/kernel.h"
+
+#define MAX_CGROUP_DEPTH 16
+#define CGROUP_NAME_TEXT 256
+
+struct known_process {
+	struct dmg_actor actor;
+	u64 leader;
+};
+
+/* A device mapping can outlive the process that asked for it. */
+struct {
+	__uint(type, BPF_MAP_TYPE_LRU_HASH);
+	__uint(max_entries, 128);
+	__type(key, u64);
+	__type(value, struct known_process);
+} known_processes SEC(".maps");
+
+static const struct known_process unknown_process;
+
+INLINE u64 task_cgroup_id(struct task_struct *task)
+{
+	return BPF_CORE_READ(task, cgroups, dfl_cgrp, kn, id);
+}
+
+/* Fails unless a name of the greatest length would fit. */
+VERIFIED_ALONE int append_cgroup_name(struct dmg_actor *actor, u64 name)
+{
+	if (!actor)
+		return false;
+
+	u64 used = opaque(actor->cgroup_length);
+
+	if (used > DMG_CGROUP_TEXT - CGROUP_NAME_TEXT)
+		return false;
+
+	long length =
+		bpf_probe_read_kernel_str(actor->cgroup + used, CGROUP_NAME_TEXT, (void *)name);
+
+	if (length > 0)
+		actor->cgroup_length += length;
+	return length > 0;
+}
+
+VERIFIED_ALONE int describe_task(struct dmg_actor *actor, u64 address)
+{
+	struct task_struct *task = (struct task_struct *)address;
+
+	if (!actor)
+		return 0;
+	actor->process = task ? process_word(task) : 0;
+	actor->cgroup_length = 0;
+	actor->cgroup_cut = false;
+	actor->cgroup_id = 0;
+	actor->name[0] = '\0';
+	if (!task)
+		return 0;
+	actor->uid = task_uid(task);
+	actor->cgroup_id = task_cgroup_id(task);
+	BPF_CORE_READ_STR_INTO(&actor->name, task, group_leader, comm);
+
+	struct kernfs_node *node = BPF_CORE_READ(task, cgroups, dfl_cgrp, kn);
+
+	for (int depth = 0; depth < MAX_CGROUP_DEPTH; depth++) {
+		struct kernfs_node *parent = kernfs_parent(node);
+
+		if (!parent)
+			return 0;
+		if (!append_cgroup_name(actor, (u64)BPF_CORE_READ(node, name)))
+			break;
+		node = parent;
+	}
+	actor->cgroup_cut = true;
+	return 0;
+}
+
+VERIFIED_ALONE int remember_current_process(u64 process)
+{
+	if (bpf_map_lookup_elem(&known_processes, &process) ||
+	    insert_element(&known_processes, &process, &unknown_process))
+		return 0;
+
+	struct known_process *known = bpf_map_lookup_elem(&known_processes, &process);
+
+	if (known) {
+		describe_task(&known->actor, (u64)current_task());
+		known->leader = (u64)BPF_CORE_READ(current_task(), group_leader);
+	}
+	return 0;
+}
+
+/* False when in doubt. The task may have been freed, in which case its word no longer matches. */
+INLINE bool process_has_ended(u64 process)
+{
+	struct known_process *known = bpf_map_lookup_elem(&known_processes, &process);
+
+	if (!known || !known->leader)
+		return false;
+
+	struct task_struct *leader = (struct task_struct *)known->leader;
+
+	return process_word(leader) != process || !BPF_CORE_READ(leader, signal, live.counter);
+}
+
+VERIFIED_ALONE int describe_holder(struct dmg_actor *actor, const struct dmg_finding *finding)
+{
+	if (!actor || !finding)
+		return 0;
+
+	const struct dmg_mapping *mapping = &finding->mapping;
+
+	if (mapping->domain == DMG_DOMAIN_CPU)
+		return describe_task(actor, finding->holder_task);
+
+	u64 process = mapping->process;
+	struct known_process *known = bpf_map_lookup_elem(&known_processes, &process);
+
+	describe_task(actor, 0);
+	if (known)
+		bpf_probe_read_kernel(actor, sizeof(*actor), &known->actor);
+	actor->process = process;
+	actor->uid = mapping->uid;
+	return 0;
+}
+
+#endif

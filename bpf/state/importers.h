@@ -1,0 +1,63 @@
+/* SPDX-License-Identifier: GPL-2.0 */
+/*
+ * The tasks that are importing a dma-buf. The exporter maps its pages for the importer's device
+ * within that call, before any hook is told which pages they are.
+ */
+#ifndef DMG_STATE_IMPORTERS_H
+#define DMG_STATE_IMPORTERS_H
+
+#include "state/misses.h"
+#include "lib/task.h"
+
+/* An import may wait for a GPU. Past this time its return is taken to have been missed. */
+#define IMPORT_LIFETIME_NS (120 * NS_PER_SECOND)
+
+/* When each began. */
+struct {
+	__uint(type, BPF_MAP_TYPE_LRU_HASH);
+	__uint(max_entries, 256);
+	__type(key, u64);
+	__type(value, u64);
+} importers SEC(".maps");
+
+INLINE void begin_import(void)
+{
+	u64 task = (u64)current_task();
+	u64 now = bpf_ktime_get_ns();
+
+	bpf_map_update_elem(&importers, &task, &now, BPF_ANY);
+}
+
+INLINE void end_import(void)
+{
+	u64 task = (u64)current_task();
+
+	bpf_map_delete_elem(&importers, &task);
+}
+
+INLINE bool task_is_importing(void)
+{
+	u64 task = (u64)current_task();
+	u64 *began = bpf_map_lookup_elem(&importers, &task);
+
+	return began && bpf_ktime_get_ns() - *began < IMPORT_LIFETIME_NS;
+}
+
+/* After a missed import or free, a page that counts as taken may be the driver's to map. */
+INLINE u64 taker_losses(void)
+{
+	u64 losses = hook_losses(DMG_HOOK_FREE);
+
+#pragma nounroll
+	for (u32 hook = DMG_HOOK_IMPORT; hook <= DMG_HOOK_ATTACH_ENTRY; hook++)
+		losses += hook_losses(hook);
+	return losses;
+}
+
+INLINE bool takers_are_doubtful(void)
+{
+	return READ_ONCE(state.imports_unseen) ||
+	       taker_losses() > READ_ONCE(state.taker_losses_settled);
+}
+
+#endif

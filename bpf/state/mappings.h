@@ -1,0 +1,426 @@
+/* SPDX-License-Identifier: GPL-2.0 */
+/*
+ * The records of raw mappings: (space, address) -> page. Filling a slot raises the page's MapCount
+ * and emptying it lowers the count. Both are one exchange, so doing either twice is harmless.
+ *
+ * A chunk lives while it has users: its filled slots and whoever has it pinned. The kernel reuses
+ * a deleted element at once, so a pin succeeds only while the chunk still has its identity.
+ */
+#ifndef DMG_STATE_MAPPINGS_H
+#define DMG_STATE_MAPPINGS_H
+
+#include "state/page_meta.h"
+#include "state/spaces.h"
+#include "state/scratch.h"
+
+/* An entry: | frame: 36 | stack: 17 | generation: 7 | flags: 4 | */
+#define RECORD_FILLED	1
+#define RECORD_REPORTED 2
+#define RECORD_PROBED	4
+#define RECORD_WAIVED	8 /* the policy lets it dangle, so no later free is held for it */
+#define RECORD_FLAGS	15
+#define GENERATION_ONE	(1ULL << 4)
+#define GENERATION_BITS (0x7fULL << 4)
+#define STACK_ID_SHIFT	11
+#define STACK_ID_MASK	0x1ffff
+#define ENTRY_PFN_SHIFT (64 - DMG_PFN_BITS)
+
+#define CHUNK_USERS 0xffffULL
+#define CHUNK_DEAD  (1ULL << 16)
+#define CHUNK_BYTES (DMG_CHUNK_PAGES * PAGE_SIZE)
+#define PIN_TRIES   32
+
+enum table {
+	MAIN_TABLE,
+	RESERVE_TABLE,
+};
+
+/* Grows with the live mappings. The daemon sets the limit. */
+struct {
+	__uint(type, BPF_MAP_TYPE_HASH);
+	__uint(map_flags, BPF_F_NO_PREALLOC);
+	__type(key, u64);
+	__type(value, struct chunk);
+} chunks SEC(".maps");
+
+/* For when the key is taken or dying in the main table, or nothing can be allocated. */
+struct {
+	__uint(type, BPF_MAP_TYPE_HASH);
+	__uint(max_entries, 512);
+	__type(key, u64);
+	__type(value, struct chunk);
+} reserve_chunks SEC(".maps");
+
+INLINE u64 chunk_start(u64 address)
+{
+	return address & ~(CHUNK_BYTES - 1);
+}
+
+INLINE u64 slot_index(u64 address)
+{
+	return index_below(address >> PAGE_SHIFT, DMG_CHUNK_PAGES);
+}
+
+INLINE u64 chunk_key(u64 space, u64 address)
+{
+	return mix(mix(mix(settings.seed, space), chunk_start(address)), 0) >> WORD_KEY_SHIFT;
+}
+
+INLINE u64 chunk_identity(u64 space, u64 address)
+{
+	return mix(mix(mix(~settings.seed, chunk_start(address)), space), 0) &
+	       ~(CHUNK_DEAD | CHUNK_USERS);
+}
+
+INLINE u64 entry_pfn(u64 entry)
+{
+	return entry >> ENTRY_PFN_SHIFT;
+}
+
+INLINE bool reserve_in_use(void)
+{
+	return READ_ONCE(state.reserve_chunks);
+}
+
+INLINE struct chunk *chunk_by_key(enum table table, u64 key)
+{
+	if (table == MAIN_TABLE)
+		return bpf_map_lookup_elem(&chunks, &key);
+	return reserve_in_use() ? bpf_map_lookup_elem(&reserve_chunks, &key) : NULL;
+}
+
+INLINE struct chunk *chunk_find(enum table table, u64 space, u64 address)
+{
+	struct chunk *chunk = chunk_by_key(table, chunk_key(space, address));
+
+	if (chunk && (READ_ONCE(chunk->state) & ~CHUNK_USERS) == chunk_identity(space, address))
+		return chunk;
+	return NULL;
+}
+
+VERIFIED_ALONE int chunk_pin(struct chunk *chunk, u64 identity)
+{
+	for (int try = 0; chunk && try < PIN_TRIES; try++) {
+		u64 seen = READ_ONCE(chunk->state);
+
+		if ((seen & ~CHUNK_USERS) != identity)
+			break;
+		if (replace(&chunk->state, seen, seen + 1))
+			return true;
+	}
+	return false;
+}
+
+INLINE struct chunk *chunk_find_pinned(enum table table, u64 space, u64 address)
+{
+	struct chunk *chunk = chunk_by_key(table, chunk_key(space, address));
+
+	return chunk && chunk_pin(chunk, chunk_identity(space, address)) ? chunk : NULL;
+}
+
+INLINE void chunk_count(u64 space_id, u32 account, s64 change)
+{
+	struct space *space = space_find(space_id);
+
+	if (space)
+		__sync_fetch_and_add(&space->chunks, change);
+	__sync_fetch_and_add(&state.chunks, change);
+	account_charge(account, change);
+}
+
+/* The last user to leave deletes the chunk. */
+VERIFIED_ALONE int chunk_leave(struct chunk *chunk, u32 table, u64 users)
+{
+	if (!chunk)
+		return 0;
+
+	u64 left = ordered_add(&chunk->state, -users) - users;
+
+	if (left & CHUNK_USERS || !replace(&chunk->state, left, left | CHUNK_DEAD))
+		return 0;
+
+	u64 space = chunk->space;
+	u64 key = chunk_key(space, chunk->address);
+	u32 account = chunk->account;
+	long error = table == MAIN_TABLE ? bpf_map_delete_elem(&chunks, &key) :
+					   bpf_map_delete_elem(&reserve_chunks, &key);
+
+	if (error) {
+		exchange(&chunk->state, left);
+		return 0;
+	}
+	if (table == RESERVE_TABLE)
+		__sync_fetch_and_add(&state.reserve_chunks, -1);
+	chunk_count(space, account, -1);
+	return 0;
+}
+
+/* Makes the chunk of work->origin at the address, pinned. */
+VERIFIED_ALONE int chunk_create(u32 work_index, u32 table, u64 address)
+{
+	struct work *work = work_at(work_index);
+
+	if (!work)
+		return false;
+
+	struct dmg_mapping *origin = &work->origin;
+	bool has_user = origin->domain == DMG_DOMAIN_CPU || origin->process;
+	u32 account = account_for(has_user ? origin->uid : KERNEL_ACCOUNT);
+	u64 key = chunk_key(origin->space, address);
+	struct space *space = space_find(origin->space);
+
+	if (!space) {
+		space_create(origin->space, origin->domain, account);
+		space = space_find(origin->space);
+	}
+	if (!space || !account_has_room(account, 1))
+		return false;
+	space_cover(space, address, address + CHUNK_BYTES);
+
+	work->blank.space = origin->space;
+	work->blank.address = address;
+	work->blank.account = account;
+	work->blank.generation = bpf_get_prandom_u32();
+	work->blank.domain = origin->domain;
+	work->blank.state = chunk_identity(origin->space, address) + 1;
+	if (table == MAIN_TABLE) {
+		if (insert_element(&chunks, &key, &work->blank))
+			return false;
+	} else {
+		ordered_add(&state.reserve_chunks, 1);
+		if (insert_element(&reserve_chunks, &key, &work->blank)) {
+			ordered_add(&state.reserve_chunks, -1);
+			return false;
+		}
+	}
+	chunk_count(origin->space, account, 1);
+	return true;
+}
+
+INLINE void count_record(u64 entry, u64 token)
+{
+	if (word_add(entry_pfn(entry), token) & WORD_ALL_REPORTED)
+		word_change(entry_pfn(entry), WORD_ALL_REPORTED, 0);
+}
+
+INLINE void count_unmapped(const struct chunk *chunk, u64 pages)
+{
+	count(DMG_COUNT_CPU_UNMAPPED + 2 * chunk->domain, pages);
+}
+
+VERIFIED_ALONE int slot_empty(struct chunk *chunk, u32 index, u64 token)
+{
+	if (!chunk)
+		return false;
+
+	u64 entry = exchange(&chunk->slots[index_below(index, DMG_CHUNK_PAGES)].entry, 0);
+
+	if (entry)
+		count_record(entry, -token);
+	return entry != 0;
+}
+
+/* Empties the slot only if it is as it was seen before the table was read. */
+VERIFIED_ALONE int slot_empty_if(struct chunk *chunk, u32 index, u64 seen, u64 token)
+{
+	if (!chunk || !seen ||
+	    !replace(&chunk->slots[index_below(index, DMG_CHUNK_PAGES)].entry, seen, 0))
+		return false;
+	count_record(seen, -token);
+	return true;
+}
+
+/* Returns how many of the chosen slots were filled. */
+VERIFIED_ALONE u32 chunk_drop(u32 table, u64 space, u64 address, u32 chosen)
+{
+	struct chunk *chunk = chunk_find_pinned(table, space, address);
+	u64 token = record_token(chunk_key(space, address));
+	u32 dropped = 0;
+
+	if (!chunk)
+		return 0;
+	for (u32 i = 0; i < DMG_CHUNK_PAGES && chosen >> i; i++)
+		if (chosen >> i & 1)
+			dropped += slot_empty(chunk, i, token);
+	count_unmapped(chunk, dropped);
+	chunk_leave(chunk, table, dropped + 1);
+	return dropped;
+}
+
+INLINE u32 records_drop(u64 space, u64 address, u32 chosen)
+{
+	u32 dropped = chunk_drop(MAIN_TABLE, space, address, chosen);
+
+	if (reserve_in_use())
+		dropped += chunk_drop(RESERVE_TABLE, space, address, chosen);
+	return dropped;
+}
+
+/*
+ * Returns whether the slot was empty. A record of the same page keeps its story unless it is
+ * renewed. It always gets a new generation, which spoils a drop that is based on an older look.
+ */
+VERIFIED_ALONE int slot_fill(struct work *work, struct chunk *chunk, u32 index, u32 renew)
+{
+	if (!work || !chunk)
+		return false;
+
+	const struct dmg_mapping *origin = &work->origin;
+	u64 i = index_below(index, DMG_CHUNK_PAGES);
+	struct slot *slot = &chunk->slots[i];
+	u64 token = record_token(chunk_key(chunk->space, chunk->address));
+	u64 generation = ordered_add(&chunk->generation, GENERATION_ONE) & GENERATION_BITS;
+	u64 entry = work->run.pfns[i] << ENTRY_PFN_SHIFT | origin->stack << STACK_ID_SHIFT |
+		    generation | (origin->flags & (RECORD_REPORTED | RECORD_WAIVED)) |
+		    RECORD_FILLED;
+	u64 old = READ_ONCE(slot->entry);
+
+	if (old && entry_pfn(old) == entry_pfn(entry) && !renew &&
+	    replace(&slot->entry, old, (old & ~GENERATION_BITS) | generation))
+		return false;
+	slot->process = origin->process;
+	slot->uid = origin->uid;
+	slot->device = origin->device;
+
+	/* Counted first: another CPU may empty the slot at once, and no count may run below zero.
+	 */
+	ordered_add(&chunk->state, 1);
+	count_record(entry, token);
+	old = exchange(&slot->entry, entry);
+	if (!old)
+		return true;
+	count_record(old, -token);
+	ordered_add(&chunk->state, -1);
+	return false;
+}
+
+VERIFIED_ALONE int chunk_fill(struct work *work, u32 table, u32 chosen, u32 renew)
+{
+	if (!work)
+		return false;
+
+	u64 space = work->origin.space;
+	u64 address = work->run.address;
+	struct chunk *chunk = chunk_find_pinned(table, space, address);
+	u32 added = 0;
+
+	if (!chunk && chunk_create(work->index, table, address))
+		chunk = chunk_by_key(table, chunk_key(space, address));
+	else if (!chunk) /* Another CPU may have been first. */
+		chunk = chunk_find_pinned(table, space, address);
+	if (!chunk)
+		return false;
+
+	for (u32 i = 0; i < DMG_CHUNK_PAGES && chosen >> i; i++)
+		if (chosen >> i & 1)
+			added += slot_fill(work, chunk, i, renew);
+	count(DMG_COUNT_CPU_MAPPED + 2 * chunk->domain, added);
+	chunk_leave(chunk, table, 1);
+	return true;
+}
+
+/* Records the chosen pages of work->run as mappings like work->origin. Returns whether it could. */
+INLINE bool records_put(struct work *work, u32 chosen, bool renew)
+{
+	u64 space = work->origin.space;
+	u64 address = work->run.address;
+
+	if (chunk_fill(work, MAIN_TABLE, chosen, renew)) {
+		if (reserve_in_use())
+			chunk_drop(RESERVE_TABLE, space, address, chosen);
+	} else if (!chunk_fill(work, RESERVE_TABLE, chosen, renew)) {
+		count_loss(DMG_COUNT_TABLE_FULL);
+		return false;
+	}
+	return true;
+}
+
+INLINE bool slot_read(enum table table, u64 space, u64 address, struct dmg_mapping *record)
+{
+	struct chunk *chunk = chunk_find(table, space, address);
+
+	if (!chunk)
+		return false;
+
+	struct slot *slot = &chunk->slots[slot_index(address)];
+	u64 entry = READ_ONCE(slot->entry);
+
+	if (!entry)
+		return false;
+	record->space = space;
+	record->address = address;
+	record->pfn = entry_pfn(entry);
+	record->process = slot->process;
+	record->file = 0;
+	record->uid = slot->uid;
+	record->device = slot->device;
+	record->stack = entry >> STACK_ID_SHIFT & STACK_ID_MASK;
+	record->domain = chunk->domain;
+	record->flags = entry & RECORD_FLAGS;
+	record->entry = entry;
+	return true;
+}
+
+VERIFIED_ALONE int record_get(u64 space, u64 address, struct dmg_mapping *record)
+{
+	return record && (slot_read(MAIN_TABLE, space, address, record) ||
+			  slot_read(RESERVE_TABLE, space, address, record));
+}
+
+INLINE bool slot_retract(enum table table, const struct dmg_mapping *record)
+{
+	struct chunk *chunk = chunk_find_pinned(table, record->space, record->address);
+
+	if (!chunk)
+		return false;
+
+	u32 dropped = slot_empty_if(chunk, slot_index(record->address), record->entry,
+				    record_token(chunk_key(record->space, record->address)));
+
+	count_unmapped(chunk, dropped);
+	chunk_leave(chunk, table, dropped + 1);
+	return dropped;
+}
+
+/* Drops a record that the table no longer bears out. Fails if it has changed since it was read. */
+INLINE bool record_retract_inline(const struct dmg_mapping *record)
+{
+	return slot_retract(MAIN_TABLE, record) || slot_retract(RESERVE_TABLE, record);
+}
+
+/* The same, for a caller that has a frame to spare. */
+VERIFIED_ALONE int record_retract(const struct dmg_mapping *record)
+{
+	return record && record_retract_inline(record);
+}
+
+INLINE bool slot_flag(enum table table, const struct dmg_mapping *record, u64 needed, u64 flag)
+{
+	struct chunk *chunk = chunk_find_pinned(table, record->space, record->address);
+	bool flagged = false;
+
+	if (!chunk)
+		return false;
+
+	u64 *entry = &chunk->slots[slot_index(record->address)].entry;
+
+	for (int try = 0; try < 2 && !flagged; try++) {
+		u64 seen = READ_ONCE(*entry);
+
+		if (entry_pfn(seen) != record->pfn || (seen & (needed | RECORD_REPORTED)) != needed)
+			break;
+		flagged = replace(entry, seen, seen | flag);
+	}
+	chunk_leave(chunk, table, 1);
+	return flagged;
+}
+
+/* Fails on a record that is gone, lacks the needed flags or is reported, so one caller wins. */
+VERIFIED_ALONE int record_flag(const struct dmg_mapping *record, u64 needed, u64 flag)
+{
+	needed |= RECORD_FILLED;
+	return record && (slot_flag(MAIN_TABLE, record, needed, flag) ||
+			  slot_flag(RESERVE_TABLE, record, needed, flag));
+}
+
+#endif

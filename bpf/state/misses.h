@@ -1,0 +1,278 @@
+/* SPDX-License-Identifier: GPL-2.0 */
+/*
+ * The kernel skips a program that is already running on the CPU, so an interrupt or a preemption
+ * loses events on a healthy machine. This file catches what it can and notices the rest.
+ */
+#ifndef DMG_STATE_MISSES_H
+#define DMG_STATE_MISSES_H
+
+#include "lib/per_cpu.h"
+
+#define NOTE_SLOTS	   2048
+#define MISS_CHECK_JIFFIES 256
+#define MOST_LOSSES	   0x7fffffff
+
+/*
+ * A hook with a twin has two programs in one trampoline. The first leaves a note under the address
+ * of their common arguments, and the twin does the work only when it finds none.
+ */
+static u64 notes[NOTE_SLOTS];
+
+INLINE u64 *note_for(u64 call)
+{
+	return &notes[index_below(mix(0, call), NOTE_SLOTS)];
+}
+
+INLINE void leave_note(void *ctx)
+{
+	u64 call = address_of(ctx);
+
+	WRITE_ONCE(*note_for(call), call);
+}
+
+INLINE bool twin_must_step_in(void *ctx, enum dmg_hook hook)
+{
+	u64 call = address_of(ctx);
+	u64 *note = note_for(call);
+
+	if (READ_ONCE(*note) == call) {
+		WRITE_ONCE(*note, 0);
+		return false;
+	}
+	if (!READ_ONCE(state.live))
+		return false;
+	ordered_add(&own_state.rescued[hook], 1);
+	return true;
+}
+
+struct {
+	__uint(type, BPF_MAP_TYPE_PERCPU_ARRAY);
+	__uint(max_entries, DMG_PROBE_SLOTS);
+	__type(key, u32);
+	__type(value, struct dmg_probe_tally);
+} probe_tallies SEC(".maps");
+
+INLINE bool hook_is_probed(u64 hook)
+{
+	return hook >= DMG_HOOK_SLOTS || (settings.probed && settings.probed >> hook & 1);
+}
+
+INLINE struct dmg_probe_counters *probe_counters(u32 probe)
+{
+	return &own_state.probes[index_below(probe, DMG_PROBE_SLOTS)];
+}
+
+/* The kernel's count of hits on the CPU with this offset, plus one. 0 until it is known where. */
+INLINE u64 probe_hits(u32 probe, u64 offset)
+{
+	u64 counter = READ_ONCE(probe_counters(probe)->hits);
+
+	return counter ? peek64(counter + offset) + 1 : 0;
+}
+
+/* A hit whose program the kernel skips shows only as a gap between its hits and the runs. */
+INLINE u64 probe_gap(u32 probe, u32 cpu, u64 offset)
+{
+	u64 hits = probe_hits(probe, offset);
+	struct dmg_probe_tally *tally = bpf_map_lookup_percpu_elem(&probe_tallies, &probe, cpu);
+	u64 seen = tally ? READ_ONCE(tally->hits) : 0;
+
+	return seen && hits > seen ? hits - seen : 0;
+}
+
+/* The kernel counts a kprobe that hits inside another, and a return that it has no room for. */
+INLINE u64 probe_misses(u32 probe)
+{
+	struct dmg_probe_counters *kernel = probe_counters(probe);
+
+	return kernel->hits ? peek64(kernel->nested) + (u32)peek32(kernel->unreturned) : 0;
+}
+
+INLINE void count_skips(u32 hook, u64 skips)
+{
+	ordered_add(&own_state.probe_skips[index_below(hook, DMG_COUNTED_SLOTS)], skips);
+	ring_bell(DMG_BELL_LOSS);
+}
+
+VERIFIED_ALONE int tally_run(u32 probe)
+{
+	u64 hits = probe_hits(probe, own_cpu_offset());
+	struct dmg_probe_tally *tally = bpf_map_lookup_elem(&probe_tallies, &probe);
+
+	if (!tally)
+		return 0;
+
+	u64 seen = hits ? exchange(&tally->hits, hits) : 0;
+
+	tally->runs++;
+	if (seen && hits > seen + 1)
+		count_skips(probe / 2, hits - seen - 1);
+	return 0;
+}
+
+INLINE u64 program_stats(u64 hook)
+{
+	return own_state.program_stats[index_below(hook, DMG_HOOK_SLOTS)];
+}
+
+struct miss_sum {
+	u64 first_hook;
+	u64 total;
+};
+
+/* Each round is one CPU of one hook. */
+VERIFIED_ALONE int add_misses(u32 round, struct miss_sum *sum)
+{
+	if (!sum)
+		return 0;
+
+	u32 cpu = round % settings.cpus;
+	u64 offset = cpu_offset(cpu);
+	u64 hook = index_below(sum->first_hook + round / settings.cpus, DMG_COUNTED_SLOTS);
+
+	/* Read before the gaps, since a run moves its CPU's gap there. */
+	if (!cpu && hook_is_probed(hook))
+		sum->total += READ_ONCE(own_state.probe_skips[hook]) +
+			      probe_misses(DMG_PROBE(hook, false)) +
+			      probe_misses(DMG_PROBE(hook, true));
+	if (!offset)
+		return 0;
+	if (!hook_is_probed(hook)) {
+		sum->total += peek64(program_stats(hook) + offset +
+				     bpf_core_field_offset(struct bpf_prog_stats, misses));
+		return 0;
+	}
+
+	u64 gaps = probe_gap(DMG_PROBE(hook, false), cpu, offset) +
+		   probe_gap(DMG_PROBE(hook, true), cpu, offset);
+
+	/* Another CPU may be between one hit and its run. A skipped call is two hits. */
+	sum->total += gaps - (gaps && cpu != bpf_get_smp_processor_id());
+	return 0;
+}
+
+static long misses_callback(u32 round, struct miss_sum *sum)
+{
+	add_misses(round + 1, sum);
+	return LOOP_ON;
+}
+
+/* The first round stands outside, so that the 6.1 verifier sees the sum change. */
+INLINE u64 misses_of(u32 first_hook, u32 hooks)
+{
+	struct miss_sum sum = { .first_hook = first_hook };
+
+	if (!hooks)
+		return 0;
+	add_misses(0, &sum);
+	bpf_loop(hooks * settings.cpus - 1, misses_callback, &sum, 0);
+	return sum.total;
+}
+
+/* The events that neither the hook nor its twin saw. */
+INLINE u64 hook_losses_inline(u32 hook)
+{
+	u64 index = index_below(hook, DMG_HOOK_SLOTS);
+	u64 misses = misses_of(index, hook_is_probed(index) || program_stats(index));
+	u64 rescued = READ_ONCE(own_state.rescued[index]);
+
+	return own_state.inherited_losses[index] + (misses > rescued ? misses - rescued : 0);
+}
+
+/* The same, for a caller that has a frame to spare. */
+VERIFIED_ALONE u64 hook_losses(u32 hook)
+{
+	return hook_losses_inline(hook);
+}
+
+INLINE struct dmg_profile_state *profile_state(u64 slot)
+{
+	return &state.profiles[index_below(slot, DMG_PROFILE_SLOTS)];
+}
+
+INLINE struct dmg_profile_probes *profile_probes(u64 slot)
+{
+	return &own_state.profiles[index_below(slot, DMG_PROFILE_SLOTS)];
+}
+
+/* The events that the probes of a profile did not see. */
+VERIFIED_ALONE u64 profile_losses(u32 slot)
+{
+	return misses_of(DMG_RULE_HOOK(slot * DMG_PROFILE_RULES), profile_probes(slot)->rules);
+}
+
+/* After a miss, a profile's records and tags may be stale until the daemon has begun them anew. */
+INLINE void check_profile(u32 slot)
+{
+	u64 losses = profile_losses(slot);
+
+	/* Frees come here, and must leave a line that all CPUs share unwritten. */
+	if (losses != READ_ONCE(profile_probes(slot)->losses_seen))
+		WRITE_ONCE(profile_probes(slot)->losses_seen, losses);
+	if (losses > READ_ONCE(profile_probes(slot)->losses_settled))
+		ring_bell(DMG_BELL_LOSS);
+}
+
+VERIFIED_ALONE int check_live_profile(u32 slot)
+{
+	if (READ_ONCE(profile_state(slot)->live))
+		check_profile(slot);
+	return 0;
+}
+
+INLINE void check_profiles(void)
+{
+#pragma nounroll
+	for (u32 slot = 0; slot < DMG_PROFILE_SLOTS; slot++)
+		check_live_profile(slot);
+}
+
+/* As of the last check, for which the deep callers have no frames left. */
+INLINE enum dmg_lenience profile_lenience(u32 slot)
+{
+	struct dmg_profile_state *profile = profile_state(slot);
+	struct dmg_profile_probes *probes = profile_probes(slot);
+
+	if (!READ_ONCE(profile->live) ||
+	    READ_ONCE(probes->losses_seen) > READ_ONCE(probes->losses_settled))
+		return DMG_DOUBTFUL;
+	return profile->flags & DMG_PROFILE_ENFORCES ? DMG_STRICT : DMG_UNPROVED;
+}
+
+/* Once an unmap is missed, a record of an IOMMU or GPU table may have outlived its entry. */
+INLINE void doubt_device_records(void)
+{
+	if (!READ_ONCE(state.device_records_doubtful))
+		WRITE_ONCE(state.device_records_doubtful, true);
+}
+
+VERIFIED_ALONE int doubt_records_after_misses(void)
+{
+	if (hook_losses(DMG_HOOK_IOMMU_UNMAP) | hook_losses(DMG_HOOK_DOMAIN_FREE))
+		doubt_device_records();
+	check_profiles();
+	return 0;
+}
+
+INLINE bool miss_check_is_due(void)
+{
+	return bpf_jiffies64() >= READ_ONCE(state.next_miss_check);
+}
+
+/* Riding on other work, about once a second, spares the daemon a timer on an idle machine. */
+VERIFIED_ALONE int look_for_misses_now_and_then(void)
+{
+	u64 losses = 0;
+
+	if (!miss_check_is_due())
+		return 0;
+	WRITE_ONCE(state.next_miss_check, bpf_jiffies64() + MISS_CHECK_JIFFIES);
+	for (u32 hook = 0; hook < DMG_HOOK_COUNT; hook++)
+		losses += hook_losses(hook);
+	check_profiles();
+	if (exchange(&state.misses_seen, losses) < losses)
+		ring_bell(DMG_BELL_LOSS);
+	return 0;
+}
+
+#endif

@@ -1,0 +1,222 @@
+/* SPDX-License-Identifier: GPL-2.0 */
+/*
+ * Who has a page, and who had it: the PageTag and the RefTag, both in the page's word. A driver's
+ * reference is stale when the word names the driver as the one who gave the page up.
+ */
+#ifndef DMG_STATE_OWNERS_H
+#define DMG_STATE_OWNERS_H
+
+#include "state/page_meta.h"
+#include "lib/task.h"
+
+/* The owner is a driver's id with a detail above it, or for TENURE_LENT a client's slot. */
+enum tenure {
+	TENURE_GIVEN_UP, /* freed by the driver, if one is named */
+	TENURE_OWNED,
+	TENURE_TAKEN,  /* given up, then allocated by somebody else; the detail is who, or 0 */
+	TENURE_POOLED, /* free in the driver's pool; the detail is the profile's slot */
+	TENURE_LENT,   /* by a pool, to one open file */
+};
+
+#define DRIVER_BITS   5
+#define DRIVER_SLOTS  (1U << DRIVER_BITS) /* id 0 is nobody */
+#define TAKER_PIPE    DRIVER_SLOTS
+#define CLIENT_SLOTS  2048
+#define CLIENT_PROBES 16
+
+/* A module is known by its name, so that it keeps its id when it is loaded again. */
+struct driver {
+	u64 identity;
+	u64 module; /* 0 for one that is built in */
+};
+
+struct client {
+	u64 file;
+	u32 driver;
+	u32 profile;
+};
+
+static struct driver drivers[DRIVER_SLOTS];
+static struct client clients[CLIENT_SLOTS];
+
+struct history {
+	u32 allocated; /* stacks; this one is of the present owner */
+	u32 past_alloc;
+	u32 past_free;
+};
+
+/* The daemon gives it room if the policy asks for history. */
+struct {
+	__uint(type, BPF_MAP_TYPE_LRU_HASH);
+	__type(key, u64);
+	__type(value, struct history);
+} histories SEC(".maps");
+
+INLINE enum tenure tenure_of(u64 word)
+{
+	return (word & WORD_TENURE) >> WORD_TENURE_SHIFT;
+}
+
+INLINE struct client *client_of(u64 word)
+{
+	return &clients[index_below(word >> WORD_OWNER_SHIFT, CLIENT_SLOTS)];
+}
+
+INLINE u32 detail_of(u64 word)
+{
+	return (word & WORD_OWNER) >> (WORD_OWNER_SHIFT + DRIVER_BITS);
+}
+
+INLINE u32 driver_of(u64 word)
+{
+	if (tenure_of(word) == TENURE_LENT)
+		return client_of(word)->driver;
+	return word >> WORD_OWNER_SHIFT & (DRIVER_SLOTS - 1);
+}
+
+INLINE u64 ownership(enum tenure tenure, u64 owner, u64 detail)
+{
+	return (u64)tenure << WORD_TENURE_SHIFT | (owner | detail << DRIVER_BITS)
+							  << WORD_OWNER_SHIFT;
+}
+
+/* In between the word names nobody, which accuses nobody. Returns the rest of it. */
+INLINE u64 set_ownership(u64 pfn, u64 bits)
+{
+	return word_change(pfn, WORD_OWNERSHIP, bits);
+}
+
+VERIFIED_ALONE u64 driver_identity(u64 file)
+{
+	const struct file_operations *operations = BPF_CORE_READ((struct file *)file, f_op);
+	struct module *module = BPF_CORE_READ(operations, owner);
+	u64 name[4] = {};
+
+	if (!module || !bpf_core_field_exists(module->name))
+		return (u64)operations;
+	bpf_core_read_str(name, sizeof(name), &module->name);
+	return mix(mix(mix(mix(0, name[0]), name[1]), name[2]), name[3]) | 1;
+}
+
+INLINE bool file_is_of(u64 file, u32 driver)
+{
+	return file && driver &&
+	       driver_identity(file) == drivers[index_below(driver, DRIVER_SLOTS)].identity;
+}
+
+/* The id of the driver behind an open file, given on first sight. */
+VERIFIED_ALONE u32 enrol_driver(u64 file)
+{
+	u64 identity = driver_identity(file);
+	u64 module = (u64)BPF_CORE_READ((struct file *)file, f_op, owner);
+
+	for (u32 id = 1; identity && id < DRIVER_SLOTS; id++) {
+		if (!READ_ONCE(drivers[id].identity))
+			replace(&drivers[id].identity, 0, identity);
+		if (READ_ONCE(drivers[id].identity) != identity)
+			continue;
+		if (drivers[id].module != module)
+			drivers[id].module = module;
+		return id;
+	}
+	count_loss(DMG_COUNT_TABLE_FULL);
+	return 0;
+}
+
+/* Its next load is known again at the first call on its device, when its init is over. */
+INLINE void forget_module(u64 module)
+{
+	for (u32 id = 1; id < DRIVER_SLOTS; id++)
+		if (drivers[id].module == module)
+			WRITE_ONCE(drivers[id].module, 0);
+}
+
+/* A slot is taken back only once the memory of its file serves something else. */
+VERIFIED_ALONE int claim_client(u32 slot, u64 file, u32 driver, u32 profile)
+{
+	struct client *client = &clients[index_below(slot, CLIENT_SLOTS)];
+	u64 seen = READ_ONCE(client->file);
+
+	if (seen != file &&
+	    (file_is_of(seen, client->driver) || !replace(&client->file, seen, file)))
+		return false;
+	client->driver = driver;
+	client->profile = profile;
+	return true;
+}
+
+/* The ownership of a page that a pool lends to this file. With no room it names just the driver. */
+VERIFIED_ALONE u64 ownership_for_client(u64 file, u32 driver, u32 profile)
+{
+	u32 first = mix(settings.seed, file) >> 32;
+
+	for (u32 probe = 0; probe < CLIENT_PROBES; probe++)
+		if (claim_client(first + probe, file, driver, profile))
+			return ownership(TENURE_LENT, (first + probe) % CLIENT_SLOTS, 0);
+	count_loss(DMG_COUNT_TABLE_FULL);
+	return ownership(TENURE_OWNED, driver, 0);
+}
+
+VERIFIED_ALONE int note_history(u64 pfn, u32 stack, u32 is_free)
+{
+	if (!settings.history)
+		return 0;
+
+	struct history *known = bpf_map_lookup_elem(&histories, &pfn);
+	struct history history = known ? *known : (struct history){};
+
+	if (is_free)
+		history = (struct history){ .past_alloc = history.allocated, .past_free = stack };
+	else
+		history.allocated = stack;
+	bpf_map_update_elem(&histories, &pfn, &history, BPF_ANY);
+	return 0;
+}
+
+INLINE void tell_history(struct dmg_finding *finding)
+{
+	u64 pfn = finding->mapping.pfn;
+	struct history *history = settings.history ? bpf_map_lookup_elem(&histories, &pfn) : NULL;
+
+	if (history) {
+		finding->past_alloc_stack = history->past_alloc;
+		finding->past_free_stack = history->past_free;
+	}
+}
+
+/* The slot, plus one, of the profile whose pool has or has lent the page. */
+INLINE u32 pool_of(u64 word)
+{
+	if (tenure_of(word) == TENURE_LENT)
+		return client_of(word)->profile + 1;
+	return tenure_of(word) == TENURE_POOLED ? detail_of(word) + 1 : 0;
+}
+
+/* The driver that took the page, or 0. */
+INLINE u32 taker_of(u64 word)
+{
+	return tenure_of(word) == TENURE_TAKEN ? detail_of(word) % DRIVER_SLOTS : 0;
+}
+
+/* Whether a driver gives the page up if it is freed now. A pool's page was given up before. */
+INLINE bool is_in_a_drivers_hands(u64 word)
+{
+	return tenure_of(word) == TENURE_OWNED || tenure_of(word) == TENURE_LENT || taker_of(word);
+}
+
+/*
+ * The page goes back to the allocator. History needs the stack of the free, so with history on a
+ * call without one fails where a driver gives the page up.
+ */
+VERIFIED_ALONE int end_tenure(u64 pfn, u64 word, u32 has_stack, u32 stack)
+{
+	if (settings.history && is_in_a_drivers_hands(word)) {
+		if (!has_stack)
+			return false;
+		note_history(pfn, stack, true);
+	}
+	set_ownership(pfn, ownership(TENURE_GIVEN_UP, taker_of(word) ?: driver_of(word), 0));
+	return true;
+}
+
+#endif

@@ -1,0 +1,235 @@
+/* SPDX-License-Identifier: GPL-2.0 */
+/* Scratch memory for one run of a hook. The BPF stack is too small, and runs nest on a CPU. */
+#ifndef DMG_STATE_SCRATCH_H
+#define DMG_STATE_SCRATCH_H
+
+#include "lib/globals.h"
+
+#define WORK_PER_CPU 8
+#define TRAIL_LENGTH 16
+
+/* The record of one mapped page. */
+struct slot {
+	u64 entry; /* 0 when empty */
+	u64 process;
+	u32 uid;
+	u32 device;
+};
+
+/* The records of neighbouring addresses in one space. */
+struct chunk {
+	struct slot slots[DMG_CHUNK_PAGES];
+	u64 space;
+	u64 address;
+	u32 account;
+	u32 domain;
+	u64 generation;
+	u64 state; /* identity and users; last, so that it is copied last */
+};
+
+#define FREED_BUT_HELD (1ULL << 63)
+
+/* A map call between its entry and its exit. */
+struct claim {
+	struct dmg_mapping mapping; /* of the first page */
+	u64 pages;
+	u64 checked; /* the pages that are marked pending */
+	u64 opened_at;
+	u64 padding_start; /* frames that the call maps without meaning to */
+	u64 padding_pages;
+	u64 offender; /* frame plus one of the first page that must not be mapped */
+	u32 offender_verdict;
+	u32 function;
+	u64 freed; /* frame plus one of a page that was freed during the call, and FREED_BUT_HELD */
+};
+
+INLINE bool is_padding(const struct claim *claim, u64 pfn)
+{
+	return pfn - claim->padding_start < claim->padding_pages;
+}
+
+/* What a table holds for the addresses of one chunk. */
+struct run {
+	u64 address;
+	u64 pfns[DMG_CHUNK_PAGES];
+	u32 present; /* one bit per page */
+	u32 raw;
+};
+
+struct cursor {
+	u64 next;
+	u64 start;
+	u64 end;
+	u64 source_space; /* where copied or moved entries have their records */
+	u64 source_offset;
+	u32 huge_is_raw;
+	u32 settling; /* the entries of work->claim, rather than whatever is there */
+	u32 ask_table;
+	u32 found;
+	u64 sought_pfn;
+	u64 sought_pages;
+	u64 dropped;
+};
+
+/* The records of the page judged last. Those of the next page are usually beside them. */
+struct trail {
+	u64 spaces[TRAIL_LENGTH];
+	u64 addresses[TRAIL_LENGTH];
+	u64 length;
+};
+
+struct judgement {
+	u64 first_pfn;
+	u64 order;
+	u64 pfn; /* the pages under judgement */
+	u64 pages;
+	u64 unfinished; /* pages whose records only a scan can find */
+	u64 uncounted;	/* those of them that the finding lacks */
+	u64 tokens;	/* of the records seen so far */
+	u32 mapped;	/* this page is still mapped */
+	u32 fresh;	/* by a mapping that no alert has named */
+	u32 hold;	/* some page of the block is mapped, or about to be */
+	u32 held_before;
+	u32 pool;      /* the slot, plus one, of the profile whose pool the page goes to */
+	u32 keeps_dma; /* where it may stay mapped by the DMA API */
+	u32 surveying; /* only put its records on the trail */
+};
+
+/* Violations that are not enforced on. They are reported if the call has no other. */
+struct minor {
+	struct dmg_mapping mapping;
+	u64 pages;
+	u32 lenience;
+};
+
+/* What the policy says on one mapping. The conditions that it met serve the next one too. */
+struct ruling {
+	u8 code_met[DMG_MAX_CLAUSES]; /* for each clause */
+	u8 holder_met[DMG_MAX_CLAUSES];
+	char text[256];
+	u64 code_key; /* 0 while nothing is met */
+	u64 holder_key;
+	u64 policy;
+	u64 function;
+	u64 module;
+	u64 cgroup;
+	u32 saw_module;
+	u32 mode;
+	u32 counter; /* of the exception, plus one */
+	u32 counted;
+} __attribute__((aligned(8)));
+
+/* What a hook asks of the core, and the part of the work area that it has filled in. */
+enum operation {
+	OPERATION_NONE,
+	OPERATION_CLAIM,     /* map_call */
+	OPERATION_SETTLE,    /* map_call, stack */
+	OPERATION_INSERT,    /* record, verdict, stack */
+	OPERATION_TRACK,     /* origin, cursor */
+	OPERATION_UNMAP,     /* origin.space, origin.domain, cursor */
+	OPERATION_END_SPACE, /* the same */
+	OPERATION_FREE,	     /* judgement, stack */
+	OPERATION_REVIEW,    /* origin.space, cursor */
+	OPERATION_LOOK_FOR_MISSES,
+};
+
+INLINE bool drops_records(enum operation operation)
+{
+	return operation == OPERATION_UNMAP || operation == OPERATION_END_SPACE;
+}
+
+struct map_call {
+	u32 function;
+	u32 failed;
+	u64 target; /* the area or the IOMMU domain */
+	u64 space;
+	u64 address;
+	u64 pfn;
+	u64 pages;
+	u64 lesson; /* if not 0, where the stack begins that is to be learnt */
+};
+
+struct work {
+	u64 busy;
+	u32 index;
+	u32 operation;
+	u32 stack;
+	u32 verdict;
+	u32 can_hold;
+	u32 refused;  /* the map call will not happen */
+	u32 unproved; /* the event comes from a profile that does not enforce */
+	struct map_call map_call;
+	struct dmg_mapping origin; /* what new records are given */
+	struct dmg_mapping record;
+	struct cursor cursor;
+	struct run run;
+	u64 seen_entries[DMG_CHUNK_PAGES];
+	struct claim claim;
+	struct judgement judgement;
+	struct minor minor;
+	struct ruling ruling;
+	struct trail trail;
+	struct trail last_trail;
+	struct dmg_finding finding;
+	struct chunk blank;
+};
+
+/* bpf_loop takes only stack memory as its context. */
+struct loop {
+	struct work *work;
+};
+
+struct {
+	__uint(type, BPF_MAP_TYPE_PERCPU_ARRAY);
+	__uint(max_entries, WORK_PER_CPU);
+	__type(key, u32);
+	__type(value, struct work);
+} work_areas SEC(".maps");
+
+INLINE void full_barrier(struct work *work)
+{
+	ordered_add(&work->busy, 0);
+}
+
+INLINE void cursor_set(struct work *work, u64 start, u64 end)
+{
+	work->cursor = (struct cursor){ .next = start, .start = start, .end = end };
+}
+
+INLINE struct work *work_at(u32 index)
+{
+	return bpf_map_lookup_elem(&work_areas, &index);
+}
+
+INLINE struct work *take_work(void)
+{
+#pragma nounroll
+	for (u32 index = 0; index < WORK_PER_CPU; index++) {
+		struct work *work = work_at(index);
+
+		if (!work || exchange(&work->busy, true))
+			continue;
+		work->index = index;
+		work->can_hold = false;
+		work->refused = false;
+		work->unproved = false;
+		work->finding.pages = 0;
+		work->minor.pages = 0;
+		if (settings.has_clauses)
+			work->ruling.code_key = work->ruling.holder_key = work->ruling.counted = 0;
+		return work;
+	}
+	count_loss(DMG_COUNT_TABLE_FULL);
+	return NULL;
+}
+
+INLINE void release_work(struct work **work)
+{
+	if (*work)
+		exchange(&(*work)->busy, false);
+}
+
+/* Declares a work area that is given back at the end of the scope. It may be NULL. */
+#define SCOPED_WORK(name) struct work *name __attribute__((cleanup(release_work))) = take_work()
+
+#endif

@@ -1,0 +1,160 @@
+/* SPDX-License-Identifier: GPL-2.0 */
+/* The tables that have had a record, and each user's share of room. */
+#ifndef DMG_STATE_SPACES_H
+#define DMG_STATE_SPACES_H
+
+#include "state/iommu_tables.h"
+
+#define SPACE_FILTER_SLOTS 4096
+#define KERNEL_ACCOUNT	   0xffffffffU
+#define SHARED_ACCOUNT	   0xfffffffeU
+#define MAX_ACCOUNTS	   2048
+
+/* An account may hold up to this many times the room that is still free. */
+#define SHARE_OF_FREE_ROOM 3
+
+struct space {
+	u64 lowest; /* all records lie in [lowest, highest) */
+	u64 highest;
+	u64 chunks;
+	u64 generation; /* changes when something is mapped */
+	u64 move_from;
+	u64 move_to;
+	u64 move_length; /* not 0 while mremap is at work */
+	u32 account;
+	u32 format;
+	u32 closing;	  /* the driver has stopped using this GPU table */
+	u32 carries_disk; /* this IOMMU domain has been used for block I/O */
+};
+
+struct {
+	__uint(type, BPF_MAP_TYPE_HASH);
+	__uint(map_flags, BPF_F_NO_PREALLOC);
+	__type(key, u64);
+	__type(value, struct space);
+} spaces SEC(".maps");
+
+struct {
+	__uint(type, BPF_MAP_TYPE_HASH);
+	__uint(max_entries, MAX_ACCOUNTS);
+	__type(key, u32);
+	__type(value, u64);
+} accounts SEC(".maps");
+
+/* Most processes have no raw mapping, and this lets them pass without a hash lookup. */
+static u32 space_filter[SPACE_FILTER_SLOTS];
+
+INLINE u32 *space_filter_slot(u64 id)
+{
+	return &space_filter[index_below(id >> 6, SPACE_FILTER_SLOTS)];
+}
+
+INLINE bool space_may_exist(u64 id)
+{
+	return READ_ONCE(*space_filter_slot(id));
+}
+
+INLINE struct space *space_find(u64 id)
+{
+	return bpf_map_lookup_elem(&spaces, &id);
+}
+
+INLINE u32 profile_of_space(u64 id)
+{
+	return DMG_SPACE_PROFILE(id);
+}
+
+INLINE bool account_open(u32 account)
+{
+	u64 zero = 0;
+	int error = insert_element(&accounts, &account, &zero);
+
+	return !error || error == -EEXIST;
+}
+
+/* Users beyond the size of the table share one account. Returns the one to charge. */
+VERIFIED_ALONE u32 account_for(u32 uid)
+{
+	if (bpf_map_lookup_elem(&accounts, &uid))
+		return uid;
+
+	/* First, so that no number of users can keep these out. */
+	account_open(0);
+	account_open(KERNEL_ACCOUNT);
+	account_open(SHARED_ACCOUNT);
+	return account_open(uid) ? uid : SHARED_ACCOUNT;
+}
+
+/* However many users fill their share, room is left for one who has little. */
+INLINE bool account_has_room(u32 account, u64 cost)
+{
+	u64 *used = bpf_map_lookup_elem(&accounts, &account);
+	u64 taken = READ_ONCE(state.chunks) + READ_ONCE(state.spaces) * settings.space_cost + cost;
+
+	/* Whoever commands many users can fill their shares, but not the last eighth. */
+	if (account && account != KERNEL_ACCOUNT)
+		taken += settings.chunk_capacity / 8;
+	return used && taken <= settings.chunk_capacity &&
+	       READ_ONCE(*used) <= SHARE_OF_FREE_ROOM * (settings.chunk_capacity - taken);
+}
+
+INLINE void account_charge(u32 account, s64 cost)
+{
+	u64 *used = bpf_map_lookup_elem(&accounts, &account);
+
+	if (used)
+		__sync_fetch_and_add(used, cost);
+}
+
+VERIFIED_ALONE int space_create(u64 id, u32 domain, u32 account)
+{
+	struct space space = {
+		.lowest = ~0ULL,
+		.generation = bpf_get_prandom_u32(),
+		.account = account,
+		.format = domain == DMG_DOMAIN_CPU ? TABLE_CPU : TABLE_UNREADABLE,
+	};
+
+	if (domain == DMG_DOMAIN_IOMMU)
+		space.format = device_table_format(id);
+	if (!account_has_room(account, settings.space_cost))
+		return 0;
+	keep(__sync_fetch_and_add(space_filter_slot(id), 1));
+	if (insert_element(&spaces, &id, &space)) {
+		__sync_fetch_and_add(space_filter_slot(id), -1);
+		return 0;
+	}
+	__sync_fetch_and_add(&state.spaces, 1);
+	account_charge(account, settings.space_cost);
+	return 0;
+}
+
+INLINE void space_destroy(u64 id)
+{
+	struct space *space = space_find(id);
+
+	if (!space)
+		return;
+
+	u32 account = space->account;
+
+	if (bpf_map_delete_elem(&spaces, &id))
+		return;
+	__sync_fetch_and_add(space_filter_slot(id), -1);
+	__sync_fetch_and_add(&state.spaces, -1);
+	account_charge(account, -settings.space_cost);
+}
+
+/* Under contention a bound falls back to its extreme, which is always safe. */
+INLINE void space_cover(struct space *space, u64 start, u64 end)
+{
+	u64 lowest = READ_ONCE(space->lowest);
+	u64 highest = READ_ONCE(space->highest);
+
+	if (start < lowest && !replace(&space->lowest, lowest, start))
+		exchange(&space->lowest, 0);
+	if (end > highest && !replace(&space->highest, highest, end))
+		exchange(&space->highest, ~0ULL);
+}
+
+#endif

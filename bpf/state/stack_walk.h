@@ -1,0 +1,229 @@
+/* SPDX-License-Identifier: GPL-2.0 */
+/*
+ * Recognizes a stack that is stored already, for a fifth of what the kernel's unwinder costs.
+ *
+ * At each of its call sites a function's frame has one size, so a return address tells where the
+ * next one lies. Those sizes are learnt from stacks that the unwinder gave. A walk by them reads
+ * every return address, and only a stack with just those addresses is taken for the same.
+ */
+#ifndef DMG_STATE_STACK_WALK_H
+#define DMG_STATE_STACK_WALK_H
+
+#include "lib/arch.h"
+#include "state/stacks.h"
+
+#define STEP_SLOTS     2048
+#define SHORTCUT_SLOTS 2048
+#define LEARN_ONE_IN   32
+#define SCANNED_WORDS  1024
+
+/* A step: | return address: 48 | words to the next one: 16 | */
+#define STEP_SHIFT    16
+#define LAST_STEP     0xffff
+#define OFF_THE_STACK 0xfffe /* of an interrupt */
+
+/* An interrupt's stack has this many words above its outermost return address, at most. */
+#define WORDS_AT_THE_TOP 4
+#define AMBIGUOUS	 0xffff
+
+static u64 steps[STEP_SLOTS];
+static u32 shortcuts[SHORTCUT_SLOTS];
+
+/* How many frames of a map's stack are not the monitor's own. */
+static u32 walked_frames;
+
+/* KMSAN would report the words of a stack that nobody has written. */
+INLINE bool stacks_are_walked(void)
+{
+	return ARCH_UNWINDS_SLOWLY && settings.kernel_has_btf &&
+	       !bpf_core_field_exists(struct task_struct, kmsan_ctx);
+}
+
+/* An address has two places, so that two that collide do not drive each other out. */
+INLINE u64 *step_place(u64 address, u64 which)
+{
+	return &steps[index_below(mix(0, address) >> 40 ^ which, STEP_SLOTS)];
+}
+
+INLINE bool is_step_of(u64 step, u64 address)
+{
+	return !((step ^ address << STEP_SHIFT) >> STEP_SHIFT);
+}
+
+INLINE u32 *shortcut_for(u64 walk)
+{
+	return &shortcuts[index_below(walk, SHORTCUT_SLOTS)];
+}
+
+INLINE u64 *place_for_step(u64 address)
+{
+	u64 first = READ_ONCE(*step_place(address, 0));
+	u64 second = READ_ONCE(*step_place(address, 1));
+
+	if (is_step_of(first, address) || is_step_of(second, address))
+		return step_place(address, !is_step_of(first, address));
+	return step_place(address, first && (!second || bpf_get_prandom_u32() & 1));
+}
+
+/* The outermost return address of a task lies just below them. */
+INLINE u64 saved_registers(void)
+{
+	return address_of((void *)bpf_task_pt_regs(bpf_get_current_task_btf()));
+}
+
+/* A trampoline keeps the arguments, the result and a frame pointer below its return address. */
+INLINE u64 first_return_slot(void *ctx)
+{
+	return address_of(ctx) + (bpf_get_func_arg_cnt(ctx) + 2) * sizeof(u64);
+}
+
+/* The id of the stack whose innermost return address is in the slot, or 0. */
+VERIFIED_ALONE u32 recognize_stack(u64 slot)
+{
+	u32 frames = READ_ONCE(walked_frames);
+	u64 outermost = saved_registers() - sizeof(u64);
+	u64 walk = 0;
+
+#pragma nounroll
+	for (u32 i = 0; i < DMG_MAP_FRAMES; i++) {
+		u64 address = peek64(slot);
+		u64 step = READ_ONCE(*step_place(address, 0));
+
+		walk = mix(walk, address);
+		if (i + 1 >= frames || slot == outermost)
+			break;
+		if (!is_step_of(step, address))
+			step = READ_ONCE(*step_place(address, 1));
+		if (!is_step_of(step, address))
+			return 0;
+		/* A policy that names code may name what lies beyond. */
+		if ((u16)step == OFF_THE_STACK && policy()->conditions & DMG_IF_CODE)
+			return 0;
+		if ((u16)step >= OFF_THE_STACK)
+			break;
+		slot += (u16)step * sizeof(u64);
+	}
+
+	u32 id = READ_ONCE(*shortcut_for(walk));
+	struct stack *stack = bpf_map_lookup_elem(&stacks, &id);
+
+	return stack && READ_ONCE(stack->walk) == walk ? id : 0;
+}
+
+struct lesson {
+	struct stack stack;
+	u16 places[DMG_FREE_FRAMES]; /* of each frame, in words from the slot, plus one */
+	u64 slot;
+	u32 words;	/* that the stack has from there */
+	u32 task_words; /* the same, up to the task's saved registers */
+};
+
+VERIFIED_ALONE int scan_word(struct lesson *lesson, u32 round)
+{
+	u64 word;
+
+	if (!lesson || round == lesson->task_words ||
+	    bpf_probe_read_kernel(&word, sizeof(word), (u64 *)lesson->slot + round))
+		return LOOP_STOP;
+	lesson->words = round + 1;
+	for (u32 i = 0; word >> 32 == ~0U && i < DMG_MAP_FRAMES; i++)
+		if (lesson->stack.frames[i] == word)
+			lesson->places[i] = lesson->places[i] ? AMBIGUOUS : round + 1;
+	return LOOP_ON;
+}
+
+static long scan_callback(u32 round, struct lesson *lesson)
+{
+	return stop_if(scan_word(lesson, round));
+}
+
+/*
+ * The step from one frame to the next, or 0. Earlier calls leave old return addresses behind, so
+ * only one that stands on the stack once is surely in its place.
+ */
+VERIFIED_ALONE u32 learn_step(struct lesson *lesson, u32 frame)
+{
+	if (!lesson)
+		return 0;
+
+	u64 address = lesson->stack.frames[index_below(frame, DMG_FREE_FRAMES)];
+	u32 place = lesson->places[index_below(frame, DMG_FREE_FRAMES)];
+	u32 next = lesson->places[index_below(frame + 1, DMG_FREE_FRAMES)];
+	u64 *known = place_for_step(address);
+	u64 step = next - place;
+
+	if (!place || place == AMBIGUOUS || next == AMBIGUOUS)
+		return 0;
+	if (!next && lesson->words < min_u64(lesson->task_words, SCANNED_WORDS) &&
+	    place + WORDS_AT_THE_TOP > lesson->words)
+		step = OFF_THE_STACK;
+	else if (next <= place)
+		return 0;
+	/* The entry of a system call lies a random way off, and is always the same. */
+	if (next == lesson->task_words && is_step_of(*known, address) && (u16)*known != step)
+		step = LAST_STEP;
+	WRITE_ONCE(*known, address << STEP_SHIFT | step);
+	return step;
+}
+
+/* Returns the walk over the lesson's stack, or 0. What an interrupt interrupted is cut off. */
+VERIFIED_ALONE u64 learn_steps(struct lesson *lesson)
+{
+	u32 first = 0;
+	u64 walk = 0;
+
+	if (!lesson)
+		return 0;
+	while (lesson->places[first] != 1)
+		if (++first == DMG_MAP_FRAMES / 2)
+			return 0;
+	if (READ_ONCE(walked_frames) != DMG_MAP_FRAMES - first)
+		WRITE_ONCE(walked_frames, DMG_MAP_FRAMES - first);
+
+#pragma nounroll
+	for (u32 i = first; i < DMG_MAP_FRAMES; i++) {
+		walk = mix(walk, lesson->stack.frames[i]);
+		if (i + 1 == DMG_MAP_FRAMES || lesson->places[i] == lesson->task_words)
+			break;
+
+		u32 step = learn_step(lesson, i);
+
+		if (!step)
+			return 0;
+		if (step < OFF_THE_STACK)
+			continue;
+		for (u32 cut = i + 1; step == OFF_THE_STACK && cut < DMG_MAP_FRAMES; cut++)
+			lesson->stack.frames[cut] = 0;
+		break;
+	}
+	return walk;
+}
+
+/* Teaches recognize_stack() the running stack, which the unwinder has just stored under the id. */
+VERIFIED_ALONE int learn_stack(u32 id, u64 slot)
+{
+	struct stack *stored = bpf_map_lookup_elem(&stacks, &id);
+
+	if (!stored)
+		return 0;
+
+	struct lesson lesson = {
+		.stack = *stored,
+		.slot = slot,
+		.task_words = min_u64((saved_registers() - slot) / sizeof(u64), SCANNED_WORDS + 1),
+	};
+
+	bpf_loop(SCANNED_WORDS, scan_callback, &lesson, 0);
+
+	u64 walk = learn_steps(&lesson);
+
+	id = walk ? store_stack(&lesson.stack) : 0;
+	stored = bpf_map_lookup_elem(&stacks, &id);
+	if (stored) {
+		WRITE_ONCE(stored->walk, walk);
+		WRITE_ONCE(*shortcut_for(walk), id);
+	}
+	return 0;
+}
+
+#endif

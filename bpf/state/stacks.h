@@ -1,0 +1,102 @@
+/* SPDX-License-Identifier: GPL-2.0 */
+/* Kernel stacks, stored once each under a short id that fits in a record. */
+#ifndef DMG_STATE_STACKS_H
+#define DMG_STATE_STACKS_H
+
+#include "state/mappings.h"
+
+/* What lies deeper than this is the context of a bug and not the bug. */
+#define SITE_FRAMES 12
+
+struct stack {
+	u64 frames[DMG_FREE_FRAMES];
+	u64 hash;
+	u64 site;
+	u64 walk; /* see stack_walk.h */
+};
+
+struct {
+	__uint(type, BPF_MAP_TYPE_LRU_HASH);
+	__uint(max_entries, 1024);
+	__type(key, u32);
+	__type(value, struct stack);
+} stacks SEC(".maps");
+
+/* Returns the stack's id, or 0. */
+INLINE u32 store_stack(struct stack *stack)
+{
+	u64 hash = 0;
+
+	for (int i = 0; i < DMG_FREE_FRAMES; i++) {
+		hash = mix(hash, stack->frames[i]);
+		if (i == SITE_FRAMES - 1)
+			stack->site = hash;
+	}
+	stack->hash = hash;
+
+	for (int try = 0; try < 3; try++, hash >>= 20) {
+		u32 id = (hash & STACK_ID_MASK) ?: 1;
+		struct stack *known = bpf_map_lookup_elem(&stacks, &id);
+
+		if (known ? known->hash == stack->hash :
+			    !bpf_map_update_elem(&stacks, &id, stack, BPF_ANY))
+			return id;
+	}
+	return 0;
+}
+
+/*
+ * A top frame that is given replaces the real one. Not inlined, so that its buffer adds to no deep
+ * call chain.
+ */
+static __noinline u32 remember_stack_under(void *ctx, u32 is_free, u64 top)
+{
+	struct stack stack = {};
+
+	if (is_free)
+		bpf_get_stack(ctx, stack.frames, DMG_FREE_FRAMES * sizeof(u64), 0);
+	else
+		bpf_get_stack(ctx, stack.frames, DMG_MAP_FRAMES * sizeof(u64), 0);
+	if (top)
+		stack.frames[0] = top;
+	return store_stack(&stack);
+}
+
+INLINE u32 remember_stack(void *ctx, bool is_free)
+{
+	return remember_stack_under(ctx, is_free, 0);
+}
+
+INLINE u64 stack_site(u32 id)
+{
+	struct stack *stack = bpf_map_lookup_elem(&stacks, &id);
+
+	return stack ? stack->site : 0;
+}
+
+/* Named here and now, since the module may be gone before the daemon looks. */
+VERIFIED_ALONE int name_frame(struct dmg_frame *frame, u64 address)
+{
+	if (frame) {
+		frame->address = address;
+		bpf_snprintf(frame->text, sizeof(frame->text), "%pB", &address, sizeof(address));
+	}
+	return 0;
+}
+
+VERIFIED_ALONE u32 name_stack(u32 id, struct dmg_frame (*frames)[DMG_MAP_FRAMES], u32 first)
+{
+	struct stack *stack = bpf_map_lookup_elem(&stacks, &id);
+	u32 named = 0;
+
+	for (; stack && frames && named < DMG_MAP_FRAMES; named++) {
+		u64 address = stack->frames[index_below(first + named, DMG_FREE_FRAMES)];
+
+		if (!address)
+			break;
+		name_frame(&(*frames)[named], address);
+	}
+	return named;
+}
+
+#endif

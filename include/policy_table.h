@@ -1,0 +1,70 @@
+/* SPDX-License-Identifier: GPL-2.0 */
+/* The policy as the BPF programs get it, and the hash by which both sides compare names. */
+#ifndef DMG_POLICY_TABLE_H
+#define DMG_POLICY_TABLE_H
+
+#include "types.h"
+
+#define DMG_MAX_MODE_RULES 32
+#define DMG_MAX_EXCEPTIONS 64
+#define DMG_MAX_CLAUSES	   (DMG_MAX_EXCEPTIONS + DMG_MAX_MODE_RULES)
+#define DMG_CLAUSE_SLOTS   128 /* a power of two, for the verifier */
+#define DMG_CGROUP_LEVELS  16
+#define DMG_FILE_VERSIONS  4
+#define DMG_FUNCTION_BYTES 128
+#define DMG_TRACER_MODULES 3
+#define DMG_ANY		   0xff
+
+enum dmg_mode {
+	DMG_MODE_AUDIT,
+	DMG_MODE_CONTAIN,
+	DMG_MODE_BLOCK,
+	DMG_MODE_COUNT,
+};
+
+/* The conditions that take work to test. */
+enum dmg_condition {
+	DMG_IF_CODE = 1 << 0, /* function and module */
+	DMG_IF_EXECUTABLE = 1 << 1,
+	DMG_IF_USER = 1 << 2,
+	DMG_IF_CGROUP = 1 << 3,
+	DMG_IF_NEVER = 1 << 4, /* it names a file or a user that is not there */
+};
+
+/* An exception or a rule for the mode. Names are hashes, and 0 for any. */
+struct dmg_clause {
+	__u64 function;
+	__u64 module;
+	__u64 executables[DMG_FILE_VERSIONS]; /* the files that had the path, newest first */
+	__u64 cgroup;
+	__u64 identity; /* of an exception's text: its hits outlast a reload */
+	__u32 uid;
+	__u8 conditions;
+	__u8 domain;
+	__u8 kind;
+	__u8 mode;
+	__u8 counter; /* an exception's place in the hits, plus one */
+};
+
+struct dmg_policy {
+	__u64 quarantine_limit;
+	__u64 kernel_name;			  /* stands for the module of what is built in */
+	__u64 tracer_modules[DMG_TRACER_MODULES]; /* in stacks, but no part of the story */
+	__u32 kills_per_minute;
+	__u32 alert_burst;
+	__u32 alerts_per_minute;
+	__u32 fold_repeats;
+	__u32 mode;
+	__u32 conditions; /* those of all clauses */
+	__u32 clause_count;
+	struct dmg_clause clauses[DMG_CLAUSE_SLOTS]; /* the first that matches counts */
+};
+
+/* A hash begins as the secret seed, since users choose the names of their cgroups. */
+static inline __attribute__((always_inline, unused)) __u64 dmg_hash_byte(__u64 hash, __u8 byte)
+{
+	hash = (hash ^ byte) * 0x9e3779b97f4a7c15ULL;
+	return hash ^ (hash >> 29);
+}
+
+#endif

@@ -1,0 +1,56 @@
+/* SPDX-License-Identifier: GPL-2.0 */
+/* The fields by which records of the log are picked and grouped. */
+#ifndef DMG_ALERT_ALERT_FILTER_H
+#define DMG_ALERT_ALERT_FILTER_H
+
+#include "base/json.h"
+#include "base/timestamp.h"
+
+enum alert_field {
+	FIELD_KIND,
+	FIELD_SEVERITY,
+	FIELD_DOMAIN,
+	FIELD_RESPONSE,
+	FIELD_FINGERPRINT,
+	FIELD_MODULE,
+	FIELD_FUNCTION,
+	FIELD_PROFILE,
+	FIELD_HOST,
+	/* Those before describe the bug, and these the process. */
+	FIELD_PID,
+	FIELD_PROCESS,
+	FIELD_UID,
+	FIELD_CONTAINER,
+	FIELD_POD,
+	FIELD_COUNT,
+};
+
+const char *alert_field_name(enum alert_field field);
+const char *alert_field_text(json_object *record, enum alert_field field);
+
+/* Copies what a filter reads of that field. */
+void alert_field_copy(json_object *to, json_object *from, enum alert_field field);
+
+struct alert_filter {
+	json_object *wanted[FIELD_COUNT]; /* texts of which one must match, or NULL */
+	struct timestamp since;
+	struct timestamp until; /* not included */
+	bool all;		/* other records as well as alerts */
+};
+
+void alert_filter_free(struct alert_filter *filter);
+
+/* Adds values that commas divide. */
+int alert_filter_add(struct alert_filter *filter, enum alert_field field, const char *values,
+		     struct obstacle *fault);
+
+/* Refuses a value that no record can have, since a misspelling would hide every alert. */
+int alert_filter_check(const struct alert_filter *filter, struct obstacle *fault);
+
+bool alert_filter_takes_time(const struct alert_filter *filter, json_object *record);
+bool alert_filter_takes_fields(const struct alert_filter *filter, json_object *record);
+bool alert_filter_takes(const struct alert_filter *filter, json_object *record);
+
+bool is_alert(json_object *record);
+
+#endif

@@ -1,0 +1,38 @@
+/* SPDX-License-Identifier: GPL-2.0 */
+/* Remembers recent alerts, so that later counts can name the alert they belong to. */
+#ifndef DMG_ALERT_ALERT_MEMORY_H
+#define DMG_ALERT_ALERT_MEMORY_H
+
+#include <stdbool.h>
+#include <stddef.h>
+#include <stdint.h>
+
+#define ALERT_MEMORY_SIZE 4096
+#define EVENT_ID_TEXT	  40
+
+struct past_alert {
+	uint64_t bug; /* as the kernel knows it: by addresses */
+	uint64_t process;
+	uint64_t story;
+	uint64_t fingerprint;
+	bool is_minor;
+	char id[EVENT_ID_TEXT];
+};
+
+/* The oldest entry makes room for a new one. */
+struct alert_memory {
+	struct past_alert alerts[ALERT_MEMORY_SIZE];
+	size_t added;
+};
+
+void alert_memory_add(struct alert_memory *memory, struct past_alert alert);
+
+/* Finds the alert of this process, or else the latest of any process with the same bug. */
+const struct past_alert *alert_memory_by_bug(const struct alert_memory *memory, uint64_t bug,
+					     uint64_t process);
+
+/* Finds an alert of this process with the same story, which the kernel took for another bug. */
+const struct past_alert *alert_memory_by_story(const struct alert_memory *memory, uint64_t story,
+					       uint64_t process);
+
+#endif

@@ -1,0 +1,23 @@
+/* SPDX-License-Identifier: GPL-2.0 */
+/* The GNU build IDs that tie the frames of an alert to one build of the kernel and its modules. */
+#ifndef DMG_ALERT_BUILD_ID_H
+#define DMG_ALERT_BUILD_ID_H
+
+#include <stddef.h>
+
+#include "base/json.h"
+
+#define BUILD_ID_MOST_BYTES 32
+
+/* In hexadecimal. Empty where there is none. */
+struct build_id {
+	char text[BUILD_ID_MOST_BYTES * 2 + 1];
+};
+
+struct build_id build_id_in_notes(const void *notes, size_t size);
+
+/* Sets dmguard.build_ids, each MODULE=ID, for the modules in the alert's stacks and "kernel". */
+void build_ids_add(json_object *alert);
+struct build_id build_id_in_alert(json_object *alert, const char *module);
+
+#endif

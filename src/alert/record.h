@@ -1,0 +1,26 @@
+/* SPDX-License-Identifier: GPL-2.0 */
+/* The fields that every record has, in Elastic Common Schema. */
+#ifndef DMG_ALERT_RECORD_H
+#define DMG_ALERT_RECORD_H
+
+#include "base/json.h"
+#include "base/names.h"
+
+#define RECORD_SCHEMA 1
+
+/* Who writes records, and on which host. */
+struct record_source {
+	const char *agent;
+	uint64_t run; /* random, so that ids differ between runs and hosts */
+	uint64_t sequence;
+	char boot_id[40];
+	char machine_id[40];
+};
+
+int record_source_init(struct record_source *source, const char *agent);
+
+/* The time is of CLOCK_BOOTTIME; 0 means now. */
+json_object *record_begin(struct record_source *source, const char *kind, enum severity severity,
+			  uint64_t boot_time_ns);
+
+#endif

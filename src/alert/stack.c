@@ -1,0 +1,142 @@
+// SPDX-License-Identifier: GPL-2.0
+#include "alert/stack.h"
+
+#include <fnmatch.h>
+#include <string.h>
+
+#include "base/text.h"
+#include "base/util.h"
+#include "gate.h"
+
+#define STORY_FRAMES 4
+
+/* Each list holds shell patterns for functions that are built into the kernel. */
+static const char tracing[] =
+	"bpf_prog_* bpf_trampoline_* bpf_trace_run* __bpf_trace_* bpf_get_stack* __traceiter_* "
+	"ftrace_* arch_ftrace_* *kretprobe_trampoline* *rethook_trampoline* 0x*";
+
+/* Code that frees or maps what its caller hands it. */
+static const char go_betweens[] =
+	"free_unref_* *free_frozen_pages* __free_pages* free_pages free_pages_exact free_pages_prepare "
+	"___free_pages free_pcp_prepare free_the_page free_compound_page free_transhuge_page "
+	"*free_contig_* free_prepared_contig_range free_pages_bulk vm_area_free_pages "
+	"free_huge_* destroy_large_folio *folio_put* folios_put* put_page* *put_pages "
+	"release_pages __pagevec_release __folio_batch_release *unpin_user_* unpin_folio* gup_put_folio "
+	"page_frag_free vfree vfree_atomic __vunmap __vfree kvfree kfree free_large_kmalloc "
+	"mempool_free* __dma_free_pages "
+	"dma_free_* dma_direct_free* __dma_direct_free* dmam_free_* dma_common_* "
+	"*iommu_dma_* *iommu_map* dma_map_* __dma_map_* dma_alloc_* dma_mmap_* dma_direct_mmap "
+	"*remap_pfn_range* vm_iomap_memory insert_pfn* vmf_insert_* *vm_insert_* *apply_to_*page_range";
+
+/* Core mm lets go of a page on its own account: the fault lies with whoever left it mapped. */
+static const char core_mm[] =
+	"tlb_* __tlb_* free_page*_and_swap_cache free_folio_and_swap_cache zap_* unmap_* exit_mmap "
+	"lru_* folio_batch_move_lru folio_add_lru shrink_* evict_folios move_folios_to_lru "
+	"truncate_inode_* invalidate_* mapping_try_invalidate shmem_* remove_inode_hugepages "
+	"migrate_* putback_movable_pages folio_putback_* do_wp_page wp_page_copy collapse_* "
+	"*free_slab discard_slab __unfreeze_partials __put_partials "
+	"delayed_vfree_work *free_rcu* kmem_cache_free* rcu_do_batch";
+
+struct site stack_site(const struct dmg_frame *frame)
+{
+	const char *text = frame->text;
+	const char *module = strchr(text, '[');
+	struct site site = {};
+
+	snprintf(site.function, sizeof(site.function), "%.*s", (int)strcspn(text, ".+ "), text);
+	if (module)
+		snprintf(site.module, sizeof(site.module), "%.*s", (int)strcspn(module + 1, "] "),
+			 module + 1);
+	return site;
+}
+
+static bool matches(const struct site *site, const char *patterns)
+{
+	while (!site->module[0] && *patterns) {
+		size_t length = strcspn(patterns, " ");
+		char pattern[64];
+
+		snprintf(pattern, sizeof(pattern), "%.*s", (int)length, patterns);
+		if (!fnmatch(pattern, site->function, 0))
+			return true;
+		patterns += length + (patterns[length] != '\0');
+	}
+	return false;
+}
+
+static bool is_tracing(const struct site *site)
+{
+	return text_has_word("bpf __builtin__ftrace " DMG_GATE_MODULE, " ", site->module) ||
+	       matches(site, tracing);
+}
+
+static struct stack below(struct stack stack, size_t frames)
+{
+	return (struct stack){ stack.frames + frames, stack.depth - frames };
+}
+
+struct stack stack_without_tracing(const struct dmg_frame *frames, size_t depth)
+{
+	struct stack stack = { frames, depth };
+
+	while (stack.depth) {
+		struct site site = stack_site(stack.frames);
+
+		if (!is_tracing(&site))
+			break;
+		stack = below(stack, 1);
+	}
+	return stack;
+}
+
+struct stack stack_past(struct stack stack, bool (*is_passed)(const struct site *, const void *),
+			const void *context)
+{
+	for (size_t depth = stack.depth ? stack.depth - 1 : 0; depth; depth--) {
+		struct site site = stack_site(&stack.frames[depth - 1]);
+
+		if (is_passed(&site, context))
+			return below(stack, depth);
+	}
+	return stack;
+}
+
+/* The stack from the first frame that acts for itself. */
+static struct stack from_caller(struct stack stack)
+{
+	for (; stack.depth; stack = below(stack, 1)) {
+		struct site site = stack_site(stack.frames);
+
+		if (!is_tracing(&site) && !matches(&site, go_betweens))
+			break;
+	}
+	return stack;
+}
+
+static struct site top_site(struct stack stack)
+{
+	return stack.depth ? stack_site(stack.frames) : (struct site){};
+}
+
+static uint64_t hash_site(uint64_t hash, struct site site)
+{
+	return hash_text(hash_text(hash, site.function), site.module);
+}
+
+struct blame stack_blame(const char *kind, const char *domain, struct stack free, struct stack map)
+{
+	struct stack mapper = from_caller(map);
+	struct stack guilty = from_caller(free);
+	struct site freer = top_site(guilty);
+
+	if (mapper.depth && (!guilty.depth || matches(&freer, core_mm)))
+		guilty = mapper;
+
+	struct blame blame = { .guilty = top_site(guilty), .mapper = top_site(mapper) };
+
+	blame.fingerprint = hash_site(hash_text(hash_text(FNV_SEED, kind), domain), blame.guilty);
+	blame.story = hash_site(blame.fingerprint, blame.mapper);
+	for (size_t i = 0; i < STORY_FRAMES && i < guilty.depth; i++)
+		blame.story = hash_text(blame.story, guilty.frames[i].text);
+	return blame;
+}

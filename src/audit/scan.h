@@ -1,0 +1,51 @@
+/* SPDX-License-Identifier: GPL-2.0 */
+/* Walks every address space once, and keeps the suspects that further looks confirm. */
+#ifndef DMG_AUDIT_SCAN_H
+#define DMG_AUDIT_SCAN_H
+
+#include <stdbool.h>
+#include <stddef.h>
+
+#include "audit/kernel_pages.h"
+
+struct suspect {
+	struct dmg_suspect seen;
+	struct dmg_occupant occupant;
+	unsigned int guilty_rounds;
+	unsigned int innocent_rounds;
+};
+
+struct address_space {
+	struct dmg_audit_task *tasks; /* all that live in it, process by process */
+	size_t task_count;
+	size_t tasks_gone;
+	bool has_ended;
+	struct suspect *suspects; /* by rising address */
+	size_t suspect_count;
+};
+
+struct survey {
+	struct inspector inspector;
+	struct occupants occupants;
+	struct dmg_audit_task *tasks;
+	size_t task_count;
+	struct address_space *spaces;
+	size_t space_count;
+	size_t spaces_ended; /* before their walk did */
+	size_t suspects_kept;
+	size_t suspects_dismissed;
+	size_t suspects_over_limit;
+	size_t suspects_unconfirmed;  /* wrong at every look, until their process ended */
+	unsigned int unconfirmed_pid; /* the last such process */
+};
+
+int survey_run(struct survey *survey, const char *btf_path, struct obstacle *obstacle);
+void survey_free(struct survey *survey);
+
+#define auto_survey __attribute__((cleanup(survey_free)))
+
+/* Calls the program for any task that is still in the space. DMG_AUDIT_GONE means that none is. */
+int survey_call(const struct survey *survey, struct address_space *space,
+		enum dmg_audit_command command);
+
+#endif

@@ -1,0 +1,120 @@
+// SPDX-License-Identifier: GPL-2.0
+#include "base/control_socket.h"
+
+#include <errno.h>
+#include <fcntl.h>
+#include <string.h>
+#include <sys/file.h>
+#include <sys/socket.h>
+#include <sys/stat.h>
+#include <sys/un.h>
+
+#include "base/util.h"
+
+#define LOCK_PATH     RUN_DIRECTORY "/lock"
+#define REPLY_SECONDS 30
+#define LOAD_SECONDS  300
+#define LOCK_TRIES    50
+#define LOCK_PAUSE_US 10000
+
+static const struct sockaddr_un addresses[CONTROL_REQUEST_COUNT] = {
+	[CONTROL_STATUS] = { AF_UNIX, RUN_DIRECTORY "/status" },
+	[CONTROL_SELFTEST] = { AF_UNIX, RUN_DIRECTORY "/selftest" },
+	[CONTROL_TRACE] = { AF_UNIX, RUN_DIRECTORY "/trace" },
+	[CONTROL_RELOAD] = { AF_UNIX, RUN_DIRECTORY "/reload" },
+	[CONTROL_DETACH] = { AF_UNIX, RUN_DIRECTORY "/detach" },
+};
+
+static int close_failed(int descriptor)
+{
+	int error = -errno;
+
+	close_descriptor(&descriptor);
+	return error;
+}
+
+int make_parents(const char *path)
+{
+	auto_free char *copy = strdup(path);
+
+	if (!copy)
+		return -ENOMEM;
+	for (char *slash = copy; *slash && (slash = strchr(slash + 1, '/')); *slash = '/') {
+		*slash = '\0';
+		if (mkdir(copy, 0755) && errno != EEXIST)
+			return -errno;
+	}
+	return 0;
+}
+
+int lock_patiently(int file)
+{
+	for (int tries = LOCK_TRIES; flock(file, LOCK_EX | LOCK_NB); usleep(LOCK_PAUSE_US))
+		if (errno != EWOULDBLOCK || !--tries)
+			return -errno;
+	return 0;
+}
+
+int control_lock(void)
+{
+	for (;;) {
+		struct stat status;
+		int error = make_parents(LOCK_PATH);
+
+		if (error)
+			return error;
+
+		int lock = open(LOCK_PATH, O_RDWR | O_CREAT | O_CLOEXEC, 0600);
+
+		if (lock < 0 || lock_patiently(lock) || fstat(lock, &status))
+			return close_failed(lock);
+		if (status.st_nlink)
+			return lock;
+		/* Its last holder has removed it, so it keeps nobody out. */
+		close(lock);
+	}
+}
+
+int control_listen(enum control_request request)
+{
+	const struct sockaddr_un *address = &addresses[request];
+	int server = socket(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC | SOCK_NONBLOCK, 0);
+
+	unlink(address->sun_path);
+	if (server < 0 || bind(server, address, sizeof(*address)) ||
+	    chmod(address->sun_path, 0600) || listen(server, SOMAXCONN))
+		return close_failed(server);
+	return server;
+}
+
+int control_connect(enum control_request request)
+{
+	const struct timeval patience = { .tv_sec = request == CONTROL_RELOAD ? LOAD_SECONDS :
+										REPLY_SECONDS };
+	int client = socket(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0);
+
+	if (client < 0 ||
+	    setsockopt(client, SOL_SOCKET, SO_RCVTIMEO, &patience, sizeof(patience)) ||
+	    setsockopt(client, SOL_SOCKET, SO_SNDTIMEO, &patience, sizeof(patience)) ||
+	    connect(client, &addresses[request], sizeof(*addresses)))
+		return close_failed(client);
+	return client;
+}
+
+const char *control_failure(int error)
+{
+	return error == -EACCES ? "only root may ask the monitor: run this with sudo" :
+				  "the monitor is not live: start dmguardd";
+}
+
+void control_remove(void)
+{
+	for (int request = 0; request < CONTROL_REQUEST_COUNT; request++)
+		unlink(addresses[request].sun_path);
+}
+
+void control_remove_directory(void)
+{
+	unlink(LOCK_PATH);
+	rmdir(RUN_DIRECTORY);
+}

@@ -1,0 +1,12 @@
+/* SPDX-License-Identifier: GPL-2.0 */
+/* Keeps text that may reach a console from reading as a kernel crash to a fuzzer. */
+#ifndef DMG_BASE_CRASH_WORDS_H
+#define DMG_BASE_CRASH_WORDS_H
+
+/* Returns a new string, or NULL without memory. `BUG:` becomes `BUG\x3a`. */
+char *crash_words_defuse(const char *text);
+
+/* The same for JSON, which keeps its meaning. */
+char *crash_words_defuse_json(const char *json);
+
+#endif

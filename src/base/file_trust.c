@@ -1,0 +1,139 @@
+// SPDX-License-Identifier: GPL-2.0
+#include "base/file_trust.h"
+
+#include <fcntl.h>
+#include <limits.h>
+#include <stdbool.h>
+#include <string.h>
+#include <sys/stat.h>
+#include <sys/statvfs.h>
+
+#include "base/util.h"
+
+#define MOST_LINKS	 40
+#define OTHERS_MAY_WRITE (S_IWGRP | S_IWOTH)
+
+/*
+ * The kernel's path lookup, one name at a time. Names can stand in for descriptors here: all that
+ * is behind the walk has been found to be out of others' reach.
+ */
+struct walk {
+	char behind[PATH_MAX]; /* holds no links; empty for the root */
+	char ahead[PATH_MAX];
+	unsigned int links;
+};
+
+static bool has_trusted_owner(const struct stat *status)
+{
+	return status->st_uid == 0 || status->st_uid == geteuid();
+}
+
+/*
+ * The kubelet leaves a ConfigMap's folder at mode 0777, beneath one that only root can enter.
+ * Being read-only is not proof enough: a service's sandbox shows every folder so.
+ */
+static bool is_kubernetes_volume(const char *path)
+{
+	auto_close int folder = open(path, O_PATH | O_DIRECTORY | O_CLOEXEC);
+	struct statvfs mount;
+	struct statx status;
+	struct stat data;
+
+	return folder >= 0 && !fstatvfs(folder, &mount) && mount.f_flag & ST_RDONLY &&
+	       !statx(folder, "", AT_EMPTY_PATH, 0, &status) &&
+	       status.stx_attributes & STATX_ATTR_MOUNT_ROOT &&
+	       !fstatat(folder, "..data", &data, AT_SYMLINK_NOFOLLOW) && S_ISLNK(data.st_mode) &&
+	       data.st_uid == 0;
+}
+
+/* In a sticky folder, only the owners of the folder and of an entry can replace the entry. */
+static int check_step(const char *path, struct stat *status, struct obstacle *exposure)
+{
+	if (lstat(path, status))
+		return refuse(exposure, "cannot tell who can write %.300s: %s", path,
+			      strerror(errno));
+	if (!has_trusted_owner(status))
+		return refuse(exposure,
+			      "others can replace it: %.300s belongs to user %u (chown root)", path,
+			      status->st_uid);
+	if (S_ISDIR(status->st_mode) && status->st_mode & OTHERS_MAY_WRITE &&
+	    !(status->st_mode & S_ISVTX) && !is_kubernetes_volume(path))
+		return refuse(exposure,
+			      "others can replace it: the folder %.300s has mode %04o (chmod go-w)",
+			      path, status->st_mode & ALLPERMS);
+	return 0;
+}
+
+static bool put_ahead(struct walk *walk, const char *path)
+{
+	char joined[PATH_MAX];
+	int length = snprintf(joined, sizeof(joined), "%s%s%s", path, *walk->ahead ? "/" : "",
+			      walk->ahead);
+
+	memcpy(walk->ahead, joined, sizeof(joined));
+	return length < PATH_MAX;
+}
+
+static bool step_ahead(struct walk *walk)
+{
+	const char *name = walk->ahead + strspn(walk->ahead, "/");
+	size_t length = strcspn(name, "/");
+	size_t used = strlen(walk->behind);
+	int added = snprintf(walk->behind + used, PATH_MAX - used, "/%.*s", (int)length, name);
+
+	memmove(walk->ahead, name + length, strlen(name + length) + 1);
+	return used + added < PATH_MAX;
+}
+
+static bool follow_link(struct walk *walk)
+{
+	char target[PATH_MAX] = {};
+
+	if (++walk->links > MOST_LINKS || readlink(walk->behind, target, sizeof(target) - 1) <= 0)
+		return false;
+	*(target[0] == '/' ? walk->behind : strrchr(walk->behind, '/')) = '\0';
+	return put_ahead(walk, target);
+}
+
+static int check_way(const char *path, struct stat *reached, struct obstacle *exposure)
+{
+	auto_free char *start = path[0] == '/' ? strdup("") : realpath(".", NULL);
+	struct walk walk = {};
+	bool on_track = start && put_ahead(&walk, path) && put_ahead(&walk, start);
+
+	if (check_step("/", reached, exposure))
+		return -EINVAL;
+	while (on_track && *walk.ahead) {
+		on_track = step_ahead(&walk);
+		if (on_track && check_step(walk.behind, reached, exposure))
+			return -EINVAL;
+		if (on_track && S_ISLNK(reached->st_mode))
+			on_track = follow_link(&walk);
+	}
+	return on_track ? 0 : refuse(exposure, "cannot follow its path to tell who can write it");
+}
+
+int file_check_trust(int file, const char *path, struct obstacle *exposure)
+{
+	struct stat opened;
+	struct stat reached;
+
+	if (fstat(file, &opened))
+		return refuse(exposure, "%s", strerror(errno));
+	if (!has_trusted_owner(&opened) && S_ISFIFO(opened.st_mode))
+		return refuse(exposure, "others can write it: a pipe must be made by root's shell");
+	if (!has_trusted_owner(&opened))
+		return refuse(exposure, "others can write it: it belongs to user %u (chown root)",
+			      opened.st_uid);
+	if (opened.st_mode & OTHERS_MAY_WRITE)
+		return refuse(exposure, "others can write it: it has mode %04o (chmod go-w)",
+			      opened.st_mode & ALLPERMS);
+	/* A shell's pipe is in no folder. */
+	if (S_ISFIFO(opened.st_mode))
+		return 0;
+	if (check_way(path, &reached, exposure))
+		return -EINVAL;
+	if (reached.st_dev != opened.st_dev || reached.st_ino != opened.st_ino)
+		return refuse(exposure, "it was replaced while it was read: try again");
+	return 0;
+}

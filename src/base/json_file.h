@@ -1,0 +1,26 @@
+/* SPDX-License-Identifier: GPL-2.0 */
+/* Reads JSON as people save it: with comments, trailing commas, a byte order mark or in UTF-16. */
+#ifndef DMG_BASE_JSON_FILE_H
+#define DMG_BASE_JSON_FILE_H
+
+#include "base/error.h"
+#include "base/json.h"
+
+#define JSON_FILE_MAX_BYTES (1 << 20)
+#define JSON_FILE_MAX_DEPTH 32
+
+/* The caller releases the root, even after a failure. Loading warns of a key given twice. */
+int json_file_parse(const char *text, size_t length, json_object **root, struct obstacle *error);
+int json_file_load(const char *path, json_object **root, struct obstacle *error);
+
+/* Refuses a file that anyone but root and this user can write or replace. */
+int json_file_load_trusted(const char *path, json_object **root, struct obstacle *error);
+
+/* Reads such a file too, and says why it is one. The exposure of any other file is empty. */
+int json_file_load_judged(const char *path, json_object **root, struct obstacle *exposure,
+			  struct obstacle *error);
+
+/* The text of a string that holds no NUL, or else NULL. */
+const char *json_whole_string(json_object *value);
+
+#endif

@@ -1,0 +1,100 @@
+// SPDX-License-Identifier: GPL-2.0
+#include "base/json_keys.h"
+
+#include <string.h>
+
+#include "base/nearest.h"
+#include "base/text.h"
+
+static const char *const shape_names[] = {
+	[SHAPE_TEXT] = "a string",
+	[SHAPE_NAME] = "a name of 1 to 55 letters, digits, - and _",
+	[SHAPE_FLAG] = "true or false",
+	[SHAPE_NUMBER] = "a whole number",
+	[SHAPE_EXPRESSION] = "an expression in a string",
+	[SHAPE_OBJECT] = "an object",
+	[SHAPE_LIST] = "a list",
+	[SHAPE_TEXTS] = "a list of strings",
+	[SHAPE_NAMES] = "a list of names",
+};
+
+static bool lists_only(json_object *list, bool names)
+{
+	for (size_t i = 0; i < json_length(list); i++) {
+		const char *text = json_whole_string(json_object_array_get_idx(list, i));
+
+		if (!text || (names && !text_is_name(text)))
+			return false;
+	}
+	return true;
+}
+
+static bool has_shape(json_object *value, enum json_shape shape)
+{
+	switch (shape) {
+	case SHAPE_TEXT:
+		return json_whole_string(value);
+	case SHAPE_NAME:
+		return text_is_name(json_whole_string(value));
+	case SHAPE_FLAG:
+		return json_object_is_type(value, json_type_boolean);
+	case SHAPE_NUMBER:
+		return json_object_is_type(value, json_type_int);
+	case SHAPE_EXPRESSION:
+		return json_whole_string(value) || json_object_is_type(value, json_type_int);
+	case SHAPE_OBJECT:
+		return json_object_is_type(value, json_type_object);
+	default:
+		return json_object_is_type(value, json_type_array) &&
+		       (shape == SHAPE_LIST || lists_only(value, shape == SHAPE_NAMES));
+	}
+}
+
+static int refuse_key(const char *name, const struct json_key *keys, struct obstacle *fault)
+{
+	struct nearest nearest = { .word = name };
+
+	for (; keys->name; keys++)
+		nearest_offer(&nearest, keys->name);
+	refuse(fault, "unknown key \"%.60s\"", name);
+	return nearest_suggest(&nearest, fault);
+}
+
+int json_check_keys(json_object *object, const struct json_key *keys, const char *required,
+		    struct obstacle *fault)
+{
+	if (!has_shape(object, SHAPE_OBJECT))
+		return refuse(fault, "not a JSON object");
+	json_object_object_foreach(object, name, value) {
+		const struct json_key *key = keys;
+
+		while (key->name && strcmp(key->name, name) != 0)
+			key++;
+		if (!key->name)
+			return refuse_key(name, keys, fault);
+		if (!has_shape(value, key->shape))
+			return refuse(fault, "\"%s\" must be %s", name, shape_names[key->shape]);
+	}
+	for (; keys->name; keys++)
+		if (text_has_word(required, " ", keys->name) && !json_at(object, keys->name))
+			return refuse(fault, "\"%s\" is missing", keys->name);
+	return 0;
+}
+
+int json_choice(json_object *object, const char *key, const char *const *names, int count,
+		int otherwise, struct obstacle *fault)
+{
+	struct nearest nearest = { .word = json_text_at(object, key) };
+
+	if (!json_at(object, key))
+		return otherwise;
+	for (int i = 0; i < count; i++)
+		if (!strcasecmp(names[i], nearest.word))
+			return i;
+	refuse(fault, "\"%s\" is not \"%.40s\" but one of:", key, nearest.word);
+	for (int i = 0; i < count; i++) {
+		refuse(fault, "%s %s", fault->text, names[i]);
+		nearest_offer(&nearest, names[i]);
+	}
+	return nearest_suggest(&nearest, fault);
+}

@@ -1,0 +1,61 @@
+// SPDX-License-Identifier: GPL-2.0
+#include "base/nearest.h"
+
+#include <ctype.h>
+#include <stdbool.h>
+#include <string.h>
+#include <sys/param.h>
+
+#define LONGEST_NAME  64
+#define SHORTEST_PART 3
+
+static bool alike(char one, char other)
+{
+	return tolower((unsigned char)one) == tolower((unsigned char)other);
+}
+
+/* The insertions, deletions, changes and swaps of neighbours that make one text of the other. */
+static size_t edit_distance(const char *word, size_t rows, const char *name, size_t columns)
+{
+	unsigned char cost[LONGEST_NAME + 1][LONGEST_NAME + 1];
+
+	for (size_t i = 0; i <= rows; i++)
+		for (size_t j = 0; j <= columns; j++) {
+			if (!i || !j) {
+				cost[i][j] = i + j;
+				continue;
+			}
+			cost[i][j] = MIN(MIN(cost[i - 1][j], cost[i][j - 1]) + 1,
+					 cost[i - 1][j - 1] + !alike(word[i - 1], name[j - 1]));
+			if (i > 1 && j > 1 && alike(word[i - 1], name[j - 2]) &&
+			    alike(word[i - 2], name[j - 1]))
+				cost[i][j] = MIN(cost[i][j], cost[i - 2][j - 2] + 1);
+		}
+	return cost[rows][columns];
+}
+
+void nearest_offer(struct nearest *nearest, const char *name)
+{
+	size_t typed = strlen(nearest->word);
+	size_t length = strlen(name);
+
+	if (MAX(typed, length) > LONGEST_NAME)
+		return;
+
+	size_t distance = edit_distance(nearest->word, typed, name, length);
+	bool is_part = MIN(typed, length) >= SHORTEST_PART &&
+		       (strcasestr(name, nearest->word) || strcasestr(nearest->word, name));
+
+	if ((is_part || distance <= (length + 2) / 3) &&
+	    (!nearest->name || distance < nearest->distance)) {
+		nearest->name = name;
+		nearest->distance = distance;
+	}
+}
+
+int nearest_suggest(const struct nearest *nearest, struct obstacle *fault)
+{
+	if (!nearest->name)
+		return -EINVAL;
+	return refuse(fault, "%s; did you mean \"%s\"?", fault->text, nearest->name);
+}

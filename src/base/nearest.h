@@ -1,0 +1,20 @@
+/* SPDX-License-Identifier: GPL-2.0 */
+/* Finds the name that a mistyped word was meant to be. */
+#ifndef DMG_BASE_NEAREST_H
+#define DMG_BASE_NEAREST_H
+
+#include "base/error.h"
+
+/* Start with the word alone, and offer every name. */
+struct nearest {
+	const char *word;
+	const char *name; /* NULL while none is near enough */
+	size_t distance;
+};
+
+void nearest_offer(struct nearest *nearest, const char *name);
+
+/* Adds "did you mean" to the fault if a name was near. Returns -EINVAL, as refuse() does. */
+int nearest_suggest(const struct nearest *nearest, struct obstacle *fault);
+
+#endif

@@ -1,0 +1,173 @@
+// SPDX-License-Identifier: GPL-2.0
+#include "base/text.h"
+
+#include <ctype.h>
+#include <string.h>
+
+#include "base/util.h"
+
+#define CONTAINER_ID_LENGTH 64
+
+/* Returns the length of a well-formed sequence, or 0. */
+static size_t decode(const unsigned char *bytes, uint32_t *point)
+{
+	static const uint32_t least[] = { 0, 0, 0x80, 0x800, 0x10000 };
+	size_t length = __builtin_clz(~((uint32_t)bytes[0] << 24));
+
+	*point = bytes[0];
+	if (length == 0)
+		return 1;
+	if (length == 1 || length > 4)
+		return 0;
+	*point &= 0x7f >> length;
+	for (size_t i = 1; i < length; i++) {
+		if ((bytes[i] & 0xc0) != 0x80)
+			return 0;
+		*point = *point << 6 | (bytes[i] & 0x3f);
+	}
+	if (*point < least[length] || *point > 0x10ffff || (*point >= 0xd800 && *point <= 0xdfff))
+		return 0;
+	return length;
+}
+
+/* Controls, line separators and the marks that reorder text. */
+static bool steers_terminal(uint32_t point)
+{
+	return point < 0x20 || (point >= 0x7f && point <= 0x9f) || point == 0x061c ||
+	       point == 0x200e || point == 0x200f || (point >= 0x2028 && point <= 0x202e) ||
+	       (point >= 0x2066 && point <= 0x2069);
+}
+
+enum medium {
+	STORAGE,
+	TERMINAL,
+	JSON_ON_TERMINAL,
+};
+
+static char *escape(const char *text, enum medium medium)
+{
+	const unsigned char *bytes = (const unsigned char *)text;
+	char *result = malloc(strlen(text) * strlen("\\uNNNN") + 1);
+	char *end = result;
+
+	if (!result)
+		return NULL;
+	while (*bytes) {
+		uint32_t point;
+		size_t length = decode(bytes, &point);
+
+		if (length && (medium == STORAGE || !steers_terminal(point))) {
+			end = mempcpy(end, bytes, length);
+			bytes += length;
+		} else if (length && medium == JSON_ON_TERMINAL) {
+			end += snprintf(end, sizeof("\\uNNNN"), "\\u%04x", (uint16_t)point);
+			bytes += length;
+		} else {
+			if (medium == JSON_ON_TERMINAL)
+				*end++ = '\\';
+			end += snprintf(end, sizeof("\\xNN"), "\\x%02x", *bytes++);
+		}
+	}
+	*end = '\0';
+	return result;
+}
+
+char *text_as_utf8(const char *bytes)
+{
+	return escape(bytes, STORAGE);
+}
+
+char *text_for_terminal(const char *bytes)
+{
+	return escape(bytes, TERMINAL);
+}
+
+char *text_json_for_terminal(const char *json)
+{
+	return escape(json, JSON_ON_TERMINAL);
+}
+
+bool text_read_line(const char *path, char *text, size_t size)
+{
+	auto_fclose FILE *file = fopen(path, "re");
+
+	if (!file || !fgets(text, (int)size, file)) {
+		text[0] = '\0';
+		return false;
+	}
+	text[strcspn(text, "\n")] = '\0';
+	return true;
+}
+
+bool text_has_word(const char *list, const char *separators, const char *word)
+{
+	while (*list) {
+		size_t length = strcspn(list, separators);
+
+		if (length == strlen(word) && !strncmp(list, word, length))
+			return true;
+		list += length + (list[length] != '\0');
+	}
+	return false;
+}
+
+void text_join_path(const char *names, size_t length, char *path, size_t size)
+{
+	size_t used = 0;
+
+	snprintf(path, size, "/");
+	while (length && used < size) {
+		size_t start = length - 1;
+
+		while (start && names[start - 1])
+			start--;
+		used += snprintf(path + used, size - used, "/%.*s", (int)(length - 1 - start),
+				 names + start);
+		length = start;
+	}
+}
+
+bool text_container_id(const char *cgroup, char id[65])
+{
+	id[0] = '\0';
+	while (*cgroup) {
+		size_t digits = strspn(cgroup, "0123456789abcdef");
+
+		if (digits == CONTAINER_ID_LENGTH)
+			snprintf(id, CONTAINER_ID_LENGTH + 1, "%.64s", cgroup);
+		cgroup += digits ?: 1;
+	}
+	return id[0] != '\0';
+}
+
+bool text_pod_uid(const char *cgroup, char uid[37])
+{
+	/* A static pod has a hash in place of a UUID. */
+	const size_t uuid_length = 36, hash_length = 32;
+
+	uid[0] = '\0';
+	for (const char *pod = strstr(cgroup, "kubepods"); pod && (pod = strstr(pod + 1, "pod"));) {
+		const char *start = pod + strlen("pod");
+		size_t length = strspn(start, "0123456789abcdef-_");
+
+		if (!strchr("/-", pod[-1]) || (length != uuid_length && length != hash_length))
+			continue;
+		/* In the name of a systemd slice a dash would mean nesting. */
+		for (size_t i = 0; i < length; i++)
+			uid[i] = (char)(start[i] == '_' ? '-' : start[i]);
+		uid[length] = '\0';
+		return true;
+	}
+	return false;
+}
+
+bool text_is_name(const char *text)
+{
+	const size_t longest = 55;
+	size_t length = 0;
+
+	while (text &&
+	       (isalnum((unsigned char)text[length]) || text[length] == '-' || text[length] == '_'))
+		length++;
+	return length && length <= longest && !text[length];
+}

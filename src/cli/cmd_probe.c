@@ -1,0 +1,140 @@
+// SPDX-License-Identifier: GPL-2.0
+#include <string.h>
+#include <sys/utsname.h>
+
+#include "base/names.h"
+#include "base/util.h"
+#include "cli/commands.h"
+#include "daemon/status.h"
+#include "kernel/preflight.h"
+#include "monitor/mode_check.h"
+
+static void add_mode(json_object *probe, enum dmg_mode mode, const char *reason, const char *limit)
+{
+	json_object *entry = json_object_new_object();
+
+	json_set_text(entry, "name", mode_names[mode]);
+	json_set_flag(entry, "available", !reason);
+	if (reason)
+		json_set_text(entry, "reason", reason);
+	else if (limit)
+		json_set_text(entry, "limit", limit);
+	json_append(probe, "modes", entry);
+}
+
+static void probe_mode(json_object *probe, const struct kernel *kernel, enum dmg_mode mode)
+{
+	struct obstacle obstacle;
+	struct hook_plan plan;
+
+	plan_hooks(&plan, kernel, mode, 0);
+
+	const struct hook *gap = plan_fatal_gap(&plan);
+
+	if (gap) {
+		snprintf(obstacle.text, sizeof(obstacle.text),
+			 "%.60s cannot be watched, since %.400s", gap->function,
+			 hook_obstacle(gap).text);
+		add_mode(probe, mode, obstacle.text, NULL);
+	} else if (mode_check_planned(mode, kernel, &plan, &obstacle)) {
+		add_mode(probe, mode, obstacle.text, NULL);
+	} else if (plan_lacks_denial(&plan)) {
+		add_mode(
+			probe, mode, NULL,
+			"it only kills: denying the device takes BPF LSM, and that takes CONFIG_DYNAMIC_FTRACE_WITH_DIRECT_CALLS");
+	} else {
+		add_mode(probe, mode, NULL, kernel->btf_path ? LOST_WITHOUT_BTF : NULL);
+	}
+}
+
+/* Contain mode has every hook but the gate's. */
+static void probe_hooks(json_object *probe, const struct kernel *kernel)
+{
+	struct hook_plan plan;
+
+	plan_hooks(&plan, kernel, DMG_MODE_CONTAIN, 0);
+	for (int id = 0; id < DMG_HOOK_COUNT; id++)
+		if (hook_specs[id].group != GROUP_GATE)
+			json_append(probe, "hooks", status_describe_hook(id, &plan.all[id]));
+}
+
+static json_object *probe_kernel(const char *btf_path)
+{
+	json_object *probe = json_object_new_object();
+	auto_kernel struct kernel kernel = {};
+	struct obstacle obstacle;
+	struct utsname system = {};
+	int error = kernel_open(&kernel, btf_path, &obstacle);
+
+	uname(&system);
+	json_set_number(probe, "schema", STATUS_SCHEMA);
+	json_set_text(probe, "kernel", system.release);
+	json_set_text(probe, "architecture", system.machine);
+	json_set_number(probe, "page_size", getpagesize());
+	json_set_flag(probe, "as_root", is_administrator());
+	json_set(probe, "hooks", json_object_new_array());
+	if (!error)
+		probe_hooks(probe, &kernel);
+	error = error ?: preflight_machine(&obstacle) ?: preflight_kernel(&kernel, &obstacle);
+	for (int mode = 0; mode < DMG_MODE_COUNT; mode++) {
+		if (error)
+			add_mode(probe, mode, obstacle.text, NULL);
+		else
+			probe_mode(probe, &kernel, mode);
+	}
+	return probe;
+}
+
+static void print_probe(json_object *probe)
+{
+	json_object *hooks = json_at(probe, "hooks");
+	json_object *modes = json_at(probe, "modes");
+
+	print_line("Linux %s on %s, with pages of %s bytes", json_text_at(probe, "kernel"),
+		   json_text_at(probe, "architecture"), json_text_at(probe, "page_size"));
+	puts("");
+	for (size_t i = 0; i < json_length(hooks); i++) {
+		json_object *hook = json_object_array_get_idx(hooks, i);
+
+		print_line("%-18s %-30s %s%s%s", json_text_at(hook, "name"),
+			   json_text_at(hook, "function"),
+			   json_text_at(hook, json_at(hook, "by") ? "by" : "state"),
+			   json_at(hook, "reason") ? ": " : "", json_text_at(hook, "reason"));
+	}
+	if (json_length(hooks))
+		puts("");
+	for (size_t i = 0; i < json_length(modes); i++) {
+		json_object *mode = json_object_array_get_idx(modes, i);
+		const char *verdict = json_at(mode, "limit") ? "yes, but " : "yes";
+
+		print_styled(json_at(mode, "reason") ? STYLE_WARNING : STYLE_GOOD, "%-8s %s%s%s",
+			     json_text_at(mode, "name"),
+			     json_at(mode, "reason") ? "no, since " : verdict,
+			     json_text_at(mode, "reason"), json_text_at(mode, "limit"));
+	}
+	if (!json_flag_at(probe, "as_root"))
+		puts("\nOnly root can see whether the kernel would admit the BPF programs.");
+}
+
+static int cmd_probe(int argc, char **argv)
+{
+	struct kernel_options options;
+
+	if (parse_kernel_options(argc, argv, &options))
+		return EXIT_USAGE;
+
+	auto_json json_object *probe = probe_kernel(options.btf_path);
+	json_object *audit = json_object_array_get_idx(json_at(probe, "modes"), DMG_MODE_AUDIT);
+
+	if (options.as_json)
+		print_json(probe);
+	else
+		print_probe(probe);
+	return json_at(audit, "reason") ? EXIT_FAILURE : EXIT_SUCCESS;
+}
+
+COMMAND(probe, cmd_probe, "[--json] [--btf FILE]",
+	"Show what this kernel gives each hook and mode. Changes nothing.",
+	KERNEL_OPTIONS_HELP "\n"
+			    "Only root can see whether the kernel would admit the BPF programs.\n"
+			    "Exits 0 if audit mode is possible, and else 1.\n");

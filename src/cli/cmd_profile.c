@@ -1,0 +1,230 @@
+// SPDX-License-Identifier: GPL-2.0
+#include <getopt.h>
+#include <inttypes.h>
+#include <string.h>
+#include <sys/socket.h>
+
+#include "base/control_socket.h"
+#include "base/log.h"
+#include "base/names.h"
+#include "base/util.h"
+#include "cli/commands.h"
+#include "kernel/kernel.h"
+#include "kernel/modules.h"
+#include "profile/library.h"
+
+#define ARGUMENTS \
+	"[--json] list | check FILE|NAME [--btf FILE] [--module-btf MODULE=FILE] | trace [NAME]"
+#define USAGE "usage: dmguard profile " ARGUMENTS
+#define ROW   "%-14s  %-12s  %-8s  %s"
+
+struct request {
+	const char *subject;
+	const char *btf_path;
+	struct module_btfs btfs;
+	bool as_json;
+};
+
+static int list(const struct profile_library *library, const struct request *request)
+{
+	if (!request->as_json)
+		print_line(ROW, "NAME", "MODULE", "PROOF", "SOURCE");
+	for (size_t i = 0; i < library->count; i++) {
+		auto_json json_object *profile = library_describe(library->entries[i]);
+
+		if (request->as_json)
+			print_json(profile);
+		else if (json_at(profile, "reason"))
+			print_line("%s is malformed: %s", json_text_at(profile, "source"),
+				   json_text_at(profile, "reason"));
+		else
+			print_line(ROW, json_text_at(profile, "name"),
+				   json_text_at(profile, "module"), json_text_at(profile, "proof"),
+				   json_text_at(profile, "source"));
+	}
+	return EXIT_SUCCESS;
+}
+
+/* With --btf, files are taken at their word, since they may be another machine's. */
+static int match(const struct profile *profile, const struct request *request, struct rules *rules,
+		 struct obstacle *obstacle)
+{
+	auto_kernel struct kernel kernel = { .btf = btf__parse(request->btf_path ?: KERNEL_BTF,
+							       NULL) };
+	struct btf *btf = NULL;
+
+	if (request->btf_path && !kernel.btf)
+		return refuse(obstacle, "cannot read BTF from %s", request->btf_path);
+
+	int error = module_open_btf(profile->module, &request->btfs, kernel.btf, &btf, obstacle);
+
+	error = error ?: profile_compile(profile, btf, rules, obstacle);
+	module_close_btf(btf, kernel.btf);
+	return error;
+}
+
+static void print_fit(const struct profile *profile, const struct rules *rules)
+{
+	for (unsigned int i = 0; i < rules->count; i++)
+		print_line("%-8s %s", rule_event_names[rules->all[i].compiled.event],
+			   rules->all[i].function);
+	print_line("%s fits %s", profile->name, profile->module ?: "the kernel");
+}
+
+/* The rules are NULL for a profile that does not fit. */
+static void print_verdict(const struct library_entry *entry, const struct rules *rules,
+			  const struct obstacle *obstacle)
+{
+	auto_json json_object *verdict = library_describe(entry);
+
+	json_set_flag(verdict, "well_formed", entry->profile.root != NULL);
+	json_set_flag(verdict, "fits", rules != NULL);
+	if (!rules)
+		json_set_text(verdict, "reason", obstacle->text);
+	for (unsigned int i = 0; rules && i < rules->count; i++) {
+		json_object *function = json_object_new_object();
+
+		json_set_text(function, "name", rules->all[i].function);
+		json_set_text(function, "event", rule_event_names[rules->all[i].compiled.event]);
+		json_append(verdict, "functions", function);
+	}
+	print_json(verdict);
+}
+
+static int check(struct profile_library *library, const struct request *request)
+{
+	const struct library_entry *entry = library_find(library, request->subject) ?:
+						    library_add_file(library, request->subject);
+	auto_free struct rules *rules = calloc(1, sizeof(*rules));
+
+	if (!entry || !rules)
+		return EXIT_USAGE;
+
+	struct obstacle obstacle = entry->fault;
+	bool fits = entry->profile.root && !match(&entry->profile, request, rules, &obstacle);
+
+	if (request->as_json)
+		print_verdict(entry, fits ? rules : NULL, &obstacle);
+	if (!entry->profile.root)
+		return fail(EXIT_USAGE, "%s: %s", request->subject, obstacle.text);
+	if (!fits)
+		return fail(EXIT_FAILURE, "%s is well formed, but is refused: %s",
+			    entry->profile.name, obstacle.text);
+	if (!request->as_json)
+		print_fit(&entry->profile, rules);
+	return EXIT_SUCCESS;
+}
+
+static void print_event(json_object *event)
+{
+	static const char *const details[] = { "space", "address", "pfn", "pages" };
+	int64_t time = json_number_at(event, "boot_time_ns") / 1000;
+	char text[256] = "";
+
+	for (size_t i = 0; i < ARRAY_SIZE(details); i++)
+		if (json_at(event, details[i]))
+			snprintf(text + strlen(text), sizeof(text) - strlen(text), " %s=%s",
+				 details[i], json_text_at(event, details[i]));
+	print_line("%5" PRId64 ".%06" PRId64 " %s/%s %s %-7s %s%s%s", time / 1000000,
+		   time % 1000000, json_text_at(event, "name"), json_text_at(event, "pid"),
+		   json_text_at(event, "profile"), json_text_at(event, "event"),
+		   json_text_at(event, "function"), text,
+		   json_flag_at(event, "refused") ? " REFUSED" : "");
+}
+
+static void show(json_object *line, const struct request *request)
+{
+	if (json_at(line, "dropped"))
+		log_line("%s events were dropped", json_text_at(line, "dropped"));
+	else if (request->subject && strcmp(request->subject, json_text_at(line, "profile")) != 0)
+		return;
+	else if (request->as_json)
+		print_json(line);
+	else
+		print_event(line);
+}
+
+static bool daemon_has_profile(const char *name)
+{
+	auto_close int daemon = control_connect(CONTROL_STATUS);
+	auto_json json_object *status = daemon < 0 ? NULL : json_object_from_fd(daemon);
+	json_object *profiles = json_at(status, "profiles");
+
+	for (size_t i = 0; i < json_length(profiles); i++)
+		if (!strcmp(json_text_at(json_object_array_get_idx(profiles, i), "name"), name))
+			return true;
+	return false;
+}
+
+static int trace(const struct request *request)
+{
+	int daemon = control_connect(CONTROL_TRACE);
+	auto_fclose FILE *lines = daemon < 0 ? NULL : fdopen(daemon, "r");
+	char text[2048];
+
+	if (!lines)
+		return fail(EXIT_FAILURE, "%s", control_failure(daemon));
+	if (request->subject && !daemon_has_profile(request->subject))
+		return fail(EXIT_USAGE, "the monitor has no profile %s", request->subject);
+	setsockopt(daemon, SOL_SOCKET, SO_RCVTIMEO, &(struct timeval){}, sizeof(struct timeval));
+	while (fgets(text, sizeof(text), lines) && !ferror(stdout)) {
+		auto_json json_object *line = json_tokener_parse(text);
+
+		if (json_flag_at(line, "tracing"))
+			log_line("tracing, until interrupted");
+		else if (json_at(line, "tracing"))
+			return fail(EXIT_FAILURE, "too many traces are running: end one");
+		else if (line)
+			show(line, request);
+		fflush(stdout);
+	}
+	return fail(EXIT_FAILURE, "the trace has ended");
+}
+
+static int cmd_profile(int argc, char **argv)
+{
+	static const struct option options[] = {
+		{ "btf", required_argument, NULL, 'b' },
+		{ "module-btf", required_argument, NULL, 'm' },
+		{ "json", no_argument, NULL, 'j' },
+		{},
+	};
+	auto_library struct profile_library library = {};
+	struct request request = {};
+	struct obstacle fault;
+
+	for (int option; (option = getopt_long(argc, argv, "", options, NULL)) != -1;) {
+		if (option == 'b')
+			request.btf_path = optarg;
+		else if (option == 'j')
+			request.as_json = true;
+		else if (option != 'm')
+			return fail(EXIT_USAGE, USAGE);
+		else if (module_btfs_add(&request.btfs, optarg, &fault))
+			return fail(EXIT_USAGE, "%s", fault.text);
+	}
+
+	const char *verb = optind < argc && argc - optind <= 2 ? argv[optind] : "";
+	bool has_btf = request.btf_path || request.btfs.count;
+
+	request.btfs.of_any_machine = request.btf_path != NULL;
+	request.subject = *verb ? argv[optind + 1] : NULL;
+	if (!strcmp(verb, "trace") && !has_btf)
+		return trace(&request);
+	if (!strcmp(verb, "list") && !has_btf && !request.subject)
+		return library_open(&library) ? EXIT_USAGE : list(&library, &request);
+	if (!strcmp(verb, "check") && request.subject)
+		return library_open(&library) ? EXIT_USAGE : check(&library, &request);
+	return fail(EXIT_USAGE, USAGE);
+}
+
+COMMAND(profile, cmd_profile, ARGUMENTS,
+	"List the driver profiles, check one against BTF, or show their events live.",
+	"  list                       The built-in profiles and those of this machine.\n"
+	"  check FILE|NAME            Match one against its module's BTF. Exits 1 if it does not\n"
+	"                             fit, and 2 if it is malformed.\n"
+	"  trace [NAME]               The daemon's decoded events, until interrupted. Needs root.\n"
+	"\n"
+	"  --json                     Print one JSON object per line.\n"
+	"  --btf FILE                 For check: take the kernel's BTF from FILE.\n"
+	"  --module-btf MODULE=FILE   For check: take that module's BTF from FILE.\n");

@@ -1,0 +1,19 @@
+/* SPDX-License-Identifier: GPL-2.0 */
+/* Finds the file and line of an alert's frames, with binutils' addr2line. */
+#ifndef DMG_CLI_SOURCE_LINES_H
+#define DMG_CLI_SOURCE_LINES_H
+
+#include "base/json.h"
+
+#define MOST_DEBUG_PATHS 16
+
+/* Files and folders that are searched before the usual ones. */
+struct debug_paths {
+	char *all[MOST_DEBUG_PATHS];
+	size_t count;
+};
+
+/* Adds `source` and `without_source` to the notes that alert_print_story() takes. */
+void source_lines_find(json_object *alert, const struct debug_paths *paths, json_object *notes);
+
+#endif

@@ -1,0 +1,32 @@
+/* SPDX-License-Identifier: GPL-2.0 */
+/* The daemon's life: start, the event loop, and the end. */
+#ifndef DMG_DAEMON_DAEMON_H
+#define DMG_DAEMON_DAEMON_H
+
+#include "drivers/drivers.h"
+
+/* What the command line says. It overrides the policy, also after a reload. */
+struct daemon_options {
+	struct monitor_options kernel;
+	struct profile_options profiles;
+	const char *policy_path;
+	const char *alerts_path;
+	bool has_mode;
+	enum dmg_mode mode;
+	bool kernel_addresses;
+	bool kmsg;
+	bool transient; /* pins nothing, and writes records to the log alone */
+};
+
+/* Reads the policy, if there is one, and lays the options over it. */
+int daemon_read_policy(const struct daemon_options *options, struct policy *policy,
+		       struct obstacle *error);
+
+/* Returns when the daemon is told to end, or at once if the monitor cannot start. */
+int daemon_run(const struct daemon_options *options, const struct policy *policy);
+
+/* Writes the last alerts of a monitor that has no daemon, and detaches it. The control lock is
+ * held. */
+int daemon_detach_orphan(bool *found);
+
+#endif

@@ -1,0 +1,129 @@
+// SPDX-License-Identifier: GPL-2.0
+/* What the daemon says of itself: in the log, to the service manager, and as its status. */
+#include "daemon/daemon_internal.h"
+
+#include <string.h>
+
+#include "base/util.h"
+#include "daemon/notify.h"
+#include "daemon/requirements.h"
+#include "daemon/status.h"
+#include "kernel/footprint.h"
+
+#define LOG_RETRY_NS (5 * NS_PER_SECOND)
+#define NONE_UNMET   "[]"
+
+const char *const resumption_names[] = {
+	[RESUMED_NO] = "no",
+	[RESUMED_KEPT] = "kept",
+	[RESUMED_REPLACED] = "replaced",
+	[RESUMED_REBUILT] = "rebuilt",
+};
+
+json_object *daemon_begin_record(struct daemon *daemon, const char *kind, const char *what)
+{
+	const char *mode = mode_names[monitor_mode(daemon->monitor)];
+	json_object *record = journal_begin(&daemon->journal, kind, SEVERITY_LOW, 0);
+
+	json_set_text(record, "dmguard.mode", mode);
+	json_set_format(record, "message", "%s, in %s mode", what, mode);
+	return record;
+}
+
+json_object *daemon_begin_policy_record(struct daemon *daemon, const char *kind, const char *what)
+{
+	json_object *record = daemon_begin_record(daemon, kind, what);
+
+	if (monitor_is_short_of_stacks(daemon->monitor))
+		json_set_format(
+			record, "message",
+			"%s, but the table of stacks is too small for history, so exceptions may stop matching map stacks: it grows only with `dmguard detach` and a new start",
+			json_text_at(record, "message"));
+	return record;
+}
+
+void daemon_report_no_denial(struct daemon *daemon)
+{
+	json_object *record = journal_begin(&daemon->journal, "no-denial", SEVERITY_MEDIUM, 0);
+
+	json_set_format(
+		record, "message", "holders are killed but not denied the device, since %s",
+		hook_obstacle(&monitor_hooks(daemon->monitor)->all[DMG_HOOK_LSM_OPEN]).text);
+	journal_write(&daemon->journal, record);
+}
+
+static bool is_live(const struct daemon *daemon)
+{
+	return !strcmp(daemon->unmet ?: NONE_UNMET, NONE_UNMET);
+}
+
+void daemon_notify_state(struct daemon *daemon)
+{
+	const char *mode = mode_names[monitor_mode(daemon->monitor)];
+
+	/* Whoever waits for the end of a reload is not kept waiting by a requirement. */
+	daemon->said_ready |= is_live(daemon);
+	notify("%sSTATUS=%s, in %s mode%s%s", daemon->said_ready ? "READY=1\n" : "",
+	       is_live(daemon) ? "Live" : "Not live", mode, is_live(daemon) ? "" : ", for want of ",
+	       is_live(daemon) ? "" : daemon->unmet);
+}
+
+static void check_requirements(struct daemon *daemon)
+{
+	auto_json json_object *unmet = requirements_unmet(&daemon->coverage, &daemon->policy);
+	const char *text = unmet ? json_object_to_json_string_ext(unmet, JSON_ONE_LINE) : NULL;
+	bool is_news = text && strcmp(text, daemon->unmet ?: NONE_UNMET) != 0;
+	char *copy = text && (is_news || !daemon->unmet) ? strdup(text) : NULL;
+
+	if (!copy)
+		return;
+	free(daemon->unmet);
+	daemon->unmet = copy;
+	if (is_news) {
+		bool live = is_live(daemon);
+		json_object *record = journal_begin(&daemon->journal,
+						    live ? "requirement-met" : "requirement-unmet",
+						    live ? SEVERITY_LOW : SEVERITY_HIGH, 0);
+
+		json_set(record, "dmguard.requirements", json_object_get(unmet));
+		json_set_format(record, "message", "%s%s",
+				live ? "the monitor has all that the policy requires" :
+				       "the monitor is not live: the policy requires ",
+				live ? "" : copy);
+		journal_write(&daemon->journal, record);
+	}
+	daemon_notify_state(daemon);
+}
+
+static void beat(struct daemon *daemon)
+{
+	json_object *record = daemon_begin_record(daemon, "heartbeat", "monitor running");
+
+	json_set_flag(record, "dmguard.live", is_live(daemon));
+	json_set(record, "dmguard.coverage_lost", coverage_lost(&daemon->coverage));
+	journal_write(&daemon->journal, record);
+	footprint_shrink();
+}
+
+void daemon_tell_health(struct daemon *daemon, uint64_t now)
+{
+	uint64_t period = daemon->policy.outputs.heartbeat_seconds * NS_PER_SECOND;
+
+	check_requirements(daemon);
+	if (daemon_is_due(daemon, DUE_HEARTBEAT, now))
+		beat(daemon);
+	if (!period || !daemon->deadlines[DUE_HEARTBEAT] ||
+	    daemon->deadlines[DUE_HEARTBEAT] > now + period)
+		daemon->deadlines[DUE_HEARTBEAT] = period ? now + period : 0;
+	daemon->deadlines[DUE_LOG_LOSS] =
+		journal_report_losses(&daemon->journal) ? now + LOG_RETRY_NS : 0;
+	daemon->deadlines[DUE_WATCHDOG] = notify_alive();
+}
+
+json_object *daemon_status(const struct daemon *daemon)
+{
+	json_object *status = status_to_json(&daemon->coverage, &daemon->policy);
+
+	json_set_text(status, "resumed", resumption_names[daemon->resumption]);
+	return status;
+}

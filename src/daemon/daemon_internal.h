@@ -1,0 +1,92 @@
+/* SPDX-License-Identifier: GPL-2.0 */
+/* What the files of the daemon share. */
+#ifndef DMG_DAEMON_DAEMON_INTERNAL_H
+#define DMG_DAEMON_DAEMON_INTERNAL_H
+
+#include "base/control_socket.h"
+#include "daemon/daemon.h"
+#include "daemon/daemon_memory.h"
+#include "daemon/ring_reader.h"
+#include "drivers/tracer.h"
+
+/* Each is a time of CLOCK_MONOTONIC, or 0. An idle daemon wakes only for its signs of life. */
+enum deadline {
+	DUE_SLOW_BELLS,
+	DUE_COVERAGE,
+	DUE_SENTENCES,
+	DUE_REVIEW,
+	DUE_EXCEPTIONS,
+	DUE_LOG_LOSS,
+	DUE_HEARTBEAT,
+	DUE_WATCHDOG,
+	DEADLINE_COUNT,
+};
+
+enum ending {
+	GOES_ON,
+	DETACHES,
+	HANDS_OVER,
+};
+
+struct daemon {
+	const struct daemon_options *options;
+	struct policy policy;
+	struct daemon_memory *memory;
+	struct journal journal;
+	struct monitor *monitor;
+	struct intake intake;
+	struct coverage coverage;
+	struct enforcer enforcer;
+	struct drivers drivers;
+	struct tracer tracer;
+	bool can_pin;
+	enum resumption resumption; /* at the daemon's start */
+	int servers[CONTROL_REQUEST_COUNT];
+	uint64_t deadlines[DEADLINE_COUNT];
+	uint64_t walks_failed;
+	char *unmet; /* the requirements, as last reported */
+	bool said_ready;
+	enum ending ending;
+};
+
+/* daemon_monitor.c: taking up a monitor and letting go of it. */
+
+/*
+ * Makes a monitor under the daemon's policy. On failure the generation before, which may be NULL,
+ * runs on and stays the caller's.
+ */
+int daemon_load(struct daemon *daemon, struct generation *before, struct obstacle *error);
+
+/* Points the daemon's parts at its monitor. */
+int daemon_connect(struct daemon *daemon);
+
+/* Completes what daemon_load() began, and disposes of the generation before. */
+int daemon_take_over(struct daemon *daemon, struct generation *before);
+
+/* Writes what a generation whose tables are of no use has left in its ring, and retires it. */
+void daemon_retire_foreign(struct daemon *daemon, struct generation *generation);
+
+/* Returns the generation, which runs on, or NULL if there is no monitor. */
+struct generation *daemon_let_go(struct daemon *daemon);
+
+/* daemon_reload.c. Returns the record of the outcome, which the caller releases. */
+json_object *daemon_reload(struct daemon *daemon);
+int daemon_open_log(const struct daemon_options *options, const struct policy *policy,
+		    struct log_writer *log, struct obstacle *error);
+
+/* daemon_loop.c. With at_once, nothing is held back for later. */
+void daemon_catch_up(struct daemon *daemon, bool at_once);
+int daemon_serve(struct daemon *daemon, int signals);
+bool daemon_is_due(struct daemon *daemon, enum deadline deadline, uint64_t now);
+
+/* daemon_health.c: what the daemon says of itself. */
+json_object *daemon_begin_record(struct daemon *daemon, const char *kind, const char *what);
+/* For a policy that has just come into force. Its message says what the tables cannot give. */
+json_object *daemon_begin_policy_record(struct daemon *daemon, const char *kind, const char *what);
+void daemon_report_no_denial(struct daemon *daemon);
+void daemon_tell_health(struct daemon *daemon, uint64_t now);
+void daemon_notify_state(struct daemon *daemon);
+json_object *daemon_status(const struct daemon *daemon);
+extern const char *const resumption_names[];
+
+#endif

@@ -1,0 +1,212 @@
+// SPDX-License-Identifier: GPL-2.0
+/* The daemon's event loop. */
+#include "daemon/daemon_internal.h"
+
+#include <poll.h>
+#include <signal.h>
+#include <string.h>
+#include <sys/signalfd.h>
+
+#include "base/log.h"
+#include "base/util.h"
+#include "kernel/footprint.h"
+#include "monitor/policy_table.h"
+
+/* Counts and losses are looked at no more often than this, however often they change. */
+#define HOLD_OFF_NS NS_PER_SECOND
+
+/* A flood of events must not keep the daemon from killing, answering and stopping. */
+#define EVENTS_PER_TURN 512
+
+/* The file that an exception names may be replaced, as by an upgrade. */
+#define LOOK_UP_NS (5 * NS_PER_SECOND)
+
+#define URGENT_BELLS \
+	(DMG_BELL_CONDEMNED | DMG_BELL_SEARCH | DMG_BELL_KILL_LIMIT | DMG_BELL_QUARANTINE)
+#define SLOW_BELLS (DMG_BELL_TALLY | DMG_BELL_LOSS)
+
+/* A bell is reset before its cause is looked at, so that nothing after the look goes unrung. */
+static uint64_t take_bells(struct daemon *daemon, uint64_t bells)
+{
+	return __atomic_fetch_and(&monitor_state(daemon->monitor)->bells, ~bells,
+				  __ATOMIC_SEQ_CST) &
+	       bells;
+}
+
+bool daemon_is_due(struct daemon *daemon, enum deadline deadline, uint64_t now)
+{
+	if (!daemon->deadlines[deadline] || now < daemon->deadlines[deadline])
+		return false;
+	daemon->deadlines[deadline] = 0;
+	return true;
+}
+
+static void enforce(struct daemon *daemon, uint64_t now)
+{
+	uint64_t bells = take_bells(daemon, URGENT_BELLS);
+
+	/* A kill can run the driver's code, and so bring down the kernel: the alerts go first. */
+	intake_drain(&daemon->intake, EVENTS_PER_TURN);
+	if (bells & DMG_BELL_SEARCH)
+		enforcer_finish_searches(&daemon->enforcer);
+	if ((bells & DMG_BELL_CONDEMNED || daemon_is_due(daemon, DUE_SENTENCES, now)) &&
+	    enforcer_carry_out(&daemon->enforcer))
+		daemon->deadlines[DUE_SENTENCES] = now + HOLD_OFF_NS;
+	enforcer_check_limits(&daemon->enforcer);
+}
+
+void daemon_catch_up(struct daemon *daemon, bool at_once)
+{
+	const struct dmg_state *state = monitor_state(daemon->monitor);
+	uint64_t now = clock_ns(CLOCK_MONOTONIC);
+
+	/* The last alerts of a driver that is going still need its profile. */
+	bool modules_changed = take_bells(daemon, DMG_BELL_MODULES);
+
+	enforce(daemon, now);
+	if (modules_changed)
+		drivers_update(&daemon->drivers);
+
+	uint64_t walks_failed = monitor_failed_walks(daemon->monitor);
+	bool look = daemon_is_due(daemon, DUE_SLOW_BELLS, now) || at_once;
+
+	if (look && take_bells(daemon, SLOW_BELLS) & DMG_BELL_TALLY) {
+		monitor_command(daemon->monitor, DMG_COMMAND_DRAIN_TALLIES, 0, 0);
+		intake_drain(&daemon->intake, EVENTS_PER_TURN * 8);
+	}
+	if (look || daemon_is_due(daemon, DUE_COVERAGE, now) ||
+	    walks_failed != daemon->walks_failed)
+		daemon->deadlines[DUE_COVERAGE] = coverage_check(&daemon->coverage, now);
+	daemon->walks_failed = walks_failed;
+
+	/* The bell for unmatched unmaps is never reset, so it rings once. */
+	bool unmatched =
+		state->bells & DMG_BELL_UNMATCHED && !daemon->memory->coverage.unmatched_reported;
+
+	if ((state->bells & SLOW_BELLS || unmatched) && !daemon->deadlines[DUE_SLOW_BELLS])
+		daemon->deadlines[DUE_SLOW_BELLS] = now + HOLD_OFF_NS;
+}
+
+static void do_chores(struct daemon *daemon)
+{
+	uint64_t now = clock_ns(CLOCK_MONOTONIC);
+
+	if (daemon_is_due(daemon, DUE_REVIEW, now) &&
+	    monitor_resynchronize(daemon->monitor) == -EAGAIN)
+		daemon->deadlines[DUE_REVIEW] = now + LOOK_UP_NS;
+	if (daemon_is_due(daemon, DUE_EXCEPTIONS, now))
+		clause_table_install(daemon->monitor, &daemon->policy);
+	if (!daemon->deadlines[DUE_EXCEPTIONS] && clause_table_can_go_stale(&daemon->policy))
+		daemon->deadlines[DUE_EXCEPTIONS] = now + LOOK_UP_NS;
+	daemon_tell_health(daemon, now);
+}
+
+static int milliseconds_to_wait(const struct daemon *daemon)
+{
+	uint64_t now = clock_ns(CLOCK_MONOTONIC);
+	int wait = -1;
+
+	/* The event that rang the bell may have been drained after the bells were taken. */
+	if (monitor_state(daemon->monitor)->bells & (URGENT_BELLS | DMG_BELL_MODULES))
+		return 0;
+	for (int i = 0; i < DEADLINE_COUNT; i++) {
+		uint64_t due = daemon->deadlines[i];
+		int left = due > now ? (int)((due - now) / 1000000) + 1 : 0;
+
+		if (due && (wait < 0 || left < wait))
+			wait = left;
+	}
+	return wait;
+}
+
+/* The socket's buffer is made to fit the answer, so a client that does not read stalls nothing. */
+static void send_answer(int client, json_object *answer)
+{
+	const char *text = answer ? json_object_to_json_string_ext(answer, JSON_ONE_LINE) : NULL;
+	int size = text ? (int)strlen(text) : 0;
+
+	if (!text)
+		return;
+	if (setsockopt(client, SOL_SOCKET, SO_SNDBUFFORCE, &size, sizeof(size)))
+		setsockopt(client, SOL_SOCKET, SO_SNDBUF, &size, sizeof(size));
+	send(client, text, size, MSG_NOSIGNAL);
+}
+
+static json_object *answer_request(struct daemon *daemon, enum control_request request)
+{
+	if (request == CONTROL_RELOAD)
+		return daemon_reload(daemon);
+	if (request == CONTROL_SELFTEST) {
+		if (monitor_selftest(daemon->monitor))
+			return NULL;
+		coverage_report_hooks(&daemon->coverage);
+	}
+	daemon_catch_up(daemon, true);
+	daemon_tell_health(daemon, clock_ns(CLOCK_MONOTONIC));
+	return daemon_status(daemon);
+}
+
+static void answer_client(struct daemon *daemon, enum control_request request)
+{
+	auto_close int client =
+		accept4(daemon->servers[request], NULL, NULL, SOCK_CLOEXEC | SOCK_NONBLOCK);
+	json_object *answer = client < 0 ? NULL : answer_request(daemon, request);
+
+	send_answer(client, answer);
+	json_object_put(answer);
+	footprint_shrink();
+}
+
+static void take_signal(struct daemon *daemon, int signals)
+{
+	struct signalfd_siginfo caught;
+
+	if (read(signals, &caught, sizeof(caught)) != sizeof(caught))
+		return;
+	if (caught.ssi_signo == SIGHUP)
+		json_object_put(daemon_reload(daemon));
+	else
+		daemon->ending = caught.ssi_signo == SIGUSR2 ? HANDS_OVER : DETACHES;
+}
+
+int daemon_serve(struct daemon *daemon, int signals)
+{
+	enum {
+		SIGNALS = CONTROL_REQUEST_COUNT,
+		EVENTS,
+		TRACER
+	};
+	struct pollfd sources[TRACER + TRACER_SOURCES] = {
+		[SIGNALS] = { .fd = signals, .events = POLLIN },
+	};
+
+	for (int request = 0; request < CONTROL_REQUEST_COUNT; request++)
+		sources[request] =
+			(struct pollfd){ .fd = daemon->servers[request], .events = POLLIN };
+	while (daemon->ending == GOES_ON && daemon->monitor) {
+		daemon_catch_up(daemon, false);
+		do_chores(daemon);
+		sources[EVENTS] = (struct pollfd){ .fd = intake_descriptor(&daemon->intake),
+						   .events = POLLIN };
+		tracer_prepare(&daemon->tracer, sources + TRACER);
+		if (poll(sources, ARRAY_SIZE(sources), milliseconds_to_wait(daemon)) < 0) {
+			if (errno == EINTR || errno == ENOMEM)
+				continue;
+			return fail(-EIO, "cannot wait for events: %s", strerror(errno));
+		}
+		tracer_serve(&daemon->tracer, sources + TRACER);
+		if (sources[CONTROL_TRACE].revents)
+			tracer_accept(&daemon->tracer, daemon->servers[CONTROL_TRACE]);
+		if (sources[CONTROL_STATUS].revents)
+			answer_client(daemon, CONTROL_STATUS);
+		if (sources[CONTROL_SELFTEST].revents)
+			answer_client(daemon, CONTROL_SELFTEST);
+		if (sources[CONTROL_DETACH].revents)
+			daemon->ending = DETACHES;
+		else if (sources[SIGNALS].revents)
+			take_signal(daemon, signals);
+		else if (sources[CONTROL_RELOAD].revents)
+			answer_client(daemon, CONTROL_RELOAD);
+	}
+	return daemon->monitor ? 0 : -EIO;
+}

@@ -1,0 +1,113 @@
+// SPDX-License-Identifier: GPL-2.0
+#include "drivers/driver_programs.h"
+
+#include <bpf/bpf.h>
+#include <string.h>
+
+#include "base/text.h"
+#include "base/util.h"
+#include "gate.h"
+#include "monitor/monitor_internal.h"
+
+#define OWN_MAPS     "rules driver_calls rule_tallies traces"
+#define OWN_PROGRAMS "driver_probe driver_question driver_control"
+
+void driver_programs_leave_out(struct dmguard_bpf *bpf)
+{
+	struct bpf_program *program;
+	struct bpf_map *map;
+
+	bpf_object__for_each_map(map, bpf->obj)
+		if (driver_programs_own(bpf_map__name(map)))
+			bpf_map__set_autocreate(map, false);
+	bpf_object__for_each_program(program, bpf->obj)
+		if (text_has_word(OWN_PROGRAMS, " ", bpf_program__name(program)))
+			bpf_program__set_autoload(program, false);
+}
+
+bool driver_programs_own(const char *map)
+{
+	return text_has_word(OWN_MAPS, " ", map);
+}
+
+/* Constants are copied, since libbpf fills and freezes their map itself. */
+static int share_tables(struct dmguard_bpf *bpf, const struct generation *generation)
+{
+	struct bpf_map *map;
+	char name[32];
+	int error = 0;
+
+	bpf->rodata->settings = generation->ledger->settings;
+	bpf_object__for_each_map(map, bpf->obj)
+		if (!error && !strstr(loader_map_name(map, name), "rodata") &&
+		    generation_get(generation, PART_MAP, name) >= 0)
+			error = loader_share(map, generation);
+	return error;
+}
+
+static int load(struct monitor *monitor, const struct kernel *kernel)
+{
+	const struct dmg_settings *settings = monitor_settings(monitor);
+	auto_loader struct loader loader = {};
+	struct bpf_program *program;
+
+	if (loader_open(&loader, kernel))
+		return -ENOMEM;
+
+	struct dmguard_bpf *bpf = loader.bpf;
+
+	bpf_object__for_each_program(program, bpf->obj)
+		bpf_program__set_autoload(program, text_has_word(OWN_PROGRAMS " watch_probe", " ",
+								 bpf_program__name(program)));
+	bpf_program__set_autoload(bpf->progs.driver_question, settings->mode == DMG_MODE_BLOCK);
+	bpf_map__set_max_entries(bpf->maps.driver_calls, room_for_open_calls(settings->cpus));
+	return share_tables(bpf, monitor->generation) ?: loader_load(&loader, monitor->generation);
+}
+
+static bool is_loaded(const struct monitor *monitor)
+{
+	const char *const names[] = { "driver_probe", "driver_control", "watch_probe",
+				      "driver_question" };
+	size_t needed = ARRAY_SIZE(names) - (monitor_settings(monitor)->mode != DMG_MODE_BLOCK);
+
+	while (needed && generation_get(monitor->generation, PART_PROGRAM, names[needed - 1]) >= 0)
+		needed--;
+	return !needed;
+}
+
+int driver_programs_load(struct monitor *monitor, const struct kernel *kernel,
+			 struct obstacle *obstacle)
+{
+	int error = is_loaded(monitor) ? 0 : load(monitor, kernel);
+
+	if (!error && monitor_settings(monitor)->mode == DMG_MODE_BLOCK)
+		error = tracepoint_attach(monitor->generation, "driver_question",
+					  DMG_GATE_DRIVER_TRACEPOINT);
+	if (!error)
+		return 0;
+	return refuse(
+		obstacle,
+		"the kernel refuses the programs that run profiles (%s): it needs CONFIG_KPROBE_EVENTS, and --verbose shows the details",
+		strerror(-error));
+}
+
+int driver_programs_command(const struct generation *generation, enum dmg_rule_command command,
+			    uint64_t argument)
+{
+	return program_run(generation, "driver_control", command, argument, 0);
+}
+
+int driver_programs_watch_modules(struct monitor *monitor)
+{
+	static const char *const tracepoints[] = { "module_load", "module_free" };
+
+	for (size_t i = 0; i < ARRAY_SIZE(tracepoints); i++) {
+		int error =
+			tracepoint_attach(monitor->generation, "modules_changed", tracepoints[i]);
+
+		/* A kernel without modules has no such tracepoint. */
+		if (error && error != -ENOENT)
+			return error;
+	}
+	return 0;
+}

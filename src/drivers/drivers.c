@@ -1,0 +1,341 @@
+// SPDX-License-Identifier: GPL-2.0
+#include "drivers/drivers.h"
+
+#include <string.h>
+
+#include "base/log.h"
+#include "base/text.h"
+#include "base/util.h"
+#include "drivers/driver_programs.h"
+#include "kernel/footprint.h"
+
+const char *watch_loss(const struct watch *watch)
+{
+	if (watch->state == PROFILE_IS_REFUSED)
+		return PROFILE_REFUSED;
+	return watch->slot && slot_note(watch->slot)->ungated.text[0] ? PROFILE_UNGATED : NULL;
+}
+
+static json_object *begin_record(const struct drivers *drivers, const char *profile,
+				 const char *kind, const char *cause)
+{
+	json_object *record =
+		journal_begin(drivers->journal, kind,
+			      strcmp(kind, "coverage-lost") ? SEVERITY_LOW : SEVERITY_MEDIUM, 0);
+
+	json_set_text(record, "dmguard.profile", profile);
+	if (cause)
+		json_set_text(record, "dmguard.cause", cause);
+	return record;
+}
+
+static void report_loss(const struct drivers *drivers, const struct watch *watch,
+			const char *reason)
+{
+	json_object *record = begin_record(drivers, watch->entry->profile.name, "coverage-lost",
+					   watch_loss(watch));
+
+	json_set_format(record, "message", "coverage lost: profile %s%s: %s",
+			watch->entry->profile.name, watch->slot ? "" : " is refused", reason);
+	journal_write(drivers->journal, record);
+}
+
+static void report_change(const struct drivers *drivers, const char *profile, const char *kind,
+			  const char *cause, const char *what)
+{
+	json_object *record = begin_record(drivers, profile, kind, cause);
+
+	json_set_format(record, "message", "profile %s %s", profile, what);
+	journal_write(drivers->journal, record);
+}
+
+static void refuse_profile(const struct drivers *drivers, struct watch *watch, const char *reason)
+{
+	watch->state = PROFILE_IS_REFUSED;
+	watch->reason = strdup(reason);
+	report_loss(drivers, watch, reason);
+}
+
+static uint64_t instance_of(const struct profile *profile)
+{
+	bool is_wanted = !json_flag_at(profile->root, "needs_driver");
+
+	for (size_t i = 0; !is_wanted && profile_driver(profile, i); i++)
+		is_wanted = module_instance(profile_driver(profile, i));
+	return is_wanted && profile->module ? module_instance(profile->module) : is_wanted;
+}
+
+static void empty_slot(struct drivers *drivers, struct watch *watch)
+{
+	if (watch->slot)
+		drivers->by_slot[watch->slot->number] = NULL;
+	free(watch->slot);
+	watch->slot = NULL;
+}
+
+static void release_slot(struct drivers *drivers, struct watch *watch)
+{
+	if (!watch->slot)
+		return;
+	watch->missed += slot_unsettled_losses(watch->slot);
+	slot_clear(drivers->monitor, watch->slot->number, NULL);
+	empty_slot(drivers, watch);
+}
+
+static void let_go(struct drivers *drivers, struct watch *watch)
+{
+	const char *cause = watch_loss(watch);
+
+	release_slot(drivers, watch);
+	if (watch->state == PROFILE_IS_LIVE)
+		report_change(drivers, watch->entry->profile.name, "profile-detached", NULL,
+			      "has gone with its driver");
+	if (cause)
+		report_change(drivers, watch->entry->profile.name, "coverage-restored", cause,
+			      "is missed no longer, since its driver has gone");
+	free(watch->reason);
+	watch->reason = NULL;
+	watch->state = PROFILE_IS_WAITING;
+}
+
+static int compile(const struct drivers *drivers, const struct profile *profile,
+		   struct kernel *kernel, struct rules *rules, struct obstacle *obstacle)
+{
+	struct btf *btf = NULL;
+	int error = kernel->btf ? 0 : kernel_open_btf(kernel, drivers->btf_path, obstacle);
+
+	error = error ?:
+			module_open_btf(profile->module, drivers->btfs, kernel->btf, &btf,
+					obstacle);
+	error = error ?: profile_compile(profile, btf, rules, obstacle);
+	module_close_btf(btf, kernel->btf);
+	return error;
+}
+
+/* Gives the watch a slot that is ready to attach or to resume. */
+static int fill_slot(struct drivers *drivers, struct watch *watch, unsigned int number,
+		     struct kernel *kernel, struct obstacle *obstacle)
+{
+	const struct profile *profile = &watch->entry->profile;
+	struct profile_slot *slot = calloc(1, sizeof(*slot));
+
+	if (!slot)
+		return refuse(obstacle, "out of memory");
+	slot->monitor = drivers->monitor;
+	slot->number = number;
+	slot->profile = profile;
+	slot->flags = profile->flags | (watch->enforces ? DMG_PROFILE_ENFORCES : 0);
+	slot->instance = watch->instance;
+	drivers->by_slot[number] = watch;
+	watch->slot = slot;
+	return compile(drivers, profile, kernel, &slot->rules, obstacle) ?:
+		       driver_programs_load(drivers->monitor, kernel, obstacle);
+}
+
+static int attach(struct drivers *drivers, struct watch *watch, struct kernel *kernel,
+		  struct obstacle *obstacle)
+{
+	unsigned int number = 0;
+
+	while (drivers->by_slot[number])
+		if (++number == DMG_PROFILE_SLOTS)
+			return refuse(obstacle,
+				      "%d profiles are attached already: disable one in the policy",
+				      DMG_PROFILE_SLOTS);
+
+	int error = fill_slot(drivers, watch, number, kernel, obstacle) ?:
+			    slot_attach(watch->slot, obstacle);
+
+	if (error)
+		empty_slot(drivers, watch);
+	return error;
+}
+
+static void take_up(struct drivers *drivers, struct watch *watch, struct kernel *kernel)
+{
+	struct obstacle obstacle;
+	int error = attach(drivers, watch, kernel, &obstacle);
+
+	/* The rules may be for a module that has gone meanwhile. Its going has rung the bell. */
+	if (instance_of(&watch->entry->profile) != watch->instance) {
+		release_slot(drivers, watch);
+		watch->instance = 0;
+	} else if (error) {
+		refuse_profile(drivers, watch, obstacle.text);
+	} else {
+		watch->state = PROFILE_IS_LIVE;
+		report_change(drivers, watch->entry->profile.name, "profile-attached", NULL,
+			      watch->enforces ? "is attached" : "is attached, and only reports");
+		if (watch_loss(watch))
+			report_loss(drivers, watch, slot_note(watch->slot)->ungated.text);
+	}
+}
+
+void drivers_update(struct drivers *drivers)
+{
+	struct kernel kernel = {};
+
+	for (size_t i = 0; i < drivers->library.count; i++) {
+		struct watch *watch = &drivers->watches[i];
+
+		if (watch->state == PROFILE_IS_DISABLED || !watch->entry->profile.root)
+			continue;
+
+		uint64_t instance = instance_of(&watch->entry->profile);
+
+		if (instance == watch->instance)
+			continue;
+		let_go(drivers, watch);
+		watch->instance = instance;
+		if (instance)
+			take_up(drivers, watch, &kernel);
+	}
+	if (!kernel.btf)
+		return;
+	kernel_close(&kernel);
+	/* The BTF was large. */
+	footprint_shrink();
+}
+
+static struct watch *watch_named(struct drivers *drivers, const char *name)
+{
+	for (size_t i = 0; i < drivers->library.count; i++) {
+		struct watch *watch = &drivers->watches[i];
+
+		if (watch->state == PROFILE_IS_WAITING && !strcmp(watch->entry->profile.name, name))
+			return watch;
+	}
+	return NULL;
+}
+
+static void resume_slot(struct drivers *drivers, unsigned int number, struct kernel *kernel,
+			const struct generation *before)
+{
+	const struct slot_note note = monitor_generation(drivers->monitor)->ledger->slots[number];
+	struct watch *watch = watch_named(drivers, note.name);
+	struct obstacle obstacle;
+
+	if (watch)
+		watch->instance = instance_of(&watch->entry->profile);
+	if (watch && watch->instance == note.instance &&
+	    !fill_slot(drivers, watch, number, kernel, &obstacle) &&
+	    slot_resume(watch->slot, before)) {
+		watch->state = PROFILE_IS_LIVE;
+		return;
+	}
+	slot_clear(drivers->monitor, number, before);
+	if (!watch || !watch->instance)
+		report_change(drivers, note.name, "profile-detached", NULL,
+			      watch ? "has gone with its driver" : "is no longer wanted");
+	else
+		report_change(
+			drivers, note.name, "coverage-lost", STATE_REBUILT,
+			"or its driver has changed, or it has missed events: it begins anew, and knows nothing of what the driver did before");
+	if (watch) {
+		empty_slot(drivers, watch);
+		watch->instance = 0;
+	}
+}
+
+static void resume_slots(struct drivers *drivers, const struct generation *before)
+{
+	auto_kernel struct kernel kernel = {};
+
+	for (unsigned int number = 0; number < DMG_PROFILE_SLOTS; number++)
+		if (monitor_generation(drivers->monitor)->ledger->slots[number].epoch)
+			resume_slot(drivers, number, &kernel, before);
+}
+
+static int open_library(struct profile_library *library, const struct profile_options *options)
+{
+	library->trusted_only = true;
+
+	int error = library_open(library);
+
+	for (size_t i = 0; !error && i < options->count; i++)
+		library_add_file(library, options->files[i]);
+	return error;
+}
+
+int drivers_check_files(const struct drivers *drivers, const struct profile_options *options,
+			struct obstacle *fault)
+{
+	auto_library struct profile_library now = {};
+
+	if (open_library(&now, options))
+		return refuse(fault, "out of memory");
+	/* A malformed profile is named by its source. */
+	for (size_t i = 0; i < now.count; i++)
+		if (!now.entries[i]->profile.root &&
+		    !library_find(&drivers->library, now.entries[i]->source))
+			return refuse(fault, "%s: %s", now.entries[i]->source,
+				      now.entries[i]->fault.text);
+	return 0;
+}
+
+int drivers_start(struct drivers *drivers, const struct profile_options *options,
+		  const struct policy *policy, const struct generation *before)
+{
+	int error = open_library(&drivers->library, options) ?:
+			    driver_programs_watch_modules(drivers->monitor);
+
+	if (error)
+		return fail(error, "cannot watch for drivers: %s", strerror(-error));
+	drivers->btfs = &options->btfs;
+	library_warn_of_unknown(&drivers->library, policy->enforced_profiles);
+	library_warn_of_unknown(&drivers->library, policy->disabled_profiles);
+	library_warn_of_unknown(&drivers->library, policy->required_profiles);
+	for (size_t i = 0; i < drivers->library.count; i++) {
+		struct watch *watch = &drivers->watches[i];
+		const struct library_entry *entry = drivers->library.entries[i];
+
+		watch->entry = entry;
+		watch->enforces =
+			entry->profile.proof == PROVED_BY_RUNNING ||
+			text_has_word(policy->enforced_profiles, " ", entry->profile.name);
+		if (!entry->profile.root)
+			refuse_profile(drivers, watch, entry->fault.text);
+		else if (text_has_word(policy->disabled_profiles, " ", entry->profile.name))
+			watch->state = PROFILE_IS_DISABLED;
+	}
+	resume_slots(drivers, before);
+	drivers_update(drivers);
+	return 0;
+}
+
+void drivers_free(struct drivers *drivers)
+{
+	for (size_t i = 0; i < drivers->library.count; i++) {
+		empty_slot(drivers, &drivers->watches[i]);
+		free(drivers->watches[i].reason);
+	}
+	library_close(&drivers->library);
+	memset(drivers, 0, sizeof(*drivers));
+}
+
+uint64_t drivers_missed_events(const struct drivers *drivers)
+{
+	uint64_t missed = 0;
+
+	for (size_t i = 0; i < drivers->library.count; i++) {
+		const struct watch *watch = &drivers->watches[i];
+
+		missed += watch->missed + (watch->slot ? slot_unsettled_losses(watch->slot) : 0);
+	}
+	return missed;
+}
+
+void drivers_make_up_for_misses(struct drivers *drivers)
+{
+	for (size_t slot = 0; slot < DMG_PROFILE_SLOTS; slot++) {
+		struct watch *watch = drivers->by_slot[slot];
+
+		if (watch && slot_unsettled_losses(watch->slot))
+			watch->missed += slot_begin_anew(watch->slot);
+	}
+}
+
+const struct watch *drivers_in_slot(const struct drivers *drivers, uint32_t slot)
+{
+	return slot < DMG_PROFILE_SLOTS ? drivers->by_slot[slot] : NULL;
+}

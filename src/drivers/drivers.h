@@ -1,0 +1,76 @@
+/* SPDX-License-Identifier: GPL-2.0 */
+/* Keeps each profile attached for as long as its driver is there. */
+#ifndef DMG_DRIVERS_DRIVERS_H
+#define DMG_DRIVERS_DRIVERS_H
+
+#include "alert/output.h"
+#include "drivers/profile_slot.h"
+#include "kernel/modules.h"
+#include "profile/library.h"
+
+#define PROFILE_REFUSED "profile_refused"
+#define PROFILE_UNGATED "profile_ungated"
+#define STATE_REBUILT	"state_rebuilt"
+
+/* What the command line says about profiles. */
+struct profile_options {
+	const char *files[MOST_PROFILES];
+	size_t count;
+	struct module_btfs btfs;
+};
+
+enum profile_state {
+	PROFILE_IS_WAITING,
+	PROFILE_IS_LIVE,
+	PROFILE_IS_REFUSED,
+	PROFILE_IS_DISABLED,
+};
+
+struct watch {
+	const struct library_entry *entry;
+	enum profile_state state;
+	bool enforces;
+	uint64_t instance; /* of the module that the state is about */
+	struct profile_slot *slot;
+	char *reason; /* why it is refused */
+	uint64_t missed;
+};
+
+struct drivers {
+	struct monitor *monitor;
+	struct journal *journal;
+	const struct module_btfs *btfs;
+	const char *btf_path;
+	struct profile_library library;
+	struct watch watches[MOST_PROFILES];
+	struct watch *by_slot[DMG_PROFILE_SLOTS];
+};
+
+/*
+ * The monitor, the journal and the path are set. Profiles that are attached already go on: those of
+ * the generation before, whose tables the monitor shares, or with NULL the monitor's own.
+ */
+int drivers_start(struct drivers *drivers, const struct profile_options *options,
+		  const struct policy *policy, const struct generation *before);
+
+/* Fails if a profile's file has become malformed since the start. */
+int drivers_check_files(const struct drivers *drivers, const struct profile_options *options,
+			struct obstacle *fault);
+
+/* The profiles stay attached for as long as the monitor's generation lives. */
+void drivers_free(struct drivers *drivers);
+
+/* Follows the modules that have come and gone. */
+void drivers_update(struct drivers *drivers);
+
+/* Events that profiles did not see. Those that missed any must then begin anew. */
+uint64_t drivers_missed_events(const struct drivers *drivers);
+void drivers_make_up_for_misses(struct drivers *drivers);
+
+/* NULL for a slot that is not in use. */
+const struct watch *drivers_in_slot(const struct drivers *drivers, uint32_t slot);
+
+/* The cause for which the profile costs coverage, or NULL. */
+const char *watch_loss(const struct watch *watch);
+
+#endif

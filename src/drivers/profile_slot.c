@@ -1,0 +1,311 @@
+// SPDX-License-Identifier: GPL-2.0
+#include "drivers/profile_slot.h"
+
+#include <bpf/bpf.h>
+#include <string.h>
+#include <sys/mman.h>
+
+#include "base/util.h"
+#include "drivers/driver_programs.h"
+#include "kernel/modules.h"
+#include "monitor/gate_state.h"
+#include "monitor/loader.h"
+#include "monitor/policy_table.h"
+
+static struct generation *generation_of(const struct profile_slot *slot)
+{
+	return monitor_generation(slot->monitor);
+}
+
+struct slot_note *slot_note(const struct profile_slot *slot)
+{
+	return &generation_of(slot)->ledger->slots[slot->number];
+}
+
+static struct dmg_profile_state *state_of(const struct profile_slot *slot)
+{
+	return &monitor_state(slot->monitor)->profiles[slot->number];
+}
+
+static struct dmg_profile_probes *probes_of(const struct profile_slot *slot)
+{
+	return &monitor_own_state(slot->monitor)->profiles[slot->number];
+}
+
+static uint32_t index_of(const struct profile_slot *slot, unsigned int rule)
+{
+	return slot->number * DMG_PROFILE_RULES + rule;
+}
+
+static uint32_t probe_of(const struct profile_slot *slot, unsigned int rule, enum dmg_moment moment)
+{
+	return DMG_PROBE(DMG_RULE_HOOK(index_of(slot, rule)), moment);
+}
+
+static uint64_t count_losses(const struct generation *generation, unsigned int number)
+{
+	int losses = driver_programs_command(generation, DMG_RULES_COUNT_LOSSES, number);
+
+	return losses > 0 ? losses : 0;
+}
+
+uint64_t slot_unsettled_losses(const struct profile_slot *slot)
+{
+	uint64_t losses = count_losses(generation_of(slot), slot->number);
+	uint64_t settled = probes_of(slot)->losses_settled;
+
+	return losses > settled ? losses - settled : 0;
+}
+
+/* A key that has gone makes the walk start over, so each is forgotten after the next is read. */
+static void forget(const struct profile_slot *slot, const struct generation *programs)
+{
+	int spaces = monitor_map(slot->monitor, "spaces");
+	uint64_t next;
+
+	__atomic_store_n(&state_of(slot)->live, false, __ATOMIC_SEQ_CST);
+	driver_programs_command(programs, DMG_RULES_FORGET_TAGS, slot->number);
+	for (int error = bpf_map_get_next_key(spaces, NULL, &next); !error;) {
+		uint64_t space = next;
+
+		error = bpf_map_get_next_key(spaces, &space, &next);
+		if (DMG_SPACE_PROFILE(space) == slot->number)
+			driver_programs_command(programs, DMG_RULES_FORGET_SPACE, space);
+	}
+}
+
+static void go_live(const struct profile_slot *slot)
+{
+	probes_of(slot)->losses_settled = count_losses(generation_of(slot), slot->number);
+	__atomic_store_n(&state_of(slot)->live, true, __ATOMIC_SEQ_CST);
+}
+
+uint64_t slot_begin_anew(struct profile_slot *slot)
+{
+	uint64_t before = probes_of(slot)->losses_settled;
+
+	forget(slot, generation_of(slot));
+	go_live(slot);
+	return probes_of(slot)->losses_settled > before ? probes_of(slot)->losses_settled - before :
+							  0;
+}
+
+/* An earlier user of the slot has left its counts. */
+static int store_rule(const struct profile_slot *slot, unsigned int rule)
+{
+	_Static_assert(sizeof(struct dmg_rule_tally) == sizeof(struct dmg_probe_tally),
+		       "one blank");
+	uint32_t index = index_of(slot, rule);
+	auto_free struct dmg_rule_tally *blank =
+		calloc(monitor_settings(slot->monitor)->cpus, sizeof(*blank));
+	int error = blank ? bpf_map_update_elem(monitor_map(slot->monitor, "rule_tallies"), &index,
+						blank, 0) :
+			    -ENOMEM;
+
+	for (int moment = 0; !error && moment < DMG_MOMENT_COUNT; moment++) {
+		uint32_t probe = probe_of(slot, rule, moment);
+
+		error = bpf_map_update_elem(monitor_map(slot->monitor, "probe_tallies"), &probe,
+					    blank, 0);
+	}
+	return error ?:
+		       bpf_map_update_elem(monitor_map(slot->monitor, "rules"), &index,
+					   &slot->rules.all[rule].compiled, 0);
+}
+
+/* Older kernels take no module in the name, and refuse a plain one that is ambiguous. */
+static int attach_probe(struct profile_slot *slot, unsigned int rule, const char *whole_name,
+			enum dmg_moment moment)
+{
+	uint64_t cookie = probe_of(slot, rule, moment) | state_of(slot)->epoch
+								 << DMG_PROBE_EPOCH_SHIFT;
+	int error = probe_attach(generation_of(slot), "driver_probe", whole_name, cookie);
+
+	if (error != -ENOENT)
+		return error;
+	return probe_attach(generation_of(slot), "driver_probe", slot->rules.all[rule].function,
+			    cookie);
+}
+
+static void gate_rule(struct profile_slot *slot, unsigned int rule, const char *whole_name)
+{
+	int error = gate_add_driver_function(index_of(slot, rule), slot->rules.all[rule].refusal,
+					     whole_name);
+
+	slot_note(slot)->gated[rule] = !error;
+	if (error)
+		refuse(&slot_note(slot)->ungated,
+		       "the gate cannot stand before %s (%s), as when it is livepatched or built without ftrace, so its holders are only contained",
+		       whole_name, strerror(-error));
+}
+
+/*
+ * What is attached last runs first. The return probe must have its turn before the gate skips the
+ * call, and the entry probe before the return probe hides the caller.
+ */
+static int attach_rule(struct profile_slot *slot, unsigned int rule, const char *whole_name)
+{
+	const struct dmg_rule *compiled = &slot->rules.all[rule].compiled;
+	bool *gated = &slot_note(slot)->gated[rule];
+	bool wants_gate = monitor_settings(slot->monitor)->mode == DMG_MODE_BLOCK &&
+			  slot->flags & DMG_PROFILE_ENFORCES &&
+			  rule_can_be_refused(&slot->rules.all[rule]);
+	int error = store_rule(slot, rule);
+
+	*gated &= wants_gate;
+	if (!error && wants_gate && !*gated)
+		gate_rule(slot, rule, whole_name);
+	if (!error && compiled->returns)
+		error = attach_probe(slot, rule, whole_name, DMG_AT_EXIT);
+	if (!error && !*gated)
+		error = attach_probe(slot, rule, whole_name, DMG_AT_ENTRY);
+	return error;
+}
+
+static int attach_rules(struct profile_slot *slot, struct obstacle *obstacle)
+{
+	const char *module = slot->profile->module;
+	bool is_loadable = module && !module_is_built_in(module);
+
+	slot_note(slot)->ungated.text[0] = '\0';
+	for (unsigned int rule = 0; rule < slot->rules.count; rule++) {
+		char name[2 * IDENTIFIER_TEXT];
+
+		snprintf(name, sizeof(name), "%s%s%s", is_loadable ? module_name(module).text : "",
+			 is_loadable ? ":" : "", slot->rules.all[rule].function);
+
+		int error = attach_rule(slot, rule, name);
+
+		if (error)
+			return refuse(obstacle, "the kernel refuses a kprobe on %s (%s)", name,
+				      strerror(-error));
+	}
+	probes_of(slot)->rules = slot->rules.count;
+	return 0;
+}
+
+static uint64_t digest_of(const struct profile_slot *slot)
+{
+	uint64_t hash = hash_text(FNV_SEED + slot->flags, slot->profile->module ?: "");
+
+	for (unsigned int i = 0; i < slot->rules.count; i++) {
+		const struct rule *rule = &slot->rules.all[i];
+		const unsigned char *code = (const unsigned char *)&rule->compiled;
+
+		hash = hash_text(hash + rule->refusal, rule->function);
+		for (size_t at = 0; at < sizeof(rule->compiled); at++)
+			hash = dmg_hash_byte(hash, code[at]);
+	}
+	return hash;
+}
+
+/* The note comes first and its digest last, so that a daemon's death leaves it to be cleared. */
+int slot_attach(struct profile_slot *slot, struct obstacle *obstacle)
+{
+	struct dmg_profile_state *state = state_of(slot);
+	struct slot_note *note = slot_note(slot);
+
+	*note = (struct slot_note){ .epoch = state->epoch + 1, .instance = slot->instance };
+	snprintf(note->name, sizeof(note->name), "%s", slot->profile->name);
+	for (unsigned int i = 0; i < slot->rules.count; i++)
+		if (rule_can_be_refused(&slot->rules.all[i]))
+			note->refusable[i] = hash_text(FNV_SEED, slot->rules.all[i].function);
+	*state = (struct dmg_profile_state){
+		.flags = slot->flags,
+		.epoch = note->epoch,
+		.name = clause_name(slot->monitor, slot->profile->name),
+		.module = clause_name(slot->monitor, slot->profile->module ?: ""),
+	};
+	*probes_of(slot) = (struct dmg_profile_probes){ .epoch = note->epoch };
+
+	int error = attach_rules(slot, obstacle);
+
+	if (error) {
+		slot_clear(slot->monitor, slot->number, NULL);
+		return error;
+	}
+	go_live(slot);
+	note->digest = digest_of(slot);
+	return 0;
+}
+
+static bool has_its_probes(const struct profile_slot *slot, const struct generation *generation)
+{
+	for (unsigned int rule = 0; rule < slot->rules.count; rule++)
+		if ((slot->rules.all[rule].compiled.returns &&
+		     !probe_is_attached(generation, probe_of(slot, rule, DMG_AT_EXIT))) ||
+		    (!slot_note(slot)->gated[rule] &&
+		     !probe_is_attached(generation, probe_of(slot, rule, DMG_AT_ENTRY))))
+			return false;
+	return true;
+}
+
+static bool has_missed_events(const struct generation *generation, unsigned int number)
+{
+	size_t bytes;
+	struct dmg_own_state *own = generation_map_memory(generation, OWN_STATE_MAP, &bytes);
+	bool missed =
+		!own || count_losses(generation, number) > own->profiles[number].losses_settled;
+
+	if (own)
+		munmap(own, bytes);
+	return missed;
+}
+
+bool slot_resume(struct profile_slot *slot, const struct generation *before)
+{
+	const struct slot_note *note = slot_note(slot);
+	struct obstacle obstacle;
+
+	if (note->instance != slot->instance || note->digest != digest_of(slot) ||
+	    note->epoch != state_of(slot)->epoch || !state_of(slot)->live ||
+	    !has_its_probes(slot, before ?: generation_of(slot)))
+		return false;
+	if (!before)
+		return true;
+	/* Until the new probes are all there, the old ones alone have to be without a miss. */
+	*probes_of(slot) =
+		(struct dmg_profile_probes){ .epoch = note->epoch, .losses_settled = UINT64_MAX };
+	if (attach_rules(slot, &obstacle))
+		return false;
+	go_live(slot);
+	return !has_missed_events(before, slot->number);
+}
+
+void slot_clear(struct monitor *monitor, unsigned int number, const struct generation *before)
+{
+	const struct profile_slot *slot =
+		&(struct profile_slot){ .monitor = monitor, .number = number };
+
+	__atomic_store_n(&state_of(slot)->live, false, __ATOMIC_SEQ_CST);
+	__atomic_add_fetch(&state_of(slot)->epoch, 1, __ATOMIC_SEQ_CST);
+	__atomic_store_n(&probes_of(slot)->rules, 0, __ATOMIC_SEQ_CST);
+	for (unsigned int rule = 0; rule < DMG_PROFILE_RULES; rule++) {
+		if (slot_note(slot)->gated[rule])
+			gate_remove_driver_function(index_of(slot, rule));
+		for (int moment = DMG_MOMENT_COUNT; moment--;) {
+			/* The kernel's counts go with the probe. */
+			monitor_own_state(monitor)->probes[probe_of(slot, rule, moment)].hits = 0;
+			probe_detach(generation_of(slot), probe_of(slot, rule, moment));
+		}
+	}
+	forget(slot, before ?: generation_of(slot));
+	*slot_note(slot) = (struct slot_note){};
+}
+
+struct dmg_rule_tally slot_tally(const struct profile_slot *slot, unsigned int rule)
+{
+	uint32_t cpus = monitor_settings(slot->monitor)->cpus;
+	auto_free struct dmg_rule_tally *tallies = calloc(cpus, sizeof(*tallies));
+	struct dmg_rule_tally total = {};
+	uint32_t index = index_of(slot, rule);
+
+	if (!tallies ||
+	    bpf_map_lookup_elem(monitor_map(slot->monitor, "rule_tallies"), &index, tallies))
+		return total;
+	for (uint32_t cpu = 0; cpu < cpus; cpu++) {
+		total.calls += tallies[cpu].calls;
+		total.pages += tallies[cpu].pages;
+	}
+	return total;
+}

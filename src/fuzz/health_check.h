@@ -1,0 +1,30 @@
+/* SPDX-License-Identifier: GPL-2.0 */
+/* Judges from the daemon's status whether a fuzzing run has gone blind. */
+#ifndef DMG_FUZZ_HEALTH_CHECK_H
+#define DMG_FUZZ_HEALTH_CHECK_H
+
+#include "base/json.h"
+
+/* How long the daemon has to answer, or to make up for events that it missed. */
+#define LOOKOUT_PATIENCE_SECONDS  120
+#define LOOKOUT_FAILED_STARTS	  3
+#define LOOKOUT_MISSES_PER_SECOND 1000
+
+/* Starts as all zeros. Times are in seconds, above 0. A verdict stays once it is reached. */
+struct lookout {
+	bool has_answered;
+	bool is_restarted;
+	unsigned int deaths_since_answer;
+	uint64_t live_at;
+	uint64_t degraded_since;
+	uint64_t counted_at;
+	int64_t misses;	  /* by then */
+	char verdict[96]; /* a title, or empty while the monitor sees */
+	const char *reason;
+};
+
+void lookout_see_status(struct lookout *lookout, json_object *status, uint64_t now);
+void lookout_see_death(struct lookout *lookout);
+void lookout_see_time(struct lookout *lookout, uint64_t now);
+
+#endif

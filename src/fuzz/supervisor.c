@@ -1,0 +1,247 @@
+// SPDX-License-Identifier: GPL-2.0
+#include "fuzz/supervisor.h"
+
+#include <errno.h>
+#include <fcntl.h>
+#include <poll.h>
+#include <signal.h>
+#include <string.h>
+#include <sys/prctl.h>
+#include <sys/resource.h>
+#include <sys/signalfd.h>
+#include <sys/syscall.h>
+#include <sys/wait.h>
+
+#include "alert/kmsg.h"
+#include "alert/kmsg_text.h"
+#include "base/control_socket.h"
+#include "base/log.h"
+#include "base/util.h"
+#include "fuzz/health_check.h"
+
+#define TURN_MILLISECONDS 1000
+#define WAKE_UP_SECONDS	  3
+#define ASK_SECONDS	  5
+/* A fuzzer discards what a machine printed while it booted. */
+#define REPEAT_SECONDS 30
+
+#define ORPHAN_SIGNAL	 SIGRTMAX
+#define HIGHEST_PRIORITY (-20)
+#define NEVER_OOM_KILL	 "-1000"
+
+struct supervisor {
+	const struct daemon_options *options;
+	const struct policy *policy;
+	struct lookout lookout;
+	pid_t daemon; /* or 0 */
+	int child_signals;
+	int question; /* a connection that awaits the status, or negative */
+	timer_t wake_up;
+	uint64_t start_at;
+	uint64_t ask_at;
+	uint64_t repeat_at;
+};
+
+/* For the daemon's signal handler. */
+static struct {
+	pid_t supervisor;
+	pid_t daemon;
+	char *report;
+} orphanage;
+
+static void report_if_orphaned(int signal_number)
+{
+	int saved_errno = errno;
+
+	(void)signal_number;
+	if (getpid() == orphanage.daemon && getppid() != orphanage.supervisor)
+		kmsg_write_crash(orphanage.report);
+	errno = saved_errno;
+}
+
+static void watch_supervisor(void)
+{
+	const struct sigaction action = { .sa_handler = report_if_orphaned,
+					  .sa_flags = SA_RESTART };
+
+	orphanage.daemon = getpid();
+	orphanage.report = kmsg_text_of_failure(
+		"supervisor died", "nothing restarts the daemon or watches its coverage any more");
+	sigaction(ORPHAN_SIGNAL, &action, NULL);
+	prctl(PR_SET_PDEATHSIG, ORPHAN_SIGNAL);
+	report_if_orphaned(0);
+}
+
+/* The policy may have been reloaded since the first start, so the first one is no fallback. */
+static int be_daemon(const struct supervisor *supervisor)
+{
+	static struct policy newest;
+	struct obstacle error;
+
+	if (daemon_read_policy(supervisor->options, &newest, &error))
+		return fail(EXIT_USAGE, "%s: %s", supervisor->options->policy_path, error.text);
+	newest.resilient = true;
+	close(supervisor->child_signals);
+	if (supervisor->policy->outputs.kmsg)
+		watch_supervisor();
+	return daemon_run(supervisor->options, &newest) ? EXIT_FAILURE : EXIT_SUCCESS;
+}
+
+static void start_daemon(struct supervisor *supervisor, uint64_t now)
+{
+	pid_t child = fork();
+
+	if (!child)
+		exit(be_daemon(supervisor));
+	if (child < 0) {
+		log_line("cannot start the daemon: %s", strerror(errno));
+		lookout_see_death(&supervisor->lookout);
+	}
+	supervisor->daemon = child < 0 ? 0 : child;
+	supervisor->start_at = now + 2;
+	supervisor->ask_at = 0;
+}
+
+/* The C library refuses to touch the two signals that it keeps for threads. */
+static void ignore_signal(int number)
+{
+	const struct {
+		void (*handler)(int);
+		uint64_t flags, restorer, mask;
+	} action = { .handler = SIG_IGN };
+
+	syscall(SYS_rt_sigaction, number, &action, NULL, sizeof(action.mask));
+}
+
+/* The daemon inherits all of this. A fault of its own still ends it, ignored or not. */
+static int harden(void)
+{
+	auto_close int score = open("/proc/self/oom_score_adj", O_WRONLY | O_CLOEXEC);
+
+	if (score < 0 || write(score, NEVER_OOM_KILL, strlen(NEVER_OOM_KILL)) < 0)
+		return fail(-EPERM, "cannot opt out of OOM kills (%s): grant CAP_SYS_RESOURCE",
+			    strerror(errno));
+	/* A fuzzer soon forgets a program, so its report must not wait for a CPU. */
+	if (setpriority(PRIO_PROCESS, 0, HIGHEST_PRIORITY))
+		log_line("cannot raise the priority (%s): reports may be late", strerror(errno));
+	for (int number = 1; number <= SIGRTMAX; number++)
+		ignore_signal(number);
+	signal(SIGCHLD, SIG_DFL);
+	return 0;
+}
+
+static int open_sources(struct supervisor *supervisor)
+{
+	struct sigevent wake_up = { .sigev_notify = SIGEV_SIGNAL, .sigev_signo = SIGCONT };
+	sigset_t children;
+
+	sigemptyset(&children);
+	sigaddset(&children, SIGCHLD);
+	sigprocmask(SIG_SETMASK, &children, NULL);
+	supervisor->child_signals = signalfd(-1, &children, SFD_CLOEXEC | SFD_NONBLOCK);
+	if (supervisor->child_signals < 0 ||
+	    timer_create(CLOCK_MONOTONIC, &wake_up, &supervisor->wake_up))
+		return fail(-EIO, "cannot supervise the daemon: %s", strerror(errno));
+	return 0;
+}
+
+static void drop_question(struct supervisor *supervisor)
+{
+	close_descriptor(&supervisor->question);
+	supervisor->question = -1;
+}
+
+static void take_answer(struct supervisor *supervisor, uint64_t now)
+{
+	auto_json json_object *status = json_object_from_fd(supervisor->question);
+
+	drop_question(supervisor);
+	if (status && json_number_at(status, "pid") == supervisor->daemon) {
+		lookout_see_status(&supervisor->lookout, status, now);
+		supervisor->ask_at = now + ASK_SECONDS;
+	}
+}
+
+static void note_death(struct supervisor *supervisor, int status)
+{
+	char message[96];
+
+	snprintf(message, sizeof(message), "the daemon ended with %s %d, and is started again",
+		 WIFSIGNALED(status) ? "signal" : "status",
+		 WIFSIGNALED(status) ? WTERMSIG(status) : WEXITSTATUS(status));
+	log_line("%s", message);
+	if (supervisor->policy->outputs.kmsg)
+		kmsg_note(message);
+	lookout_see_death(&supervisor->lookout);
+	drop_question(supervisor);
+	supervisor->daemon = 0;
+}
+
+/* Returns an exit status once there is nothing left to supervise, and until then -1. */
+static int tend_daemon(struct supervisor *supervisor)
+{
+	struct signalfd_siginfo ignored;
+	int status;
+
+	while (read(supervisor->child_signals, &ignored, sizeof(ignored)) > 0)
+		;
+	if (!supervisor->daemon || waitpid(supervisor->daemon, &status, WNOHANG | WUNTRACED) <= 0)
+		return -1;
+	if (WIFSTOPPED(status))
+		kill(supervisor->daemon, SIGCONT);
+	else if (WIFEXITED(status) && (!WEXITSTATUS(status) || !supervisor->lookout.has_answered))
+		return WEXITSTATUS(status);
+	else
+		note_death(supervisor, status);
+	return -1;
+}
+
+static void tell_verdict(struct supervisor *supervisor, uint64_t now)
+{
+	const struct lookout *lookout = &supervisor->lookout;
+
+	if (!lookout->verdict[0] || now < supervisor->repeat_at)
+		return;
+	if (!supervisor->repeat_at)
+		log_line("%s (%s)", lookout->verdict, lookout->reason);
+	if (supervisor->policy->outputs.kmsg)
+		kmsg_failure(lookout->verdict, lookout->reason);
+	supervisor->repeat_at = now + REPEAT_SECONDS;
+}
+
+static int take_turn(struct supervisor *supervisor)
+{
+	/* SIGSTOP cannot be ignored, but a timer that is set in time sends SIGCONT. */
+	const struct itimerspec soon = { .it_value.tv_sec = WAKE_UP_SECONDS,
+					 .it_interval.tv_sec = WAKE_UP_SECONDS };
+	uint64_t now = clock_ns(CLOCK_MONOTONIC) / NS_PER_SECOND + 1;
+
+	timer_settime(supervisor->wake_up, 0, &soon, NULL);
+	if (!supervisor->daemon && now >= supervisor->start_at)
+		start_daemon(supervisor, now);
+	else if (supervisor->daemon && supervisor->question < 0 && now >= supervisor->ask_at)
+		supervisor->question = control_connect(CONTROL_STATUS);
+
+	struct pollfd sources[] = { { .fd = supervisor->question, .events = POLLIN },
+				    { .fd = supervisor->child_signals, .events = POLLIN } };
+
+	if (poll(sources, ARRAY_SIZE(sources), TURN_MILLISECONDS) > 0 && sources[0].revents)
+		take_answer(supervisor, now);
+	lookout_see_time(&supervisor->lookout, now);
+	tell_verdict(supervisor, now);
+	return tend_daemon(supervisor);
+}
+
+int supervisor_run(const struct daemon_options *options, const struct policy *policy)
+{
+	struct supervisor supervisor = { .options = options, .policy = policy, .question = -1 };
+	int status = -1;
+
+	orphanage.supervisor = getpid();
+	if (harden() || open_sources(&supervisor))
+		return EXIT_FAILURE;
+	log_line("the policy is resilient: only `dmguard detach` ends the daemon");
+	while (status < 0)
+		status = take_turn(&supervisor);
+	return status;
+}

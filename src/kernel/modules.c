@@ -1,0 +1,161 @@
+// SPDX-License-Identifier: GPL-2.0
+#include "kernel/modules.h"
+
+#include <bpf/btf.h>
+#include <elf.h>
+#include <fcntl.h>
+#include <limits.h>
+#include <string.h>
+#include <sys/mman.h>
+#include <sys/stat.h>
+
+#include "base/text.h"
+#include "base/util.h"
+
+#define MODULES "/sys/module/"
+
+struct module_name module_name(const char *name)
+{
+	struct module_name spelled;
+
+	snprintf(spelled.text, sizeof(spelled.text), "%.*s", (int)strcspn(name, "="), name);
+	for (char *dash; (dash = strchr(spelled.text, '-'));)
+		*dash = '_';
+	return spelled;
+}
+
+int module_btfs_add(struct module_btfs *btfs, const char *argument, struct obstacle *fault)
+{
+	const char *file = strchr(argument, '=');
+
+	if (!file || !file[1] || !text_is_name(module_name(argument).text))
+		return refuse(fault, "--module-btf takes MODULE=FILE, not \"%s\"", argument);
+	if (btfs->count == MOST_MODULE_BTFS)
+		return refuse(fault, "--module-btf is given more than %d times", MOST_MODULE_BTFS);
+	btfs->all[btfs->count++] = argument;
+	return 0;
+}
+
+static bool read_state(const char *module, char state[16])
+{
+	char path[PATH_MAX];
+
+	snprintf(path, sizeof(path), MODULES "%s/initstate", module_name(module).text);
+	return text_read_line(path, state, 16);
+}
+
+static bool is_loadable(const char *module)
+{
+	auto_fclose FILE *list = fopen("/proc/modules", "re");
+	auto_free char *line = NULL;
+	size_t size = 0;
+
+	while (list && getline(&line, &size, list) > 0) {
+		line[strcspn(line, " ")] = '\0';
+		if (!strcmp(line, module_name(module).text))
+			return true;
+	}
+	return false;
+}
+
+uint64_t module_instance(const char *module)
+{
+	char path[PATH_MAX];
+	char state[16];
+	struct stat folder;
+
+	snprintf(path, sizeof(path), MODULES "%s", module_name(module).text);
+	if (access(path, F_OK))
+		return 0;
+	/* A built-in module has no state, and nor has one whose folder is half made or half gone.
+	 */
+	if (read_state(module, state) ? !strcmp(state, "going") : is_loadable(module))
+		return 0;
+	return stat(path, &folder) ? 0 : folder.st_ino;
+}
+
+bool module_is_built_in(const char *module)
+{
+	char state[16];
+
+	return !read_state(module, state) && module_instance(module);
+}
+
+/* An ELF file must hold the note with the loaded module's build id, where there is one. */
+static bool is_of_another_build(const char *module, const char *file)
+{
+	char path[PATH_MAX];
+	char note[128];
+	struct stat status;
+
+	snprintf(path, sizeof(path), MODULES "%s/notes/.note.gnu.build-id",
+		 module_name(module).text);
+
+	auto_close int notes = open(path, O_RDONLY | O_CLOEXEC);
+	auto_close int image = open(file, O_RDONLY | O_CLOEXEC);
+	ssize_t length = notes < 0 ? 0 : read(notes, note, sizeof(note));
+
+	if (length <= 0 || image < 0 || fstat(image, &status) || status.st_size < SELFMAG)
+		return false;
+
+	void *bytes = mmap(NULL, status.st_size, PROT_READ, MAP_PRIVATE, image, 0);
+
+	if (bytes == MAP_FAILED)
+		return true;
+
+	bool differs =
+		!memcmp(bytes, ELFMAG, SELFMAG) && !memmem(bytes, status.st_size, note, length);
+
+	munmap(bytes, status.st_size);
+	return differs;
+}
+
+/* BTF that builds on the kernel's does not parse alone. */
+static int open_file(const char *module, const char *file, bool of_any_machine, struct btf *kernel,
+		     struct btf **btf, struct obstacle *obstacle)
+{
+	struct stat status;
+
+	if (stat(file, &status) || access(file, R_OK))
+		return refuse(obstacle, "cannot read %s: %s", file, strerror(errno));
+	if (!S_ISREG(status.st_mode))
+		return refuse(obstacle, "%s is no regular file", file);
+	if (!of_any_machine && is_of_another_build(module, file))
+		return refuse(obstacle, "%s is of another build than the loaded %s", file, module);
+	*btf = btf__parse(file, NULL) ?: kernel ? btf__parse_split(file, kernel) : NULL;
+	if (!*btf)
+		return refuse(obstacle,
+			      "%s holds no BTF that fits this kernel: add it with `pahole -J`",
+			      file);
+	return 0;
+}
+
+int module_open_btf(const char *module, const struct module_btfs *btfs, struct btf *kernel,
+		    struct btf **btf, struct obstacle *obstacle)
+{
+	char path[PATH_MAX];
+
+	*btf = NULL;
+	for (size_t i = btfs->count; module && i--;)
+		if (!strcmp(module_name(btfs->all[i]).text, module_name(module).text))
+			return open_file(module, strchr(btfs->all[i], '=') + 1,
+					 btfs->of_any_machine, kernel, btf, obstacle);
+	if (!kernel)
+		return refuse(obstacle, "the kernel has no BTF: pass it with --btf FILE");
+	if (!module || module_is_built_in(module)) {
+		*btf = kernel;
+		return 0;
+	}
+	snprintf(path, sizeof(path), "/sys/kernel/btf/%s", module_name(module).text);
+	*btf = btf__parse_raw_split(path, kernel);
+	if (*btf)
+		return 0;
+	return refuse(obstacle, "module %s %s: pass its BTF with --module-btf %s=FILE", module,
+		      module_instance(module) ? "has no BTF" : "is not loaded", module);
+}
+
+void module_close_btf(struct btf *btf, const struct btf *kernel)
+{
+	if (btf != kernel)
+		btf__free(btf);
+}

@@ -1,0 +1,75 @@
+// SPDX-License-Identifier: GPL-2.0
+#include "monitor/gate_state.h"
+
+#include <fcntl.h>
+#include <glob.h>
+
+#include "base/text.h"
+#include "base/util.h"
+
+#define DRIVER_FUNCTION GATE_PARAMETERS "driver_function"
+
+/* The ways back into the allocator, each by the names that it has had. */
+static const char *const frees[][2] = {
+	{ "free_unref_page", "__free_frozen_pages" },
+	{ "free_unref_page_list", "free_unref_folios" },
+	{ "__free_pages_ok", "__free_pages_ok" },
+};
+
+bool gate_lists(const char *list, enum dmg_hook id, const struct hook *hook)
+{
+	char path[128];
+	char functions[1024];
+
+	snprintf(path, sizeof(path), GATE_PARAMETERS "%s", list);
+	text_read_line(path, functions, sizeof(functions));
+	if (id != DMG_HOOK_FREE)
+		return text_has_word(functions, " ", hook->function);
+	for (size_t i = 0; i < ARRAY_SIZE(frees); i++)
+		if (!text_has_word(functions, " ", frees[i][0]) &&
+		    !text_has_word(functions, " ", frees[i][1]))
+			return false;
+	return true;
+}
+
+static bool is_livepatched(const char *function)
+{
+	char pattern[128];
+	glob_t found = {};
+
+	snprintf(pattern, sizeof(pattern), "/sys/kernel/livepatch/*/vmlinux/%s,*", function);
+
+	bool patched = !glob(pattern, GLOB_NOSORT, NULL, &found);
+
+	globfree(&found);
+	return patched;
+}
+
+const char *gate_livepatched_function(const struct hook_plan *plan)
+{
+	for (size_t i = 0; i < ARRAY_SIZE(frees); i++)
+		for (size_t name = 0; name < ARRAY_SIZE(frees[i]); name++)
+			if (is_livepatched(frees[i][name]))
+				return frees[i][name];
+	for (int id = 0; id < DMG_HOOK_COUNT; id++)
+		if (plan->all[id].state == HOOK_GATED && is_livepatched(plan->all[id].function))
+			return plan->all[id].function;
+	return NULL;
+}
+
+int gate_add_driver_function(unsigned int rule, long refusal, const char *function)
+{
+	auto_close int parameter = open(DRIVER_FUNCTION, O_WRONLY | O_CLOEXEC);
+
+	return parameter < 0 || dprintf(parameter, "%u %ld %s", rule, refusal, function) < 0 ?
+		       -errno :
+		       0;
+}
+
+void gate_remove_driver_function(unsigned int rule)
+{
+	auto_close int parameter = open(DRIVER_FUNCTION, O_WRONLY | O_CLOEXEC);
+
+	if (parameter >= 0)
+		dprintf(parameter, "%u", rule);
+}

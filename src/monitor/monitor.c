@@ -1,0 +1,299 @@
+// SPDX-License-Identifier: GPL-2.0
+#include "monitor/monitor_internal.h"
+
+#include <bpf/bpf.h>
+#include <string.h>
+#include <sys/mman.h>
+#include <sys/param.h>
+
+#include "base/util.h"
+#include "kernel/iterate.h"
+
+/* The kernel's header on a hash element, and one of its buckets. */
+#define HASH_ELEMENT_BYTES 48
+#define HASH_BUCKET_BYTES  16
+
+/* Each function of a program also gets a page, and a record of about this size. */
+#define FUNCTION_BYTES 2048
+
+struct monitor *monitor_new(struct generation *generation)
+{
+	struct monitor *monitor = generation ? calloc(1, sizeof(*monitor)) : NULL;
+
+	if (!monitor)
+		return NULL;
+	monitor->generation = generation;
+	monitor->ledger = generation->ledger;
+	monitor->unmap_guard = -1;
+	for (int i = 0; i < ITERATOR_COUNT; i++)
+		monitor->iterators[i] = -1;
+	return monitor;
+}
+
+/* Their links are not pinned, since reading such a pin would run the program. */
+static int open_iterators(struct monitor *monitor)
+{
+	static const char *const programs_and_maps[ITERATOR_COUNT][2] = {
+		[ITERATE_ADOPT] = { "adopt_mappings" },
+		[ITERATE_REVIEW] = { "review_records", "chunks" },
+		[ITERATE_REVIEW_RESERVE] = { "review_records", "reserve_chunks" },
+		[ITERATE_SEARCH] = { "search_holders" },
+		[ITERATE_CONVICTS] = { "list_convicts" },
+	};
+
+	for (int i = 0; monitor_settings(monitor)->kernel_has_btf && i < ITERATOR_COUNT; i++) {
+		const char *map = programs_and_maps[i][1];
+		int program =
+			generation_get(monitor->generation, PART_PROGRAM, programs_and_maps[i][0]);
+		union bpf_iter_link_info target = { .map.map_fd =
+							    map ? monitor_map(monitor, map) : 0 };
+		LIBBPF_OPTS(bpf_link_create_opts, options, .iter_info = map ? &target : NULL,
+			    .iter_info_len = map ? sizeof(target) : 0);
+
+		monitor->iterators[i] = bpf_link_create(program, 0, BPF_TRACE_ITER, &options);
+		if (monitor->iterators[i] < 0)
+			return monitor->iterators[i];
+	}
+	return 0;
+}
+
+int monitor_connect(struct monitor *monitor)
+{
+	monitor->shared_memory =
+		generation_map_memory(monitor->generation, STATE_MAP, &monitor->shared_bytes);
+	monitor->own_state =
+		generation_map_memory(monitor->generation, OWN_STATE_MAP, &monitor->own_bytes);
+	if (!monitor->shared_memory || !monitor->own_state)
+		return -ENOMEM;
+	return open_iterators(monitor) ?: monitor_command(monitor, DMG_COMMAND_INTRODUCE, 0, 0);
+}
+
+struct generation *monitor_generation(const struct monitor *monitor)
+{
+	return monitor->generation;
+}
+
+struct dmg_state *monitor_state(const struct monitor *monitor)
+{
+	return (struct dmg_state *)(monitor->shared_memory + loader_state_offset());
+}
+
+struct dmg_own_state *monitor_own_state(const struct monitor *monitor)
+{
+	return monitor->own_state;
+}
+
+const struct dmg_policy *monitor_policy(const struct monitor *monitor)
+{
+	const struct dmg_state *state = monitor_state(monitor);
+
+	return &state->policies[state->policy_in_force % 2];
+}
+
+const struct dmg_settings *monitor_settings(const struct monitor *monitor)
+{
+	return &monitor->ledger->settings;
+}
+
+enum dmg_mode monitor_mode(const struct monitor *monitor)
+{
+	return MIN(monitor_policy(monitor)->mode, monitor_settings(monitor)->mode);
+}
+
+const struct hook_plan *monitor_hooks(const struct monitor *monitor)
+{
+	return &monitor->ledger->plan;
+}
+
+enum resumption monitor_resumption(const struct monitor *monitor)
+{
+	return monitor->resumption;
+}
+
+const char *monitor_rebuilt_since(const struct monitor *monitor)
+{
+	return monitor->rebuilt_since;
+}
+
+int monitor_map(const struct monitor *monitor, const char *name)
+{
+	return generation_get(monitor->generation, PART_MAP, name);
+}
+
+uint64_t monitor_counter(const struct monitor *monitor, enum dmg_counter counter)
+{
+	uint32_t cpus = monitor_settings(monitor)->cpus;
+	auto_free uint64_t *values = calloc(cpus, sizeof(*values));
+	uint32_t key = counter;
+	uint64_t total = 0;
+
+	if (!values || bpf_map_lookup_elem(monitor_map(monitor, "counters"), &key, values))
+		return 0;
+	for (uint32_t cpu = 0; cpu < cpus; cpu++)
+		total += values[cpu];
+	return total;
+}
+
+/* Returns the control program's result, or a negative errno. */
+static int run_control(const struct monitor *monitor, enum dmg_command command, uint64_t first,
+		       uint64_t second)
+{
+	return program_run(monitor->generation, "control", command, first, second);
+}
+
+uint64_t monitor_missed_events(const struct monitor *monitor, enum dmg_hook hook)
+{
+	/* A skipped copy of the core leaves the call to the next one. */
+	if (hook_specs[hook].group == GROUP_CORE)
+		return hook == DMG_HOOK_CORE_FIRST ? monitor_state(monitor)->unanswered_calls : 0;
+	if (monitor_hooks(monitor)->all[hook].way == WAY_KPROBE) {
+		int losses = run_control(monitor, DMG_COMMAND_COUNT_LOSSES, hook, 0);
+
+		return losses > 0 ? losses : 0;
+	}
+
+	uint64_t skips = hook_skips(monitor->generation, hook);
+	uint64_t rescued = __atomic_load_n(&monitor->own_state->rescued[hook], __ATOMIC_ACQUIRE);
+
+	return monitor->own_state->inherited_losses[hook] + (skips > rescued ? skips - rescued : 0);
+}
+
+/* A table that grows has its elements counted. Returns -1 for any other. */
+static int64_t elements_in(const struct dmg_state *state, const char *map)
+{
+	if (!strcmp(map, "chunks"))
+		return (int64_t)state->chunks;
+	if (!strcmp(map, "spaces"))
+		return (int64_t)state->spaces;
+	return strcmp(map, "late_words") ? -1 : (int64_t)state->late_blocks;
+}
+
+static uint64_t map_bytes(const struct monitor *monitor, const struct part *part)
+{
+	struct bpf_map_info map = map_info(part->descriptor);
+	uint64_t entries = map.max_entries;
+	uint64_t element = HASH_ELEMENT_BYTES + map.key_size + map.value_size;
+	uint64_t buckets = power_of_two_from(entries) * HASH_BUCKET_BYTES;
+	int64_t elements = elements_in(monitor_state(monitor), part->name);
+
+	if (elements >= 0)
+		return buckets + elements * power_of_two_from(element);
+	switch (map.type) {
+	case BPF_MAP_TYPE_RINGBUF:
+		return entries;
+	case BPF_MAP_TYPE_ARRAY:
+		return entries * map.value_size;
+	case BPF_MAP_TYPE_PERCPU_ARRAY:
+		return entries * map.value_size * monitor_settings(monitor)->cpus;
+	default:
+		return buckets + entries * element;
+	}
+}
+
+static uint64_t program_bytes(int program)
+{
+	struct bpf_prog_info info = program_info(program);
+
+	return info.jited_prog_len + info.xlated_prog_len +
+	       (uint64_t)info.nr_jited_ksyms * (getpagesize() + FUNCTION_BYTES);
+}
+
+uint64_t monitor_kernel_bytes(const struct monitor *monitor)
+{
+	uint64_t total = 0;
+
+	for (size_t i = 0; i < monitor->generation->count; i++) {
+		const struct part *part = &monitor->generation->parts[i];
+
+		if (part->type == PART_MAP)
+			total += map_bytes(monitor, part);
+		else if (part->type == PART_PROGRAM)
+			total += program_bytes(part->descriptor);
+	}
+	return total;
+}
+
+void monitor_describe_programs(const struct monitor *monitor, json_object *verified)
+{
+	for (size_t i = 0; i < monitor->generation->count; i++) {
+		const struct part *part = &monitor->generation->parts[i];
+
+		if (part->type == PART_PROGRAM)
+			json_set_number(verified, part->name,
+					program_info(part->descriptor).verified_insns);
+	}
+}
+
+int monitor_command(const struct monitor *monitor, enum dmg_command command, uint64_t first,
+		    uint64_t second)
+{
+	int result = run_control(monitor, command, first, second);
+
+	return result > 0 ? -EINVAL : result;
+}
+
+int monitor_iterate(struct monitor *monitor, enum monitor_iterator iterator, void **output,
+		    size_t *size)
+{
+	bool walks_areas = iterator == ITERATE_ADOPT || iterator == ITERATE_SEARCH;
+
+	/* Only a kernel with BTF of its own has iterators, and their absence is reported once. */
+	if (monitor->iterators[iterator] < 0)
+		return 0;
+
+	int error = iterate(monitor->iterators[iterator], walks_areas, output, size);
+
+	monitor->failed_walks += error && walks_areas;
+	return error;
+}
+
+uint64_t monitor_failed_walks(const struct monitor *monitor)
+{
+	return monitor->failed_walks;
+}
+
+int monitor_resynchronize(struct monitor *monitor)
+{
+	int error = monitor_command(monitor, DMG_COMMAND_EXPIRE_CLAIMS, 0, 0);
+
+	error = error ?: monitor_command(monitor, DMG_COMMAND_FORGET_TAKERS, 0, 0);
+	error = error ?: monitor_iterate(monitor, ITERATE_REVIEW, NULL, NULL);
+	error = error ?: monitor_iterate(monitor, ITERATE_REVIEW_RESERVE, NULL, NULL);
+	if (!error && !plan_vital_gap(monitor_hooks(monitor), GROUP_CPU))
+		error = monitor_iterate(monitor, ITERATE_ADOPT, NULL, NULL);
+	if (__atomic_exchange_n(&monitor_state(monitor)->review_again, false, __ATOMIC_SEQ_CST))
+		return -EAGAIN;
+	return error;
+}
+
+/* A daemon that dies after this must not leave idle hooks that look complete. */
+void monitor_stop(struct monitor *monitor)
+{
+	monitor->ledger->header.complete = false;
+	__atomic_store_n(&monitor_state(monitor)->live, false, __ATOMIC_SEQ_CST);
+}
+
+struct generation *monitor_hand_over(struct monitor *monitor)
+{
+	if (!monitor)
+		return NULL;
+
+	struct generation *generation = monitor->generation;
+
+	for (int i = 0; i < ITERATOR_COUNT; i++)
+		close_descriptor(&monitor->iterators[i]);
+	close_descriptor(&monitor->unmap_guard);
+	if (monitor->shared_memory)
+		munmap(monitor->shared_memory, monitor->shared_bytes);
+	if (monitor->own_state)
+		munmap(monitor->own_state, monitor->own_bytes);
+	free(monitor);
+	return generation;
+}
+
+void monitor_free(struct monitor *monitor)
+{
+	if (monitor)
+		monitor_stop(monitor);
+	generation_retire(monitor_hand_over(monitor));
+}

@@ -1,0 +1,338 @@
+// SPDX-License-Identifier: GPL-2.0
+/* Brings the monitor up, on kprobes where trampolines fail, and proves that its hooks fire. */
+#include "monitor/monitor_internal.h"
+
+#include <string.h>
+
+#include "base/log.h"
+#include "base/util.h"
+#include "kernel/preflight.h"
+#include "monitor/mode_check.h"
+#include "monitor/policy_table.h"
+#include "monitor/selftest.h"
+
+static int test_hooks(struct monitor *monitor, bool on_request)
+{
+	bool answers = !monitor_command(monitor, DMG_COMMAND_CALL_CORE, 0, 0);
+
+	for (int id = 0; id < DMG_HOOK_COUNT; id++)
+		if (hook_specs[id].group == GROUP_CORE &&
+		    monitor->ledger->plan.all[id].state == HOOK_LIVE)
+			monitor->ledger->plan.all[id].proof = answers ? PROOF_FIRED : PROOF_SILENT;
+	return selftest_run(monitor->generation, on_request);
+}
+
+/* Records are made already, so the hooks stay, and a device's can no longer get anybody killed. */
+int monitor_selftest(struct monitor *monitor)
+{
+	int error = test_hooks(monitor, true);
+
+	if (monitor->ledger->plan.all[DMG_HOOK_IOMMU_UNMAP].proof == PROOF_SILENT)
+		monitor_state(monitor)->device_records_doubtful = true;
+	return error;
+}
+
+static int go_live(struct monitor *monitor, const struct policy *policy, struct obstacle *obstacle)
+{
+	const struct hook_plan *plan = &monitor->ledger->plan;
+
+	for (int id = 0; id < DMG_HOOK_COUNT; id++)
+		if (plan->all[id].state == HOOK_LIVE && plan->all[id].proof == PROOF_SILENT &&
+		    hook_specs[id].need == NEED_VITAL)
+			hooks_lose(monitor->generation, id, GAP_SILENT);
+
+	const struct hook *gap = plan_fatal_gap(plan);
+
+	if (gap)
+		return fail(-ENOTSUP, "cannot watch %s, since %s", gap->function,
+			    hook_obstacle(gap).text);
+
+	int error = mode_check_attached(monitor_settings(monitor)->mode, plan, obstacle);
+
+	if (error)
+		return error;
+	for (int hook = DMG_HOOK_IMPORT; hook <= DMG_HOOK_ATTACH_ENTRY; hook++)
+		monitor_state(monitor)->imports_unseen |= plan->all[hook].state == HOOK_MISSING;
+	clause_table_install(monitor, policy);
+	if (__atomic_exchange_n(&monitor_state(monitor)->live, true, __ATOMIC_SEQ_CST))
+		return 0;
+	/* A failure is lost coverage, and the walk is tried again later. */
+	if (!plan_vital_gap(plan, GROUP_CPU))
+		monitor_iterate(monitor, ITERATE_ADOPT, NULL, NULL);
+	return 0;
+}
+
+/* One try at starting. It fails with -ERESTART when further hooks are to be tried on kprobes. */
+struct attempt {
+	const struct kernel *kernel;
+	const struct policy *policy;
+	enum dmg_mode mode;
+	uint64_t avoid_trampolines;
+	uint64_t number;
+	struct generation *donor; /* whose tables are taken over, or NULL */
+};
+
+static bool falls_back_to_kprobes(struct attempt *attempt, uint64_t hooks)
+{
+	const struct kernel *kernel = attempt->kernel;
+
+	if (!kernel->has_kprobes || !kernel->has_trampolines ||
+	    !(hooks & ~attempt->avoid_trampolines))
+		return false;
+	attempt->avoid_trampolines |= hooks;
+	return true;
+}
+
+static bool needs_unmap_guard(const struct monitor *monitor, const struct attempt *attempt)
+{
+	const struct hook *unmap = &monitor->ledger->plan.all[DMG_HOOK_IOMMU_UNMAP];
+
+	return attempt->donor && unmap->state == HOOK_CHOSEN && unmap->way == WAY_TRAMPOLINE;
+}
+
+/* The kernel does not say which program it refused, as for one with too many arguments. */
+static int load(struct monitor *monitor, struct attempt *attempt)
+{
+	auto_loader struct loader loader = {};
+
+	if (loader_open(&loader, attempt->kernel))
+		return fail(-ENOMEM, "cannot prepare the BPF programs: %s", strerror(errno));
+
+	int error = monitor_configure(monitor, loader.bpf, attempt->kernel, attempt->policy,
+				      attempt->donor);
+
+	if (error)
+		return error;
+	bpf_program__set_autoload(loader.bpf->progs.guard_unmap,
+				  needs_unmap_guard(monitor, attempt) &&
+					  attempt->kernel->has_kprobes);
+	error = loader_load(&loader, monitor->generation);
+	if (!error)
+		return 0;
+	if (error != -ENOMEM && falls_back_to_kprobes(attempt, ALL_HOOKS))
+		return -ERESTART;
+	return fail(
+		-ENOTSUP,
+		"the kernel refused the monitor's BPF programs (%s): it needs Linux 6.1 or later with CONFIG_BPF_JIT, and --verbose shows the details",
+		strerror(-error));
+}
+
+static int attach(struct monitor *monitor, struct attempt *attempt)
+{
+	const struct hook *core = &monitor->ledger->plan.all[DMG_HOOK_CORE_FIRST];
+
+	monitor_state(monitor)->doubled = attempt->donor != NULL;
+
+	bool needs_guard = needs_unmap_guard(monitor, attempt);
+	uint64_t refused = hooks_attach(monitor->generation, &monitor->unmap_guard);
+	int error = test_hooks(monitor, false);
+
+	if (needs_guard && monitor->unmap_guard < 0) {
+		monitor_state(monitor)->device_records_doubtful = true;
+		log_line(
+			"an IOMMU unmap may be missed as the programs are replaced, for want of a kprobe: device mappings that cannot be confirmed get nobody killed any more");
+	}
+	if (core->state == HOOK_MISSING || core->proof == PROOF_SILENT)
+		refused = ALL_HOOKS;
+	return error ?: falls_back_to_kprobes(attempt, refused) ? -ERESTART : 0;
+}
+
+/* What the old programs missed still casts its doubt on the tables. */
+static void inherit_losses(struct monitor *monitor, const struct generation *donor)
+{
+	for (int id = 0; donor && id < DMG_HOOK_COUNT; id++) {
+		int losses = program_run(donor, "control", DMG_COMMAND_COUNT_LOSSES, id, 0);
+
+		monitor->own_state->inherited_losses[id] = losses > 0 ? losses : 0;
+	}
+}
+
+/* The tables may be another generation's too, which goes on. */
+static void abandon(struct monitor *monitor)
+{
+	struct dmg_state *state = monitor->shared_memory ? monitor_state(monitor) : NULL;
+
+	generation_retire(monitor->generation);
+	if (state)
+		state->doubled = false;
+	monitor_hand_over(monitor);
+}
+
+static int try_to_start(struct monitor **result, struct attempt *attempt, struct obstacle *obstacle)
+{
+	struct generation *generation = generation_new(attempt->number);
+	struct monitor *monitor = monitor_new(generation);
+
+	if (!monitor) {
+		generation_close(generation);
+		return fail(-ENOMEM,
+			    "cannot make the monitor's tables: out of memory or descriptors");
+	}
+	monitor->resumption = attempt->donor ? RESUMED_REPLACED : RESUMED_NO;
+	monitor->ledger->settings.mode = attempt->mode;
+	plan_hooks(&monitor->ledger->plan, attempt->kernel, attempt->mode,
+		   attempt->avoid_trampolines);
+
+	int error = mode_check_planned(attempt->mode, attempt->kernel, &monitor->ledger->plan,
+				       obstacle);
+
+	error = error ?: load(monitor, attempt);
+	error = error ?: monitor_prepare(monitor);
+	if (!error)
+		inherit_losses(monitor, attempt->donor);
+	error = error ?: attach(monitor, attempt);
+	error = error ?: go_live(monitor, attempt->policy, obstacle);
+	if (error)
+		abandon(monitor);
+	else
+		*result = monitor;
+	return error;
+}
+
+static bool has_this_format(const struct generation *generation)
+{
+	return generation->ledger->header.state_format == loader_identity().state_format &&
+	       generation->ledger_bytes == sizeof(struct ledger);
+}
+
+bool monitor_reads_events_of(const struct generation *generation)
+{
+	return generation->ledger->header.event_format == loader_identity().event_format;
+}
+
+void monitor_drain_tallies_of(const struct generation *generation)
+{
+	if (has_this_format(generation))
+		program_run(generation, "control", DMG_COMMAND_DRAIN_TALLIES, 0, 0);
+}
+
+static bool is_whole(const struct generation *generation)
+{
+	return hooks_are_whole(generation) &&
+	       generation_count(generation, PART_MAP) >= generation->ledger->maps &&
+	       generation_count(generation, PART_PROGRAM) >= generation->ledger->programs;
+}
+
+/* Why the generation's tables cannot serve, or NULL. */
+static const char *fault_of(const struct generation *before, const struct policy *policy)
+{
+	if (!has_this_format(before))
+		return "they are of another version of dmguard";
+	if (!is_whole(before))
+		return "some of what was pinned has been removed";
+	if (before->ledger->mapped_pages != policy->mapped_pages)
+		return "limits.mapped_pages has changed";
+	return NULL;
+}
+
+static bool programs_can_stay(const struct ledger *ledger, const struct monitor_options *options,
+			      const struct policy *policy, enum dmg_mode mode)
+{
+	const struct dmg_settings *settings = &ledger->settings;
+
+	return ledger->header.build == loader_identity().build && settings->mode == mode &&
+	       ledger->kprobes_asked == options->kprobes && settings->history == policy->history &&
+	       (settings->has_clauses || !(policy->mode_count + policy->exception_count));
+}
+
+struct monitor *monitor_adopt(struct generation *generation)
+{
+	struct monitor *monitor = has_this_format(generation) && is_whole(generation) ?
+					  monitor_new(generation) :
+					  NULL;
+
+	if (!monitor || monitor_connect(monitor)) {
+		monitor_hand_over(monitor);
+		return NULL;
+	}
+	monitor->resumption = RESUMED_KEPT;
+	monitor_state(monitor)->doubled = false;
+	return monitor;
+}
+
+static int start_anew(struct monitor **result, const struct monitor_options *options,
+		      struct attempt attempt, struct obstacle *obstacle)
+{
+	auto_kernel struct kernel kernel = {};
+	struct obstacle fatal;
+	int error;
+
+	if (kernel_open(&kernel, options->btf_path, &fatal) || preflight_kernel(&kernel, &fatal))
+		return fail(-ENOTSUP, "%s", fatal.text);
+	attempt.kernel = &kernel;
+	do
+		error = try_to_start(result, &attempt, obstacle);
+	while (error == -ERESTART);
+	if (!error)
+		(*result)->ledger->kprobes_asked = options->kprobes;
+	return error;
+}
+
+int monitor_resume(struct monitor **result, const struct monitor_options *options,
+		   const struct policy *policy, enum dmg_mode mode, struct generation *before,
+		   struct obstacle *obstacle)
+{
+	const char *fault = before ? fault_of(before, policy) : NULL;
+	struct attempt attempt = {
+		.policy = policy,
+		.mode = mode,
+		.avoid_trampolines = options->kprobes ? ALL_HOOKS : 0,
+		.number = before ? before->number + 1 : 1,
+		.donor = fault ? NULL : before,
+	};
+
+	obstacle->text[0] = '\0';
+	if (attempt.donor && programs_can_stay(before->ledger, options, policy, mode)) {
+		*result = monitor_adopt(before);
+		if (!*result)
+			return fail(-EIO, "cannot take over the running monitor: %s",
+				    strerror(errno));
+		clause_table_install(*result, policy);
+		return 0;
+	}
+
+	int error = start_anew(result, options, attempt, obstacle);
+
+	if (!error && fault) {
+		(*result)->resumption = RESUMED_REBUILT;
+		(*result)->rebuilt_since = fault;
+	}
+	return error;
+}
+
+int monitor_start(struct monitor **result, const struct monitor_options *options,
+		  const struct policy *policy, enum dmg_mode mode, struct obstacle *obstacle)
+{
+	return monitor_resume(result, options, policy, mode, NULL, obstacle);
+}
+
+/* With nobody to ask, the gate would release a ripe block whose mark stays. Without it, none. */
+static void abandon_quarantine(struct monitor *monitor)
+{
+	if (monitor_settings(monitor)->mode == DMG_MODE_BLOCK)
+		return;
+	if (monitor_state(monitor)->held_pages)
+		monitor_command(monitor, DMG_COMMAND_ABANDON_QUARANTINE, 0, 0);
+	monitor_command(monitor, DMG_COMMAND_LIFT_BARS, 0, 0);
+}
+
+static void drop_unmap_guard(struct monitor *monitor)
+{
+	close_descriptor(&monitor->unmap_guard);
+	monitor->unmap_guard = -1;
+	monitor->ledger->programs -=
+		generation_get(monitor->generation, PART_PROGRAM, "guard_unmap") >= 0;
+	generation_drop(monitor->generation, PART_PROGRAM, "guard_unmap");
+}
+
+void monitor_succeed(struct monitor *monitor, struct generation *before)
+{
+	__atomic_store_n(&monitor->ledger->header.complete, true, __ATOMIC_SEQ_CST);
+	if (!before)
+		return;
+	abandon_quarantine(monitor);
+	generation_retire(before);
+	drop_unmap_guard(monitor);
+	abandon_quarantine(monitor);
+	monitor_state(monitor)->doubled = false;
+}

@@ -1,0 +1,196 @@
+// SPDX-License-Identifier: GPL-2.0
+/* Sizes the monitor's tables for this machine, and fills them. */
+#include "monitor/monitor_internal.h"
+
+#include <string.h>
+#include <sys/random.h>
+
+#include "base/log.h"
+#include "base/text.h"
+#include "base/util.h"
+#include "kernel/calibrate.h"
+
+#define LEAST_CHUNKS	  (1U << 14)
+#define MOST_SPACES	  (1U << 14)
+#define LEAST_LATE_BLOCKS (1U << 13)
+#define HISTORY_PAGES	  (1U << 16)
+#define HISTORY_STACKS	  (1U << 13)
+#define PAGES_PER_COMMAND (1U << 16)
+
+static int read_ram(struct ram *ram)
+{
+	auto_fclose FILE *iomem = fopen("/proc/iomem", "re");
+	int error = iomem ? ram_read(iomem, __builtin_ctz(getpagesize()), ram) : -ENOENT;
+
+	if (error)
+		return fail(
+			error,
+			"cannot learn where RAM is from /proc/iomem (%s): run dmguardd as root on the host",
+			strerror(-error));
+	return 0;
+}
+
+/* Only the buckets of a table are there from the start: at most two bytes per page of RAM. */
+static uint64_t chunk_capacity(const struct policy *policy, const struct ram *ram)
+{
+	if (policy->mapped_pages)
+		return (policy->mapped_pages + DMG_CHUNK_PAGES - 1) / DMG_CHUNK_PAGES + 2;
+
+	uint64_t chunks = power_of_two_from(ram->pages / DMG_CHUNK_PAGES * 9 / 10);
+
+	return chunks > LEAST_CHUNKS ? chunks : LEAST_CHUNKS;
+}
+
+/* These count for the probes of one load of the programs, or hold its constants. */
+static bool is_unshared(const char *map)
+{
+	return text_has_word(OWN_STATE_MAP " probed_core probe_tallies open_calls", " ", map) ||
+	       driver_programs_own(map) || !strncmp(map, "rodata", strlen("rodata"));
+}
+
+static int share_tables(struct dmguard_bpf *bpf, const struct generation *donor, bool history)
+{
+	struct bpf_map *map;
+	char name[32];
+	int error = 0;
+
+	bpf_object__for_each_map(map, bpf->obj)
+		if (!error && !is_unshared(loader_map_name(map, name)) &&
+		    (history == donor->ledger->settings.history || strcmp(name, "histories") != 0))
+			error = loader_share(map, donor);
+	return error ? fail(error, "cannot take over the monitor's tables: %s", strerror(-error)) :
+		       0;
+}
+
+static int random_word(__u64 *word)
+{
+	if (getrandom(word, sizeof(*word), GRND_INSECURE) < 0)
+		return fail(-EIO, "cannot get random bytes: %s", strerror(errno));
+	return 0;
+}
+
+static int size_tables(struct ledger *ledger, struct dmguard_bpf *bpf, const struct kernel *kernel,
+		       const struct policy *policy)
+{
+	struct dmg_settings *settings = &ledger->settings;
+	int cpus = libbpf_num_possible_cpus();
+	struct ram ram = {};
+	int error = read_ram(&ram);
+
+	if (error)
+		return error;
+	if (cpus < 0)
+		return fail(cpus, "cannot count the CPUs: mount /sys");
+
+	uint64_t late_blocks = ram.pages / 512;
+
+	settings->cpus = cpus;
+	settings->chunk_capacity = chunk_capacity(policy, &ram);
+	settings->space_cost = (settings->chunk_capacity + MOST_SPACES - 1) / MOST_SPACES;
+	bpf_map__set_max_entries(bpf->maps.page_words, ram_plan_spans(&ram, settings->spans));
+	bpf_map__set_max_entries(bpf->maps.late_words,
+				 late_blocks > LEAST_LATE_BLOCKS ? late_blocks : LEAST_LATE_BLOCKS);
+	bpf_map__set_max_entries(bpf->maps.chunks, settings->chunk_capacity);
+	bpf_map__set_max_entries(bpf->maps.spaces, MOST_SPACES);
+	/* A secret seed keeps a process from choosing addresses whose keys collide. */
+	error = random_word(&settings->seed) ?: random_word((__u64 *)&ledger->header.event_prefix);
+	return error ?: calibrate(kernel, &ram, &settings->layout);
+}
+
+static void inherit_tables(struct ledger *ledger, const struct ledger *donor)
+{
+	struct dmg_settings *settings = &ledger->settings;
+
+	settings->layout = donor->settings.layout;
+	memcpy(settings->spans, donor->settings.spans, sizeof(settings->spans));
+	settings->seed = donor->settings.seed;
+	settings->chunk_capacity = donor->settings.chunk_capacity;
+	settings->space_cost = donor->settings.space_cost;
+	settings->cpus = donor->settings.cpus;
+	ledger->header.event_prefix = donor->header.event_prefix;
+	memcpy(ledger->slots, donor->slots, sizeof(ledger->slots));
+}
+
+int monitor_configure(struct monitor *monitor, struct dmguard_bpf *bpf, const struct kernel *kernel,
+		      const struct policy *policy, const struct generation *donor)
+{
+	struct ledger *ledger = monitor->ledger;
+	struct dmg_settings *settings = &ledger->settings;
+	struct bpf_program *program;
+
+	ledger->header = loader_identity();
+	ledger->mapped_pages = policy->mapped_pages;
+	settings->history = policy->history;
+	settings->has_clauses = policy->mode_count || policy->exception_count;
+	settings->kernel_has_btf = !kernel->btf_path;
+	bpf_map__set_max_entries(bpf->maps.histories, policy->history ? HISTORY_PAGES : 1);
+	if (policy->history)
+		bpf_map__set_max_entries(bpf->maps.stacks, HISTORY_STACKS);
+	if (donor)
+		inherit_tables(ledger, donor->ledger);
+
+	int error = donor ? share_tables(bpf, donor, policy->history) :
+			    size_tables(ledger, bpf, kernel, policy);
+
+	error = error ?: random_word(&settings->call_secret);
+	if (error)
+		return error;
+	driver_programs_leave_out(bpf);
+	hooks_aim(ledger, bpf->obj);
+	bpf_program__set_autoload(bpf->progs.pursue_convicts, settings->mode != DMG_MODE_AUDIT);
+	bpf_object__for_each_program(program, bpf->obj)
+		if (bpf_program__expected_attach_type(program) == BPF_TRACE_ITER)
+			bpf_program__set_autoload(program, settings->kernel_has_btf);
+	bpf->rodata->settings = *settings;
+	return 0;
+}
+
+bool monitor_is_short_of_stacks(const struct monitor *monitor)
+{
+	int stacks = generation_get(monitor->generation, PART_MAP, "stacks");
+
+	return monitor_settings(monitor)->history && map_info(stacks).max_entries < HISTORY_STACKS;
+}
+
+static int exclude_holes(const struct monitor *monitor, const struct ram *ram,
+			 const struct dmg_span *span)
+{
+	struct frame_range hole = {};
+	int error = 0;
+
+	while (!error) {
+		hole = ram_next_hole(ram, span, hole.end);
+		if (hole.start == hole.end)
+			break;
+		if (hole.end - hole.start > PAGES_PER_COMMAND)
+			hole.end = hole.start + PAGES_PER_COMMAND;
+		error = monitor_command(monitor, DMG_COMMAND_EXCLUDE, hole.start,
+					hole.end - hole.start);
+	}
+	return error;
+}
+
+static int exclude_all_holes(const struct monitor *monitor)
+{
+	struct ram ram = {};
+	int error = read_ram(&ram);
+
+	for (int i = 0; !error && i < DMG_MAX_SPANS; i++)
+		error = exclude_holes(monitor, &ram, &monitor_settings(monitor)->spans[i]);
+	return error;
+}
+
+int monitor_prepare(struct monitor *monitor)
+{
+	const struct hook_plan *plan = monitor_hooks(monitor);
+	int error = monitor_connect(monitor);
+
+	if (!error && monitor->resumption != RESUMED_REPLACED)
+		error = exclude_all_holes(monitor);
+	for (int id = 0; !error && id < DMG_HOOK_COUNT; id++)
+		if (plan->all[id].state == HOOK_CHOSEN && plan->all[id].way != WAY_KPROBE &&
+		    hook_specs[id].group != GROUP_CORE)
+			error = monitor_command(monitor, DMG_COMMAND_WATCH_PROGRAM, id,
+						hook_program(monitor->generation, id));
+	return error ? fail(error, "cannot set up the monitor's tables: %s", strerror(-error)) : 0;
+}

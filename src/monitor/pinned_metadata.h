@@ -1,0 +1,42 @@
+/* SPDX-License-Identifier: GPL-2.0 */
+/* What a daemon leaves for the next one, beside the maps, programs and links. */
+#ifndef DMG_MONITOR_PINNED_METADATA_H
+#define DMG_MONITOR_PINNED_METADATA_H
+
+#include "monitor/hook_plan.h"
+#include "policy.h"
+
+/* Every build reads this much of every other's ledger, so it never changes. */
+struct ledger_header {
+	uint64_t complete;     /* all is pinned, and older generations are only leftovers */
+	uint64_t build;	       /* the programs and their hooks */
+	uint64_t state_format; /* the tables, and the rest of the ledger */
+	uint64_t event_format; /* the ring */
+	uint64_t event_prefix; /* of the ids of its events */
+};
+
+/* A profile that is attached. */
+struct slot_note {
+	uint64_t epoch; /* 0 for a free slot */
+	uint64_t instance;
+	uint64_t digest;
+	uint64_t refusable[DMG_PROFILE_RULES]; /* hashes of the names of its frees and maps */
+	bool gated[DMG_PROFILE_RULES];
+	char name[64];
+	struct obstacle ungated; /* why a free or a map cannot be refused in block mode, if so */
+};
+
+/* It lives in a map. DMG_STATE_VERSION covers its layout. */
+struct ledger {
+	struct ledger_header header;
+	struct dmg_settings settings;
+	struct hook_plan plan;
+	size_t maps; /* how many it has, so that a missing pin shows */
+	size_t programs;
+	uint64_t mapped_pages; /* as the policy asked */
+	bool kprobes_asked;
+	struct slot_note slots[DMG_PROFILE_SLOTS];
+	struct outputs outputs; /* where the alerts go that no daemon has read */
+};
+
+#endif

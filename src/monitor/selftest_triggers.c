@@ -1,0 +1,304 @@
+// SPDX-License-Identifier: GPL-2.0
+#include "monitor/selftest_triggers.h"
+
+#include <bpf/bpf.h>
+#include <fcntl.h>
+#include <glob.h>
+#include <limits.h>
+#include <linux/mman.h>
+#include <poll.h>
+#include <sched.h>
+#include <signal.h>
+#include <string.h>
+#include <sys/ioctl.h>
+#include <sys/mman.h>
+#include <sys/pidfd.h>
+#include <sys/wait.h>
+
+#include "base/text.h"
+#include "base/util.h"
+#include "kernel/footprint.h"
+#include "kernel/tiny_program.h"
+#include "monitor/hooks.h"
+
+#define CHILD_MILLISECONDS 5000
+#define LARGEST_HUGE_PAGE  (32UL << 20)
+
+/* The slots of such a pipe take a block that is too large for any per-CPU list. */
+#define LARGE_PIPE_PAGES 4096
+
+struct area {
+	char *start; /* NULL if it could not be mapped */
+	size_t size;
+};
+
+static struct area map_area(size_t size, int protection, int flags, int file)
+{
+	void *start = mmap(NULL, size, protection, flags, file, 0);
+
+	return (struct area){ start == MAP_FAILED ? NULL : start, size };
+}
+
+static void unmap_area(const struct area *area)
+{
+	if (area->start)
+		munmap(area->start, area->size);
+}
+
+#define auto_unmap __attribute__((cleanup(unmap_area)))
+
+static struct area map_filled(size_t size, int flags)
+{
+	return map_area(size, PROT_READ | PROT_WRITE,
+			MAP_PRIVATE | MAP_ANONYMOUS | MAP_POPULATE | flags, -1);
+}
+
+/* A child that hangs, as on a dead disk, is left behind with none of the monitor's descriptors. */
+static bool in_child(bool (*work)(void))
+{
+	pid_t child = fork();
+	int status = 1;
+
+	if (!child) {
+		close_range(0, ~0U, 0);
+		_exit(!work());
+	}
+	if (child < 0)
+		return false;
+
+	auto_close int handle = pidfd_open(child, 0);
+	struct pollfd ending = { .fd = handle, .events = POLLIN };
+
+	if (poll(&ending, 1, CHILD_MILLISECONDS) != 1)
+		kill(child, SIGKILL);
+	return waitpid(child, &status, ending.revents ? 0 : WNOHANG) == child && !status;
+}
+
+bool trial_pages(void)
+{
+	auto_unmap struct area area = map_filled(64UL * getpagesize(), 0);
+	int ends[2];
+
+	if (pipe2(ends, O_CLOEXEC))
+		return false;
+
+	auto_close int reader = ends[0];
+	auto_close int writer = ends[1];
+
+	return area.start && write(writer, "", 1) == 1 &&
+	       fcntl(reader, F_SETPIPE_SZ, LARGE_PIPE_PAGES * getpagesize()) > 0;
+}
+
+static bool do_nothing(void)
+{
+	return true;
+}
+
+bool trial_fork(void)
+{
+	return in_child(do_nothing);
+}
+
+bool trial_discard(void)
+{
+	auto_unmap struct area area = map_filled(getpagesize(), 0);
+
+	return area.start && !madvise(area.start, area.size, MADV_DONTNEED);
+}
+
+/* This is how a driver takes its mappings back. */
+bool trial_truncate(void)
+{
+	auto_close int file = memfd_create("dmguard-selftest", MFD_CLOEXEC);
+
+	if (file < 0 || ftruncate(file, getpagesize()))
+		return false;
+
+	auto_unmap struct area area =
+		map_area(getpagesize(), PROT_READ, MAP_SHARED | MAP_POPULATE, file);
+
+	return area.start && !ftruncate(file, 0);
+}
+
+bool trial_move(void)
+{
+	size_t page = getpagesize();
+	auto_unmap struct area area = map_filled(3 * page, 0);
+
+	return area.start && mremap(area.start + page, page, page, MREMAP_MAYMOVE | MREMAP_FIXED,
+				    area.start + 2 * page) != MAP_FAILED;
+}
+
+/* MADV_COLLAPSE overrides the machine's setting of huge pages, but not the daemon's refusal. */
+static bool split_huge_page(void)
+{
+	size_t page = getpagesize();
+	size_t huge = page * (page / sizeof(uint64_t));
+
+	if (huge > LARGEST_HUGE_PAGE)
+		return false;
+	footprint_allow_huge_pages(true);
+
+	auto_unmap struct area area =
+		map_area(2 * huge, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1);
+
+	if (!area.start)
+		return false;
+
+	char *aligned = area.start + -(uintptr_t)area.start % huge;
+
+	*aligned = 1;
+	return !madvise(aligned, huge, MADV_COLLAPSE) && !mprotect(aligned, page, PROT_READ);
+}
+
+bool trial_split(void)
+{
+	return in_child(split_huge_page);
+}
+
+/* The end of the process frees the page, whatever its size. */
+static bool take_huge_page(void)
+{
+	return map_filled(1, MAP_HUGETLB).start;
+}
+
+bool trial_hugetlb(void)
+{
+	return in_child(take_huge_page);
+}
+
+/* Whether the area whose first line in smaps has this text holds raw entries. */
+static bool area_is_raw(const char *text)
+{
+	auto_fclose FILE *areas = fopen("/proc/self/smaps", "re");
+	bool found = false;
+	char line[PATH_MAX];
+
+	while (areas && fgets(line, sizeof(line), areas)) {
+		found |= strstr(line, text) != NULL;
+		if (found && !strncmp(line, "VmFlags:", strlen("VmFlags:")))
+			return text_has_word(line, " ", "pf");
+	}
+	return false;
+}
+
+/* Joining a time namespace takes the vDSO's data away, and reading the clock brings it back. */
+static bool fault_clock_data(void)
+{
+	if (unshare(CLONE_NEWTIME))
+		return false;
+
+	auto_close int namespace = open("/proc/self/ns/time_for_children", O_RDONLY | O_CLOEXEC);
+
+	return !setns(namespace, CLONE_NEWTIME) && clock_ns(CLOCK_MONOTONIC) &&
+	       area_is_raw("[vvar]");
+}
+
+bool trial_raw_fault(void)
+{
+	return in_child(fault_clock_data);
+}
+
+/* The mapping is never touched. */
+static bool maps_raw_at_once(const char *path)
+{
+	auto_close int file = open(path, O_RDONLY | O_CLOEXEC);
+	auto_unmap struct area area = map_area(getpagesize(), PROT_READ, MAP_PRIVATE, file);
+
+	return area.start && area_is_raw(path);
+}
+
+/* The first page of /dev/mem is the firmware's on x86. Elsewhere it must not be RAM. */
+static bool first_page_is_no_ram(void)
+{
+	char line[128];
+
+	return text_read_line("/proc/iomem", line, sizeof(line)) &&
+	       (strtoull(line, NULL, 16) || !strstr(line, "System RAM"));
+}
+
+bool trial_remap_btf(void)
+{
+	return maps_raw_at_once(KERNEL_BTF);
+}
+
+/* Under lockdown, opening /dev/mem would put a complaint in the kernel's log. */
+bool trial_remap_memory(void)
+{
+	return first_page_is_no_ram() && !kernel_is_locked_down() && maps_raw_at_once("/dev/mem");
+}
+
+/* The kernel maps a BPF ring page by page, as a driver does its buffers. */
+bool trial_insert_page(void)
+{
+	auto_close int ring = bpf_map_create(BPF_MAP_TYPE_RINGBUF, NULL, 0, 0, getpagesize(), NULL);
+	auto_unmap struct area area = map_area(getpagesize(), PROT_READ, MAP_SHARED, ring);
+
+	return area.start;
+}
+
+static bool does_translated_dma(const char *disk)
+{
+	char device[PATH_MAX];
+	char path[PATH_MAX + 32];
+	char type[32];
+
+	snprintf(path, sizeof(path), "%s/removable", disk);
+	if (!text_read_line(path, type, sizeof(type)) || type[0] != '0' || !realpath(disk, device))
+		return false;
+	for (char *slash; (slash = strrchr(device, '/'));) {
+		*slash = '\0';
+		snprintf(path, sizeof(path), "%s/iommu_group/type", device);
+		if (text_read_line(path, type, sizeof(type)))
+			return !strncmp(type, "DMA", strlen("DMA"));
+	}
+	return false;
+}
+
+static bool find_disk_behind_iommu(char *node, size_t size)
+{
+	glob_t disks = {};
+	bool found = false;
+
+	glob("/sys/block/*", 0, NULL, &disks);
+	for (size_t i = 0; !found && i < disks.gl_pathc; i++) {
+		found = does_translated_dma(disks.gl_pathv[i]);
+		snprintf(node, size, "/dev%s", strrchr(disks.gl_pathv[i], '/'));
+	}
+	globfree(&disks);
+	return found;
+}
+
+/* A disk may bypass its IOMMU, so the kernel's tracepoints witness that it did not. */
+static bool read_first_block(void)
+{
+	char node[NAME_MAX + 8];
+
+	if (!find_disk_behind_iommu(node, sizeof(node)))
+		return false;
+
+	auto_close int maps = tiny_idle_program();
+	auto_close int unmaps = tiny_idle_program();
+	auto_close int map_link = bpf_raw_tracepoint_open("map", maps);
+	auto_close int unmap_link = bpf_raw_tracepoint_open("unmap", unmaps);
+	auto_close int disk = open(node, O_RDONLY | O_DIRECT | O_CLOEXEC);
+	auto_unmap struct area buffer = map_filled(getpagesize(), 0);
+
+	return map_link >= 0 && unmap_link >= 0 && read(disk, buffer.start, buffer.size) > 0 &&
+	       program_runs(maps) && program_runs(unmaps);
+}
+
+bool trial_dma(void)
+{
+	return in_child(read_first_block);
+}
+
+bool trial_files(void)
+{
+	auto_close int file = open("/proc/self/stat", O_RDONLY | O_CLOEXEC);
+	auto_unmap struct area area = map_filled(1, 0);
+	int waiting;
+
+	ioctl(file, FIONREAD, &waiting);
+	return file >= 0 && area.start;
+}

@@ -1,0 +1,284 @@
+// SPDX-License-Identifier: GPL-2.0
+#include "profile/expression.h"
+
+#include <ctype.h>
+#include <string.h>
+
+#include "base/util.h"
+
+#define MAX_NESTING 16
+
+/* As in C. Of two that begin alike, the longer comes first. */
+static const struct binary {
+	const char *sign;
+	int precedence;
+	enum dmg_operation operation;
+} binaries[] = {
+	{ "||", 1, DMG_OP_EITHER },	{ "&&", 2, DMG_OP_BOTH },
+	{ "|", 3, DMG_OP_OR },		{ "&", 4, DMG_OP_AND },
+	{ "==", 5, DMG_OP_EQUAL },	{ "!=", 5, DMG_OP_UNEQUAL },
+	{ "<<", 7, DMG_OP_SHIFT_LEFT }, { ">>", 7, DMG_OP_SHIFT_RIGHT },
+	{ "<=", 6, DMG_OP_AT_MOST },	{ ">=", 6, DMG_OP_AT_LEAST },
+	{ "<", 6, DMG_OP_LESS },	{ ">", 6, DMG_OP_MORE },
+	{ "+", 8, DMG_OP_ADD },		{ "-", 8, DMG_OP_SUBTRACT },
+	{ "*", 9, DMG_OP_MULTIPLY },	{ "/", 9, DMG_OP_DIVIDE },
+};
+
+struct parser {
+	struct scope *scope;
+	struct typing *typing;
+	const char *at;
+	int nesting;
+};
+
+static bool sees(struct parser *parser, const char *sign)
+{
+	while (isspace((unsigned char)*parser->at))
+		parser->at++;
+	return !strncmp(parser->at, sign, strlen(sign));
+}
+
+static bool takes(struct parser *parser, const char *sign)
+{
+	bool is_word = identifier_length(sign);
+
+	if (!sees(parser, sign) || (is_word && identifier_length(parser->at) != strlen(sign)))
+		return false;
+	parser->at += strlen(sign);
+	return true;
+}
+
+static int expected(struct parser *parser, const char *what)
+{
+	if (!*parser->at)
+		return refuse(parser->typing->fault, "%s is missing at the end", what);
+	return refuse(parser->typing->fault, "%s is missing at \"%.20s\"", what, parser->at);
+}
+
+static int expect(struct parser *parser, const char *sign)
+{
+	return takes(parser, sign) ? 0 : expected(parser, sign);
+}
+
+static int take_name(struct parser *parser, char name[IDENTIFIER_TEXT])
+{
+	sees(parser, "");
+
+	size_t length = identifier_length(parser->at);
+
+	snprintf(name, IDENTIFIER_TEXT, "%.*s", (int)length, parser->at);
+	parser->at += length;
+	return length ? 0 : expected(parser, "a name or a number");
+}
+
+static int compile_number(struct parser *parser, const char *text)
+{
+	char *end;
+
+	errno = 0;
+	code_number(&parser->typing->code, strtoull(text, &end, 0));
+	if (errno || end[strspn(end, "uUlL")])
+		return refuse(parser->typing->fault, "\"%s\" is no number of 64 bits", text);
+	return 0;
+}
+
+static int compile_name(struct parser *parser, const char *name, struct value *value)
+{
+	const struct prototype *prototype = parser->scope->prototype;
+	const struct btf_type *signature = parser->scope->signature;
+	struct typing *typing = parser->typing;
+
+	*value = (struct value){ .kind = VALUE_NUMBER };
+	if (isdigit((unsigned char)*name))
+		return compile_number(parser, name);
+	for (unsigned int i = 0; i < prototype->count; i++) {
+		if (strcmp(name, prototype->parameters[i]) != 0)
+			continue;
+		if (i >= DMG_RULE_ARGUMENTS)
+			return refuse(typing->fault, "only the first %d parameters can be read",
+				      DMG_RULE_ARGUMENTS);
+		*value = value_of_variable(typing, (int)i,
+					   signature ? btf_params(signature)[i].type : 0);
+		return 0;
+	}
+	if (!strcmp(name, "PAGE_SIZE"))
+		code_number(&typing->code, getpagesize());
+	else if (!strcmp(name, "PAGE_SHIFT"))
+		code_number(&typing->code, __builtin_ctz(getpagesize()));
+	else if (strcmp(name, "ret") != 0)
+		return refuse(typing->fault, "\"%s\" is no parameter", name);
+	else if (typing->code.moment == DMG_AT_ENTRY)
+		return refuse(typing->fault, "\"ret\" is not known at entry");
+	else
+		*value = value_of_variable(typing, DMG_VAR_RESULT, signature ? signature->type : 0);
+	return 0;
+}
+
+/* NOLINTBEGIN(misc-no-recursion): MAX_NESTING bounds it */
+static int compile_binary(struct parser *parser, int least_precedence, struct value *value);
+
+static int compile_loaded(struct parser *parser, int least_precedence, struct value *value)
+{
+	return compile_binary(parser, least_precedence, value) ?: value_load(parser->typing, value);
+}
+
+static int compile_before(struct parser *parser, struct value *value)
+{
+	struct scope *scope = parser->scope;
+	struct code *code = &parser->typing->code;
+	int error = expect(parser, "(");
+	const char *text = parser->at;
+
+	if (error || code->moment == DMG_AT_ENTRY)
+		return error ?: refuse(parser->typing->fault, "before() is of use only at exit");
+	if (!scope->before_text) {
+		code->moment = DMG_AT_ENTRY;
+		error = compile_loaded(parser, 0, &scope->before) ?: expect(parser, ")");
+		code_set(code, DMG_VAR_BEFORE);
+		code->moment = DMG_AT_EXIT;
+		scope->before_text = text;
+		scope->before_length = parser->at - text;
+	} else if (!strncmp(text, scope->before_text, scope->before_length)) {
+		parser->at += scope->before_length;
+	} else {
+		return refuse(parser->typing->fault, "before() can keep only one expression");
+	}
+	code_get(code, DMG_VAR_BEFORE);
+	*value = scope->before;
+	return error;
+}
+
+static int compile_index(struct parser *parser, struct value *value)
+{
+	struct typing *typing = parser->typing;
+	struct value index;
+	int error = value_load(typing, value);
+
+	error = error ?: compile_loaded(parser, 0, &index);
+	error = error ?: expect(parser, "]");
+	error = error ?: value_combine(typing, value, DMG_OP_ADD, &index);
+	return error ?: value_dereference(typing, value);
+}
+
+static int compile_suffixes(struct parser *parser, struct value *value)
+{
+	char name[IDENTIFIER_TEXT];
+	int error = 0;
+
+	while (!error) {
+		if (takes(parser, "[")) {
+			error = compile_index(parser, value);
+			continue;
+		}
+		if (takes(parser, "->"))
+			error = value_dereference(parser->typing, value);
+		else if (!takes(parser, "."))
+			break;
+		error = error ?: take_name(parser, name);
+		error = error ?: value_member(parser->typing, value, name);
+	}
+	return error;
+}
+
+static int compile_unary(struct parser *parser, struct value *value);
+
+static int compile_cast(struct parser *parser, struct value *value)
+{
+	char name[IDENTIFIER_TEXT];
+	int error = take_name(parser, name);
+
+	error = error ?: expect(parser, "*");
+	error = error ?: expect(parser, ")");
+	error = error ?: compile_unary(parser, value);
+	return error ?: value_cast(parser->typing, value, name);
+}
+
+/* Each is a binary operation with a number on the left: 0 - x, -1 - x and 0 == x. */
+static int compile_prefix(struct parser *parser, int64_t left, enum dmg_operation operation,
+			  struct value *value)
+{
+	code_number(&parser->typing->code, left);
+
+	int error = compile_unary(parser, value) ?: value_load(parser->typing, value);
+
+	code_operation(&parser->typing->code, operation);
+	*value = (struct value){ .kind = VALUE_NUMBER };
+	return error;
+}
+
+static int compile_operand(struct parser *parser, struct value *value)
+{
+	char name[IDENTIFIER_TEXT];
+	int error;
+
+	if (takes(parser, "*"))
+		return compile_unary(parser, value) ?: value_dereference(parser->typing, value);
+	if (takes(parser, "&"))
+		return compile_unary(parser, value) ?: value_address(parser->typing, value);
+	if (takes(parser, "-"))
+		return compile_prefix(parser, 0, DMG_OP_SUBTRACT, value);
+	if (takes(parser, "~"))
+		return compile_prefix(parser, -1, DMG_OP_SUBTRACT, value);
+	if (takes(parser, "!"))
+		return compile_prefix(parser, 0, DMG_OP_EQUAL, value);
+	if (takes(parser, "before"))
+		error = compile_before(parser, value);
+	else if (!takes(parser, "("))
+		error = take_name(parser, name) ?: compile_name(parser, name, value);
+	else if (takes(parser, "struct"))
+		return compile_cast(parser, value);
+	else
+		error = compile_binary(parser, 0, value) ?: expect(parser, ")");
+	return error ?: compile_suffixes(parser, value);
+}
+
+static int compile_unary(struct parser *parser, struct value *value)
+{
+	*value = (struct value){};
+	if (++parser->nesting > MAX_NESTING)
+		return refuse(parser->typing->fault, "nested more than %d levels deep",
+			      MAX_NESTING);
+
+	int error = compile_operand(parser, value);
+
+	parser->nesting--;
+	return error;
+}
+
+static const struct binary *next_binary(struct parser *parser)
+{
+	for (size_t i = 0; i < ARRAY_SIZE(binaries); i++)
+		if (sees(parser, binaries[i].sign))
+			return &binaries[i];
+	return NULL;
+}
+
+static int compile_binary(struct parser *parser, int least_precedence, struct value *value)
+{
+	const struct binary *binary;
+	int error = compile_unary(parser, value);
+
+	while (!error && (binary = next_binary(parser)) && binary->precedence >= least_precedence) {
+		struct value right;
+
+		takes(parser, binary->sign);
+		error = value_load(parser->typing, value);
+		error = error ?: compile_loaded(parser, binary->precedence + 1, &right);
+		error = error ?: value_combine(parser->typing, value, binary->operation, &right);
+	}
+	return error;
+}
+/* NOLINTEND(misc-no-recursion) */
+
+int expression_compile(struct scope *scope, const char *text, struct value *value)
+{
+	struct parser parser = { scope, &scope->typing, text, 0 };
+	int error = compile_loaded(&parser, 0, value);
+
+	if (!error && *parser.at)
+		return expected(&parser, "an operator");
+	if (!error && scope->typing.code.too_deep)
+		return refuse(scope->typing.fault, "more than %d values are pending at once",
+			      DMG_RULE_STACK);
+	return error;
+}

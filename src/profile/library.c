@@ -1,0 +1,157 @@
+// SPDX-License-Identifier: GPL-2.0
+#include "profile/library.h"
+
+#include <glob.h>
+#include <string.h>
+#include <sys/stat.h>
+
+#include "base/json_file.h"
+#include "base/log.h"
+#include "base/nearest.h"
+#include "base/util.h"
+
+static const char *const built_in_texts[] = {
+#include "built_in_profiles.inc"
+	NULL,
+};
+
+static void free_entry(struct library_entry *entry)
+{
+	json_object_put(entry->root);
+	free(entry->source);
+	free(entry);
+}
+
+static size_t place_of(const struct profile_library *library, const char *name)
+{
+	size_t place = 0;
+
+	while (place < library->count && strcmp(library->entries[place]->profile.name, name) != 0)
+		place++;
+	return place;
+}
+
+/* A pipe could keep the daemon waiting with its hooks attached. */
+static int load(const struct profile_library *library, struct library_entry *entry)
+{
+	struct obstacle exposure;
+	struct stat status;
+
+	if (!stat(entry->source, &status) && !S_ISREG(status.st_mode))
+		return refuse(&entry->fault, "not a regular file");
+	if (library->trusted_only)
+		return json_file_load_trusted(entry->source, &entry->root, &entry->fault);
+
+	int error = json_file_load_judged(entry->source, &entry->root, &exposure, &entry->fault);
+
+	if (*exposure.text)
+		log_line("warning: dmguardd would refuse %s: %s", entry->source, exposure.text);
+	return error;
+}
+
+static struct library_entry *add(struct profile_library *library, const char *source,
+				 const char *text)
+{
+	struct library_entry *entry = calloc(1, sizeof(*entry));
+
+	if (entry)
+		entry->source = strdup(source);
+	if (!entry || !entry->source) {
+		free(entry);
+		return fail(NULL, "out of memory");
+	}
+
+	int error = text ? json_file_parse(text, strlen(text), &entry->root, &entry->fault) :
+			   load(library, entry);
+
+	if (error || profile_read(entry->root, &entry->profile, &entry->fault))
+		entry->profile = (struct profile){ .name = entry->source };
+
+	size_t place = place_of(library, entry->profile.name);
+
+	if (place == MOST_PROFILES) {
+		free_entry(entry);
+		return fail(NULL, "%s is left out: there are %d profiles already", source,
+			    MOST_PROFILES);
+	}
+	if (place < library->count)
+		free_entry(library->entries[place]);
+	else
+		library->count++;
+	return library->entries[place] = entry;
+}
+
+struct library_entry *library_add_file(struct profile_library *library, const char *path)
+{
+	return add(library, path, NULL);
+}
+
+int library_open(struct profile_library *library)
+{
+	glob_t files = {};
+
+	for (const char *const *text = built_in_texts; *text; text++)
+		if (!add(library, BUILT_IN, *text))
+			return -ENOMEM;
+	if (glob(PROFILE_FOLDER "/*.json", GLOB_ERR, NULL, &files) == GLOB_ABORTED &&
+	    errno != ENOENT)
+		log_line("cannot list " PROFILE_FOLDER ": %s", strerror(errno));
+	for (size_t i = 0; i < files.gl_pathc; i++)
+		library_add_file(library, files.gl_pathv[i]);
+	globfree(&files);
+	return 0;
+}
+
+void library_close(struct profile_library *library)
+{
+	while (library->count)
+		free_entry(library->entries[--library->count]);
+}
+
+struct library_entry *library_find(const struct profile_library *library, const char *name)
+{
+	size_t place = place_of(library, name);
+
+	return place < library->count ? library->entries[place] : NULL;
+}
+
+void library_warn_of_unknown(const struct profile_library *library, const char *names)
+{
+	auto_free char *copy = strdup(names);
+
+	for (char *rest = copy, *name; (name = strsep(&rest, " ")) && *name;) {
+		struct nearest nearest = { .word = name };
+		struct obstacle warning;
+
+		if (library_find(library, name))
+			continue;
+		for (size_t i = 0; i < library->count; i++)
+			if (library->entries[i]->profile.root)
+				nearest_offer(&nearest, library->entries[i]->profile.name);
+		refuse(&warning, "the policy names a profile %s, but there is none", name);
+		nearest_suggest(&nearest, &warning);
+		log_line("warning: %s", warning.text);
+	}
+}
+
+json_object *library_describe(const struct library_entry *entry)
+{
+	const struct profile *profile = &entry->profile;
+	json_object *description = json_object_new_object();
+
+	json_set_text(description, "name", profile->name);
+	json_set_text(description, "source", entry->source);
+	if (!profile->root) {
+		json_set_text(description, "reason", entry->fault.text);
+		return description;
+	}
+	json_set_text(description, "description", json_text_at(profile->root, "description"));
+	json_set_text(description, "module", profile->module ?: "kernel");
+	json_set_text(description, "proof", profile_proof_names[profile->proof]);
+	json_set(description, "drivers", json_object_new_array());
+	for (size_t i = 0; profile_driver(profile, i); i++)
+		json_append(description, "drivers", json_text(profile_driver(profile, i)));
+	json_set(description, "not_covered", json_object_new_array());
+	json_append_texts(description, "not_covered", json_at(profile->root, "not_covered"));
+	return description;
+}

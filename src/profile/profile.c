@@ -1,0 +1,197 @@
+// SPDX-License-Identifier: GPL-2.0
+#include "profile/profile.h"
+
+#include <string.h>
+
+#include "base/json_keys.h"
+
+#define MOST_ENTRIES 128
+
+const char *const profile_proof_names[PROFILE_PROOF_COUNT] = { "source", "matched", "run" };
+
+static const struct json_key profile_keys[] = {
+	{ "version", SHAPE_NUMBER },
+	{ "name", SHAPE_NAME },
+	{ "description", SHAPE_TEXT },
+	{ "module", SHAPE_NAME },
+	{ "drivers", SHAPE_NAMES },
+	{ "needs_driver", SHAPE_FLAG },
+	{ "proof", SHAPE_TEXT },
+	{ "not_covered", SHAPE_TEXTS },
+	{ "pool", SHAPE_OBJECT },
+	{ "functions", SHAPE_LIST },
+	{},
+};
+
+static const struct json_key pool_keys[] = {
+	{ "keeps_dma", SHAPE_FLAG },
+	{ "private", SHAPE_FLAG },
+	{ "plain_pages", SHAPE_FLAG },
+	{},
+};
+
+static json_object *entry_at(const struct profile *profile, size_t index)
+{
+	return json_object_array_get_idx(json_at(profile->root, "functions"), index);
+}
+
+static size_t count_entries(const struct profile *profile)
+{
+	return json_length(json_at(profile->root, "functions"));
+}
+
+/* Pages that go into a pool or a table and never come out would all be false alarms. */
+static int check_balance(unsigned int events, struct obstacle *fault)
+{
+	if (!events)
+		return refuse(fault, "there is no function to watch");
+	if (events & 1U << DMG_RULE_FREE && !(events & 1U << DMG_RULE_ALLOC))
+		return refuse(fault, "there is a free but no alloc");
+	if (events & 1U << DMG_RULE_MAP && !(events & (1U << DMG_RULE_UNMAP | 1U << DMG_RULE_END)))
+		return refuse(fault, "there is a map but neither an unmap nor an end");
+	return 0;
+}
+
+/* Only the first entry that fits is taken, so a second meaning would be lost without a word. */
+static bool has_another_event(const struct profile *profile, size_t index,
+			      const struct prototype *prototype)
+{
+	const char *event = json_text_at(entry_at(profile, index), "event");
+	struct prototype earlier;
+	struct obstacle unused;
+
+	for (size_t i = 0; i < index; i++)
+		if (strcasecmp(json_text_at(entry_at(profile, i), "event"), event) != 0 &&
+		    !rule_read(entry_at(profile, i), &earlier, &unused) &&
+		    !strcmp(earlier.canonical, prototype->canonical))
+			return true;
+	return false;
+}
+
+static int check_entries(const struct profile *profile, struct obstacle *fault)
+{
+	unsigned int events = 0;
+
+	if (count_entries(profile) > MOST_ENTRIES)
+		return refuse(fault, "\"functions\" has more than %d entries", MOST_ENTRIES);
+	for (size_t i = 0; i < count_entries(profile); i++) {
+		struct prototype prototype;
+		struct rule rule;
+
+		if (rule_read(entry_at(profile, i), &prototype, fault))
+			return refuse(fault, "function %zu: %s", i + 1, fault->text);
+		if (has_another_event(profile, i, &prototype))
+			return refuse(fault, "%s: a function can have only one event",
+				      prototype.name);
+		if (rule_compile(entry_at(profile, i), &prototype, NULL, 0, &rule, fault))
+			return refuse(fault, "%s: %s", prototype.name, fault->text);
+		events |= 1U << rule.compiled.event;
+	}
+	return check_balance(events, fault);
+}
+
+int profile_read(json_object *root, struct profile *profile, struct obstacle *fault)
+{
+	if (json_at(root, "version") && json_number_at(root, "version") != PROFILE_VERSION)
+		return refuse(fault, "\"version\" must be %d: is the profile for a newer dmguard?",
+			      PROFILE_VERSION);
+
+	int proof = json_check_keys(root, profile_keys, "version name functions", fault) ?:
+			    json_choice(root, "proof", profile_proof_names, PROFILE_PROOF_COUNT,
+					PROVED_FROM_SOURCE, fault);
+
+	if (proof < 0)
+		return proof;
+	if (json_at(root, "pool") && json_check_keys(json_at(root, "pool"), pool_keys, "", fault))
+		return refuse(fault, "\"pool\": %s", fault->text);
+	*profile = (struct profile){
+		.root = root,
+		.name = json_text_at(root, "name"),
+		.module = json_object_get_string(json_at(root, "module")),
+		.proof = proof,
+		.flags = (json_flag_at(root, "pool.keeps_dma") ? DMG_PROFILE_KEEPS_DMA : 0) |
+			 (json_flag_at(root, "pool.private") ? DMG_PROFILE_PRIVATE : 0) |
+			 (json_flag_at(root, "pool.plain_pages") ? DMG_PROFILE_PLAIN_PAGES : 0),
+	};
+	return check_entries(profile, fault);
+}
+
+const struct rule *rules_find(const struct rules *rules, const char *function)
+{
+	for (unsigned int i = 0; i < rules->count; i++)
+		if (!strcmp(rules->all[i].function, function))
+			return &rules->all[i];
+	return NULL;
+}
+
+/* Takes the first entry for the function that fits. The fault of one that came nearest stays. */
+static int compile_function(const struct profile *profile, const struct btf *btf, __u32 function,
+			    struct rule *rule, struct obstacle *fault)
+{
+	const char *name = type_name(btf, btf__type_by_id(btf, function));
+	bool prototype_fitted = false;
+
+	for (size_t i = 0; i < count_entries(profile); i++) {
+		struct prototype prototype;
+		struct obstacle lesser;
+
+		if (rule_read(entry_at(profile, i), &prototype, &lesser) ||
+		    strcmp(prototype.name, name) != 0 ||
+		    prototype_check(&prototype, btf, function, prototype_fitted ? &lesser : fault))
+			continue;
+		if (!rule_compile(entry_at(profile, i), &prototype, btf, function, rule, fault))
+			return 0;
+		prototype_fitted = true;
+	}
+	return refuse(fault, "%s: %s", name, fault->text);
+}
+
+int profile_compile(const struct profile *profile, const struct btf *btf, struct rules *rules,
+		    struct obstacle *fault)
+{
+	unsigned int events = 0;
+
+	rules->count = 0;
+	for (size_t i = 0; i < count_entries(profile); i++) {
+		struct prototype prototype;
+
+		if (rule_read(entry_at(profile, i), &prototype, fault))
+			return -EINVAL;
+		if (rules_find(rules, prototype.name))
+			continue;
+
+		int function = own_type_named(btf, prototype.name, BTF_KIND_FUNC);
+
+		if (!function && json_flag_at(entry_at(profile, i), "optional"))
+			continue;
+		if (function <= 0)
+			return refuse(
+				fault, "%s: %s", prototype.name,
+				function ?
+					"BTF has more than one function of that name" :
+					"BTF has no such function: it is inlined, renamed or gone");
+		if (rules->count == DMG_PROFILE_RULES)
+			return refuse(fault, "more than %d functions", DMG_PROFILE_RULES);
+		if (compile_function(profile, btf, function, &rules->all[rules->count], fault))
+			return -EINVAL;
+		events |= 1U << rules->all[rules->count++].compiled.event;
+	}
+	return check_balance(events, fault);
+}
+
+const char *profile_driver(const struct profile *profile, size_t index)
+{
+	json_object *drivers = json_at(profile->root, "drivers");
+
+	if (!drivers)
+		return index ? NULL : profile->module;
+	return json_object_get_string(json_object_array_get_idx(drivers, index));
+}
+
+bool rules_have(const struct rules *rules, enum dmg_rule_event event)
+{
+	for (unsigned int i = 0; i < rules->count; i++)
+		if (rules->all[i].compiled.event == event)
+			return true;
+	return false;
+}

@@ -1,0 +1,355 @@
+// SPDX-License-Identifier: GPL-2.0
+#include "profile/rule.h"
+
+#include <string.h>
+
+#include "base/json_keys.h"
+#include "base/names.h"
+#include "base/text.h"
+#include "base/util.h"
+#include "profile/expression.h"
+
+#define COMMON_KEYS "prototype optional event at if"
+
+static const struct json_key entry_keys[] = {
+	{ "prototype", SHAPE_TEXT },	 { "optional", SHAPE_FLAG },
+	{ "event", SHAPE_TEXT },	 { "at", SHAPE_TEXT },
+	{ "if", SHAPE_EXPRESSION },	 { "space", SHAPE_EXPRESSION },
+	{ "address", SHAPE_EXPRESSION }, { "count", SHAPE_EXPRESSION },
+	{ "pages", SHAPE_OBJECT },	 { "ok", SHAPE_EXPRESSION },
+	{ "mapped", SHAPE_EXPRESSION },	 { "refusal", SHAPE_NUMBER },
+	{ "hole", SHAPE_EXPRESSION },	 { "hole_if", SHAPE_EXPRESSION },
+	{ "to", SHAPE_EXPRESSION },	 {},
+};
+
+/* The layouts come first, in their order. */
+static const struct json_key pages_keys[] = {
+	{ "run", SHAPE_TEXT },	       { "repeated", SHAPE_TEXT },
+	{ "compound", SHAPE_TEXT },    { "array", SHAPE_TEXT },
+	{ "scatterlist", SHAPE_TEXT }, { "skip", SHAPE_EXPRESSION },
+	{ "field", SHAPE_TEXT },       { "element", SHAPE_TEXT },
+	{ "mask", SHAPE_TEXT },	       {},
+};
+
+static const struct event {
+	const char *required;
+	const char *optional;
+	enum dmg_moment moment;
+	bool moment_is_fixed;
+} events[DMG_RULE_EVENT_COUNT] = {
+	[DMG_RULE_ALLOC] = { "pages", "count", DMG_AT_EXIT, false },
+	[DMG_RULE_FREE] = { "pages", "count refusal hole hole_if", DMG_AT_ENTRY, true },
+	[DMG_RULE_MAP] = { "space address pages", "count ok mapped refusal", DMG_AT_ENTRY, true },
+	[DMG_RULE_UNMAP] = { "space address", "count", DMG_AT_EXIT, false },
+	[DMG_RULE_END] = { "space", "", DMG_AT_ENTRY, false },
+	[DMG_RULE_CLOSING] = { "space", "", DMG_AT_ENTRY, false },
+	[DMG_RULE_MOVE] = { "pages to", "", DMG_AT_EXIT, false },
+};
+
+static const char *const moment_names[DMG_MOMENT_COUNT] = { "entry", "exit" };
+static const char *const element_names[DMG_ELEMENT_COUNT] = { "page", "pfn", "address" };
+
+struct compiler {
+	json_object *entry;
+	struct scope scope;
+	struct dmg_rule *rule;
+	struct code *code;
+	const struct btf *btf;
+	struct obstacle *fault;
+};
+
+static int event_of(json_object *entry, struct obstacle *fault)
+{
+	return json_choice(entry, "event", rule_event_names, DMG_RULE_EVENT_COUNT, 0, fault);
+}
+
+int rule_read(json_object *entry, struct prototype *prototype, struct obstacle *fault)
+{
+	int event = json_check_keys(entry, entry_keys, "prototype event", fault) ?:
+			    event_of(entry, fault);
+
+	if (event < 0)
+		return event;
+	if (prototype_parse(json_text_at(entry, "prototype"), prototype, fault))
+		return refuse(fault, "\"prototype\": %s", fault->text);
+	json_object_object_foreach(entry, key, value) {
+		(void)value;
+		if (!text_has_word(COMMON_KEYS, " ", key) &&
+		    !text_has_word(events[event].required, " ", key) &&
+		    !text_has_word(events[event].optional, " ", key))
+			return refuse(fault, "\"%s\" has no meaning for the event %s", key,
+				      rule_event_names[event]);
+	}
+	return json_check_keys(entry, entry_keys, events[event].required, fault);
+}
+
+static int evaluate(struct compiler *compiler, const char *path, const char *otherwise,
+		    struct value *value)
+{
+	const char *text = json_object_get_string(json_at(compiler->entry, path)) ?: otherwise;
+
+	if (expression_compile(&compiler->scope, text, value))
+		return refuse(compiler->fault, "\"%s\": %s", path, compiler->fault->text);
+	return 0;
+}
+
+/* A key that is absent, and has no default, leaves the variable alone. */
+static int assign(struct compiler *compiler, enum dmg_variable variable, const char *path,
+		  const char *otherwise)
+{
+	struct value value = {};
+	bool is_quantity = variable == DMG_VAR_COUNT || variable == DMG_VAR_MAPPED;
+
+	if (!otherwise && !json_at(compiler->entry, path))
+		return 0;
+
+	int error = evaluate(compiler, path, otherwise, &value);
+
+	if (!error && is_quantity && compiler->btf && value.kind == VALUE_POINTER)
+		return refuse(compiler->fault, "\"%s\" is a pointer", path);
+	code_set(compiler->code, variable);
+	return error;
+}
+
+/* The value is one element, loaded. */
+static int check_element(const struct compiler *compiler, const struct value *value)
+{
+	bool is_page = compiler->rule->form.element == DMG_ELEMENT_PAGE;
+
+	if (!compiler->btf)
+		return 0;
+	if (!is_page && value->kind != VALUE_NUMBER)
+		return refuse(compiler->fault, "a pfn or an address must be a number");
+	if (is_page && (value->kind != VALUE_POINTER ||
+			!type_is_struct(compiler->btf, value->member.type, "page")))
+		return refuse(compiler->fault,
+			      "a page must be a struct page *, unless \"element\" says what it is");
+	return 0;
+}
+
+/* Follows the types from an array to its element. The code that this would take is dropped. */
+static int measure_array(struct compiler *compiler, struct value value)
+{
+	struct dmg_page_form *form = &compiler->rule->form;
+	struct dmg_rule unused;
+	struct typing typing = { compiler->btf, { .rule = &unused }, compiler->fault };
+	auto_free char *path = strdup(json_text_at(compiler->entry, "pages.field"));
+	int error = path ? value_dereference(&typing, &value) : -ENOMEM;
+
+	if (error || !compiler->btf)
+		return error;
+	form->stride = type_size(compiler->btf, value.member.type);
+	form->indirect = *path && btf_is_ptr(plain_type(compiler->btf, value.member.type));
+	if (form->indirect)
+		error = value_dereference(&typing, &value);
+	for (char *rest = *path ? path : NULL; !error && rest;)
+		error = value_member(&typing, &value, strsep(&rest, "."));
+	if (!error && (!form->stride || value.member.bits ||
+		       btf_is_array(plain_type(compiler->btf, value.member.type))))
+		return refuse(compiler->fault,
+			      "the items must be of known size, and hold one page");
+	form->offset = value.member.bit_offset / 8;
+	form->bytes = type_size(compiler->btf, value.member.type);
+	error = error ?: value_load(&typing, &value);
+	return error ?: check_element(compiler, &value);
+}
+
+static int read_form(json_object *pages, struct dmg_page_form *form, struct obstacle *fault)
+{
+	int element = json_check_keys(pages, pages_keys, "", fault) ?:
+			      json_choice(pages, "element", element_names, DMG_ELEMENT_COUNT,
+					  DMG_ELEMENT_PAGE, fault);
+	int layouts = 0;
+	char *end = NULL;
+
+	if (element < 0)
+		return element;
+	*form = (struct dmg_page_form){ .element = element, .mask = ~0ULL };
+	for (int layout = 0; layout < DMG_PAGE_LAYOUT_COUNT; layout++) {
+		if (json_at(pages, pages_keys[layout].name)) {
+			form->layout = layout;
+			layouts++;
+		}
+	}
+	if (layouts != 1)
+		return refuse(fault,
+			      "it needs one of run, repeated, compound, array and scatterlist");
+	if (json_at(pages, "field") && form->layout != DMG_PAGES_ARRAY)
+		return refuse(fault, "only an array has a \"field\"");
+	if (form->layout == DMG_PAGES_SCATTERLIST ? element || json_at(pages, "mask") :
+						    !!json_at(pages, "skip"))
+		return refuse(fault,
+			      "only a scatterlist has \"skip\", and it has no element or mask");
+	errno = 0;
+	if (json_at(pages, "mask"))
+		form->mask = strtoull(json_text_at(pages, "mask"), &end, 0);
+	if (errno || !form->mask || (end && *end))
+		return refuse(fault, "\"mask\" must be a number of 64 bits, and not 0");
+	return 0;
+}
+
+static int check_pages(struct compiler *compiler, const struct value *value)
+{
+	enum dmg_page_layout layout = compiler->rule->form.layout;
+
+	if (layout == DMG_PAGES_ARRAY)
+		return measure_array(compiler, *value);
+	if (layout != DMG_PAGES_SCATTERLIST)
+		return check_element(compiler, value);
+	if (compiler->btf && (value->kind != VALUE_POINTER ||
+			      !type_is_struct(compiler->btf, value->member.type, "scatterlist")))
+		return refuse(compiler->fault, "it is no struct scatterlist *");
+	return 0;
+}
+
+static int compile_pages(struct compiler *compiler)
+{
+	struct dmg_page_form *form = &compiler->rule->form;
+	json_object *pages = json_at(compiler->entry, "pages");
+	struct value value;
+	char path[32];
+
+	if (!pages)
+		return 0;
+	if (read_form(pages, form, compiler->fault))
+		return refuse(compiler->fault, "\"pages\": %s", compiler->fault->text);
+	if (form->layout == DMG_PAGES_COMPOUND && json_at(compiler->entry, "count"))
+		return refuse(compiler->fault, "a compound page takes no \"count\"");
+	snprintf(path, sizeof(path), "pages.%s", pages_keys[form->layout].name);
+	if (evaluate(compiler, path, NULL, &value))
+		return -EINVAL;
+	if (check_pages(compiler, &value))
+		return refuse(compiler->fault, "\"%s\": %s", path, compiler->fault->text);
+	code_set(compiler->code, DMG_VAR_PAGES);
+	return assign(compiler, DMG_VAR_SKIP, "pages.skip", NULL);
+}
+
+static int compile_move(struct compiler *compiler)
+{
+	struct value value;
+
+	if (compiler->rule->form.layout != DMG_PAGES_RUN)
+		return refuse(compiler->fault, "a move takes its page as a \"run\"");
+
+	int error = evaluate(compiler, "to", NULL, &value) ?: check_element(compiler, &value);
+
+	code_set(compiler->code, DMG_VAR_TO);
+	return error;
+}
+
+static int compile_hole(struct compiler *compiler)
+{
+	const struct dmg_page_form *form = &compiler->rule->form;
+
+	if (!json_at(compiler->entry, "hole"))
+		return json_at(compiler->entry, "hole_if") ?
+			       refuse(compiler->fault, "\"hole_if\" needs \"hole\"") :
+			       0;
+	if (form->layout != DMG_PAGES_ARRAY || (compiler->btf && form->bytes != sizeof(__u64)))
+		return refuse(compiler->fault, "\"hole\" needs an array of elements of 8 bytes");
+	return assign(compiler, DMG_VAR_HOLE, "hole", NULL) ?:
+		       assign(compiler, DMG_VAR_HOLE_FITS, "hole_if", "1");
+}
+
+static bool returns_nothing(const struct compiler *compiler)
+{
+	return !compiler->btf ||
+	       btf_is_void(plain_type(compiler->btf, compiler->scope.signature->type));
+}
+
+static bool returns_an_errno(const struct compiler *compiler)
+{
+	return compiler->btf && type_is_signed(compiler->btf, compiler->scope.signature->type);
+}
+
+static int compile_outcome(struct compiler *compiler)
+{
+	bool has_ok = json_at(compiler->entry, "ok");
+	bool has_mapped = json_at(compiler->entry, "mapped");
+	struct value value;
+
+	if (!has_ok && !has_mapped && returns_nothing(compiler))
+		return 0;
+	if (has_ok == has_mapped && (has_ok || !returns_an_errno(compiler)))
+		return refuse(compiler->fault, "it needs either \"ok\" or \"mapped\"");
+	if (!has_mapped && compiler->rule->form.layout == DMG_PAGES_COMPOUND)
+		return refuse(compiler->fault, "the map of a compound page needs \"mapped\"");
+	compiler->rule->returns = true;
+	compiler->code->moment = DMG_AT_EXIT;
+	if (has_mapped)
+		return assign(compiler, DMG_VAR_MAPPED, "mapped", NULL);
+
+	int error = evaluate(compiler, "ok", "ret == 0", &value);
+
+	code_apply(compiler->code, DMG_OP_UNEQUAL, 0);
+	code_get(compiler->code, DMG_VAR_COUNT);
+	code_operation(compiler->code, DMG_OP_MULTIPLY);
+	code_set(compiler->code, DMG_VAR_MAPPED);
+	return error;
+}
+
+static int choose_refusal(const struct compiler *compiler, long *refusal)
+{
+	*refusal = json_at(compiler->entry, "refusal") ?
+			   json_number_at(compiler->entry, "refusal") :
+			   -EFAULT;
+	if (json_at(compiler->entry, "refusal") || returns_nothing(compiler) ||
+	    returns_an_errno(compiler))
+		return 0;
+	return refuse(compiler->fault, "it needs a \"refusal\", since it returns no signed number");
+}
+
+static int choose_moment(struct compiler *compiler)
+{
+	const struct event *event = &events[compiler->rule->event];
+	int moment = json_choice(compiler->entry, "at", moment_names, DMG_MOMENT_COUNT,
+				 event->moment, compiler->fault);
+
+	if (moment < 0)
+		return moment;
+	if (event->moment_is_fixed && moment != (int)event->moment)
+		return refuse(compiler->fault, "a free or a map is always at entry");
+	compiler->code->moment = moment;
+	compiler->rule->moment = moment;
+	compiler->rule->returns = moment == DMG_AT_EXIT;
+	return 0;
+}
+
+int rule_compile(json_object *entry, const struct prototype *prototype, const struct btf *btf,
+		 __u32 function, struct rule *rule, struct obstacle *fault)
+{
+	enum dmg_rule_event event = event_of(entry, fault);
+	struct compiler compiler = {
+		.entry = entry,
+		.scope = { .typing = { btf, { .rule = &rule->compiled }, fault },
+			   .prototype = prototype },
+		.rule = &rule->compiled,
+		.code = &compiler.scope.typing.code,
+		.btf = btf,
+		.fault = fault,
+	};
+
+	if (btf)
+		compiler.scope.signature = plain_type(btf, btf__type_by_id(btf, function)->type);
+	*rule = (struct rule){ .compiled.event = event };
+	memcpy(rule->function, prototype->name, sizeof(rule->function));
+
+	int error = choose_moment(&compiler);
+
+	error = error ?: assign(&compiler, DMG_VAR_APPLIES, "if", NULL);
+	error = error ?: assign(&compiler, DMG_VAR_SPACE, "space", NULL);
+	error = error ?: assign(&compiler, DMG_VAR_ADDRESS, "address", NULL);
+	error = error ?: assign(&compiler, DMG_VAR_COUNT, "count", "1");
+	error = error ?: compile_pages(&compiler);
+	if (event == DMG_RULE_MOVE)
+		error = error ?: compile_move(&compiler);
+	if (event == DMG_RULE_FREE)
+		error = error ?: compile_hole(&compiler);
+	if (event == DMG_RULE_MAP)
+		error = error ?: compile_outcome(&compiler);
+	if (rule_can_be_refused(rule))
+		error = error ?: choose_refusal(&compiler, &rule->refusal);
+	if (!error && compiler.code->too_long)
+		return refuse(fault, "its expressions take more than %d steps", DMG_RULE_STEPS);
+	return error;
+}

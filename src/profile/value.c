@@ -1,0 +1,147 @@
+// SPDX-License-Identifier: GPL-2.0
+#include "profile/value.h"
+
+#define WORD_BITS 64
+
+static struct value of_type(enum value_kind kind, __u32 type)
+{
+	return (struct value){ kind, { .type = type } };
+}
+
+struct value value_of_variable(struct typing *typing, int variable, __u32 type)
+{
+	const struct btf *btf = typing->btf;
+
+	code_step(&typing->code, (struct dmg_step){ DMG_OP_GET, btf ? type_size(btf, type) : 0,
+						    btf && type_is_signed(btf, type), variable });
+	return of_type(VALUE_REGISTER, type);
+}
+
+static int load_place(struct typing *typing, const struct member *place)
+{
+	__u32 bytes = type_size(typing->btf, place->type);
+	bool is_signed = type_is_signed(typing->btf, place->type);
+	__u32 low_bits = place->bit_offset % 8;
+
+	if (place->bits)
+		bytes = (low_bits + place->bits + 7) / 8;
+	if (place->bits && (is_signed || low_bits + place->bits >= WORD_BITS))
+		return refuse(typing->fault, "a bit field must be unsigned, and lie in one word");
+	code_step(&typing->code, (struct dmg_step){ DMG_OP_LOAD, bytes, is_signed,
+						    (__s32)(place->bit_offset / 8) });
+	if (place->bits) {
+		code_apply(&typing->code, DMG_OP_SHIFT_RIGHT, low_bits);
+		code_apply(&typing->code, DMG_OP_AND, (1ULL << place->bits) - 1);
+	}
+	return 0;
+}
+
+int value_load(struct typing *typing, struct value *value)
+{
+	if (!typing->btf || value->kind == VALUE_NUMBER || value->kind == VALUE_POINTER)
+		return 0;
+
+	const struct btf_type *type = plain_type(typing->btf, value->member.type);
+	int error = 0;
+
+	if (value->kind == VALUE_PLACE && btf_is_array(type)) {
+		value->member.type = btf_array(type)->type;
+		return value_address(typing, value);
+	}
+	if (!btf_is_ptr(type) && !type_is_number(typing->btf, value->member.type))
+		return refuse(typing->fault, "\"%s\" is neither a number nor a pointer",
+			      type->name_off ? type_name(typing->btf, type) : "void");
+	if (value->kind == VALUE_PLACE)
+		error = load_place(typing, &value->member);
+	*value = btf_is_ptr(type) ? of_type(VALUE_POINTER, type->type) : of_type(VALUE_NUMBER, 0);
+	return error;
+}
+
+int value_dereference(struct typing *typing, struct value *value)
+{
+	int error = value_load(typing, value);
+
+	if (!error && typing->btf && value->kind != VALUE_POINTER)
+		return refuse(typing->fault, "a number is used as a pointer");
+	value->kind = VALUE_PLACE;
+	return error;
+}
+
+int value_address(struct typing *typing, struct value *value)
+{
+	if (value->kind != VALUE_PLACE || value->member.bits)
+		return refuse(typing->fault, "\"&\" needs something in memory");
+	if (value->member.bit_offset)
+		code_apply(&typing->code, DMG_OP_ADD, value->member.bit_offset / 8);
+	*value = of_type(VALUE_POINTER, value->member.type);
+	return 0;
+}
+
+/* The module's own comes first, since the kernel may have another of that name. */
+static int struct_named(const struct btf *btf, const char *name)
+{
+	const struct btf *base = btf__base_btf(btf);
+
+	return own_type_named(btf, name, BTF_KIND_STRUCT) ?:
+		       base ? own_type_named(base, name, BTF_KIND_STRUCT) :
+			      0;
+}
+
+int value_member(struct typing *typing, struct value *value, const char *name)
+{
+	const struct btf *btf = typing->btf;
+	struct member member;
+
+	if (!btf)
+		return 0;
+
+	const struct btf_type *type = plain_type(btf, value->member.type);
+	int id = btf_is_fwd(type) ? struct_named(btf, type_name(btf, type)) :
+				    (int)value->member.type;
+
+	if (value->kind == VALUE_NUMBER || value->kind == VALUE_POINTER || btf_is_ptr(type))
+		return refuse(typing->fault, "what comes before \".%s\" is no structure", name);
+	if (id <= 0 || !type_member(btf, id, name, &member))
+		return refuse(typing->fault, "\"%s\" has no member \"%s\"", type_name(btf, type),
+			      name);
+	if (value->kind == VALUE_REGISTER &&
+	    (member.bits || type_size(btf, member.type) != type_size(btf, id)))
+		return refuse(typing->fault, "\"%s\" is only a part of its register", name);
+	member.bit_offset += value->member.bit_offset;
+	value->member = member;
+	return 0;
+}
+
+int value_cast(struct typing *typing, struct value *value, const char *structure)
+{
+	int id = typing->btf ? struct_named(typing->btf, structure) : 0;
+
+	if (typing->btf && id <= 0)
+		return refuse(typing->fault, "BTF has %s struct %s", id ? "more than one" : "no",
+			      structure);
+
+	int error = value_load(typing, value);
+
+	*value = of_type(VALUE_POINTER, id);
+	return error;
+}
+
+int value_combine(struct typing *typing, struct value *left, enum dmg_operation operation,
+		  const struct value *right)
+{
+	bool adds = typing->btf && (operation == DMG_OP_ADD || operation == DMG_OP_SUBTRACT);
+
+	if (adds && right->kind == VALUE_POINTER)
+		return refuse(typing->fault, "a pointer must be on the left of \"+\" or \"-\"");
+	if (!adds || left->kind != VALUE_POINTER) {
+		*left = of_type(VALUE_NUMBER, 0);
+	} else if (!btf_is_void(plain_type(typing->btf, left->member.type))) {
+		__u32 size = type_size(typing->btf, left->member.type);
+
+		if (!size)
+			return refuse(typing->fault, "the size of an element is unknown");
+		code_apply(&typing->code, DMG_OP_MULTIPLY, size);
+	}
+	code_operation(&typing->code, operation);
+	return 0;
+}

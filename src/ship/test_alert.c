@@ -1,0 +1,40 @@
+// SPDX-License-Identifier: GPL-2.0
+#include "ship/test_alert.h"
+
+#include "ship/protocol.h"
+#include "ship/stop.h"
+
+/* With TLS 1.3 a refused client certificate shows only after the handshake, as does a closed UDP
+ * port. */
+#define REFUSAL_MS 1000
+
+static int await_refusal(struct link *link)
+{
+	int64_t deadline = monotonic_ms() + link->sink->timeout_seconds * 1000L;
+	uint64_t in_transit;
+
+	do {
+		stop_or_sleep(REFUSAL_MS);
+		if (protocol_of(link->sink)->check(link, &in_transit))
+			return -EIO;
+	} while (in_transit && monotonic_ms() < deadline);
+	return in_transit ? refuse(&link->answer, "the receiver has stopped reading") : 0;
+}
+
+int trial_send(const struct sink_config *sink, json_object *alert, struct obstacle *answer)
+{
+	const struct protocol *protocol = protocol_of(sink);
+	struct parcel parcel;
+	struct link link;
+	int error = -EIO;
+
+	if (parcel_pack(&parcel, sink, alert, NULL, 0))
+		return refuse(answer, "out of memory");
+	link_init(&link, sink);
+	if (protocol->send(&link, &parcel, 1) == VERDICT_DELIVERED || parcel.fate == FATE_DELIVERED)
+		error = protocol->check ? await_refusal(&link) : 0;
+	*answer = link.answer;
+	link_close(&link);
+	parcel_free(&parcel);
+	return error;
+}

@@ -1,0 +1,2 @@
+# SPDX-License-Identifier: GPL-2.0
+"""Bugs and their controls, played against the test driver."""

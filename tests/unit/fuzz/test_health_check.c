@@ -1,0 +1,126 @@
+// SPDX-License-Identifier: GPL-2.0
+#include "../unit.h"
+
+#include "fuzz/health_check.h"
+
+#define PATIENCE LOOKOUT_PATIENCE_SECONDS
+#define HEALTHY	 "{'live': true, 'resumed': 'no'}"
+#define MISSING	 "{'live': true, 'coverage': {'lost': ['walk_failed']}}"
+#define SKIPPING                                                      \
+	"{'live': true, 'coverage': {'lost': ['recursion_missed']}, " \
+	"'counters': {'recursion_missed': %d}}"
+
+static void see(struct lookout *lookout, const char *text, uint64_t now)
+{
+	auto_json json_object *status = json_tokener_parse(text);
+
+	assert_non_null(status);
+	lookout_see_status(lookout, status, now);
+	lookout_see_time(lookout, now);
+}
+
+static void a_slow_start_is_no_death_but_later_silence_is(void **state)
+{
+	struct lookout lookout = {};
+
+	lookout_see_time(&lookout, 10 * PATIENCE);
+	see(&lookout, HEALTHY, 10 * PATIENCE);
+	lookout_see_time(&lookout, 11 * PATIENCE - 1);
+	assert_string_equal(lookout.verdict, "");
+	lookout_see_time(&lookout, 11 * PATIENCE);
+	assert_string_equal(lookout.verdict, "monitor died");
+}
+
+static void answers_that_are_not_live_are_silence(void **state)
+{
+	struct lookout lookout = {};
+
+	see(&lookout, HEALTHY, 1);
+	see(&lookout, "{'live': false}", 1 + PATIENCE);
+	assert_string_equal(lookout.verdict, "monitor died");
+}
+
+static void a_restart_counts_only_if_it_loses_the_state(void **state)
+{
+	struct lookout lookout = {};
+
+	see(&lookout, HEALTHY, 1);
+	lookout_see_death(&lookout);
+	see(&lookout, "{'live': true, 'resumed': 'kept'}", 2);
+	assert_string_equal(lookout.verdict, "");
+	lookout_see_death(&lookout);
+	see(&lookout, "{'live': true, 'resumed': 'rebuilt'}", 3);
+	assert_string_equal(lookout.verdict, "monitor died");
+}
+
+static void a_daemon_that_keeps_dying_is_dead(void **state)
+{
+	struct lookout lookout = {};
+
+	see(&lookout, HEALTHY, 1);
+	for (int death = 0; death <= LOOKOUT_FAILED_STARTS; death++) {
+		assert_string_equal(lookout.verdict, "");
+		lookout_see_death(&lookout);
+	}
+	assert_string_equal(lookout.verdict, "monitor died");
+}
+
+static void a_loss_that_heals_is_given_time(void **state)
+{
+	struct lookout lookout = {};
+
+	see(&lookout, MISSING, 1);
+	see(&lookout, HEALTHY, PATIENCE);
+	see(&lookout, MISSING, 2 * PATIENCE);
+	assert_string_equal(lookout.verdict, "");
+	see(&lookout, MISSING, 3 * PATIENCE);
+	assert_string_equal(lookout.verdict, "coverage lost: walk_failed");
+}
+
+static void skipped_hooks_count_only_as_a_flood(void **state)
+{
+	const int most = LOOKOUT_MISSES_PER_SECOND * PATIENCE;
+	const int counts[] = { 5, most, 2 * most, 3 * most + 1 };
+	struct lookout lookout = {};
+	char status[128];
+
+	for (size_t i = 0; i < ARRAY_SIZE(counts); i++) {
+		assert_string_equal(lookout.verdict, "");
+		snprintf(status, sizeof(status), SKIPPING, counts[i]);
+		see(&lookout, status, 1 + i * PATIENCE);
+	}
+	assert_string_equal(lookout.verdict, "coverage lost: recursion_missed");
+}
+
+static void any_other_loss_counts_at_once_and_for_good(void **state)
+{
+	struct lookout lookout = {};
+
+	see(&lookout, "{'live': true, 'coverage': {'lost': ['undecided', 'new_cause']}}", 1);
+	see(&lookout, HEALTHY, 2);
+	assert_string_equal(lookout.verdict, "coverage lost: new_cause");
+}
+
+static void a_loss_between_two_looks_counts(void **state)
+{
+	struct lookout lookout = {};
+
+	see(&lookout, "{'live': true, 'counters': {'table_full': 0, 'ring_full': 1}}", 1);
+	assert_string_equal(lookout.verdict, "coverage lost: ring_full");
+}
+
+int main(void)
+{
+	const struct CMUnitTest tests[] = {
+		cmocka_unit_test(a_slow_start_is_no_death_but_later_silence_is),
+		cmocka_unit_test(answers_that_are_not_live_are_silence),
+		cmocka_unit_test(a_restart_counts_only_if_it_loses_the_state),
+		cmocka_unit_test(a_daemon_that_keeps_dying_is_dead),
+		cmocka_unit_test(a_loss_that_heals_is_given_time),
+		cmocka_unit_test(skipped_hooks_count_only_as_a_flood),
+		cmocka_unit_test(any_other_loss_counts_at_once_and_for_good),
+		cmocka_unit_test(a_loss_between_two_looks_counts),
+	};
+
+	return cmocka_run_group_tests(tests, NULL, NULL);
+}
