@@ -12,24 +12,24 @@
 
 /* clang-format off */
 DECLARE_EVENT_CLASS(dmguard_question,
-	TP_PROTO(struct dmg_question *question),
-	TP_ARGS(question),
+	TP_PROTO(struct dmg_request *request),
+	TP_ARGS(request),
 	TP_STRUCT__entry(__field(u32, type)),
-	TP_fast_assign(__entry->type = question->type;),
+	TP_fast_assign(__entry->type = request->type;),
 	TP_printk("type=%u", __entry->type)
 );
 
 /* Only the pass that describes the event to BPF knows of writable events. */
 #ifdef DEFINE_EVENT_WRITABLE
 DEFINE_EVENT_WRITABLE(dmguard_question, dmguard_ask,
-	TP_PROTO(struct dmg_question *question), TP_ARGS(question), sizeof(struct dmg_question));
+	TP_PROTO(struct dmg_request *request), TP_ARGS(request), sizeof(struct dmg_request));
 DEFINE_EVENT_WRITABLE(dmguard_question, dmguard_ask_driver,
-	TP_PROTO(struct dmg_question *question), TP_ARGS(question), sizeof(struct dmg_question));
+	TP_PROTO(struct dmg_request *request), TP_ARGS(request), sizeof(struct dmg_request));
 #else
 DEFINE_EVENT_FN(dmguard_question, dmguard_ask,
-	TP_PROTO(struct dmg_question *question), TP_ARGS(question), gate_arm, gate_disarm);
+	TP_PROTO(struct dmg_request *request), TP_ARGS(request), gate_arm, gate_disarm);
 DEFINE_EVENT_FN(dmguard_question, dmguard_ask_driver,
-	TP_PROTO(struct dmg_question *question), TP_ARGS(question), drivers_open, drivers_close);
+	TP_PROTO(struct dmg_request *request), TP_ARGS(request), drivers_open, drivers_close);
 #endif
 /* clang-format on */
 

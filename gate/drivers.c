@@ -24,26 +24,26 @@ static bool answered;
 static bool ask_once(struct named *named, struct ftrace_regs *fregs, u64 round, bool *admitted)
 {
 	unsigned long flags;
-	struct dmg_question *question = begin_question(DMG_ASK_DRIVER, &flags);
-	enum dmg_answer answer;
+	struct dmg_request *request = begin_request(DMG_REQUEST_DRIVER, &flags);
+	enum dmg_verdict verdict;
 
-	question->driver.rule = named->rule;
-	question->driver.round = round;
-	question->driver.hole_at = 0;
+	request->driver.rule = named->rule;
+	request->driver.round = round;
+	request->driver.hole_at = 0;
 	for (int i = 0; i < DMG_GATE_ARGUMENTS; i++)
-		question->driver.arguments[i] = ARGUMENT(i);
-	answer = ask_about_driver(question);
-	if (question->driver.hole_at)
-		*(u64 *)question->driver.hole_at = question->driver.hole;
-	if (answer == DMG_ANSWER_HOLD)
-		quarantine_add(pfn_to_page(question->driver.pfn), 0, 1);
+		request->driver.arguments[i] = ARGUMENT(i);
+	verdict = ask_about_driver(request);
+	if (request->driver.hole_at)
+		*(u64 *)request->driver.hole_at = request->driver.hole;
+	if (verdict == DMG_VERDICT_HOLD)
+		quarantine_add(pfn_to_page(request->driver.pfn), 0, 1);
 	/* If the program goes half-way, the call must not free what is held already. */
-	if (answer == DMG_ANSWER_HOLD && !question->driver.hole_at)
+	if (verdict == DMG_VERDICT_HOLD && !request->driver.hole_at)
 		*admitted = false;
-	if (answer == DMG_ANSWER_NO)
+	if (verdict == DMG_VERDICT_NO)
 		*admitted = false;
-	end_question(flags);
-	return answer == DMG_ANSWER_MORE || answer == DMG_ANSWER_HOLD;
+	end_request(flags);
+	return verdict == DMG_VERDICT_MORE || verdict == DMG_VERDICT_HOLD;
 }
 
 static void notrace before_named_call(unsigned long ip, unsigned long caller,

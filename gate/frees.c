@@ -15,46 +15,46 @@ static u64 block_of(struct page *page, unsigned int order)
 }
 
 /* Returns one bit per block that needs a question of its own. */
-static u32 end_screening(struct dmg_question *question, unsigned long flags, unsigned int blocks,
+static u32 end_screening(struct dmg_request *request, unsigned long flags, unsigned int blocks,
 			 u32 mapped)
 {
 	u32 suspects;
 
-	question->screen.count = blocks;
-	question->screen.suspects = mapped;
-	ask(question);
-	suspects = question->screen.suspects;
-	end_question(flags);
+	request->screen.count = blocks;
+	request->screen.suspects = mapped;
+	ask(request);
+	suspects = request->screen.suspects;
+	end_request(flags);
 	return suspects;
 }
 
-static enum dmg_answer verdict_on(struct page *page, unsigned int order, bool suspect)
+static enum dmg_verdict verdict_on(struct page *page, unsigned int order, bool suspect)
 {
 	if (likely(!suspect))
-		return DMG_ANSWER_YES;
-	return ask_about_block(DMG_ASK_FREE, page, order) ?: DMG_ANSWER_YES;
+		return DMG_VERDICT_YES;
+	return ask_about_block(DMG_REQUEST_FREE, page, order) ?: DMG_VERDICT_YES;
 }
 
-static bool carry_out(enum dmg_answer answer, struct page *page, unsigned int order)
+static bool carry_out(enum dmg_verdict verdict, struct page *page, unsigned int order)
 {
-	if (answer == DMG_ANSWER_HOLD)
+	if (verdict == DMG_VERDICT_HOLD)
 		quarantine_add(page, order, 0);
-	else if (answer == DMG_ANSWER_KEEP)
+	else if (verdict == DMG_VERDICT_KEEP)
 		page_ref_add(page, DMG_GATE_REFERENCES);
-	return answer == DMG_ANSWER_YES;
+	return verdict == DMG_VERDICT_YES;
 }
 
 /* (page, order, ...) */
 static bool admits_free(struct ftrace_regs *fregs)
 {
 	unsigned long flags;
-	struct dmg_question *question = begin_question(DMG_ASK_SCREEN, &flags);
+	struct dmg_request *request = begin_request(DMG_REQUEST_SCREEN, &flags);
 	struct page *page = (struct page *)ARGUMENT(0);
 	unsigned int order = ARGUMENT(1);
 	bool suspect;
 
-	question->screen.blocks[0] = block_of(page, order);
-	suspect = end_screening(question, flags, 1, kernel_counts_mapping(page));
+	request->screen.blocks[0] = block_of(page, order);
+	suspect = end_screening(request, flags, 1, kernel_counts_mapping(page));
 	return carry_out(verdict_on(page, order, suspect), page, order);
 }
 
@@ -71,7 +71,7 @@ static bool admits_free(struct ftrace_regs *fregs)
 static bool admits_batch(struct ftrace_regs *fregs)
 {
 	struct folio_batch *batch = (struct folio_batch *)ARGUMENT(0);
-	struct dmg_question *question;
+	struct dmg_request *request;
 	unsigned long flags;
 	unsigned int count = batch->nr;
 	unsigned int innocent = 0;
@@ -80,15 +80,15 @@ static bool admits_batch(struct ftrace_regs *fregs)
 	BUILD_BUG_ON(ARRAY_SIZE(batch->folios) > DMG_GATE_BATCH);
 	if (!count)
 		return true;
-	question = begin_question(DMG_ASK_SCREEN, &flags);
+	request = begin_request(DMG_REQUEST_SCREEN, &flags);
 	for (unsigned int i = 0; i < count; i++) {
 		struct folio *folio = batch->folios[i];
 
-		question->screen.blocks[i] = block_of(&folio->page, folio_order(folio));
+		request->screen.blocks[i] = block_of(&folio->page, folio_order(folio));
 		if (unlikely(kernel_counts_mapping(&folio->page)))
 			suspects |= BIT(i);
 	}
-	suspects = end_screening(question, flags, count, suspects);
+	suspects = end_screening(request, flags, count, suspects);
 	if (likely(!suspects))
 		return true;
 
@@ -113,7 +113,7 @@ static bool admits_batch(struct ftrace_regs *fregs)
 
 	for (struct list_head *node = list->next; node != list;) {
 		unsigned long flags;
-		struct dmg_question *question = begin_question(DMG_ASK_SCREEN, &flags);
+		struct dmg_request *request = begin_request(DMG_REQUEST_SCREEN, &flags);
 		struct list_head *end = node;
 		unsigned int count = 0;
 		u32 suspects = 0;
@@ -121,20 +121,20 @@ static bool admits_batch(struct ftrace_regs *fregs)
 		for (; end != list && count < DMG_GATE_BATCH; end = end->next, count++) {
 			struct page *page = list_entry(end, struct page, lru);
 
-			question->screen.blocks[count] = block_of(page, 0);
+			request->screen.blocks[count] = block_of(page, 0);
 			if (unlikely(kernel_counts_mapping(page)))
 				suspects |= BIT(count);
 		}
 
-		for (suspects = end_screening(question, flags, count, suspects); suspects;
+		for (suspects = end_screening(request, flags, count, suspects); suspects;
 		     suspects >>= 1) {
 			struct page *page = list_entry(node, struct page, lru);
-			enum dmg_answer answer = verdict_on(page, 0, suspects & 1);
+			enum dmg_verdict verdict = verdict_on(page, 0, suspects & 1);
 
 			node = node->next;
-			if (answer != DMG_ANSWER_YES)
+			if (verdict != DMG_VERDICT_YES)
 				list_del(&page->lru);
-			carry_out(answer, page, 0);
+			carry_out(verdict, page, 0);
 		}
 		node = end;
 	}

@@ -56,31 +56,31 @@ void drivers_close(void);
  * A question is filled in, asked and read with interrupts off: BPF would skip one that interrupts
  * another, and the call would go through unasked.
  */
-DECLARE_PER_CPU(struct dmg_question, questions);
+DECLARE_PER_CPU(struct dmg_request, questions);
 DECLARE_PER_CPU(bool, asking);
 
-static inline struct dmg_question *begin_question(enum dmg_question_type type, unsigned long *flags)
+static inline struct dmg_request *begin_request(enum dmg_request_type type, unsigned long *flags)
 {
-	struct dmg_question *question;
+	struct dmg_request *request;
 
 	local_irq_save(*flags);
 	__this_cpu_write(asking, true);
 	barrier();
-	question = this_cpu_ptr(&questions);
-	question->type = type;
-	return question;
+	request = this_cpu_ptr(&questions);
+	request->type = type;
+	return request;
 }
 
-static inline void end_question(unsigned long flags)
+static inline void end_request(unsigned long flags)
 {
 	barrier();
 	__this_cpu_write(asking, false);
 	local_irq_restore(flags);
 }
 
-enum dmg_answer ask(struct dmg_question *question);
-enum dmg_answer ask_about_driver(struct dmg_question *question);
-enum dmg_answer ask_about_block(enum dmg_question_type type, struct page *page, unsigned int order);
+enum dmg_verdict ask(struct dmg_request *request);
+enum dmg_verdict ask_about_driver(struct dmg_request *request);
+enum dmg_verdict ask_about_block(enum dmg_request_type type, struct page *page, unsigned int order);
 
 /* The quarantine takes over so many references that the page still has. */
 void quarantine_add(struct page *page, unsigned int order, int references);

@@ -12,22 +12,22 @@
 static bool admits_map(enum dmg_map_function function, unsigned long target, unsigned long address,
 		       unsigned long pfn, unsigned long bytes)
 {
-	enum dmg_answer answer = DMG_ANSWER_MORE;
+	enum dmg_verdict verdict = DMG_VERDICT_MORE;
 
-	for (u64 start = 0; answer == DMG_ANSWER_MORE; start += DMG_GATE_SLICE_PAGES) {
+	for (u64 start = 0; verdict == DMG_VERDICT_MORE; start += DMG_GATE_SLICE_PAGES) {
 		unsigned long flags;
-		struct dmg_question *question = begin_question(DMG_ASK_MAP, &flags);
+		struct dmg_request *request = begin_request(DMG_REQUEST_MAP, &flags);
 
-		question->map.function = function;
-		question->map.target = target;
-		question->map.address = address;
-		question->map.pfn = pfn;
-		question->map.pages = DIV_ROUND_UP(bytes, PAGE_SIZE);
-		question->map.slice_start = start;
-		answer = ask(question);
-		end_question(flags);
+		request->map.function = function;
+		request->map.target = target;
+		request->map.address = address;
+		request->map.pfn = pfn;
+		request->map.pages = DIV_ROUND_UP(bytes, PAGE_SIZE);
+		request->map.slice_start = start;
+		verdict = ask(request);
+		end_request(flags);
 	}
-	return answer != DMG_ANSWER_NO;
+	return verdict != DMG_VERDICT_NO;
 }
 
 /* (area, address, pfn, size, ...) */

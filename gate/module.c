@@ -53,38 +53,38 @@ static char conflict[64];
 module_param_string(conflict, conflict, sizeof(conflict), 0444);
 MODULE_PARM_DESC(conflict, "Read only: the function that could not be gated");
 
-DEFINE_PER_CPU(struct dmg_question, questions);
+DEFINE_PER_CPU(struct dmg_request, questions);
 DEFINE_PER_CPU(bool, asking);
 
-enum dmg_answer ask(struct dmg_question *question)
+enum dmg_verdict ask(struct dmg_request *request)
 {
-	question->answer = DMG_ANSWER_NONE;
-	trace_dmguard_ask(question);
-	return question->answer;
+	request->verdict = DMG_VERDICT_NONE;
+	trace_dmguard_ask(request);
+	return request->verdict;
 }
 
-enum dmg_answer ask_about_driver(struct dmg_question *question)
+enum dmg_verdict ask_about_driver(struct dmg_request *request)
 {
-	question->answer = DMG_ANSWER_NONE;
-	trace_dmguard_ask_driver(question);
-	return question->answer;
+	request->verdict = DMG_VERDICT_NONE;
+	trace_dmguard_ask_driver(request);
+	return request->verdict;
 }
 
 void skip_function(void)
 {
 }
 
-enum dmg_answer ask_about_block(enum dmg_question_type type, struct page *page, unsigned int order)
+enum dmg_verdict ask_about_block(enum dmg_request_type type, struct page *page, unsigned int order)
 {
 	unsigned long flags;
-	struct dmg_question *question = begin_question(type, &flags);
-	enum dmg_answer answer;
+	struct dmg_request *request = begin_request(type, &flags);
+	enum dmg_verdict verdict;
 
-	question->block.pfn = page_to_pfn(page);
-	question->block.order = order;
-	answer = ask(question);
-	end_question(flags);
-	return answer;
+	request->block.pfn = page_to_pfn(page);
+	request->block.order = order;
+	verdict = ask(request);
+	end_request(flags);
+	return verdict;
 }
 
 static void notrace before_call(unsigned long ip, unsigned long caller, struct ftrace_ops *ops,

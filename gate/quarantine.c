@@ -18,7 +18,7 @@
 
 /* The private word of a held block: its order, and above it when it is due once it is ripe. */
 #define ORDER_BITS 8
-#define RIPE	   BIT(ORDER_BITS)
+#define RELEASABLE BIT(ORDER_BITS)
 #define DUE_SHIFT  (ORDER_BITS + 1)
 
 static void poll_blocks(struct work_struct *work);
@@ -40,7 +40,7 @@ static struct page *page_of(struct llist_node *node)
 
 static unsigned int order_of(struct page *page)
 {
-	return page_private(page) & (RIPE - 1);
+	return page_private(page) & (RELEASABLE - 1);
 }
 
 /* A free can come under any lock, even a workqueue's own, so an interrupt queues the work. */
@@ -68,10 +68,10 @@ static bool is_due(struct page *page)
 	unsigned long private = page_private(page);
 	unsigned long due = jiffies + LEAST_DELAY + random_below(DELAY_SPREAD);
 
-	if (private & RIPE)
+	if (private & RELEASABLE)
 		return time_after_eq(jiffies << DUE_SHIFT, private >> DUE_SHIFT << DUE_SHIFT);
-	if (ask_about_block(DMG_ASK_RIPE, page, order_of(page)) == DMG_ANSWER_YES)
-		set_page_private(page, private | RIPE | due << DUE_SHIFT);
+	if (ask_about_block(DMG_REQUEST_RELEASABLE, page, order_of(page)) == DMG_VERDICT_YES)
+		set_page_private(page, private | RELEASABLE | due << DUE_SHIFT);
 	return false;
 }
 
@@ -82,7 +82,7 @@ static void release(struct page *page)
 
 	/* A stale reference, or a map that could not be refused, may have come during the delay. */
 	if (references > DMG_GATE_REFERENCES ||
-	    ask_about_block(DMG_ASK_RELEASE, page, order) == DMG_ANSWER_NO) {
+	    ask_about_block(DMG_REQUEST_RELEASE, page, order) == DMG_VERDICT_NO) {
 		set_page_private(page, order);
 		llist_add(node_of(page), &held);
 		return;

@@ -14,15 +14,15 @@
 
 /* Preemption is off during a call, so the first three do a slice of their work. */
 enum dmg_audit_command {
-	DMG_AUDIT_LIST,	     /* tasks, from `next` on */
-	DMG_AUDIT_WALK,	     /* the task's tables, from `next` on, for suspects */
-	DMG_AUDIT_OCCUPANTS, /* list them, from `occupant` on, of its page state */
-	DMG_AUDIT_LOOK,	     /* at the suspect again, which gets its present state */
-	DMG_AUDIT_DESCRIBE,  /* the task, and the suspect's area */
-	DMG_AUDIT_PROVE,     /* that the caller, and its anonymous page at `next`, can be found */
+	DMG_AUDIT_LIST,		/* tasks, from `next` on */
+	DMG_AUDIT_WALK,		/* the task's tables, from `next` on, for suspects */
+	DMG_AUDIT_KERNEL_PAGES, /* list them, from `occupant` on, of its page state */
+	DMG_AUDIT_LOOK,		/* at the suspect again, which gets its present state */
+	DMG_AUDIT_DESCRIBE,	/* the task, and the suspect's area */
+	DMG_AUDIT_PROVE, /* that the caller, and its anonymous page at `next`, can be found */
 };
 
-enum dmg_audit_answer {
+enum dmg_audit_result {
 	DMG_AUDIT_DONE,
 	DMG_AUDIT_MORE,
 	DMG_AUDIT_GONE, /* the task has left that address space */
@@ -35,7 +35,7 @@ struct dmg_audit_task {
 };
 
 /* A use of a frame that the page itself does not show. */
-struct dmg_occupant {
+struct dmg_kernel_page {
 	__u64 pfn;
 	__u64 place; /* within the task */
 	__u32 task;
@@ -50,7 +50,7 @@ struct dmg_suspect {
 	__u32 ordinary;
 };
 
-struct dmg_audit_area {
+struct dmg_audit_vma {
 	__u64 end; /* 0 for an entry that lies in no area */
 	__u32 device;
 	__u32 is_device;
@@ -75,14 +75,14 @@ struct dmg_audit {
 	__u64 next;
 	struct dmg_audit_task task;
 	struct dmg_suspect suspect;
-	struct dmg_occupant occupant;
+	struct dmg_kernel_page kernel_page;
 
 	__u64 count;
 	struct dmg_audit_task tasks[DMG_AUDIT_BATCH];
 	struct dmg_suspect suspects[DMG_AUDIT_BATCH];
-	struct dmg_occupant occupants[DMG_AUDIT_BATCH];
+	struct dmg_kernel_page kernel_pages[DMG_AUDIT_BATCH];
 	struct dmg_audit_totals totals;
-	struct dmg_audit_area area;
+	struct dmg_audit_vma vma;
 	struct dmg_actor holder;
 };
 

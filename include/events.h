@@ -17,12 +17,12 @@
 #define DMG_PID_BITS	22
 
 /* A process word is a pid joined with the start time, so a recycled pid gives another word. */
-#define DMG_PROCESS_PID(word) ((__u32)((word) & ((1U << DMG_PID_BITS) - 1)))
+#define DMG_PROCESS_PID(meta) ((__u32)((meta) & ((1U << DMG_PID_BITS) - 1)))
 
 enum dmg_event_type {
-	DMG_EVENT_BELL,
+	DMG_EVENT_WAKEUP,
 	DMG_EVENT_VIOLATION,
-	DMG_EVENT_TALLY,
+	DMG_EVENT_COUNTS,
 };
 
 enum dmg_kind {
@@ -122,7 +122,7 @@ struct dmg_search {
 	__u32 free_stack;
 };
 
-struct dmg_finding {
+struct dmg_violation {
 	struct dmg_search search;
 	struct dmg_mapping mapping; /* the first offender */
 	__u64 holder_task; /* of a CPU mapping; taken before any kill, and good until the hook ends
@@ -152,7 +152,7 @@ struct dmg_frame {
 	char text[DMG_FRAME_TEXT];
 };
 
-struct dmg_violation {
+struct dmg_violation_event {
 	__u32 type;
 	__u32 context;
 	__u64 serial; /* makes the id, which is then the same if the event is read again */
@@ -160,7 +160,7 @@ struct dmg_violation {
 	__u64 occasion;
 	__u64 bug;
 	__u64 process; /* whose repeats are folded into this one */
-	struct dmg_finding finding;
+	struct dmg_violation violation;
 	struct dmg_actor holder;
 	struct dmg_actor actor; /* the task that was running */
 	__u32 cpu;
@@ -173,7 +173,7 @@ struct dmg_violation {
 };
 
 /* Violations that got no alert of their own since the last tally. */
-struct dmg_tally {
+struct dmg_counts_event {
 	__u32 type;
 	__u32 uid;
 	__u64 serial;
@@ -185,7 +185,7 @@ struct dmg_tally {
 };
 
 /* One result of the search for the holders of an ordinary mapping. */
-struct dmg_sighting {
+struct dmg_search_hit {
 	__u64 address;
 	__u8 response;
 	__u8 spared;

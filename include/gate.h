@@ -23,22 +23,22 @@
 /* A screened block is its frame number, with its order above it. */
 #define DMG_GATE_ORDER_SHIFT 56
 
-enum dmg_question_type {
-	DMG_ASK_SCREEN,	 /* which of these blocks need a question of their own? */
-	DMG_ASK_FREE,	 /* may this block be freed? */
-	DMG_ASK_MAP,	 /* may this slice be mapped? */
-	DMG_ASK_RIPE,	 /* has the last mapping of this held block gone? */
-	DMG_ASK_RELEASE, /* the same, and on yes the block leaves the quarantine */
-	DMG_ASK_DRIVER,	 /* may this call of a driver's function go on? */
+enum dmg_request_type {
+	DMG_REQUEST_SCREEN,	/* which of these blocks need a question of their own? */
+	DMG_REQUEST_FREE,	/* may this block be freed? */
+	DMG_REQUEST_MAP,	/* may this slice be mapped? */
+	DMG_REQUEST_RELEASABLE, /* has the last mapping of this held block gone? */
+	DMG_REQUEST_RELEASE,	/* the same, and on yes the block leaves the quarantine */
+	DMG_REQUEST_DRIVER,	/* may this call of a driver's function go on? */
 };
 
-enum dmg_answer {
-	DMG_ANSWER_NONE, /* no program is attached */
-	DMG_ANSWER_YES,
-	DMG_ANSWER_NO,
-	DMG_ANSWER_MORE, /* so far so good: ask about the next slice */
-	DMG_ANSWER_HOLD, /* no, and put the block in quarantine */
-	DMG_ANSWER_KEEP, /* no, and never release it: the kernel will put it again */
+enum dmg_verdict {
+	DMG_VERDICT_NONE, /* no program is attached */
+	DMG_VERDICT_YES,
+	DMG_VERDICT_NO,
+	DMG_VERDICT_MORE, /* so far so good: ask about the next slice */
+	DMG_VERDICT_HOLD, /* no, and put the block in quarantine */
+	DMG_VERDICT_KEEP, /* no, and never release it: the kernel will put it again */
 };
 
 enum dmg_map_function {
@@ -50,9 +50,9 @@ enum dmg_map_function {
 	DMG_MAP_INSERT_PAGE,
 };
 
-struct dmg_question {
+struct dmg_request {
 	__u32 type;
-	__u32 answer;
+	__u32 verdict;
 	union {
 		struct {
 			__u32 count;

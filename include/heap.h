@@ -13,7 +13,7 @@
  * Counts the steps of an order that go to a neighbour, up or down. The order is a ring, so every
  * rotation of it gives the same count.
  */
-struct heap_tally {
+struct heap_counter {
 	__u32 length;
 	__u32 first;
 	__u32 last;
@@ -25,18 +25,18 @@ static inline __u32 heap_are_neighbours(__u32 one, __u32 other)
 	return one + 1 == other || other + 1 == one;
 }
 
-static inline void heap_tally_add(struct heap_tally *tally, __u32 place)
+static inline void heap_counter_add(struct heap_counter *counter, __u32 place)
 {
-	if (tally->length++)
-		tally->neighbours += heap_are_neighbours(tally->last, place);
+	if (counter->length++)
+		counter->neighbours += heap_are_neighbours(counter->last, place);
 	else
-		tally->first = place;
-	tally->last = place;
+		counter->first = place;
+	counter->last = place;
 }
 
-static inline __u32 heap_tally_neighbours(const struct heap_tally *tally)
+static inline __u32 heap_counter_neighbours(const struct heap_counter *counter)
 {
-	return tally->neighbours + heap_are_neighbours(tally->last, tally->first);
+	return counter->neighbours + heap_are_neighbours(counter->last, counter->first);
 }
 
 /* One cache, and what its random_seq is like. */

@@ -5,15 +5,15 @@
 
 #include "types.h"
 
-#define DMG_MAX_MODE_RULES 32
-#define DMG_MAX_EXCEPTIONS 64
-#define DMG_MAX_CLAUSES	   (DMG_MAX_EXCEPTIONS + DMG_MAX_MODE_RULES)
-#define DMG_CLAUSE_SLOTS   128 /* a power of two, for the verifier */
-#define DMG_CGROUP_LEVELS  16
-#define DMG_FILE_VERSIONS  4
-#define DMG_FUNCTION_BYTES 128
-#define DMG_TRACER_MODULES 3
-#define DMG_ANY		   0xff
+#define DMG_MAX_MODE_RULES    32
+#define DMG_MAX_EXCEPTIONS    64
+#define DMG_MAX_POLICY_RULES  (DMG_MAX_EXCEPTIONS + DMG_MAX_MODE_RULES)
+#define DMG_POLICY_RULE_SLOTS 128 /* a power of two, for the verifier */
+#define DMG_CGROUP_LEVELS     16
+#define DMG_FILE_VERSIONS     4
+#define DMG_FUNCTION_BYTES    128
+#define DMG_TRACER_MODULES    3
+#define DMG_ANY		      0xff
 
 enum dmg_mode {
 	DMG_MODE_AUDIT,
@@ -32,7 +32,7 @@ enum dmg_condition {
 };
 
 /* An exception or a rule for the mode. Names are hashes, and 0 for any. */
-struct dmg_clause {
+struct dmg_policy_rule {
 	__u64 function;
 	__u64 module;
 	__u64 executables[DMG_FILE_VERSIONS]; /* the files that had the path, newest first */
@@ -56,8 +56,8 @@ struct dmg_policy {
 	__u32 fold_repeats;
 	__u32 mode;
 	__u32 conditions; /* those of all clauses */
-	__u32 clause_count;
-	struct dmg_clause clauses[DMG_CLAUSE_SLOTS]; /* the first that matches counts */
+	__u32 rule_count;
+	struct dmg_policy_rule rules[DMG_POLICY_RULE_SLOTS]; /* the first that matches counts */
 };
 
 /* A hash begins as the secret seed, since users choose the names of their cgroups. */

@@ -137,11 +137,11 @@ struct dmg_profile_probes {
 	__u64 epoch;
 	__u64 rules;
 	__u64 losses_seen;
-	__u64 losses_settled; /* the misses from before its records and tags were begun */
+	__u64 losses_handled; /* the misses from before its records and tags were begun */
 };
 
 /* One CPU's count for a rule. */
-struct dmg_rule_tally {
+struct dmg_rule_counter {
 	__u64 calls;
 	__u64 pages;
 };

@@ -42,7 +42,7 @@ enum dmg_hook {
 	DMG_HOOK_SPACE_END,
 	DMG_HOOK_UNMAP,
 	DMG_HOOK_ZAP,
-	DMG_HOOK_ZAP_AREAS,
+	DMG_HOOK_ZAP_VMAS,
 	DMG_HOOK_ZAP_BATCHED,
 	DMG_HOOK_SPLIT_PMD,
 	DMG_HOOK_SPLIT_PUD,
@@ -78,8 +78,8 @@ enum dmg_hook {
 /* How the function of a hook takes its arguments. */
 enum dmg_form {
 	DMG_FORM_PLAIN,
-	DMG_FORM_PACKED,   /* in a structure */
-	DMG_FORM_PER_AREA, /* the areas, in place of their address spaces */
+	DMG_FORM_PACKED,  /* in a structure */
+	DMG_FORM_PER_VMA, /* the areas, in place of their address spaces */
 };
 
 /* A hook that runs on kprobes has one at its function's entry, and maybe one at the return. */
@@ -89,7 +89,7 @@ enum dmg_form {
 #define DMG_PROBE_SLOTS		   (DMG_COUNTED_SLOTS * 2)
 
 /* One CPU's account of a kprobe. */
-struct dmg_probe_tally {
+struct dmg_probe_runs {
 	__u64 runs;
 	__u64 hits; /* the kernel's count at the last run, plus one */
 };
@@ -118,15 +118,15 @@ enum dmg_counter {
 };
 
 /* Reasons to wake the daemon. A bell rings once, and again only after the daemon has reset it. */
-enum dmg_bell {
-	DMG_BELL_LOSS = 1 << 0,
-	DMG_BELL_UNMATCHED = 1 << 1,
-	DMG_BELL_TALLY = 1 << 2,
-	DMG_BELL_CONDEMNED = 1 << 3,
-	DMG_BELL_SEARCH = 1 << 4,
-	DMG_BELL_KILL_LIMIT = 1 << 5,
-	DMG_BELL_QUARANTINE = 1 << 6,
-	DMG_BELL_MODULES = 1 << 7,
+enum dmg_wakeup {
+	DMG_WAKEUP_LOSS = 1 << 0,
+	DMG_WAKEUP_UNMATCHED = 1 << 1,
+	DMG_WAKEUP_COUNTS = 1 << 2,
+	DMG_WAKEUP_KILL = 1 << 3,
+	DMG_WAKEUP_SEARCH = 1 << 4,
+	DMG_WAKEUP_KILL_LIMIT = 1 << 5,
+	DMG_WAKEUP_QUARANTINE = 1 << 6,
+	DMG_WAKEUP_MODULES = 1 << 7,
 };
 
 /* A stretch of physical memory whose page words lie side by side, counted in groups. */
@@ -145,7 +145,7 @@ struct dmg_settings {
 	__u64 space_cost; /* what one space is charged, in chunks */
 	__u32 cpus;
 	__u32 mode; /* the strongest that the programs can carry out */
-	__u32 has_clauses;
+	__u32 has_policy_rules;
 	__u32 kernel_has_btf;
 	__u32 history;
 	__u64 probed; /* one bit per hook that runs on kprobes */
@@ -188,14 +188,14 @@ struct dmg_state {
 	__u64 denials; /* entries in the condemned and barred tables */
 	__u64 late_blocks;
 	__u64 reserve_chunks;
-	__u64 bells;
+	__u64 wakeups;
 	__u64 next_miss_check;
 	__u64 misses_seen;
-	__u64 unanswered_calls;
+	__u64 lost_calls;
 	__u64 review_again;
-	__u64 device_records_doubtful; /* an unmap was missed */
-	__u64 imports_unseen;	       /* a driver may hold a dma-buf that no hook saw */
-	__u64 taker_losses_settled;
+	__u64 device_mappings_doubtful; /* an unmap was missed */
+	__u64 imports_unseen;		/* a driver may hold a dma-buf that no hook saw */
+	__u64 new_owner_losses_handled;
 	__u64 tracing;
 	struct dmg_profile_state profiles[DMG_PROFILE_SLOTS];
 	__u64 policy_in_force;
@@ -207,7 +207,7 @@ struct dmg_state {
 	__u64 traces_dropped;
 	__u64 events;
 	__u64 excepted;
-	__u64 hits[DMG_CLAUSE_SLOTS];
+	__u64 hits[DMG_POLICY_RULE_SLOTS];
 	__u64 identified; /* the answer to DMG_COMMAND_IDENTIFY */
 
 	__u64 kill_window_start;
@@ -220,21 +220,21 @@ struct dmg_state {
 };
 
 /* The fate of an address space or a process that holds a dangling mapping. */
-struct dmg_sentence {
+struct dmg_kill_entry {
 	__u64 cookie;
 	__u32 device;
 	__u32 kill; /* 0 when only the device is denied */
 };
 
 /* One living process under a sentence, as the daemon lists them. */
-struct dmg_convict {
+struct dmg_kill_target {
 	__u64 key;
 	__u64 process;
 	__u32 pid; /* in the daemon's PID namespace; 0 if it is not visible there */
 	__u32 kill;
 };
 
-struct dmg_bar {
+struct dmg_deny_entry {
 	__u32 uid;
 	__u32 device;
 };
@@ -246,11 +246,11 @@ enum dmg_command {
 	DMG_COMMAND_COUNT_LOSSES,  /* hook; returns the events that it missed */
 	DMG_COMMAND_EXCLUDE,	   /* first frame and number of frames that may be no RAM */
 	DMG_COMMAND_CALL_CORE,	   /* fails unless the core answers */
-	DMG_COMMAND_DRAIN_TALLIES,
-	DMG_COMMAND_EXPIRE_CLAIMS,
-	DMG_COMMAND_FORGET_TAKERS,
-	DMG_COMMAND_LIFT_SENTENCE, /* key, and whether its process must be seen to have ended */
-	DMG_COMMAND_LIFT_BARS,
+	DMG_COMMAND_FLUSH_COUNTS,
+	DMG_COMMAND_EXPIRE_PENDING_MAPS,
+	DMG_COMMAND_FORGET_NEW_OWNERS,
+	DMG_COMMAND_DROP_KILL_ENTRY, /* key, and whether its process must be seen to have ended */
+	DMG_COMMAND_DROP_DENY_ENTRIES,
 	DMG_COMMAND_IDENTIFY, /* descriptor of an executable */
 	DMG_COMMAND_ABANDON_QUARANTINE,
 };

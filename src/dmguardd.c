@@ -70,7 +70,7 @@ int main(int argc, char **argv)
 {
 	static struct policy policy;
 	struct daemon_options daemon = {};
-	struct obstacle error;
+	struct error error;
 
 	libbpf_set_print(NULL);
 	for (int option; (option = getopt_long(argc, argv, "h", options, NULL)) != -1;) {

@@ -9,10 +9,10 @@
 
 #define FIELD(name) offsetof(struct policy, name)
 
-static int check_log_path(char *path, struct obstacle *error)
+static int check_log_path(char *path, struct error *error)
 {
 	if (strcmp(path, "-") != 0 && (path[0] != '/' || path[strlen(path) - 1] == '/'))
-		return refuse(error, "must be the absolute path of a file, or \"-\"");
+		return error_set(error, "must be the absolute path of a file, or \"-\"");
 	return 0;
 }
 
@@ -72,31 +72,32 @@ struct policy policy_defaults(void)
 	};
 }
 
-int policy_read(json_object *root, struct policy *policy, struct obstacle *error)
+int policy_read(json_object *root, struct policy *policy, struct error *error)
 {
 	struct policy parsed = policy_defaults();
 
 	if (!json_object_is_type(root, json_type_object))
-		return refuse(error, "a policy is a JSON object, such as {\"mode\": \"audit\"}");
+		return error_set(error, "a policy is a JSON object, such as {\"mode\": \"audit\"}");
 	/* Said first, since a newer format would have keys that are unknown here. */
 	if (json_object_is_type(json_at(root, "version"), json_type_int) &&
 	    json_number_at(root, "version") > POLICY_VERSION)
-		return refuse(error, "\"version\" must be %d: is the policy for a newer dmguard?",
-			      POLICY_VERSION);
+		return error_set(error,
+				 "\"version\" must be %d: is the policy for a newer dmguard?",
+				 POLICY_VERSION);
 	if (policy_keys_read(keys, root, &parsed, error))
 		return -EINVAL;
 	*policy = parsed;
 	return 0;
 }
 
-int policy_parse(const char *text, size_t length, struct policy *policy, struct obstacle *error)
+int policy_parse(const char *text, size_t length, struct policy *policy, struct error *error)
 {
 	auto_json json_object *root = NULL;
 
 	return json_file_parse(text, length, &root, error) ?: policy_read(root, policy, error);
 }
 
-int policy_load(const char *path, struct policy *policy, struct obstacle *error)
+int policy_load(const char *path, struct policy *policy, struct error *error)
 {
 	auto_json json_object *root = NULL;
 

@@ -60,17 +60,17 @@ struct policy {
 	uint64_t kills_per_minute;
 	uint64_t quarantine_pages;
 	uint64_t mapped_pages; /* 0: as many as there is RAM */
-	struct outputs outputs;
+	struct output_settings outputs;
 };
 
 struct policy policy_defaults(void);
 
 /* All leave the policy as it was when they fail. */
-int policy_read(json_object *root, struct policy *policy, struct obstacle *error);
-int policy_parse(const char *text, size_t length, struct policy *policy, struct obstacle *error);
+int policy_read(json_object *root, struct policy *policy, struct error *error);
+int policy_parse(const char *text, size_t length, struct policy *policy, struct error *error);
 
 /* Refuses a file that others can write. */
-int policy_load(const char *path, struct policy *policy, struct obstacle *error);
+int policy_load(const char *path, struct policy *policy, struct error *error);
 
 /* Every value, defaults included, as a policy of the same meaning. */
 json_object *policy_to_json(const struct policy *policy);

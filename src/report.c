@@ -40,16 +40,16 @@ static void copy_field(json_object *record, const char *path, json_object *from,
 }
 
 /* The ECS fields name the holder, or for want of one the task that was running. */
-static void add_processes(json_object *record, const struct dmg_violation *violation)
+static void add_processes(json_object *record, const struct dmg_violation_event *event)
 {
-	const char *role = violation->finding.kind == DMG_FREE_BEFORE_UNMAP ? "dmguard.freer" :
-									      "dmguard.mapper";
-	json_object *running = json_set(record, role, actor_to_json(&violation->actor));
-	json_object *main_one = violation->context == DMG_CONTEXT_INTERRUPT ? NULL : running;
+	const char *role =
+		event->violation.kind == DMG_FREE_BEFORE_UNMAP ? "dmguard.freer" : "dmguard.mapper";
+	json_object *running = json_set(record, role, actor_to_json(&event->actor));
+	json_object *main_one = event->context == DMG_CONTEXT_INTERRUPT ? NULL : running;
 
-	json_set_text(running, "context", context_names[violation->context]);
-	if (violation->holder.process)
-		main_one = json_set(record, "dmguard.holder", actor_to_json(&violation->holder));
+	json_set_text(running, "context", context_names[event->context]);
+	if (event->holder.process)
+		main_one = json_set(record, "dmguard.holder", actor_to_json(&event->holder));
 	if (!main_one)
 		return;
 	json_set_number(record, "process.pid", json_number_at(main_one, "pid"));
@@ -100,70 +100,74 @@ static void add_guilty(json_object *record, const struct site *site)
 		      version[0] ? version : json_text_at(record, "host.os.kernel"));
 }
 
-static void add_page(json_object *record, const struct dmg_finding *finding)
+static void add_page(json_object *record, const struct dmg_violation *violation)
 {
-	json_set_format(record, "dmguard.pfn", "0x%llx", finding->mapping.pfn);
-	json_set_number(record, "dmguard.order", finding->order);
-	json_set_number(record, "dmguard.pages", finding->pages);
-	if (finding->kind == DMG_MAP_AFTER_FREE)
-		json_set_text(record, "dmguard.page_state", page_state_names[finding->page_state]);
-	json_set_text(record, "dmguard.domain", domain_names[finding->mapping.domain]);
-	json_set_text(record, "dmguard.mapping", finding->ordinary ? "ordinary" : "raw");
-	if (finding->located)
-		json_set_format(record, "dmguard.address", "0x%llx", finding->mapping.address);
-	json_set_flag(record, "dmguard.confirmed", finding->confirmed);
+	json_set_format(record, "dmguard.pfn", "0x%llx", violation->mapping.pfn);
+	json_set_number(record, "dmguard.order", violation->order);
+	json_set_number(record, "dmguard.pages", violation->pages);
+	if (violation->kind == DMG_MAP_AFTER_FREE)
+		json_set_text(record, "dmguard.page_state",
+			      page_state_names[violation->page_state]);
+	json_set_text(record, "dmguard.domain", domain_names[violation->mapping.domain]);
+	json_set_text(record, "dmguard.mapping", violation->ordinary ? "ordinary" : "raw");
+	if (violation->located)
+		json_set_format(record, "dmguard.address", "0x%llx", violation->mapping.address);
+	json_set_flag(record, "dmguard.confirmed", violation->confirmed);
 }
 
-static void add_response(json_object *record, const struct dmg_finding *finding)
+static void add_response(json_object *record, const struct dmg_violation *violation)
 {
-	json_set_text(record, "dmguard.mode", mode_names[finding->mode]);
-	json_set_text(record, "dmguard.response", response_names[finding->response]);
-	if (finding->response != DMG_REPORTED)
+	json_set_text(record, "dmguard.mode", mode_names[violation->mode]);
+	json_set_text(record, "dmguard.response", response_names[violation->response]);
+	if (violation->response != DMG_REPORTED)
 		json_object_array_put_idx(json_at(record, "event.type"), 0, json_text("denied"));
 	json_set(record, "dmguard.holders", json_object_new_array());
-	for (uint32_t i = 0; i < finding->holder_count; i++)
-		json_append(record, "dmguard.holders", json_object_new_int64(finding->holders[i]));
-	json_set_flag(record, "dmguard.holders_killed", finding->killing && finding->holder_count);
-	if (finding->spared)
-		json_set_text(record, "dmguard.spared", spared_names[finding->spared]);
+	for (uint32_t i = 0; i < violation->holder_count; i++)
+		json_append(record, "dmguard.holders",
+			    json_object_new_int64(violation->holders[i]));
+	json_set_flag(record, "dmguard.holders_killed",
+		      violation->killing && violation->holder_count);
+	if (violation->spared)
+		json_set_text(record, "dmguard.spared", spared_names[violation->spared]);
 }
 
 /* That of the pool, or else that of the table. */
-static void add_profile(json_object *record, const struct dmg_finding *finding,
+static void add_profile(json_object *record, const struct dmg_violation *violation,
 			const struct slot_note *slots)
 {
-	uint32_t slot = finding->profile ? finding->profile - 1U :
-					   DMG_SPACE_PROFILE(finding->mapping.space);
-	bool has_profile = finding->profile || finding->mapping.domain == DMG_DOMAIN_GPU;
+	uint32_t slot = violation->profile ? violation->profile - 1U :
+					     DMG_SPACE_PROFILE(violation->mapping.space);
+	bool has_profile = violation->profile || violation->mapping.domain == DMG_DOMAIN_GPU;
 
-	if (finding->kind == DMG_FREE_BEFORE_UNMAP)
-		json_set_text(record, "dmguard.freed_to", finding->profile ? "pool" : "allocator");
+	if (violation->kind == DMG_FREE_BEFORE_UNMAP)
+		json_set_text(record, "dmguard.freed_to",
+			      violation->profile ? "pool" : "allocator");
 	if (has_profile && slots && slot < DMG_PROFILE_SLOTS && slots[slot].epoch)
 		json_set_text(record, "dmguard.profile", slots[slot].name);
-	if (finding->lenience)
+	if (violation->lenience)
 		json_set_text(record, "dmguard.rule",
-			      finding->lenience == DMG_CLOSING ? "closing-table" :
-								 "unproved-profile");
+			      violation->lenience == DMG_CLOSING ? "closing-table" :
+								   "unproved-profile");
 }
 
-static enum severity severity_of(const struct dmg_finding *finding)
+static enum severity severity_of(const struct dmg_violation *violation)
 {
-	if (finding->lenience == DMG_CLOSING)
+	if (violation->lenience == DMG_CLOSING)
 		return SEVERITY_LOW;
-	return finding->confirmed && !finding->lenience ? SEVERITY_HIGH : SEVERITY_MEDIUM;
+	return violation->confirmed && !violation->lenience ? SEVERITY_HIGH : SEVERITY_MEDIUM;
 }
 
-static void add_message(json_object *record, const struct dmg_finding *finding)
+static void add_message(json_object *record, const struct dmg_violation *violation)
 {
 	static const char *const tables[DMG_DOMAIN_COUNT] = { "CPU", "IOMMU", "GPU" };
 	const char *function = json_text_at(record, "dmguard.guilty.function");
 
 	json_set_format(record, "message", "%s in %s: page 0x%llx %s the %s (%s)",
-			kind_names[finding->kind], *function ? function : "an unknown function",
-			finding->mapping.pfn,
-			finding->kind == DMG_FREE_BEFORE_UNMAP ? "freed while mapped by" :
-								 "mapped after its free by",
-			tables[finding->mapping.domain], response_names[finding->response]);
+			kind_names[violation->kind], *function ? function : "an unknown function",
+			violation->mapping.pfn,
+			violation->kind == DMG_FREE_BEFORE_UNMAP ? "freed while mapped by" :
+								   "mapped after its free by",
+			tables[violation->mapping.domain], response_names[violation->response]);
 }
 
 static bool is_profiled(const struct site *site, const void *notes)
@@ -183,128 +187,126 @@ static void name_event(const struct reporter *reporter, uint64_t serial, char id
 	snprintf(id, EVENT_ID_TEXT, "%016" PRIx64 "-%" PRIu64, reporter->event_prefix, serial);
 }
 
-static struct stack free_stack_of(const struct dmg_violation *violation)
+static struct stack free_stack_of(const struct dmg_violation_event *event)
 {
-	return stack_without_tracing(violation->free_stack, violation->free_frames);
+	return stack_without_tracing(event->free_stack, event->free_frames);
 }
 
-static struct stack map_stack_of(const struct dmg_violation *violation)
+static struct stack map_stack_of(const struct dmg_violation_event *event)
 {
-	return stack_without_tracing(violation->map_stack, violation->map_frames);
+	return stack_without_tracing(event->map_stack, event->map_frames);
 }
 
 static struct blame blame_for(const struct reporter *reporter,
-			      const struct dmg_violation *violation)
+			      const struct dmg_violation_event *event)
 {
-	const struct dmg_finding *finding = &violation->finding;
+	const struct dmg_violation *violation = &event->violation;
 	/* The free before a stale map is history, and no part of the bug. */
-	struct stack guilty_free = finding->kind == DMG_FREE_BEFORE_UNMAP ?
-					   free_stack_of(violation) :
-					   (struct stack){};
+	struct stack guilty_free =
+		violation->kind == DMG_FREE_BEFORE_UNMAP ? free_stack_of(event) : (struct stack){};
 
-	return stack_blame(kind_names[finding->kind], domain_names[finding->mapping.domain],
+	return stack_blame(kind_names[violation->kind], domain_names[violation->mapping.domain],
 			   stack_past(guilty_free, is_profiled, reporter->slots),
-			   stack_past(map_stack_of(violation), is_profiled, reporter->slots));
+			   stack_past(map_stack_of(event), is_profiled, reporter->slots));
 }
 
-static json_object *alert_of(struct reporter *reporter, const struct dmg_violation *violation,
+static json_object *alert_of(struct reporter *reporter, const struct dmg_violation_event *event,
 			     const struct blame *blame)
 {
-	const struct dmg_finding *finding = &violation->finding;
+	const struct dmg_violation *violation = &event->violation;
 	bool addresses = reporter->policy->kernel_addresses;
-	json_object *record = journal_begin(reporter->journal, kind_names[finding->kind],
-					    severity_of(finding), violation->boot_time_ns);
+	json_object *record = output_begin(reporter->output, kind_names[violation->kind],
+					   severity_of(violation), event->boot_time_ns);
 
 	json_set_text(record, "event.kind", "alert");
 	json_set_format(record, "dmguard.fingerprint", "%016" PRIx64, blame->fingerprint);
-	json_set_number(record, "dmguard.cpu", violation->cpu);
-	add_page(record, finding);
-	add_response(record, finding);
-	add_profile(record, finding, reporter->slots);
+	json_set_number(record, "dmguard.cpu", event->cpu);
+	add_page(record, violation);
+	add_response(record, violation);
+	add_profile(record, violation, reporter->slots);
 	add_guilty(record, &blame->guilty);
-	add_processes(record, violation);
+	add_processes(record, event);
 	add_stack(record, "dmguard.alloc_stack",
-		  stack_without_tracing(violation->alloc_stack, violation->alloc_frames),
-		  addresses);
-	add_stack(record, "dmguard.free_stack", free_stack_of(violation), addresses);
-	add_stack(record, "dmguard.map_stack", map_stack_of(violation), addresses);
+		  stack_without_tracing(event->alloc_stack, event->alloc_frames), addresses);
+	add_stack(record, "dmguard.free_stack", free_stack_of(event), addresses);
+	add_stack(record, "dmguard.map_stack", map_stack_of(event), addresses);
 	build_ids_add(record);
-	add_message(record, finding);
+	add_message(record, violation);
 	return record;
 }
 
-void report_draft(struct reporter *reporter, const struct dmg_violation *violation)
+void report_draft(struct reporter *reporter, const struct dmg_violation_event *event)
 {
-	struct blame blame = blame_for(reporter, violation);
-	json_object *record = alert_of(reporter, violation, &blame);
+	struct blame blame = blame_for(reporter, event);
+	json_object *record = alert_of(reporter, event, &blame);
 	char id[EVENT_ID_TEXT];
 
-	name_event(reporter, violation->serial, id);
+	name_event(reporter, event->serial, id);
 	json_set_text(record, "event.id", id);
-	journal_draft(reporter->journal, record);
+	output_draft(reporter->output, record);
 }
 
-void report_violation(struct reporter *reporter, const struct dmg_violation *violation)
+void report_violation(struct reporter *reporter, const struct dmg_violation_event *event)
 {
-	const struct dmg_finding *finding = &violation->finding;
-	struct blame blame = blame_for(reporter, violation);
+	const struct dmg_violation *violation = &event->violation;
+	struct blame blame = blame_for(reporter, event);
 	struct past_alert alert = {
-		.bug = violation->bug,
-		.process = violation->process,
-		.story = hash_text(blame.story, response_names[finding->response]) +
-			 finding->lenience +
-			 (reporter->policy->fold_repeats ? 0 : violation->occasion),
+		.bug = event->bug,
+		.process = event->process,
+		.story = hash_text(blame.story, response_names[violation->response]) +
+			 violation->lenience +
+			 (reporter->policy->fold_repeats ? 0 : event->occasion),
 		.fingerprint = blame.fingerprint,
-		.is_minor = severity_of(finding) == SEVERITY_LOW,
+		.is_minor = severity_of(violation) == SEVERITY_LOW,
 	};
 	const struct past_alert *same =
 		alert_memory_by_story(reporter->memory, alert.story, alert.process);
 
-	name_event(reporter, violation->serial, alert.id);
+	name_event(reporter, event->serial, alert.id);
 	/* The pages of one violation can reach the allocator by different ways through core mm. */
 	if (same && strcmp(same->id, alert.id) != 0) {
-		struct dmg_tally tally = { .serial = violation->serial,
-					   .bug = alert.bug,
-					   .process = alert.process,
-					   .pages = finding->pages };
+		struct dmg_counts_event counts = { .serial = event->serial,
+						   .bug = alert.bug,
+						   .process = alert.process,
+						   .pages = violation->pages };
 
 		memcpy(alert.id, same->id, sizeof(alert.id));
 		alert_memory_add(reporter->memory, alert);
-		report_tally(reporter, &tally);
+		report_counts(reporter, &counts);
 		return;
 	}
 	alert_memory_add(reporter->memory, alert);
-	journal_write_once(reporter->journal, alert_of(reporter, violation, &blame), alert.id);
+	output_write_once(reporter->output, alert_of(reporter, event, &blame), alert.id);
 }
 
-void report_tally(struct reporter *reporter, const struct dmg_tally *tally)
+void report_counts(struct reporter *reporter, const struct dmg_counts_event *counts)
 {
 	const struct past_alert *alert =
-		alert_memory_by_bug(reporter->memory, tally->bug, tally->process);
+		alert_memory_by_bug(reporter->memory, counts->bug, counts->process);
 	json_object *record =
-		journal_begin(reporter->journal, "repeats",
-			      alert && alert->is_minor ? SEVERITY_LOW : SEVERITY_MEDIUM, 0);
+		output_begin(reporter->output, "repeats",
+			     alert && alert->is_minor ? SEVERITY_LOW : SEVERITY_MEDIUM, 0);
 	char id[EVENT_ID_TEXT];
 
 	if (alert) {
 		json_set_format(record, "dmguard.fingerprint", "%016" PRIx64, alert->fingerprint);
 		json_set_text(record, "dmguard.alert_id", alert->id);
 	}
-	json_set_number(record, "dmguard.count", tally->repeats);
-	json_set_number(record, "dmguard.pages", tally->pages);
-	json_set_number(record, "dmguard.suppressed", tally->suppressed);
-	if (tally->process)
-		json_set_number(record, "process.pid", DMG_PROCESS_PID(tally->process));
-	if (tally->suppressed) {
-		json_set_format(record, "user.id", "%u", tally->uid);
+	json_set_number(record, "dmguard.count", counts->repeats);
+	json_set_number(record, "dmguard.pages", counts->pages);
+	json_set_number(record, "dmguard.suppressed", counts->suppressed);
+	if (counts->process)
+		json_set_number(record, "process.pid", DMG_PROCESS_PID(counts->process));
+	if (counts->suppressed) {
+		json_set_format(record, "user.id", "%u", counts->uid);
 		json_set_format(record, "message",
 				"%llu alerts of one bug from user %u were over the rate limit",
-				tally->suppressed, tally->uid);
+				counts->suppressed, counts->uid);
 	} else {
 		json_set_format(record, "message", "%llu repeats and %llu more pages of alert %s",
-				tally->repeats, tally->pages,
+				counts->repeats, counts->pages,
 				alert ? alert->id : "(no longer known)");
 	}
-	name_event(reporter, tally->serial, id);
-	journal_write_once(reporter->journal, record, id);
+	name_event(reporter, counts->serial, id);
+	output_write_once(reporter->output, record, id);
 }

@@ -8,7 +8,7 @@
 #include "monitor/pinned_metadata.h"
 
 struct reporter {
-	struct journal *journal;
+	struct output *output;
 	const struct policy *policy;
 	const struct slot_note *slots; /* or NULL, for the events of another version */
 	uint64_t event_prefix;
@@ -16,9 +16,9 @@ struct reporter {
 };
 
 /* As journal_draft(), for a violation whose holders are yet to be found. */
-void report_draft(struct reporter *reporter, const struct dmg_violation *violation);
+void report_draft(struct reporter *reporter, const struct dmg_violation_event *event);
 
-void report_violation(struct reporter *reporter, const struct dmg_violation *violation);
-void report_tally(struct reporter *reporter, const struct dmg_tally *tally);
+void report_violation(struct reporter *reporter, const struct dmg_violation_event *event);
+void report_counts(struct reporter *reporter, const struct dmg_counts_event *counts);
 
 #endif

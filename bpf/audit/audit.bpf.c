@@ -22,7 +22,7 @@ static struct {
 
 static u64 walk_end;
 
-VERIFIED_ALONE int list_step(void)
+GLOBAL_FUNC int list_step(void)
 {
 	u64 id = audit.next;
 
@@ -34,7 +34,7 @@ VERIFIED_ALONE int list_step(void)
 
 	if (mm)
 		audit.tasks[index_below(audit.count++, DMG_AUDIT_BATCH)] =
-			(struct dmg_audit_task){ mm, process_word(task), id };
+			(struct dmg_audit_task){ mm, process_cookie(task), id };
 	return LOOP_ON;
 }
 
@@ -43,9 +43,9 @@ static long list_callback(u32 round, void *unused)
 	return stop_if(list_step());
 }
 
-VERIFIED_ALONE int occupant_step(void)
+GLOBAL_FUNC int kernel_page_step(void)
 {
-	struct dmg_occupant *at = &audit.occupant;
+	struct dmg_kernel_page *at = &audit.kernel_page;
 	u64 next_task = 0;
 	u64 next_place = 0;
 
@@ -54,21 +54,21 @@ VERIFIED_ALONE int occupant_step(void)
 
 	u64 task = task_with_id(at->task, &next_task);
 
-	at->pfn = occupied_frame(task, at->page_state, at->place, &next_place);
+	at->pfn = kernel_page_pfn(task, at->page_state, at->place, &next_place);
 	if (at->pfn)
-		audit.occupants[index_below(audit.count++, DMG_AUDIT_BATCH)] = *at;
+		audit.kernel_pages[index_below(audit.count++, DMG_AUDIT_BATCH)] = *at;
 	at->place = next_place == NO_PLACE ? 0 : next_place;
 	if (next_place == NO_PLACE)
 		at->task = next_task;
 	return LOOP_ON;
 }
 
-static long occupant_callback(u32 round, void *unused)
+static long kernel_page_callback(u32 round, void *unused)
 {
-	return stop_if(occupant_step());
+	return stop_if(kernel_page_step());
 }
 
-VERIFIED_ALONE int copy_entries(void)
+GLOBAL_FUNC int copy_entries(void)
 {
 	struct leaf leaf = {};
 
@@ -86,7 +86,7 @@ VERIFIED_ALONE int copy_entries(void)
 }
 
 /* How many frames from this one on belong to one compound page. */
-INLINE u64 frames_alike(u64 pfn)
+INLINE u64 pfns_alike(u64 pfn)
 {
 	u64 head = page_head(page_of(pfn));
 	u64 end = pfn_of(head) + (1ULL << (compound_order(head) & 31));
@@ -95,27 +95,27 @@ INLINE u64 frames_alike(u64 pfn)
 }
 
 /* Judges the page at audit.next. Returns how many of the entry's pages that has dealt with. */
-VERIFIED_ALONE u64 judge_entry(u64 entry, u64 shift, u64 most)
+GLOBAL_FUNC u64 check_entry(u64 entry, u64 shift, u64 most)
 {
 	struct dmg_suspect suspect = { .address = audit.next,
 				       .pfn = leaf_pfn(entry, shift, audit.next) };
 	u64 pages = 1;
 
-	if (!frame_is_ram(suspect.pfn)) {
+	if (!pfn_is_ram(suspect.pfn)) {
 		pages = min_u64(most, stretch.end - suspect.pfn);
 		audit.totals.device_pages += pages;
 		return pages;
 	}
 	if (suspect.address >= around.end)
-		enter_area(audit.task.space, suspect.address);
+		enter_vma(audit.task.space, suspect.address);
 
 	enum entry_kind kind = kind_of_entry(entry, shift);
 	bool is_raw = kind == KIND_RAW || kind == KIND_UNMARKED;
 	bool is_suspect;
 
 	if (state_of_page(suspect.pfn, kind) == DMG_PAGE_LIVE) {
-		pages = most > 1 ? min_u64(most, frames_alike(suspect.pfn)) : 1;
-		is_suspect = is_raw && may_have_an_occupant(suspect.pfn);
+		pages = most > 1 ? min_u64(most, pfns_alike(suspect.pfn)) : 1;
+		is_suspect = is_raw && may_be_a_kernel_page(suspect.pfn);
 	} else {
 		is_suspect = look_closely(&suspect, audit.task.space);
 	}
@@ -127,7 +127,7 @@ VERIFIED_ALONE u64 judge_entry(u64 entry, u64 shift, u64 most)
 	return pages;
 }
 
-VERIFIED_ALONE int walk_step(void)
+GLOBAL_FUNC int walk_step(void)
 {
 	if (audit.next >= walk_end || audit.count == DMG_AUDIT_BATCH)
 		return LOOP_STOP;
@@ -143,7 +143,7 @@ VERIFIED_ALONE int walk_step(void)
 	else if (shift > PAGE_SHIFT && !entry_is_huge(entry))
 		copied.count = 0; /* the next copy is of the table below */
 	else
-		audit.next += judge_entry(entry, shift, (end - audit.next) >> PAGE_SHIFT)
+		audit.next += check_entry(entry, shift, (end - audit.next) >> PAGE_SHIFT)
 			      << PAGE_SHIFT;
 	if (audit.next >= end)
 		copied.index++;
@@ -156,24 +156,24 @@ static long walk_callback(u32 round, void *unused)
 }
 
 /* The task that the command has named, or 0 once it has left its address space. */
-VERIFIED_ALONE u64 named_task(void)
+GLOBAL_FUNC u64 named_task(void)
 {
 	u64 next = 0;
 	struct task_struct *task = (void *)task_with_id(audit.task.id, &next);
 
 	if (!task || task_own_mm(task) != audit.task.space ||
-	    process_word(task) != audit.task.process)
+	    process_cookie(task) != audit.task.process)
 		return 0;
 	return (u64)task;
 }
 
-VERIFIED_ALONE int describe_area(u64 mm, u64 address)
+GLOBAL_FUNC int describe_vma(u64 mm, u64 address)
 {
-	struct vm_area_struct *area = (void *)area_at(mm, address);
-	struct file *file = area ? BPF_CORE_READ(area, vm_file) : NULL;
-	struct dmg_audit_area *told = &audit.area;
+	struct vm_area_struct *vma = (void *)vma_at(mm, address);
+	struct file *file = vma ? BPF_CORE_READ(vma, vm_file) : NULL;
+	struct dmg_audit_vma *told = &audit.vma;
 
-	*told = (struct dmg_audit_area){ .end = area ? BPF_CORE_READ(area, vm_end) : 0 };
+	*told = (struct dmg_audit_vma){ .end = vma ? BPF_CORE_READ(vma, vm_end) : 0 };
 	if (!file)
 		return 0;
 
@@ -192,7 +192,7 @@ VERIFIED_ALONE int describe_area(u64 mm, u64 address)
 }
 
 /* On a kernel whose trees have changed, the audit must fail and not find everything clean. */
-VERIFIED_ALONE int finds_the_caller(u64 address)
+GLOBAL_FUNC int finds_the_caller(u64 address)
 {
 	struct task_struct *task = current_task();
 	u64 id = BPF_CORE_READ((struct task_struct___audit *)task, pid);
@@ -200,13 +200,13 @@ VERIFIED_ALONE int finds_the_caller(u64 address)
 	struct leaf leaf = {};
 	u64 next = 0;
 
-	enter_area(mm, address);
+	enter_vma(mm, address);
 	find_leaf(mm, address, &leaf);
 
 	u64 pfn = leaf_pfn(leaf.entry, leaf.shift, address);
 
-	return task_with_id(id, &next) == (u64)task && around.anon_root && frame_is_ram(pfn) &&
-	       area_owns_anonymous_page(page_head(page_of(pfn)));
+	return task_with_id(id, &next) == (u64)task && around.anon_root && pfn_is_ram(pfn) &&
+	       vma_owns_anonymous_page(page_head(page_of(pfn)));
 }
 
 SEC("raw_tp")
@@ -221,9 +221,9 @@ int audit_call(u64 *ctx)
 		bpf_loop(STEPS_IN_A_SLICE, list_callback, NULL, 0);
 		return audit.next < TASK_IDS ? DMG_AUDIT_MORE : DMG_AUDIT_DONE;
 	}
-	if (command == DMG_AUDIT_OCCUPANTS) {
-		bpf_loop(STEPS_IN_A_SLICE, occupant_callback, NULL, 0);
-		return audit.occupant.task < TASK_IDS ? DMG_AUDIT_MORE : DMG_AUDIT_DONE;
+	if (command == DMG_AUDIT_KERNEL_PAGES) {
+		bpf_loop(STEPS_IN_A_SLICE, kernel_page_callback, NULL, 0);
+		return audit.kernel_page.task < TASK_IDS ? DMG_AUDIT_MORE : DMG_AUDIT_DONE;
 	}
 
 	u64 task = named_task();
@@ -236,12 +236,14 @@ int audit_call(u64 *ctx)
 		around.end = 0;
 		bpf_loop(STEPS_IN_A_SLICE, walk_callback, NULL, 0);
 	} else if (command == DMG_AUDIT_LOOK) {
-		if (!look_closely(&audit.suspect, audit.task.space) && audit.occupant.page_state &&
-		    occupant_is_there(&audit.occupant, audit.task.space, audit.suspect.address))
-			audit.suspect.page_state = audit.occupant.page_state;
+		if (!look_closely(&audit.suspect, audit.task.space) &&
+		    audit.kernel_page.page_state &&
+		    kernel_page_is_there(&audit.kernel_page, audit.task.space,
+					 audit.suspect.address))
+			audit.suspect.page_state = audit.kernel_page.page_state;
 	} else {
 		describe_task(&audit.holder, task);
-		describe_area(audit.task.space, audit.suspect.address);
+		describe_vma(audit.task.space, audit.suspect.address);
 	}
 	/* Tables that their last task has left harm nobody, and may be anything by now. */
 	if (!named_task())

@@ -20,13 +20,13 @@ static struct {
 	u64 anon_root;
 } around KEPT_WHOLE;
 
-INLINE void enter_area(u64 mm, u64 address)
+INLINE void enter_vma(u64 mm, u64 address)
 {
-	struct vm_area_struct *area = (void *)area_at(mm, address);
-	struct anon_vma *anon = area ? BPF_CORE_READ(area, anon_vma) : NULL;
+	struct vm_area_struct *vma = (void *)vma_at(mm, address);
+	struct anon_vma *anon = vma ? BPF_CORE_READ(vma, anon_vma) : NULL;
 
-	around.end = area ? BPF_CORE_READ(area, vm_end) : 0;
-	around.flags = area ? BPF_CORE_READ(area, vm_flags) : 0;
+	around.end = vma ? BPF_CORE_READ(vma, vm_end) : 0;
+	around.flags = vma ? BPF_CORE_READ(vma, vm_flags) : 0;
 	around.anon_root = anon ? (u64)BPF_CORE_READ(anon, root) : 0;
 }
 
@@ -49,7 +49,7 @@ INLINE enum entry_kind kind_of_entry(u64 entry, u64 shift)
 }
 
 /* A page that KSM has merged has both flags, and belongs to many. */
-INLINE bool area_owns_anonymous_page(u64 head)
+INLINE bool vma_owns_anonymous_page(u64 head)
 {
 	u64 owner = (u64)BPF_CORE_READ((struct page *)head, mapping);
 
@@ -65,24 +65,24 @@ INLINE bool is_quarantined(u64 head, s32 references)
 	       !(page_flags(head) & PAGE_FLAG(PG_lru));
 }
 
-VERIFIED_ALONE int state_of_used_page(u64 head, u64 flags, u32 kind)
+GLOBAL_FUNC int state_of_used_page(u64 head, u64 flags, u32 kind)
 {
 	const struct dmg_mapping by_cpu = { .domain = DMG_DOMAIN_CPU };
 
 	if (kind == KIND_STRAY)
 		return DMG_PAGE_LIVE;
 	if (page_is_anonymous(head)) {
-		if (kind != KIND_RAW && area_owns_anonymous_page(head))
+		if (kind != KIND_RAW && vma_owns_anonymous_page(head))
 			return DMG_PAGE_LIVE;
 		return anonymous_page_is_lent(head) ? DMG_PAGE_LIVE : DMG_PAGE_ANONYMOUS;
 	}
 	if (kind != KIND_ORDINARY && flags & PAGE_FLAG(PG_lru))
-		return page_cache_verdict(head, flags, &by_cpu);
+		return check_page_cache(head, flags, &by_cpu);
 	return DMG_PAGE_LIVE;
 }
 
 /* A page without references may be the tail of a live block, and the gate holds a block's head. */
-VERIFIED_ALONE int state_of_unreferenced_page(u64 pfn)
+GLOBAL_FUNC int state_of_unreferenced_page(u64 pfn)
 {
 	if (!nearest_head_is_live(pfn, TAG_UNKNOWN))
 		return DMG_PAGE_FREE;
@@ -99,7 +99,7 @@ VERIFIED_ALONE int state_of_unreferenced_page(u64 pfn)
 }
 
 /* For a frame of RAM. */
-VERIFIED_ALONE int state_of_page(u64 pfn, u32 kind)
+GLOBAL_FUNC int state_of_page(u64 pfn, u32 kind)
 {
 	const struct dmg_mapping by_cpu = { .domain = DMG_DOMAIN_CPU };
 	u64 head = page_head(page_of(pfn));
@@ -114,7 +114,7 @@ VERIFIED_ALONE int state_of_page(u64 pfn, u32 kind)
 	if (type_is(type, &settings.layout.table))
 		return DMG_PAGE_TABLE;
 	if (page_is_slab(head))
-		return slab_verdict(head, &by_cpu);
+		return check_slab(head, &by_cpu);
 	if (type_is_an_owner(type))
 		return DMG_PAGE_LIVE;
 
@@ -131,7 +131,7 @@ VERIFIED_ALONE int state_of_page(u64 pfn, u32 kind)
 }
 
 /* The page counts as live unless the entry names it both before and after it is looked at. */
-VERIFIED_ALONE int look_once(struct dmg_suspect *suspect, u64 mm)
+GLOBAL_FUNC int look_once(struct dmg_suspect *suspect, u64 mm)
 {
 	struct leaf leaf = {};
 
@@ -153,7 +153,7 @@ VERIFIED_ALONE int look_once(struct dmg_suspect *suspect, u64 mm)
 /* A page can be unmapped, freed and mapped again within one look, but not within each of many. */
 INLINE bool look_closely(struct dmg_suspect *suspect, u64 mm)
 {
-	enter_area(mm, suspect->address);
+	enter_vma(mm, suspect->address);
 	for (int look = 0; look < LOOKS_IN_A_BURST; look++) {
 		suspect->page_state = look_once(suspect, mm);
 		if (suspect->page_state == DMG_PAGE_LIVE)

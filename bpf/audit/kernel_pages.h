@@ -17,7 +17,7 @@
 /* Every kernel marks the two levels below as page tables. */
 #define LOWEST_UNMARKED_LEVEL 2
 
-INLINE u64 stack_frame(struct task_struct___audit *task, u64 place, u64 *next)
+INLINE u64 stack_pfn(struct task_struct___audit *task, u64 place, u64 *next)
 {
 	if (!bpf_core_field_exists(task->stack_vm_area))
 		return 0;
@@ -32,11 +32,11 @@ INLINE u64 stack_frame(struct task_struct___audit *task, u64 place, u64 *next)
 	if (!points_into_ram(pages))
 		return 0;
 	*next = place + 1;
-	return pfn_of(peek64(pages + place * sizeof(u64)));
+	return pfn_of(read_kernel_u64(pages + place * sizeof(u64)));
 }
 
 /* A place is an address, plus how many levels below the top its table is. */
-INLINE u64 table_frame(u64 mm, u64 place, u64 *next)
+INLINE u64 table_pfn(u64 mm, u64 place, u64 *next)
 {
 	u64 table = mm ? (u64)BPF_CORE_READ((struct mm_struct *)mm, pgd) : 0;
 	u64 address = place >> PAGE_SHIFT << PAGE_SHIFT;
@@ -51,10 +51,11 @@ INLINE u64 table_frame(u64 mm, u64 place, u64 *next)
 			*next = level > LOWEST_UNMARKED_LEVEL ?
 					place + 1 :
 					address + (1ULL << ((shift + TABLE_BITS) & 63));
-			return frame_at(table);
+			return pfn_at(table);
 		}
 
-		u64 entry = peek64(table + (address >> shift & ((1ULL << TABLE_BITS) - 1)) * 8);
+		u64 entry = read_kernel_u64(table +
+					    (address >> shift & ((1ULL << TABLE_BITS) - 1)) * 8);
 
 		if (!entry_in_use(entry) || entry_is_huge(entry)) {
 			*next = (address | ((1ULL << shift) - 1)) + 1;
@@ -93,7 +94,7 @@ INLINE u64 skip_closed_descriptors(struct fdtable *table, u64 descriptor)
 	u64 end = BPF_CORE_READ(table, max_fds);
 
 	for (int word = 0; word < BITMAP_WORDS_AT_ONCE && descriptor < end; word++) {
-		if (peek64(bitmap + descriptor / 64 * sizeof(u64)) >> descriptor % 64)
+		if (read_kernel_u64(bitmap + descriptor / 64 * sizeof(u64)) >> descriptor % 64)
 			break;
 		descriptor = (descriptor | 63) + 1;
 	}
@@ -101,7 +102,7 @@ INLINE u64 skip_closed_descriptors(struct fdtable *table, u64 descriptor)
 }
 
 /* A place is a descriptor above a slot of its pipe. The spare pages follow the last slot. */
-INLINE u64 pipe_frame(struct task_struct *task, u64 place, u64 *next)
+INLINE u64 pipe_pfn(struct task_struct *task, u64 place, u64 *next)
 {
 	struct fdtable *table = BPF_CORE_READ(task, files, fdt);
 	u64 descriptor = place >> 32;
@@ -111,7 +112,7 @@ INLINE u64 pipe_frame(struct task_struct *task, u64 place, u64 *next)
 		return 0;
 	*next = skip_closed_descriptors(table, descriptor + 1) << 32;
 
-	struct file *file = (void *)peek64((u64)BPF_CORE_READ(table, fd) + descriptor * 8);
+	struct file *file = (void *)read_kernel_u64((u64)BPF_CORE_READ(table, fd) + descriptor * 8);
 
 	if (!points_into_ram((u64)file) || file_type(file) != S_IFIFO)
 		return 0;
@@ -130,7 +131,7 @@ INLINE u64 pipe_frame(struct task_struct *task, u64 place, u64 *next)
 			return 0;
 		*next = place + 1;
 
-		u64 spare = peek64(spares + (slot - slots) * sizeof(u64));
+		u64 spare = read_kernel_u64(spares + (slot - slots) * sizeof(u64));
 
 		return spare ? pfn_of(spare) : 0;
 	}
@@ -147,7 +148,7 @@ INLINE u64 pipe_frame(struct task_struct *task, u64 place, u64 *next)
 }
 
 /* Threads share their leader's tables and pipes. */
-VERIFIED_ALONE u64 occupied_frame(u64 address, u32 page_state, u64 place, u64 *next)
+GLOBAL_FUNC u64 kernel_page_pfn(u64 address, u32 page_state, u64 place, u64 *next)
 {
 	struct task_struct *task = (void *)address;
 
@@ -157,16 +158,16 @@ VERIFIED_ALONE u64 occupied_frame(u64 address, u32 page_state, u64 place, u64 *n
 	if (!task)
 		return 0;
 	if (page_state == DMG_PAGE_KERNEL_STACK)
-		return stack_frame((void *)task, place, next);
+		return stack_pfn((void *)task, place, next);
 	if (BPF_CORE_READ(task, group_leader) != task)
 		return 0;
 	if (page_state == DMG_PAGE_TABLE)
-		return table_frame(task_own_mm(task), place, next);
-	return pipe_frame(task, place, next);
+		return table_pfn(task_own_mm(task), place, next);
+	return pipe_pfn(task, place, next);
 }
 
 /* A page that has been spliced into a pipe may have an owner beside it, and so more references. */
-INLINE bool may_have_an_occupant(u64 pfn)
+INLINE bool may_be_a_kernel_page(u64 pfn)
 {
 	u64 page = page_of(pfn);
 
@@ -174,16 +175,16 @@ INLINE bool may_have_an_occupant(u64 pfn)
 	       !(page_flags(page) & (PAGE_FLAG(PG_reserved) | PAGE_FLAG(PG_head)));
 }
 
-INLINE bool occupant_is_there(const struct dmg_occupant *occupant, u64 mm, u64 address)
+INLINE bool kernel_page_is_there(const struct dmg_kernel_page *kernel_page, u64 mm, u64 address)
 {
 	u64 next = 0;
-	u64 task = task_with_id(occupant->task, &next);
+	u64 task = task_with_id(kernel_page->task, &next);
 
-	return cpu_evidence(mm, address, occupant->pfn) == ENTRY_THERE &&
-	       occupied_frame(task, occupant->page_state, occupant->place, &next) ==
-		       occupant->pfn &&
-	       may_have_an_occupant(occupant->pfn) &&
-	       cpu_evidence(mm, address, occupant->pfn) == ENTRY_THERE;
+	return cpu_evidence(mm, address, kernel_page->pfn) == ENTRY_THERE &&
+	       kernel_page_pfn(task, kernel_page->page_state, kernel_page->place, &next) ==
+		       kernel_page->pfn &&
+	       may_be_a_kernel_page(kernel_page->pfn) &&
+	       cpu_evidence(mm, address, kernel_page->pfn) == ENTRY_THERE;
 }
 
 #endif

@@ -46,7 +46,7 @@ static long narrow_stretch(u32 range, u64 *pfn)
 	return LOOP_STOP;
 }
 
-VERIFIED_ALONE int frame_is_ram(u64 pfn)
+GLOBAL_FUNC int pfn_is_ram(u64 pfn)
 {
 	if (pfn < stretch.start || pfn >= stretch.end) {
 		stretch.start = 0;
@@ -57,7 +57,7 @@ VERIFIED_ALONE int frame_is_ram(u64 pfn)
 	return stretch.is_ram != 0;
 }
 
-INLINE u64 frame_at(u64 pointer)
+INLINE u64 pfn_at(u64 pointer)
 {
 	return ((pointer | POINTER_TAG) - settings.layout.direct_map) >> PAGE_SHIFT;
 }
@@ -65,7 +65,7 @@ INLINE u64 frame_at(u64 pointer)
 /* What was read from a node that has just been freed must not lead to a device's registers. */
 INLINE bool points_into_ram(u64 pointer)
 {
-	return pointer && frame_is_ram(frame_at(pointer));
+	return pointer && pfn_is_ram(pfn_at(pointer));
 }
 
 /* A 32-bit process can map beyond its own limit, but not beyond the caller's. */
@@ -80,7 +80,7 @@ INLINE bool is_xarray_node(u64 entry)
 }
 
 /* By the host's numbers. Returns the task or 0, and the next number that may be in use. */
-VERIFIED_ALONE u64 task_with_id(u64 id, u64 *next)
+GLOBAL_FUNC u64 task_with_id(u64 id, u64 *next)
 {
 	struct pid_namespace___audit *host =
 		(void *)BPF_CORE_READ(current_task(), thread_pid, numbers[0].ns);
@@ -97,8 +97,9 @@ VERIFIED_ALONE u64 task_with_id(u64 id, u64 *next)
 		shift = BPF_CORE_READ(node, shift) & 63;
 		if (!level && id >> shift >= slots)
 			return 0;
-		entry = peek64((u64)node + bpf_core_field_offset(struct xa_node___audit, slots) +
-			       (id >> shift & (slots - 1)) * sizeof(u64));
+		entry = read_kernel_u64((u64)node +
+					bpf_core_field_offset(struct xa_node___audit, slots) +
+					(id >> shift & (slots - 1)) * sizeof(u64));
 	}
 	*next = (id | ((1ULL << shift) - 1)) + 1;
 	if (!entry || entry & 3)
@@ -115,7 +116,7 @@ INLINE u64 maple_type_of(u64 link)
 }
 
 /* A pivot is the last address of its slot. The last slot in use may have none. */
-VERIFIED_ALONE u64 maple_child(u64 link, u64 address)
+GLOBAL_FUNC u64 maple_child(u64 link, u64 address)
 {
 	u64 node = link & ~MAPLE_NODE_BITS;
 	u64 first_pivot = bpf_core_field_offset(struct maple_range_64___audit, pivot);
@@ -133,11 +134,11 @@ VERIFIED_ALONE u64 maple_child(u64 link, u64 address)
 		if (first_pivot + slot * sizeof(u64) == first_slot || pivots[slot] >= address ||
 		    (slot && !pivots[slot]))
 			break;
-	return peek64(node + first_slot + slot * sizeof(u64));
+	return read_kernel_u64(node + first_slot + slot * sizeof(u64));
 }
 
 /* The area that has the address, or 0. */
-VERIFIED_ALONE u64 area_at(u64 mm, u64 address)
+GLOBAL_FUNC u64 vma_at(u64 mm, u64 address)
 {
 	u64 link = (u64)BPF_CORE_READ((struct mm_struct___audit *)mm, mm_mt.ma_root);
 	bool was_leaf = false;
@@ -148,10 +149,10 @@ VERIFIED_ALONE u64 area_at(u64 mm, u64 address)
 		link = maple_child(link, address);
 	}
 
-	struct vm_area_struct *area = (void *)link;
+	struct vm_area_struct *vma = (void *)link;
 
-	if (!points_into_ram(link) || (u64)BPF_CORE_READ(area, vm_mm) != mm ||
-	    address < BPF_CORE_READ(area, vm_start) || address >= BPF_CORE_READ(area, vm_end))
+	if (!points_into_ram(link) || (u64)BPF_CORE_READ(vma, vm_mm) != mm ||
+	    address < BPF_CORE_READ(vma, vm_start) || address >= BPF_CORE_READ(vma, vm_end))
 		return 0;
 	return link;
 }

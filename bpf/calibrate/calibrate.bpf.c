@@ -25,7 +25,8 @@ static long try_direct_map(u32 step, void *unused)
 	u64 lowest = (own_top_table() - calibration.ram_end) & ~(ARCH_DIRECT_MAP_ALIGN - 1);
 	u64 guess = lowest + step * ARCH_DIRECT_MAP_ALIGN;
 
-	if (peek64(guess + (calibration.pfn << calibration.layout.page_shift)) != calibration.magic)
+	if (read_kernel_u64(guess + (calibration.pfn << calibration.layout.page_shift)) !=
+	    calibration.magic)
 		return LOOP_ON;
 	calibration.layout.direct_map = guess;
 	return LOOP_STOP;
@@ -43,7 +44,7 @@ static u64 ram_address_mask(void)
 }
 
 /* Depths are tried from the shallowest, so a data page is never taken for a table. */
-VERIFIED_ALONE int try_depth(u32 levels)
+GLOBAL_FUNC int try_depth(u32 levels)
 {
 	struct dmg_layout *layout = &calibration.layout;
 	u64 mask = ram_address_mask();
@@ -58,7 +59,7 @@ VERIFIED_ALONE int try_depth(u32 levels)
 		if ((u32)level >= levels)
 			continue;
 		last_table = table;
-		entry = peek64(table + (index & ((1ULL << bits) - 1)) * sizeof(entry));
+		entry = read_kernel_u64(table + (index & ((1ULL << bits) - 1)) * sizeof(entry));
 		if (level && (!(entry & 1) || entry_is_huge(entry)))
 			return false;
 		table = layout->direct_map + (entry & mask);

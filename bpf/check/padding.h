@@ -48,7 +48,7 @@ struct trimming {
 };
 
 /* Until the list is mapped, its DMA fields hold each segment's true offset and length. */
-VERIFIED_ALONE int trim_at_segment(struct trimming *trimming)
+GLOBAL_FUNC int trim_at_segment(struct trimming *trimming)
 {
 	if (!trimming)
 		return 0;
@@ -73,25 +73,25 @@ static long trim_callback(u32 round, struct trimming *trimming)
 }
 
 /* The next segment may lie right behind the padding, and is then mapped by the same call. */
-VERIFIED_ALONE int leave_out_padding(struct claim *claim)
+GLOBAL_FUNC int leave_out_padding(struct pending_map *pending)
 {
 	u64 context = running_context();
 	struct segments *segments = bpf_map_lookup_elem(&padded_lists, &context);
 
-	if (!claim || !segments || !bpf_core_field_exists(struct scatterlist, dma_length))
+	if (!pending || !segments || !bpf_core_field_exists(struct scatterlist, dma_length))
 		return 0;
 
 	struct trimming trimming = {
 		.segment = segments->first,
-		.start = claim->mapping.pfn,
-		.end = claim->mapping.pfn + claim->pages,
+		.start = pending->mapping.pfn,
+		.end = pending->mapping.pfn + pending->pages,
 	};
 	u64 others = segments->count - 1;
 
 	trim_at_segment(&trimming);
 	bpf_loop(others, trim_callback, &trimming, 0);
-	claim->padding_start = trimming.padding_start;
-	claim->padding_pages = trimming.padding_end - trimming.padding_start;
+	pending->padding_start = trimming.padding_start;
+	pending->padding_pages = trimming.padding_end - trimming.padding_start;
 	return 0;
 }
 

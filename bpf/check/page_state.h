@@ -14,10 +14,10 @@
 INLINE bool page_is_on_a_list(u64 page)
 {
 	u64 node = page_list_node(page);
-	u64 next = peek64(node);
+	u64 next = read_kernel_u64(node);
 
 	return (s64)next < 0 && next >> 56 == node >> 56 && next != node &&
-	       peek64(next + sizeof(u64)) == node;
+	       read_kernel_u64(next + sizeof(u64)) == node;
 }
 
 enum block_head {
@@ -39,7 +39,7 @@ INLINE enum block_head head_kind(u64 pfn, u64 tag)
 }
 
 /* A page without references belongs to the nearest aligned ancestor that heads a block. */
-VERIFIED_ALONE int nearest_head_is_live(u64 pfn, u64 tag)
+GLOBAL_FUNC int nearest_head_is_live(u64 pfn, u64 tag)
 {
 	u64 lowest = pfn >> MAX_BLOCK_ORDER << MAX_BLOCK_ORDER;
 
@@ -60,7 +60,7 @@ struct transit {
 	u64 ended;
 };
 
-VERIFIED_ALONE int poll_transit(struct transit *transit)
+GLOBAL_FUNC int poll_transit(struct transit *transit)
 {
 	if (!transit)
 		return true;
@@ -98,7 +98,7 @@ INLINE s32 least_mapcount(u64 head, bool compound)
 }
 
 /* Whether an anonymous page has any reference beyond those that the kernel holds by itself. */
-VERIFIED_ALONE int anonymous_page_is_lent(u64 head)
+GLOBAL_FUNC int anonymous_page_is_lent(u64 head)
 {
 	u64 flags = page_flags(head);
 	bool compound = flags & PAGE_FLAG(PG_head);
@@ -130,13 +130,13 @@ INLINE enum dmg_page_state state_of_referenced_page(u64 head, u32 domain)
 }
 
 /* The word must have been read before the call, by the atomic that announced the mapping. */
-VERIFIED_ALONE int page_state(u64 pfn, u64 word, u32 domain)
+GLOBAL_FUNC int page_state(u64 pfn, u64 meta, u32 domain)
 {
-	u64 tag = word & WORD_TAG;
+	u64 tag = meta & META_TAG;
 
 	if (tag == TAG_FOREIGN)
 		return DMG_PAGE_LIVE;
-	if (word & WORD_HELD)
+	if (meta & META_HELD)
 		return DMG_PAGE_QUARANTINED;
 
 	u64 page = page_of(pfn);

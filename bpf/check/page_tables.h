@@ -31,7 +31,7 @@ INLINE void find_leaf(u64 mm, u64 address, struct leaf *leaf)
 			continue;
 		leaf->shift = PAGE_SHIFT + level * TABLE_BITS;
 		leaf->place = table + (address >> leaf->shift & ((1ULL << TABLE_BITS) - 1)) * 8;
-		leaf->entry = peek64(leaf->place);
+		leaf->entry = read_kernel_u64(leaf->place);
 		if (!level || !entry_in_use(leaf->entry) || entry_is_huge(leaf->entry))
 			return;
 		table = settings.layout.direct_map + (leaf->entry & settings.layout.address_mask);
@@ -47,7 +47,7 @@ INLINE u64 leaf_pfn(u64 entry, u64 shift, u64 address)
 	       PAGE_SHIFT;
 }
 
-VERIFIED_ALONE int cpu_evidence(u64 mm, u64 address, u64 pfn)
+GLOBAL_FUNC int cpu_evidence(u64 mm, u64 address, u64 pfn)
 {
 	struct leaf leaf = {};
 
@@ -59,52 +59,53 @@ VERIFIED_ALONE int cpu_evidence(u64 mm, u64 address, u64 pfn)
 	return entry_is_special(leaf.entry) ? ENTRY_GONE : ENTRY_REPLACED;
 }
 
-INLINE enum evidence look_in_cpu_table(const struct dmg_mapping *record, const struct space *space)
+INLINE enum evidence look_in_cpu_table(const struct dmg_mapping *mapping, const struct space *space)
 {
-	int evidence = cpu_evidence(record->space, record->address, record->pfn);
-	u64 offset = record->address - READ_ONCE(space->move_from);
+	int evidence = cpu_evidence(mapping->space, mapping->address, mapping->pfn);
+	u64 offset = mapping->address - READ_ONCE(space->move_from);
 
 	/* mremap carries an entry off before its record follows. */
 	if (evidence != ENTRY_THERE && offset < READ_ONCE(space->move_length))
-		return cpu_evidence(record->space, space->move_to + offset, record->pfn);
+		return cpu_evidence(mapping->space, space->move_to + offset, mapping->pfn);
 	return evidence;
 }
 
 /* Does the real table still hold what the record says? */
-VERIFIED_ALONE int table_evidence(const struct dmg_mapping *record)
+GLOBAL_FUNC int table_evidence(const struct dmg_mapping *mapping)
 {
-	if (!record)
+	if (!mapping)
 		return ENTRY_GONE;
 
-	struct space *space = space_find(record->space);
+	struct space *space = space_find(mapping->space);
 
 	if (!space)
 		return ENTRY_GONE;
 	if (space->format != TABLE_CPU)
-		return device_evidence(record->space, space->format, record->address, record->pfn);
+		return device_evidence(mapping->space, space->format, mapping->address,
+				       mapping->pfn);
 
 	/* mprotect and mremap take an entry out for a moment, with the address space locked. */
 	bool locked = true;
 
 #pragma nounroll
 	for (int look = 0; look < FLUX_LOOKS; look++) {
-		enum evidence evidence = look_in_cpu_table(record, space);
+		enum evidence evidence = look_in_cpu_table(mapping, space);
 
 		if (evidence != ENTRY_GONE || !locked)
 			return evidence;
-		locked = mm_is_write_locked(record->space);
+		locked = mm_is_write_locked(mapping->space);
 	}
 	return ENTRY_IN_FLUX;
 }
 
 /* An entry that no task can use any more harms nobody. */
-INLINE bool mapping_is_deserted(const struct dmg_mapping *record)
+INLINE bool mapping_is_ownerless(const struct dmg_mapping *mapping)
 {
-	return record->domain == DMG_DOMAIN_CPU && mm_is_deserted(record->space);
+	return mapping->domain == DMG_DOMAIN_CPU && mm_is_ownerless(mapping->space);
 }
 
 /* Fills the run of the address. Returns the next address at which something may be mapped. */
-VERIFIED_ALONE u64 read_run(struct run *run, u64 mm, u64 address, u32 huge_is_raw)
+GLOBAL_FUNC u64 read_run(struct run *run, u64 mm, u64 address, u32 huge_is_raw)
 {
 	struct leaf leaf = {};
 	u32 present = 0;

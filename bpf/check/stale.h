@@ -9,24 +9,24 @@
 #include "state/spaces.h"
 
 /* A verdict is a page state, with a lenience above it. */
-#define VERDICT_LENIENCE_SHIFT 8
+#define RESULT_LENIENCE_SHIFT 8
 
-INLINE enum dmg_lenience verdict_lenience(u32 verdict)
+INLINE enum dmg_lenience result_lenience(u32 result)
 {
-	return verdict >> VERDICT_LENIENCE_SHIFT;
+	return result >> RESULT_LENIENCE_SHIFT;
 }
 
-INLINE bool verdict_refuses(u32 verdict)
+INLINE bool result_refuses(u32 result)
 {
-	return verdict && !verdict_lenience(verdict);
+	return result && !result_lenience(result);
 }
 
-INLINE u32 verdict_with(enum dmg_page_state found, u32 lenience)
+INLINE u32 result_with(enum dmg_page_state found, u32 lenience)
 {
-	return lenience >= DMG_CLOSING ? DMG_PAGE_LIVE : found | lenience << VERDICT_LENIENCE_SHIFT;
+	return lenience >= DMG_CLOSING ? DMG_PAGE_LIVE : found | lenience << RESULT_LENIENCE_SHIFT;
 }
 
-INLINE u32 pool_verdict(u32 profile, enum dmg_page_state found, const struct dmg_mapping *mapping)
+INLINE u32 check_pool(u32 profile, enum dmg_page_state found, const struct dmg_mapping *mapping)
 {
 	if (profile_state(profile)->flags & DMG_PROFILE_KEEPS_DMA && is_dma_api_mapping(mapping))
 		return DMG_PAGE_LIVE;
@@ -34,7 +34,7 @@ INLINE u32 pool_verdict(u32 profile, enum dmg_page_state found, const struct dmg
 }
 
 /* Whether the page has a reference beyond its owner's and those of its ordinary mappings. */
-VERIFIED_ALONE int page_is_lent(u64 head, u32 owners)
+GLOBAL_FUNC int page_is_lent(u64 head, u32 owners)
 {
 	bool compound = page_is_compound_head(head);
 	s32 before = least_mapcount(head, compound);
@@ -46,7 +46,7 @@ VERIFIED_ALONE int page_is_lent(u64 head, u32 owners)
 }
 
 /* Devices use a process's memory without a reference, by MMU notifiers and during I/O. */
-INLINE u32 page_cache_verdict(u64 head, u64 flags, const struct dmg_mapping *mapping)
+INLINE u32 check_page_cache(u64 head, u64 flags, const struct dmg_mapping *mapping)
 {
 	u64 owner = (u64)BPF_CORE_READ((struct page *)head, mapping);
 	bool compound = flags & PAGE_FLAG(PG_head);
@@ -61,7 +61,7 @@ INLINE u32 page_cache_verdict(u64 head, u64 flags, const struct dmg_mapping *map
 }
 
 /* The driver may have any object from kmalloc, but only the DMA API maps a part of a page. */
-INLINE u32 slab_verdict(u64 head, const struct dmg_mapping *mapping)
+INLINE u32 check_slab(u64 head, const struct dmg_mapping *mapping)
 {
 	u32 object = BPF_CORE_READ((struct slab *)head, slab_cache, size);
 
@@ -70,7 +70,7 @@ INLINE u32 slab_verdict(u64 head, const struct dmg_mapping *mapping)
 }
 
 /* For a page that the mapping driver gave up, and has not been seen to allocate since. */
-VERIFIED_ALONE u32 new_owner_verdict(u64 pfn, u64 word, const struct dmg_mapping *mapping)
+GLOBAL_FUNC u32 check_new_owner(u64 pfn, u64 meta, const struct dmg_mapping *mapping)
 {
 	if (!mapping)
 		return DMG_PAGE_LIVE;
@@ -83,64 +83,64 @@ VERIFIED_ALONE u32 new_owner_verdict(u64 pfn, u64 word, const struct dmg_mapping
 	if (space && space->carries_disk)
 		return DMG_PAGE_LIVE;
 	if (page_is_slab(head))
-		return slab_verdict(head, mapping);
+		return check_slab(head, mapping);
 	if (flags & PAGE_FLAG(PG_lru))
-		return page_cache_verdict(head, flags, mapping);
-	if (tenure_of(word) != TENURE_TAKEN || page_is_lent(head, 1))
+		return check_page_cache(head, flags, mapping);
+	if (owner_state_of(meta) != OWNER_CHANGED || page_is_lent(head, 1))
 		return DMG_PAGE_LIVE;
-	return detail_of(word) == TAKER_PIPE ? DMG_PAGE_PIPE : DMG_PAGE_OTHER_OWNER;
+	return detail_of(meta) == NEW_OWNER_PIPE ? DMG_PAGE_PIPE : DMG_PAGE_OTHER_OWNER;
 }
 
-VERIFIED_ALONE u32 state_by_tags(u64 pfn, u64 word, const struct dmg_mapping *mapping)
+GLOBAL_FUNC u32 state_by_tags(u64 pfn, u64 meta, const struct dmg_mapping *mapping)
 {
-	enum tenure tenure = tenure_of(word);
+	enum owner_state owner_state = owner_state_of(meta);
 
-	if (!mapping || !(word & WORD_OWNERSHIP) || tenure == TENURE_OWNED)
+	if (!mapping || !(meta & META_OWNERSHIP) || owner_state == OWNER_DRIVER)
 		return DMG_PAGE_LIVE;
-	if (tenure == TENURE_POOLED)
-		return pool_verdict(detail_of(word), DMG_PAGE_POOLED, mapping);
-	if (!file_is_of(mapping->file, driver_of(word)) ||
+	if (owner_state == OWNER_POOLED)
+		return check_pool(detail_of(meta), DMG_PAGE_POOLED, mapping);
+	if (!file_is_of(mapping->file, driver_of(meta)) ||
 	    (task_is_importing() && is_dma_api_mapping(mapping)))
 		return DMG_PAGE_LIVE;
-	if (tenure != TENURE_LENT)
-		return new_owner_verdict(pfn, word, mapping);
-	if (client_of(word)->file == mapping->file || page_is_lent(page_head(page_of(pfn)), 1))
+	if (owner_state != OWNER_LENT)
+		return check_new_owner(pfn, meta, mapping);
+	if (client_of(meta)->file == mapping->file || page_is_lent(page_head(page_of(pfn)), 1))
 		return DMG_PAGE_LIVE;
-	return pool_verdict(client_of(word)->profile, DMG_PAGE_OTHER_CLIENT, mapping);
+	return check_pool(client_of(meta)->profile, DMG_PAGE_OTHER_CLIENT, mapping);
 }
 
 /* Tags are only as good as the hooks that keep them. */
-INLINE u32 tag_verdict(u64 pfn, u64 word, const struct dmg_mapping *mapping)
+INLINE u32 check_tags(u64 pfn, u64 meta, const struct dmg_mapping *mapping)
 {
-	u32 found = state_by_tags(pfn, word, mapping);
+	u32 found = state_by_tags(pfn, meta, mapping);
 
-	if (found == DMG_PAGE_OTHER_OWNER && takers_are_doubtful())
+	if (found == DMG_PAGE_OTHER_OWNER && new_owners_are_doubtful())
 		return DMG_PAGE_LIVE;
 	if (found != DMG_PAGE_POOLED && found != DMG_PAGE_OTHER_CLIENT)
 		return found;
 
-	u32 profile = pool_of(word) - 1;
+	u32 profile = pool_of(meta) - 1;
 
 	check_profile(profile);
-	return verdict_with(found, profile_lenience(profile));
+	return result_with(found, profile_lenience(profile));
 }
 
 /* All checks of a new mapping. The word must have been read as page_state() wants it. */
-INLINE u32 map_verdict(u64 pfn, u64 word, const struct dmg_mapping *mapping)
+INLINE u32 check_map(u64 pfn, u64 meta, const struct dmg_mapping *mapping)
 {
-	return page_state(pfn, word, mapping->domain) ?:
-		       word & WORD_OWNERSHIP	      ? tag_verdict(pfn, word, mapping) :
+	return page_state(pfn, meta, mapping->domain) ?:
+		       meta & META_OWNERSHIP	      ? check_tags(pfn, meta, mapping) :
 							DMG_PAGE_LIVE;
 }
 
 /* How far a record can be trusted, and acted on. */
-INLINE u32 record_lenience(const struct dmg_mapping *record)
+INLINE u32 mapping_lenience(const struct dmg_mapping *mapping)
 {
-	if (record->domain != DMG_DOMAIN_GPU)
+	if (mapping->domain != DMG_DOMAIN_GPU)
 		return DMG_STRICT;
 
-	struct space *space = space_find(record->space);
-	u32 lenience = profile_lenience(profile_of_space(record->space));
+	struct space *space = space_find(mapping->space);
+	u32 lenience = profile_lenience(profile_of_space(mapping->space));
 
 	return lenience != DMG_DOUBTFUL && space && space->closing ? DMG_CLOSING : lenience;
 }

@@ -23,12 +23,12 @@
 
 static long tag_tail(u32 round, u64 *head)
 {
-	word_set_tag(*head + 1 + round, TAG_LIVE_TAIL);
+	meta_set_tag(*head + 1 + round, TAG_LIVE_TAIL);
 	return LOOP_ON;
 }
 
 /* Only the tails of a non-compound block are in use without saying so themselves. */
-VERIFIED_ALONE int tag_tails(u64 page, u32 order)
+GLOBAL_FUNC int tag_tails(u64 page, u32 order)
 {
 	u64 pfn = pfn_of(page);
 
@@ -47,16 +47,17 @@ INLINE bool tells_its_own_kind(u32 gfp, u32 order)
 struct allocation {
 	u64 pfn;
 	u32 pages;
-	u32 taker;   /* the driver that is being called, or TAKER_PIPE, or 0 */
-	u32 victims; /* one bit per driver that gave up a page of the block, and is not the taker */
-	u32 leaves;  /* those of them that a stack can acquit */
+	u32 new_owner;	 /* the driver that is being called, or TAKER_PIPE, or 0 */
+	u32 prev_owners; /* one bit per driver that gave up a page of the block, and is not the
+			    taker */
+	u32 leaves;	 /* those of them that a stack can acquit */
 	u32 stack;
 	u32 unused;
 };
 
-INLINE u32 former_driver(u64 word)
+INLINE u32 former_driver(u64 meta)
 {
-	return tenure_of(word) == TENURE_GIVEN_UP ? driver_of(word) : 0;
+	return owner_state_of(meta) == OWNER_RELEASED ? driver_of(meta) : 0;
 }
 
 INLINE u64 module_of_driver(u32 id)
@@ -65,65 +66,65 @@ INLINE u64 module_of_driver(u32 id)
 }
 
 /* The modules that build on a driver allocate for it, with no frame of its own on the stack. */
-VERIFIED_ALONE int note_victim(struct allocation *allocation, u64 word)
+GLOBAL_FUNC int note_prev_owner(struct allocation *allocation, u64 meta)
 {
-	u32 id = former_driver(word);
+	u32 id = former_driver(meta);
 
-	if (!allocation || !id || allocation->victims >> id & 1)
+	if (!allocation || !id || allocation->prev_owners >> id & 1)
 		return 0;
-	allocation->victims |= 1U << id;
+	allocation->prev_owners |= 1U << id;
 	if (module_is_leaf(module_of_driver(id)))
 		allocation->leaves |= 1U << id;
 	return 0;
 }
 
-VERIFIED_ALONE int find_victims_in_group(struct allocation *allocation, u32 round)
+GLOBAL_FUNC int find_prev_owners_in_group(struct allocation *allocation, u32 round)
 {
 	if (!allocation)
 		return 0;
 
 	u64 pfn = allocation->pfn + round * DMG_GROUP_PAGES;
-	struct word_group *group = word_group(pfn);
+	struct meta_group *group = meta_group(pfn);
 
 	for (u32 i = 0; group && i < DMG_GROUP_PAGES && i < allocation->pages; i++) {
-		u64 word = READ_ONCE(group->words[index_below(pfn + i, DMG_GROUP_PAGES)]);
+		u64 meta = READ_ONCE(group->meta[index_below(pfn + i, DMG_GROUP_PAGES)]);
 
-		if (word & WORD_OWNER)
-			note_victim(allocation, word);
+		if (meta & META_OWNER)
+			note_prev_owner(allocation, meta);
 	}
 	return 0;
 }
 
-static long victim_callback(u32 round, struct allocation *allocation)
+static long prev_owner_callback(u32 round, struct allocation *allocation)
 {
-	find_victims_in_group(allocation, round);
+	find_prev_owners_in_group(allocation, round);
 	return LOOP_ON;
 }
 
 /* Returns whether there is anything to note. */
-VERIFIED_ALONE int survey_allocation(struct allocation *allocation, u32 gfp)
+GLOBAL_FUNC int inspect_allocation(struct allocation *allocation, u32 gfp)
 {
 	if (!allocation)
 		return false;
 
-	struct allocation survey = *allocation;
+	struct allocation copy = *allocation;
 	struct file *file = file_of_system_call();
 	u32 type = file_type(file);
 
-	find_victims_in_group(&survey, 0);
-	if (survey.pages > DMG_GROUP_PAGES)
-		bpf_loop(survey.pages / DMG_GROUP_PAGES, victim_callback, &survey, 0);
-	if (type != S_IFCHR && !survey.victims)
+	find_prev_owners_in_group(&copy, 0);
+	if (copy.pages > DMG_GROUP_PAGES)
+		bpf_loop(copy.pages / DMG_GROUP_PAGES, prev_owner_callback, &copy, 0);
+	if (type != S_IFCHR && !copy.prev_owners)
 		return false;
 	if (type == S_IFCHR && works_for_system_call())
-		survey.taker = enrol_driver((u64)file);
+		copy.new_owner = enrol_driver((u64)file);
 	else if (type == S_IFIFO && gfp & GFP_ACCOUNT && works_for_system_call())
-		survey.taker = TAKER_PIPE;
-	survey.victims &= ~(1U << survey.taker % DRIVER_SLOTS);
-	if (survey.taker != TAKER_PIPE)
-		survey.victims &= survey.leaves;
-	*allocation = survey;
-	return survey.victims || survey.taker % DRIVER_SLOTS;
+		copy.new_owner = NEW_OWNER_PIPE;
+	copy.prev_owners &= ~(1U << copy.new_owner % DRIVER_SLOTS);
+	if (copy.new_owner != NEW_OWNER_PIPE)
+		copy.prev_owners &= copy.leaves;
+	*allocation = copy;
+	return copy.prev_owners || copy.new_owner % DRIVER_SLOTS;
 }
 
 INLINE bool may_unwind(void)
@@ -132,11 +133,11 @@ INLINE bool may_unwind(void)
 	u64 paid_until = READ_ONCE(state.unwinding_paid_until);
 
 	return paid_until <= now + UNWINDING_BURST * UNWINDING_INTERVAL_NS &&
-	       replace(&state.unwinding_paid_until, paid_until,
-		       max_u64(paid_until, now) + UNWINDING_INTERVAL_NS);
+	       cmpxchg(&state.unwinding_paid_until, paid_until,
+		       max_u64(paid_until, now) + UNWINDING_INTERVAL_NS) == paid_until;
 }
 
-VERIFIED_ALONE u32 module_may_be_on_stack(u64 module, const u64 (*frames)[DMG_FREE_FRAMES])
+GLOBAL_FUNC u32 module_may_be_on_stack(u64 module, const u64 (*frames)[DMG_FREE_FRAMES])
 {
 	u64 text = 0;
 	u64 size = module_text(module, &text);
@@ -148,7 +149,7 @@ VERIFIED_ALONE u32 module_may_be_on_stack(u64 module, const u64 (*frames)[DMG_FR
 }
 
 /* The modules that a driver builds on may allocate for it. */
-VERIFIED_ALONE u32 driver_had_no_part(u32 id, const u64 (*frames)[DMG_FREE_FRAMES])
+GLOBAL_FUNC u32 driver_had_no_part(u32 id, const u64 (*frames)[DMG_FREE_FRAMES])
 {
 	u64 module = module_of_driver(id);
 	u64 suspect = module;
@@ -163,60 +164,60 @@ VERIFIED_ALONE u32 driver_had_no_part(u32 id, const u64 (*frames)[DMG_FREE_FRAME
 	return module && !suspect;
 }
 
-struct acquittal {
+struct stack_check {
 	u64 frames[DMG_FREE_FRAMES];
-	u32 victims;
+	u32 prev_owners;
 	u32 unused;
 };
 
-VERIFIED_ALONE int check_victim(struct acquittal *acquittal, u32 id)
+GLOBAL_FUNC int check_prev_owner(struct stack_check *stack_check, u32 id)
 {
-	if (!acquittal || !(acquittal->victims >> id))
+	if (!stack_check || !(stack_check->prev_owners >> id))
 		return LOOP_STOP;
-	if (acquittal->victims >> id & 1 && !driver_had_no_part(id, &acquittal->frames))
-		acquittal->victims &= ~(1U << id);
+	if (stack_check->prev_owners >> id & 1 && !driver_had_no_part(id, &stack_check->frames))
+		stack_check->prev_owners &= ~(1U << id);
 	return LOOP_ON;
 }
 
-static long check_callback(u32 id, struct acquittal *acquittal)
+static long stack_check_callback(u32 id, struct stack_check *stack_check)
 {
-	return stop_if(check_victim(acquittal, id));
+	return stop_if(check_prev_owner(stack_check, id));
 }
 
 /* Those of the drivers that are surely not allocating. A stack that is cut short proves nothing. */
-static __noinline u32 drivers_not_on_stack(void *ctx, u32 victims)
+static __noinline u32 drivers_not_on_stack(void *ctx, u32 prev_owners)
 {
-	struct acquittal acquittal = { .victims = victims };
-	long bytes = bpf_get_stack(ctx, acquittal.frames, sizeof(acquittal.frames), 0);
+	struct stack_check stack_check = { .prev_owners = prev_owners };
+	long bytes = bpf_get_stack(ctx, stack_check.frames, sizeof(stack_check.frames), 0);
 
-	if (bytes <= 0 || bytes == sizeof(acquittal.frames))
+	if (bytes <= 0 || bytes == sizeof(stack_check.frames))
 		return 0;
-	check_victim(&acquittal, 0);
-	bpf_loop(DRIVER_SLOTS, check_callback, &acquittal, 0);
-	return acquittal.victims;
+	check_prev_owner(&stack_check, 0);
+	bpf_loop(DRIVER_SLOTS, stack_check_callback, &stack_check, 0);
+	return stack_check.prev_owners;
 }
 
-VERIFIED_ALONE int begin_tenure(const struct allocation *allocation, u32 round)
+GLOBAL_FUNC int note_owner(const struct allocation *allocation, u32 round)
 {
 	if (!allocation)
 		return 0;
 
 	u64 pfn = allocation->pfn + round;
-	u32 former = former_driver(word_read(pfn));
-	u32 driver = allocation->taker % DRIVER_SLOTS;
+	u32 former = former_driver(meta_read(pfn));
+	u32 driver = allocation->new_owner % DRIVER_SLOTS;
 
-	if (allocation->victims >> former & 1)
-		set_ownership(pfn, ownership(TENURE_TAKEN, former, allocation->taker));
+	if (allocation->prev_owners >> former & 1)
+		set_ownership(pfn, ownership(OWNER_CHANGED, former, allocation->new_owner));
 	else if (driver)
-		set_ownership(pfn, ownership(TENURE_OWNED, driver, 0));
+		set_ownership(pfn, ownership(OWNER_DRIVER, driver, 0));
 	if (driver)
 		note_history(pfn, allocation->stack, false);
 	return 0;
 }
 
-static long tenure_callback(u32 round, struct allocation *allocation)
+static long owner_callback(u32 round, struct allocation *allocation)
 {
-	begin_tenure(allocation, round);
+	note_owner(allocation, round);
 	return LOOP_ON;
 }
 
@@ -233,37 +234,37 @@ static __noinline int core_alloc(void *ctx, u64 page, u32 order, u32 gfp)
 	if (order && !(gfp & GFP_COMP))
 		tag_tails(page, order);
 	if (tells_its_own_kind(gfp, order) || !READ_ONCE(state.live) ||
-	    !survey_allocation(&allocation, gfp))
+	    !inspect_allocation(&allocation, gfp))
 		return 0;
-	if (allocation.victims && allocation.taker != TAKER_PIPE)
-		allocation.victims = allocation.taker || may_unwind() ?
-					     drivers_not_on_stack(ctx, allocation.victims) :
-					     0;
-	if (settings.history && allocation.taker % DRIVER_SLOTS)
+	if (allocation.prev_owners && allocation.new_owner != NEW_OWNER_PIPE)
+		allocation.prev_owners = allocation.new_owner || may_unwind() ?
+						 drivers_not_on_stack(ctx, allocation.prev_owners) :
+						 0;
+	if (settings.history && allocation.new_owner % DRIVER_SLOTS)
 		allocation.stack = remember_stack(ctx, false);
-	if (allocation.victims || allocation.taker)
-		bpf_loop(allocation.pages, tenure_callback, &allocation, 0);
+	if (allocation.prev_owners || allocation.new_owner)
+		bpf_loop(allocation.pages, owner_callback, &allocation, 0);
 	return 0;
 }
 
-VERIFIED_ALONE int import_page(struct page_walk *walk)
+GLOBAL_FUNC int import_page(struct page_walk *walk)
 {
 	u64 pfn;
 
 	if (!walk || !next_listed_page(walk, &pfn))
 		return LOOP_STOP;
 
-	u64 word = word_read(pfn);
+	u64 meta = meta_read(pfn);
 
 	/* A segment of video memory has no page, and CONFIG_DMABUF_DEBUG hides them all. */
 	if (pfn - pfn_of(0) < MAX_LOOPS)
 		return LOOP_ON;
 	if (pfn >> DMG_PFN_BITS)
 		WRITE_ONCE(state.imports_unseen, true);
-	else if (taker_of(word))
-		set_ownership(pfn, ownership(TENURE_OWNED, taker_of(word), 0));
-	else if (word & WORD_OWNER && tenure_of(word) != TENURE_OWNED &&
-		 tenure_of(word) != TENURE_POOLED)
+	else if (new_owner_of(meta))
+		set_ownership(pfn, ownership(OWNER_DRIVER, new_owner_of(meta), 0));
+	else if (meta & META_OWNER && owner_state_of(meta) != OWNER_DRIVER &&
+		 owner_state_of(meta) != OWNER_POOLED)
 		set_ownership(pfn, 0);
 	return LOOP_ON;
 }

@@ -43,77 +43,78 @@ struct {
 	__uint(max_entries, 1);
 	__type(key, u32);
 	__type(value, u64);
-} probed_work SEC(".maps");
+} probed_scratch SEC(".maps");
 
-INLINE u64 *probed_work_index(void)
+INLINE u64 *probed_scratch_index(void)
 {
 	u32 only = 0;
 
-	return bpf_map_lookup_elem(&probed_work, &only);
+	return bpf_map_lookup_elem(&probed_scratch, &only);
 }
 
 /* A tail call from a function returns to that function's caller. */
-static __noinline int jump_to_core(void *ctx, u64 work_index)
+static __noinline int jump_to_core(void *ctx, u64 scratch_index)
 {
-	u64 *index = probed_work_index();
+	u64 *index = probed_scratch_index();
 
 	if (index) {
-		*index = work_index;
+		*index = scratch_index;
 		bpf_tail_call(ctx, &probed_core, 0);
 	}
 	return 0;
 }
 
 /* A map that is never settled leaves its claim, which a later map of that address may find. */
-INLINE bool device_records_need(const struct work *work, enum operation operation)
+INLINE bool device_mappings_need(const struct scratch *scratch, enum operation operation)
 {
-	if (drops_records(operation))
-		return work->origin.domain != DMG_DOMAIN_CPU;
-	return operation == OPERATION_SETTLE && work->map_call.function == DMG_MAP_IOMMU;
+	if (drops_mappings(operation))
+		return scratch->origin.domain != DMG_DOMAIN_CPU;
+	return operation == OPERATION_MAP_COMMIT && scratch->map_call.function == DMG_MAP_IOMMU;
 }
 
 /* Runs the operation on the work area, here and now. Fails when no copy of the core is free. */
-INLINE bool call_core(const struct hit *hit, struct work *work, enum operation operation)
+INLINE bool call_core(const struct hit *hit, struct scratch *scratch, enum operation operation)
 {
 	unsigned long unused = 0;
 
-	WRITE_ONCE(work->operation, operation);
+	WRITE_ONCE(scratch->operation, operation);
 	if (hit->probed)
-		jump_to_core(hit->ctx, work->index);
+		jump_to_core(hit->ctx, scratch->index);
 	else
-		bpf_strtoul((const char *)&unused, 1, settings.call_secret + work->index, &unused);
-	if (READ_ONCE(work->operation) == OPERATION_NONE)
+		bpf_strtoul((const char *)&unused, 1, settings.call_secret + scratch->index,
+			    &unused);
+	if (READ_ONCE(scratch->operation) == OPERATION_NONE)
 		return true;
 	/* The programs that succeed these have seen the event. */
 	if (READ_ONCE(own_state.retiring))
 		return false;
-	if (device_records_need(work, operation))
-		doubt_device_records();
-	ordered_add(&state.unanswered_calls, 1);
-	ring_bell(DMG_BELL_LOSS);
+	if (device_mappings_need(scratch, operation))
+		doubt_device_mappings();
+	atomic_fetch_add(&state.lost_calls, 1);
+	wake_daemon(DMG_WAKEUP_LOSS);
 	return false;
 }
 
 /* Drops the records of a range, except those that a CPU table still holds. Returns how many. */
-INLINE u64 call_unmap(const struct hit *hit, struct work *work, enum dmg_domain domain, u64 space,
-		      u64 start, u64 end)
+INLINE u64 call_unmap(const struct hit *hit, struct scratch *scratch, enum dmg_domain domain,
+		      u64 space, u64 start, u64 end)
 {
-	work->origin.domain = domain;
-	work->origin.space = space;
-	cursor_set(work, start, end);
-	work->cursor.ask_table = domain == DMG_DOMAIN_CPU;
-	call_core(hit, work, OPERATION_UNMAP);
-	return work->cursor.dropped;
+	scratch->origin.domain = domain;
+	scratch->origin.space = space;
+	cursor_set(scratch, start, end);
+	scratch->cursor.ask_table = domain == DMG_DOMAIN_CPU;
+	call_core(hit, scratch, OPERATION_UNMAP);
+	return scratch->cursor.dropped;
 }
 
-INLINE u64 call_end_space(const struct hit *hit, struct work *work, enum dmg_domain domain,
+INLINE u64 call_end_space(const struct hit *hit, struct scratch *scratch, enum dmg_domain domain,
 			  u64 space)
 {
-	work->origin.domain = domain;
-	work->origin.space = space;
-	cursor_set(work, 0, ~0ULL);
-	call_core(hit, work, OPERATION_END_SPACE);
-	return work->cursor.dropped;
+	scratch->origin.domain = domain;
+	scratch->origin.space = space;
+	cursor_set(scratch, 0, ~0ULL);
+	call_core(hit, scratch, OPERATION_END_SPACE);
+	return scratch->cursor.dropped;
 }
 
 #endif

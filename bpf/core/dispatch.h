@@ -9,38 +9,38 @@
 
 #define FLAGS_ARGUMENT 2 /* of bpf_strtoul */
 
-INLINE void carry_out(struct work *work, enum operation operation)
+INLINE void carry_out(struct scratch *scratch, enum operation operation)
 {
 	switch (operation) {
-	case OPERATION_CLAIM:
-		core_claim(work);
+	case OPERATION_MAP_BEGIN:
+		core_map_begin(scratch);
 		break;
-	case OPERATION_SETTLE:
-		core_settle(work);
-		if (stacks_are_walked() && work->map_call.lesson)
-			learn_stack(work->stack, work->map_call.lesson);
+	case OPERATION_MAP_COMMIT:
+		core_map_commit(scratch);
+		if (stacks_are_walked() && scratch->map_call.sample)
+			learn_stack(scratch->stack, scratch->map_call.sample);
 		break;
 	case OPERATION_INSERT:
-		core_insert(work);
+		core_insert(scratch);
 		break;
 	case OPERATION_TRACK:
-		if (work->origin.stack)
-			note_new_mapping(work->origin.space);
-		core_track(work);
+		if (scratch->origin.stack)
+			note_new_mapping(scratch->origin.space);
+		core_track(scratch);
 		break;
 	case OPERATION_UNMAP:
-		core_unmap(work);
+		core_unmap(scratch);
 		look_for_misses_now_and_then();
 		break;
 	case OPERATION_END_SPACE:
-		core_unmap(work);
-		space_destroy(work->origin.space);
+		core_unmap(scratch);
+		space_destroy(scratch->origin.space);
 		break;
 	case OPERATION_FREE:
-		core_free(work);
+		core_free(scratch);
 		break;
 	case OPERATION_REVIEW:
-		core_review(work);
+		core_review(scratch);
 		break;
 	case OPERATION_LOOK_FOR_MISSES:
 		look_for_misses_now_and_then();
@@ -51,29 +51,29 @@ INLINE void carry_out(struct work *work, enum operation operation)
 }
 
 /* What forks, exits and unmaps of CPU tables ask for. The daemon can mend the records later. */
-INLINE bool is_sweep(const struct work *work)
+INLINE bool is_sweep(const struct scratch *scratch)
 {
-	if (drops_records(work->operation))
-		return work->origin.domain == DMG_DOMAIN_CPU;
-	if (work->operation == OPERATION_TRACK)
-		return !work->origin.stack;
-	return work->operation == OPERATION_LOOK_FOR_MISSES;
+	if (drops_mappings(scratch->operation))
+		return scratch->origin.domain == DMG_DOMAIN_CPU;
+	if (scratch->operation == OPERATION_TRACK)
+		return !scratch->origin.stack;
+	return scratch->operation == OPERATION_LOOK_FOR_MISSES;
 }
 
 /* The first copy that is not already running on this CPU takes the call. */
 INLINE int take_call(u64 index, bool takes_sweeps)
 {
-	struct work *work = index < WORK_PER_CPU ? work_at(index) : NULL;
+	struct scratch *scratch = index < SCRATCH_PER_CPU ? scratch_at(index) : NULL;
 
-	if (!work || !work->operation || (!takes_sweeps && is_sweep(work)))
+	if (!scratch || !scratch->operation || (!takes_sweeps && is_sweep(scratch)))
 		return 0;
 
-	enum operation operation = work->operation;
+	enum operation operation = scratch->operation;
 
-	work->operation = OPERATION_NONE;
-	carry_out(work, operation);
-	report(&work->finding);
-	work->finding.pages = 0;
+	scratch->operation = OPERATION_NONE;
+	carry_out(scratch, operation);
+	report(&scratch->violation);
+	scratch->violation.pages = 0;
 	return 0;
 }
 
@@ -100,7 +100,7 @@ int core_third(u64 *ctx)
 SEC("kprobe")
 int core_for_probes(void *ctx)
 {
-	u64 *index = probed_work_index();
+	u64 *index = probed_scratch_index();
 
 	return index ? take_call(*index, true) : 0;
 }

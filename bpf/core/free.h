@@ -14,10 +14,10 @@
 /* The whole cost of an ordinary free: one word to read, and none to write. */
 INLINE bool page_is_plain(u64 pfn)
 {
-	struct word_group *group = boot_group(pfn);
+	struct meta_group *group = boot_group(pfn);
 
-	return group && (READ_ONCE(group->words[index_below(pfn, DMG_GROUP_PAGES)]) &
-			 ~WORD_OWNER) == TAG_FREED;
+	return group && (READ_ONCE(group->meta[index_below(pfn, DMG_GROUP_PAGES)]) & ~META_OWNER) ==
+				TAG_FREED;
 }
 
 struct screening {
@@ -26,44 +26,44 @@ struct screening {
 	u64 suspect;
 };
 
-VERIFIED_ALONE int screen_group(struct screening *screening, u32 round)
+GLOBAL_FUNC int screen_group(struct screening *screening, u32 round)
 {
 	if (!screening)
 		return 0;
 
 	u64 pfn = screening->pfn + round * DMG_GROUP_PAGES;
 	u64 pages = screening->pages;
-	struct word_group *group = word_group(pfn);
+	struct meta_group *group = meta_group(pfn);
 	u64 seen = 0;
 
 	if (!group) {
 		welcome_late_page(pfn);
-		group = word_group(pfn);
+		group = meta_group(pfn);
 		if (!group)
 			return 0;
 	}
 	if (pages >= DMG_GROUP_PAGES) {
 #pragma unroll
 		for (int i = 0; i < DMG_GROUP_PAGES; i++)
-			seen |= READ_ONCE(group->words[i]) ^ TAG_FREED;
+			seen |= READ_ONCE(group->meta[i]) ^ TAG_FREED;
 	} else {
 		for (u32 i = 0; i < DMG_GROUP_PAGES / 2 && i < pages; i++)
-			seen |= READ_ONCE(group->words[index_below(pfn + i, DMG_GROUP_PAGES)]) ^
+			seen |= READ_ONCE(group->meta[index_below(pfn + i, DMG_GROUP_PAGES)]) ^
 				TAG_FREED;
 	}
-	if (!(seen & ~WORD_OWNER))
+	if (!(seen & ~META_OWNER))
 		return 0;
 	for (u32 i = 0; i < DMG_GROUP_PAGES && i < pages; i++) {
-		u64 *word = &group->words[index_below(pfn + i, DMG_GROUP_PAGES)];
+		u64 *meta = &group->meta[index_below(pfn + i, DMG_GROUP_PAGES)];
 
-		if (READ_ONCE(*word) & TAG_LIVE_TAIL)
-			ordered_clear(word, TAG_LIVE_TAIL);
+		if (READ_ONCE(*meta) & TAG_LIVE_TAIL)
+			atomic_fetch_andnot(meta, TAG_LIVE_TAIL);
 
-		u64 old = ordered_or(word, TAG_FREED);
+		u64 old = atomic_fetch_or(meta, TAG_FREED);
 
-		screening->suspect |= old & (WORD_MAPPED | WORD_HELD);
-		if (old & WORD_TENURE)
-			screening->suspect |= !end_tenure(pfn + i, old, false, 0);
+		screening->suspect |= old & (META_MAPPED | META_HELD);
+		if (old & META_OWNER_STATE)
+			screening->suspect |= !note_release(pfn + i, old, false, 0);
 	}
 	return 0;
 }
@@ -75,7 +75,7 @@ static long screen_callback(u32 round, struct screening *screening)
 }
 
 /* Tags the block as freed. Returns whether any of its pages needs a judgement. */
-VERIFIED_ALONE int screen_block(u64 pfn, u32 order)
+GLOBAL_FUNC int screen_block(u64 pfn, u32 order)
 {
 	struct screening screening = { .pfn = pfn, .pages = 1ULL << order };
 
@@ -93,7 +93,7 @@ static long find_mapped_tail(u32 round, u64 *head)
 }
 
 /* Ordinary mappings need no record, since the kernel counts them. */
-VERIFIED_ALONE int kernel_counts_a_mapping(u64 pfn, u32 order)
+GLOBAL_FUNC int kernel_counts_a_mapping(u64 pfn, u32 order)
 {
 	u64 page = page_of(pfn);
 
@@ -114,7 +114,7 @@ VERIFIED_ALONE int kernel_counts_a_mapping(u64 pfn, u32 order)
 
 INLINE void extend_trail(struct trail *trail, u64 space, u64 address)
 {
-	u64 length = opaque(trail->length);
+	u64 length = barrier_val(trail->length);
 
 	if (length >= TRAIL_LENGTH)
 		return;
@@ -124,11 +124,11 @@ INLINE void extend_trail(struct trail *trail, u64 space, u64 address)
 }
 
 /* Counts a violation that is never enforced on. */
-INLINE int note_minor(struct work *work, enum dmg_lenience lenience)
+INLINE int note_minor(struct scratch *scratch, enum dmg_lenience lenience)
 {
-	if (!work->minor.pages++) {
-		work->minor.mapping = work->record;
-		work->minor.lenience = lenience;
+	if (!scratch->minor.pages++) {
+		scratch->minor.mapping = scratch->mapping;
+		scratch->minor.lenience = lenience;
 	}
 	return 0;
 }
@@ -137,267 +137,271 @@ INLINE int note_minor(struct work *work, enum dmg_lenience lenience)
  * Records are met in any order, but the finding names the lowest page of its block. It also names
  * the same one of several holders each time, or the next page's free would not fold into it.
  */
-INLINE bool comes_first(const struct work *work)
+INLINE bool comes_first(const struct scratch *scratch)
 {
-	const struct dmg_mapping *named = &work->finding.mapping;
+	const struct dmg_mapping *named = &scratch->violation.mapping;
 
-	if (work->record.pfn == named->pfn)
-		return work->record.domain == named->domain && work->record.space < named->space;
-	return work->record.pfn < named->pfn &&
-	       named->pfn - work->judgement.first_pfn < 1ULL << work->judgement.order;
+	if (scratch->mapping.pfn == named->pfn)
+		return scratch->mapping.domain == named->domain &&
+		       scratch->mapping.space < named->space;
+	return scratch->mapping.pfn < named->pfn &&
+	       named->pfn - scratch->free_ctx.first_pfn < 1ULL << scratch->free_ctx.order;
 }
 
 /* Judges the record at the address, if it is one of the page that is being freed. */
-VERIFIED_ALONE int judge_record(struct work *work, u64 space, u64 address)
+GLOBAL_FUNC int check_freed_mapping(struct scratch *scratch, u64 space, u64 address)
 {
-	if (!work || !record_get(space, address, &work->record) ||
-	    work->record.pfn - work->judgement.pfn >= work->judgement.pages)
+	if (!scratch || !mapping_get(space, address, &scratch->mapping) ||
+	    scratch->mapping.pfn - scratch->free_ctx.pfn >= scratch->free_ctx.pages)
 		return 0;
 
-	struct judgement *judgement = &work->judgement;
+	struct free_context *free_ctx = &scratch->free_ctx;
 
-	judgement->tokens += record_token(chunk_key(space, address));
-	extend_trail(&work->trail, space, address);
-	if (judgement->surveying || (judgement->keeps_dma && is_dma_api_mapping(&work->record)))
+	free_ctx->tokens += mapping_token(chunk_key(space, address));
+	extend_trail(&scratch->trail, space, address);
+	if (free_ctx->only_collects ||
+	    (free_ctx->keeps_dma && is_dma_api_mapping(&scratch->mapping)))
 		return 0;
 
-	enum dmg_lenience lenience = record_lenience(&work->record);
+	enum dmg_lenience lenience = mapping_lenience(&scratch->mapping);
 
 	if (lenience == DMG_UNPROVED)
-		return record_flag(&work->record, 0, RECORD_REPORTED) && note_minor(work, lenience);
-	if (lenience == DMG_DOUBTFUL && judgement->held_before)
+		return mapping_flag(&scratch->mapping, 0, MAPPING_REPORTED) &&
+		       note_minor(scratch, lenience);
+	if (lenience == DMG_DOUBTFUL && free_ctx->held_before)
 		return 0;
-	full_barrier(work);
+	full_barrier(scratch);
 
 	/* The entry of a closing table, or of a profile in doubt, is as good as gone. */
-	int evidence = lenience ? ENTRY_REPLACED : table_evidence(&work->record);
+	int evidence = lenience ? ENTRY_REPLACED : table_evidence(&scratch->mapping);
 
 	if (evidence == ENTRY_IN_FLUX) {
-		judgement->hold = true;
+		free_ctx->hold = true;
 		count_loss(DMG_COUNT_UNDECIDED);
 		return 0;
 	}
 	if (evidence < ENTRY_IN_FLUX) {
 		/* Copy-on-write has no hook, since every fork would pay for it. It is no drift. */
-		if (!record_retract_inline(&work->record))
-			judgement->hold |= !lenience;
+		if (!mapping_retract_inline(&scratch->mapping))
+			free_ctx->hold |= !lenience;
 		else if (lenience == DMG_CLOSING)
-			note_minor(work, lenience);
+			note_minor(scratch, lenience);
 		else if (evidence == ENTRY_GONE)
 			count_drift(1);
 		return 0;
 	}
-	if (work->record.flags & RECORD_REPORTED || mapping_is_deserted(&work->record)) {
-		judgement->mapped |= !(work->record.flags & RECORD_WAIVED);
+	if (scratch->mapping.flags & MAPPING_REPORTED || mapping_is_ownerless(&scratch->mapping)) {
+		free_ctx->mapped |= !(scratch->mapping.flags & MAPPING_EXCEPTED);
 		return 0;
 	}
-	rule_on_free(work, true);
-	judgement->mapped |= !is_waived(work);
+	match_policy_on_free(scratch, true);
+	free_ctx->mapped |= !is_excepted(scratch);
 	/* What cannot be acted on here is left for the allocator's free to find again. */
-	if ((!work->unproved && !record_flag(&work->record, 0, ruled_flags(work))) ||
-	    take_exception(work))
+	if ((!scratch->unproved && !mapping_flag(&scratch->mapping, 0, matched_flags(scratch))) ||
+	    take_exception(scratch))
 		return 0;
-	if (!judgement->fresh && work->finding.pages)
-		work->finding.pages++;
-	judgement->fresh = true;
-	finding_open(work, &work->record, DMG_FREE_BEFORE_UNMAP,
-		     work->can_hold && !is_waived(work));
-	if (comes_first(work) && ruled_mode(work) == work->finding.mode)
-		work->finding.mapping = work->record;
-	return finding_add_holder(work, evidence == ENTRY_THERE);
+	if (!free_ctx->fresh && scratch->violation.pages)
+		scratch->violation.pages++;
+	free_ctx->fresh = true;
+	violation_open(scratch, &scratch->mapping, DMG_FREE_BEFORE_UNMAP,
+		       scratch->can_hold && !is_excepted(scratch));
+	if (comes_first(scratch) && matched_mode(scratch) == scratch->violation.mode)
+		scratch->violation.mapping = scratch->mapping;
+	return violation_add_holder(scratch, evidence == ENTRY_THERE);
 }
 
-INLINE void judge_chunk(struct work *work, const struct chunk *chunk)
+INLINE void check_chunk(struct scratch *scratch, const struct chunk *chunk)
 {
 	for (u32 i = 0; chunk && i < DMG_CHUNK_PAGES; i++) {
 		u64 entry = READ_ONCE(chunk->slots[i].entry);
 
-		if (entry && entry_pfn(entry) - work->judgement.pfn < work->judgement.pages)
-			judge_record(work, chunk->space, chunk->address + ((u64)i << PAGE_SHIFT));
+		if (entry && entry_pfn(entry) - scratch->free_ctx.pfn < scratch->free_ctx.pages)
+			check_freed_mapping(scratch, chunk->space,
+					    chunk->address + ((u64)i << PAGE_SHIFT));
 	}
 }
 
-static long judge_by_scan(void *map, u64 *key, struct chunk *chunk, struct loop *loop)
+static long check_by_scan(void *map, u64 *key, struct chunk *chunk, struct loop *loop)
 {
-	judge_chunk(loop->work, chunk);
+	check_chunk(loop->scratch, chunk);
 	return LOOP_ON;
 }
 
-VERIFIED_ALONE int judge_by_key(struct work *work, u32 table, u64 key)
+GLOBAL_FUNC int check_by_key(struct scratch *scratch, u32 table, u64 key)
 {
-	if (work)
-		judge_chunk(work, chunk_by_key(table, key));
+	if (scratch)
+		check_chunk(scratch, chunk_by_key(table, key));
 	return 0;
 }
 
-VERIFIED_ALONE int judge_by_trail(struct work *work)
+GLOBAL_FUNC int check_by_trail(struct scratch *scratch)
 {
-	for (u32 i = 0; work && i < TRAIL_LENGTH && i < work->last_trail.length; i++) {
-		u64 space = work->last_trail.spaces[i];
+	for (u32 i = 0; scratch && i < TRAIL_LENGTH && i < scratch->last_trail.length; i++) {
+		u64 space = scratch->last_trail.spaces[i];
 
-		judge_record(work, space, work->last_trail.addresses[i] + PAGE_SIZE);
-		judge_record(work, space, work->last_trail.addresses[i] - PAGE_SIZE);
+		check_freed_mapping(scratch, space, scratch->last_trail.addresses[i] + PAGE_SIZE);
+		check_freed_mapping(scratch, space, scratch->last_trail.addresses[i] - PAGE_SIZE);
 	}
 	return 0;
 }
 
 /* Finds the records of the page by the cheap ways. The tokens tell whether that was all of them. */
-INLINE bool judge_records(struct work *work, u64 word)
+INLINE bool check_freed_mappings(struct scratch *scratch, u64 meta)
 {
-	work->last_trail = work->trail;
-	work->trail.length = 0;
-	work->judgement.tokens = 0;
-	if (word_has_one_record(word)) {
-		judge_by_key(work, MAIN_TABLE, word >> WORD_KEY_SHIFT);
-		judge_by_key(work, RESERVE_TABLE, word >> WORD_KEY_SHIFT);
+	scratch->last_trail = scratch->trail;
+	scratch->trail.length = 0;
+	scratch->free_ctx.tokens = 0;
+	if (meta_has_one_mapping(meta)) {
+		check_by_key(scratch, MAIN_TABLE, meta >> META_KEY_SHIFT);
+		check_by_key(scratch, RESERVE_TABLE, meta >> META_KEY_SHIFT);
 	}
 	/* The count is short, so that five records look like one, with a key that leads nowhere. */
-	if (!work->judgement.tokens)
-		judge_by_trail(work);
+	if (!scratch->free_ctx.tokens)
+		check_by_trail(scratch);
 
-	u64 rest = (word & WORD_RECORDS) - work->judgement.tokens;
+	u64 rest = (meta & META_MAPPINGS) - scratch->free_ctx.tokens;
 
-	if (work->judgement.tokens && word_has_one_record(rest))
-		judge_by_key(work, MAIN_TABLE, rest >> WORD_KEY_SHIFT);
-	return work->judgement.tokens == (word & WORD_RECORDS);
+	if (scratch->free_ctx.tokens && meta_has_one_mapping(rest))
+		check_by_key(scratch, MAIN_TABLE, rest >> META_KEY_SHIFT);
+	return scratch->free_ctx.tokens == (meta & META_MAPPINGS);
 }
 
 /* One scan of the table serves the whole block. */
-VERIFIED_ALONE int judge_rest_of_block(struct work *work)
+GLOBAL_FUNC int check_rest_of_block(struct scratch *scratch)
 {
-	if (!work)
+	if (!scratch)
 		return 0;
 
-	struct judgement *judgement = &work->judgement;
-	u64 word = word_read(judgement->first_pfn);
-	u64 pages_before = work->finding.pages;
-	struct loop loop = { work };
+	struct free_context *free_ctx = &scratch->free_ctx;
+	u64 meta = meta_read(free_ctx->first_pfn);
+	u64 pages_before = scratch->violation.pages;
+	struct loop loop = { scratch };
 
-	judgement->pfn = judgement->first_pfn;
-	judgement->pages = 1ULL << judgement->order;
-	judgement->tokens = 0;
-	judgement->mapped = false;
-	judgement->fresh = false;
-	work->trail.length = 0;
-	for_each_element(&chunks, judge_by_scan, &loop);
-	for_each_element(&reserve_chunks, judge_by_scan, &loop);
+	free_ctx->pfn = free_ctx->first_pfn;
+	free_ctx->pages = 1ULL << free_ctx->order;
+	free_ctx->tokens = 0;
+	free_ctx->mapped = false;
+	free_ctx->fresh = false;
+	scratch->trail.length = 0;
+	for_each_element(&chunks, check_by_scan, &loop);
+	for_each_element(&reserve_chunks, check_by_scan, &loop);
 
-	judgement->hold |= judgement->mapped;
-	if (judgement->fresh)
-		work->finding.pages = pages_before + judgement->uncounted;
-	if (judgement->mapped && !work->unproved && judgement->tokens == (word & WORD_RECORDS))
-		word_replace(judgement->first_pfn, word, word | WORD_ALL_REPORTED);
+	free_ctx->hold |= free_ctx->mapped;
+	if (free_ctx->fresh)
+		scratch->violation.pages = pages_before + free_ctx->uncounted;
+	if (free_ctx->mapped && !scratch->unproved && free_ctx->tokens == (meta & META_MAPPINGS))
+		meta_replace(free_ctx->first_pfn, meta, meta | META_ALL_REPORTED);
 	return 0;
 }
 
-VERIFIED_ALONE int judge_page(struct work *work, u64 pfn)
+GLOBAL_FUNC int check_page(struct scratch *scratch, u64 pfn)
 {
-	u64 word = word_read(pfn);
+	u64 meta = meta_read(pfn);
 
-	if (!work)
+	if (!scratch)
 		return 0;
 
-	struct judgement *judgement = &work->judgement;
+	struct free_context *free_ctx = &scratch->free_ctx;
 
-	judgement->pfn = pfn;
-	judgement->pages = 1;
-	judgement->mapped = false;
-	judgement->fresh = false;
-	judgement->held_before |= (word & WORD_HELD) != 0;
-	if (settings.history && word & WORD_TENURE && !judgement->pool)
-		end_tenure(pfn, word, true, work->stack);
+	free_ctx->pfn = pfn;
+	free_ctx->pages = 1;
+	free_ctx->mapped = false;
+	free_ctx->fresh = false;
+	free_ctx->held_before |= (meta & META_HELD) != 0;
+	if (settings.history && meta & META_OWNER_STATE && !free_ctx->pool)
+		note_release(pfn, meta, true, scratch->stack);
 
-	if (!(word & WORD_MAPPED))
+	if (!(meta & META_MAPPED))
 		return 0;
 
 	/* A call that ends before it sees the warning has made its records by the second look. */
-	if (word & WORD_PENDING)
-		warn_claims(work);
-	word = word_add(pfn, 0);
-	if (word & WORD_PENDING)
-		judgement->hold = true;
-	if (!(word & WORD_RECORDS))
+	if (meta & META_PENDING)
+		warn_pending_maps(scratch);
+	meta = meta_add(pfn, 0);
+	if (meta & META_PENDING)
+		free_ctx->hold = true;
+	if (!(meta & META_MAPPINGS))
 		return 0;
-	if (word & WORD_ALL_REPORTED) {
-		judgement->hold = true;
+	if (meta & META_ALL_REPORTED) {
+		free_ctx->hold = true;
 		return 0;
 	}
-	if (!judge_records(work, word)) {
-		judgement->unfinished++;
-		judgement->uncounted += !judgement->fresh;
-	} else if (judgement->mapped && !work->unproved) {
-		word_replace(pfn, word, word | WORD_ALL_REPORTED);
+	if (!check_freed_mappings(scratch, meta)) {
+		free_ctx->unfinished++;
+		free_ctx->uncounted += !free_ctx->fresh;
+	} else if (free_ctx->mapped && !scratch->unproved) {
+		meta_replace(pfn, meta, meta | META_ALL_REPORTED);
 	}
-	judgement->hold |= judgement->mapped;
+	free_ctx->hold |= free_ctx->mapped;
 	return 0;
 }
 
-static long judge_callback(u32 round, struct loop *loop)
+static long check_page_callback(u32 round, struct loop *loop)
 {
-	judge_page(loop->work, loop->work->judgement.first_pfn + round);
+	check_page(loop->scratch, loop->scratch->free_ctx.first_pfn + round);
 	return LOOP_ON;
 }
 
-INLINE void prepare_free(struct work *work, void *ctx, u64 pfn, u32 order)
+INLINE void prepare_free(struct scratch *scratch, void *ctx, u64 pfn, u32 order)
 {
-	work->judgement = (struct judgement){ .first_pfn = pfn, .order = order };
-	work->stack = remember_stack(ctx, true);
+	scratch->free_ctx = (struct free_context){ .first_pfn = pfn, .order = order };
+	scratch->stack = remember_stack(ctx, true);
 }
 
 /* Once each page of work->judgement is judged. Only the gate can carry out the answer. */
-INLINE enum dmg_answer answer_for_block(struct work *work)
+INLINE enum dmg_verdict verdict_on_block(struct scratch *scratch)
 {
-	if (work->judgement.unfinished)
-		judge_rest_of_block(work);
-	if (work->judgement.held_before)
-		return DMG_ANSWER_NO;
-	if (kernel_counts_a_mapping(work->judgement.first_pfn, work->judgement.order))
-		return DMG_ANSWER_KEEP;
-	return work->judgement.hold ? DMG_ANSWER_HOLD : DMG_ANSWER_YES;
+	if (scratch->free_ctx.unfinished)
+		check_rest_of_block(scratch);
+	if (scratch->free_ctx.held_before)
+		return DMG_VERDICT_NO;
+	if (kernel_counts_a_mapping(scratch->free_ctx.first_pfn, scratch->free_ctx.order))
+		return DMG_VERDICT_KEEP;
+	return scratch->free_ctx.hold ? DMG_VERDICT_HOLD : DMG_VERDICT_YES;
 }
 
-INLINE void open_minor_finding(struct work *work)
+INLINE void open_minor_violation(struct scratch *scratch)
 {
-	work->record = work->minor.mapping;
-	rule_on_free(work, true);
-	if (take_exception(work))
+	scratch->mapping = scratch->minor.mapping;
+	match_policy_on_free(scratch, true);
+	if (take_exception(scratch))
 		return;
-	finding_open(work, &work->record, DMG_FREE_BEFORE_UNMAP, false);
-	finding_excuse(&work->finding, work->minor.lenience);
-	work->finding.pages = work->minor.pages;
-	if (work->minor.lenience != DMG_CLOSING)
-		finding_add_holder(work, false);
+	violation_open(scratch, &scratch->mapping, DMG_FREE_BEFORE_UNMAP, false);
+	violation_excuse(&scratch->violation, scratch->minor.lenience);
+	scratch->violation.pages = scratch->minor.pages;
+	if (scratch->minor.lenience != DMG_CLOSING)
+		violation_add_holder(scratch, false);
 }
 
 /* Completes the finding of a free, or for want of one makes it from the minor violations. */
-VERIFIED_ALONE int conclude_free(struct work *work)
+GLOBAL_FUNC int conclude_free(struct scratch *scratch)
 {
-	if (!work)
+	if (!scratch)
 		return 0;
-	if (!work->finding.pages && work->minor.pages)
-		open_minor_finding(work);
-	work->finding.order = work->judgement.order;
-	work->finding.profile = work->judgement.pool;
-	work->finding.free_stack = work->stack;
+	if (!scratch->violation.pages && scratch->minor.pages)
+		open_minor_violation(scratch);
+	scratch->violation.order = scratch->free_ctx.order;
+	scratch->violation.profile = scratch->free_ctx.pool;
+	scratch->violation.free_stack = scratch->stack;
 	return 0;
 }
 
 /* Free, for a block that screening found suspect. */
-INLINE enum dmg_answer core_free(struct work *work)
+INLINE enum dmg_verdict core_free(struct scratch *scratch)
 {
-	struct loop loop = { work };
+	struct loop loop = { scratch };
 
-	doubt_records_after_misses();
-	bpf_loop(1U << work->judgement.order, judge_callback, &loop, 0);
+	doubt_mappings_after_misses();
+	bpf_loop(1U << scratch->free_ctx.order, check_page_callback, &loop, 0);
 
-	enum dmg_answer answer = answer_for_block(work);
+	enum dmg_verdict verdict = verdict_on_block(scratch);
 
-	if (answer == DMG_ANSWER_KEEP &&
-	    judge_ordinary_mapping(work, work->judgement.first_pfn, work->judgement.order) &&
-	    !work->judgement.hold)
-		answer = DMG_ANSWER_YES;
-	conclude_free(work);
-	return answer;
+	if (verdict == DMG_VERDICT_KEEP &&
+	    check_ordinary_mapping(scratch, scratch->free_ctx.first_pfn, scratch->free_ctx.order) &&
+	    !scratch->free_ctx.hold)
+		verdict = DMG_VERDICT_YES;
+	conclude_free(scratch);
+	return verdict;
 }
 
 INLINE bool block_is_suspect(u64 pfn, u32 order)

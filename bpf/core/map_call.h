@@ -7,38 +7,38 @@
 #include "core/pending_map.h"
 #include "state/stack_walk.h"
 
-INLINE u64 area_mm(u64 area)
+INLINE u64 vma_mm(u64 vma)
 {
-	return (u64)BPF_CORE_READ((struct vm_area_struct *)area, vm_mm);
+	return (u64)BPF_CORE_READ((struct vm_area_struct *)vma, vm_mm);
 }
 
-INLINE u32 area_device(u64 area)
+INLINE u32 vma_device(u64 vma)
 {
-	return file_device(BPF_CORE_READ((struct vm_area_struct *)area, vm_file));
+	return file_device(BPF_CORE_READ((struct vm_area_struct *)vma, vm_file));
 }
 
 INLINE u64 map_space(u32 function, u64 target)
 {
-	return function == DMG_MAP_IOMMU ? target : area_mm(target);
+	return function == DMG_MAP_IOMMU ? target : vma_mm(target);
 }
 
-INLINE void describe_cpu_request(struct dmg_mapping *request, u64 area)
+INLINE void describe_cpu_mapping(struct dmg_mapping *mapping, u64 vma)
 {
-	request->domain = DMG_DOMAIN_CPU;
-	request->uid = (u32)bpf_get_current_uid_gid();
-	request->file = (u64)BPF_CORE_READ((struct vm_area_struct *)area, vm_file);
-	request->device = file_device((struct file *)request->file);
+	mapping->domain = DMG_DOMAIN_CPU;
+	mapping->uid = (u32)bpf_get_current_uid_gid();
+	mapping->file = (u64)BPF_CORE_READ((struct vm_area_struct *)vma, vm_file);
+	mapping->device = file_device((struct file *)mapping->file);
 }
 
-INLINE void describe_device_request(struct dmg_mapping *request, enum dmg_domain domain)
+INLINE void describe_device_mapping(struct dmg_mapping *mapping, enum dmg_domain domain)
 {
-	request->domain = domain;
-	request->uid = (u32)bpf_get_current_uid_gid();
-	request->file = (u64)device_being_called();
-	request->device = file_device((struct file *)request->file);
-	request->process = request->file ? process_word(current_task()) : 0;
-	if (request->process)
-		remember_current_process(request->process);
+	mapping->domain = domain;
+	mapping->uid = (u32)bpf_get_current_uid_gid();
+	mapping->file = (u64)device_being_called();
+	mapping->device = file_device((struct file *)mapping->file);
+	mapping->process = mapping->file ? process_cookie(current_task()) : 0;
+	if (mapping->process)
+		remember_current_process(mapping->process);
 }
 
 /* Only block I/O is done under a plug. */
@@ -55,64 +55,64 @@ INLINE void note_disk_traffic(u64 domain)
 }
 
 /* The target is an area or an IOMMU domain. Returns whether there is a claim now. */
-VERIFIED_ALONE int request_map(u32 function, u64 target, u64 address, u64 pfn, u64 pages)
+GLOBAL_FUNC int begin_pending_map(u32 function, u64 target, u64 address, u64 pfn, u64 pages)
 {
 	if (!pages || !range_may_hold_ram(pfn, pages))
 		return false;
 
-	struct dmg_mapping request = {
+	struct dmg_mapping mapping = {
 		.space = map_space(function, target),
 		.address = address,
 		.pfn = pfn,
 	};
 
 	if (function != DMG_MAP_IOMMU) {
-		describe_cpu_request(&request, target);
-		return claim_open(&request, pages, function);
+		describe_cpu_mapping(&mapping, target);
+		return pending_map_open(&mapping, pages, function);
 	}
 	if (is_firmware_window(address, pfn << PAGE_SHIFT, pages << PAGE_SHIFT))
 		return false;
-	describe_device_request(&request, DMG_DOMAIN_IOMMU);
+	describe_device_mapping(&mapping, DMG_DOMAIN_IOMMU);
 	note_disk_traffic(target);
-	return claim_open(&request, pages, function);
+	return pending_map_open(&mapping, pages, function);
 }
 
 /*
  * The kernel counts an ordinary mapping itself, and refuses a free page; only the tags are left
  * to check. Leaves the mapping in work->record.
  */
-VERIFIED_ALONE u32 insertion_verdict(struct work *work)
+GLOBAL_FUNC u32 check_insertion(struct scratch *scratch)
 {
-	if (!work)
+	if (!scratch)
 		return DMG_PAGE_LIVE;
 
-	const struct map_call *call = &work->map_call;
-	u64 word = word_read(call->pfn);
+	const struct map_call *call = &scratch->map_call;
+	u64 meta = meta_read(call->pfn);
 
-	work->record = (struct dmg_mapping){
-		.space = area_mm(call->target),
+	scratch->mapping = (struct dmg_mapping){
+		.space = vma_mm(call->target),
 		.address = call->address,
 		.pfn = call->pfn,
 	};
-	describe_cpu_request(&work->record, call->target);
+	describe_cpu_mapping(&scratch->mapping, call->target);
 	if (!page_refcount(page_head(page_of(call->pfn))))
 		return DMG_PAGE_LIVE;
-	return word & WORD_HELD ? DMG_PAGE_QUARANTINED :
-				  tag_verdict(call->pfn, word, &work->record);
+	return meta & META_HELD ? DMG_PAGE_QUARANTINED :
+				  check_tags(call->pfn, meta, &scratch->mapping);
 }
 
 INLINE bool page_may_be_stale(u64 pfn)
 {
-	u64 word = word_read(pfn);
+	u64 meta = meta_read(pfn);
 
-	return word & WORD_HELD || (word & WORD_OWNERSHIP && tenure_of(word) != TENURE_OWNED);
+	return meta & META_HELD || (meta & META_OWNERSHIP && owner_state_of(meta) != OWNER_DRIVER);
 }
 
-INLINE void core_insert(struct work *work)
+INLINE void core_insert(struct scratch *scratch)
 {
-	work->record.stack = work->stack;
-	accuse_mapper(work, work->verdict, true);
-	work->finding.ordinary = true;
+	scratch->mapping.stack = scratch->stack;
+	add_map_violation(scratch, scratch->result, true);
+	scratch->violation.ordinary = true;
 }
 
 INLINE u64 page_start(u64 address)
@@ -121,75 +121,76 @@ INLINE u64 page_start(u64 address)
 }
 
 /* Entry of a map call. */
-INLINE void core_claim(struct work *work)
+INLINE void core_map_begin(struct scratch *scratch)
 {
-	const struct map_call *call = &work->map_call;
+	const struct map_call *call = &scratch->map_call;
 
-	if (!request_map(call->function, call->target, call->address, call->pfn, call->pages))
+	if (!begin_pending_map(call->function, call->target, call->address, call->pfn, call->pages))
 		return;
 
-	struct claim *claim = own_claim(map_space(call->function, call->target), call->address);
+	struct pending_map *pending =
+		own_pending_map(map_space(call->function, call->target), call->address);
 
-	if (claim)
-		claim_more_pages(claim, MAX_LOOPS);
+	if (pending)
+		mark_more_pages(pending, MAX_LOOPS);
 }
 
 INLINE void map_entered(const struct hit *hit, u32 function, u64 target, u64 address, u64 pfn,
 			u64 pages)
 {
-	SCOPED_WORK(work);
+	SCOPED_SCRATCH(scratch);
 
-	if (!work)
+	if (!scratch)
 		return;
-	work->map_call = (struct map_call){
+	scratch->map_call = (struct map_call){
 		.function = function,
 		.target = target,
 		.address = page_start(address),
 		.pfn = pfn,
 		.pages = pages,
 	};
-	call_core(hit, work, OPERATION_CLAIM);
+	call_core(hit, scratch, OPERATION_MAP_BEGIN);
 }
 
 /* For the functions that map a page at a time, over and over from a few places. */
-INLINE void take_busy_stack(const struct hit *hit, struct work *work)
+INLINE void take_busy_stack(const struct hit *hit, struct scratch *scratch)
 {
 	u64 slot = first_return_slot(hit->ctx);
 
-	work->stack = recognize_stack(slot);
-	if (work->stack) {
+	scratch->stack = recognize_stack(slot);
+	if (scratch->stack) {
 		count(DMG_COUNT_STACKS_RECOGNIZED, 1);
 		return;
 	}
-	work->stack = remember_stack(hit->ctx, false);
+	scratch->stack = remember_stack(hit->ctx, false);
 	if (!(bpf_get_prandom_u32() % LEARN_ONE_IN))
-		work->map_call.lesson = slot;
+		scratch->map_call.sample = slot;
 }
 
 INLINE void map_returned(const struct hit *hit, u32 function, u64 target, u64 address,
 			 bool may_have_mapped)
 {
 	u64 space = map_space(function, target);
-	struct claim *claim = own_claim(space, page_start(address));
+	struct pending_map *pending = own_pending_map(space, page_start(address));
 
-	if (!claim || claim->function != function)
+	if (!pending || pending->function != function)
 		return;
 
-	SCOPED_WORK(work);
+	SCOPED_SCRATCH(scratch);
 
-	if (!work)
+	if (!scratch)
 		return;
-	work->map_call.function = function;
-	work->map_call.space = space;
-	work->map_call.address = page_start(address);
-	work->map_call.failed = !may_have_mapped;
-	work->map_call.lesson = 0;
+	scratch->map_call.function = function;
+	scratch->map_call.space = space;
+	scratch->map_call.address = page_start(address);
+	scratch->map_call.failed = !may_have_mapped;
+	scratch->map_call.sample = 0;
 	if (!hit->probed && stacks_are_walked() &&
 	    (function == DMG_MAP_IOMMU || function == DMG_MAP_INSERT))
-		take_busy_stack(hit, work);
+		take_busy_stack(hit, scratch);
 	else
-		work->stack = remember_stack(hit->ctx, false);
-	call_core(hit, work, OPERATION_SETTLE);
+		scratch->stack = remember_stack(hit->ctx, false);
+	call_core(hit, scratch, OPERATION_MAP_COMMIT);
 }
 
 #endif

@@ -14,10 +14,10 @@
 #include "check/padding.h"
 #include "respond/report.h"
 
-#define CLAIM_LIFETIME_NS (30 * NS_PER_SECOND)
+#define PENDING_MAP_LIFETIME_NS (30 * NS_PER_SECOND)
 
 /* Calls nest in a task through interrupts and reclaim, but never on one address. */
-struct claim_key {
+struct pending_map_key {
 	u64 task;
 	u64 space;
 	u64 address;
@@ -26,186 +26,188 @@ struct claim_key {
 struct {
 	__uint(type, BPF_MAP_TYPE_HASH);
 	__uint(max_entries, 512);
-	__type(key, struct claim_key);
-	__type(value, struct claim);
-} claims SEC(".maps");
+	__type(key, struct pending_map_key);
+	__type(value, struct pending_map);
+} pending_maps SEC(".maps");
 
-INLINE struct claim_key own_claim_key(u64 space, u64 address)
+INLINE struct pending_map_key own_pending_map_key(u64 space, u64 address)
 {
-	return (struct claim_key){ (u64)current_task(), space, address };
+	return (struct pending_map_key){ (u64)current_task(), space, address };
 }
 
-INLINE struct claim *own_claim(u64 space, u64 address)
+INLINE struct pending_map *own_pending_map(u64 space, u64 address)
 {
-	struct claim_key key = own_claim_key(space, address);
+	struct pending_map_key key = own_pending_map_key(space, address);
 
-	return bpf_map_lookup_elem(&claims, &key);
+	return bpf_map_lookup_elem(&pending_maps, &key);
 }
 
-struct claim_loop {
-	struct claim *claim;
+struct pending_map_loop {
+	struct pending_map *pending;
 };
 
-VERIFIED_ALONE int claim_next_page(struct claim *claim)
+GLOBAL_FUNC int mark_next_page(struct pending_map *pending)
 {
-	if (!claim)
+	if (!pending)
 		return 0;
 
-	u64 pfn = claim->mapping.pfn + claim->checked++;
-	u64 word = word_add(pfn, WORD_PENDING_ONE);
+	u64 pfn = pending->mapping.pfn + pending->checked++;
+	u64 meta = meta_add(pfn, META_PENDING_ONE);
 
-	if (verdict_refuses(claim->offender_verdict) || word_is_foreign(word) ||
-	    is_padding(claim, pfn))
+	if (result_refuses(pending->offender_result) || meta_is_foreign(meta) ||
+	    is_padding(pending, pfn))
 		return 0;
 
-	u32 verdict = map_verdict(pfn, word, &claim->mapping);
+	u32 result = check_map(pfn, meta, &pending->mapping);
 
-	if (verdict_refuses(verdict) || (verdict && !claim->offender)) {
-		claim->offender = pfn + 1;
-		claim->offender_verdict = verdict;
+	if (result_refuses(result) || (result && !pending->offender)) {
+		pending->offender = pfn + 1;
+		pending->offender_result = result;
 	}
 	return 0;
 }
 
-static long claim_callback(u32 round, struct claim_loop *loop)
+static long mark_callback(u32 round, struct pending_map_loop *loop)
 {
-	claim_next_page(loop->claim);
+	mark_next_page(loop->pending);
 	return LOOP_ON;
 }
 
-INLINE void claim_more_pages(struct claim *claim, u64 most)
+INLINE void mark_more_pages(struct pending_map *pending, u64 most)
 {
-	struct claim_loop loop = { claim };
+	struct pending_map_loop loop = { pending };
 
-	bpf_loop(min_u64(claim->pages - claim->checked, most), claim_callback, &loop, 0);
+	bpf_loop(min_u64(pending->pages - pending->checked, most), mark_callback, &loop, 0);
 }
 
 /* A word that appeared during the call, with memory that was plugged in, carries no mark. */
 static long unmark_callback(u32 round, u64 *first_pfn)
 {
-	if (word_read(*first_pfn + round) & WORD_MAPPED)
-		word_add(*first_pfn + round, -WORD_PENDING_ONE);
+	if (meta_read(*first_pfn + round) & META_MAPPED)
+		meta_add(*first_pfn + round, -META_PENDING_ONE);
 	return LOOP_ON;
 }
 
 /* Ends the claim. Returns the frame, plus one, of a page that was freed while it stood. */
-VERIFIED_ALONE u64 claim_close(u64 task, u64 space, u64 address)
+GLOBAL_FUNC u64 pending_map_close(u64 task, u64 space, u64 address)
 {
-	struct claim_key key = { task, space, address };
-	struct claim *claim = bpf_map_lookup_elem(&claims, &key);
+	struct pending_map_key key = { task, space, address };
+	struct pending_map *pending = bpf_map_lookup_elem(&pending_maps, &key);
 
-	if (!claim)
+	if (!pending)
 		return 0;
 
-	u64 first_pfn = claim->mapping.pfn;
+	u64 first_pfn = pending->mapping.pfn;
 
-	bpf_loop(exchange(&claim->checked, 0), unmark_callback, &first_pfn, 0);
+	bpf_loop(xchg(&pending->checked, 0), unmark_callback, &first_pfn, 0);
 
-	u64 freed = READ_ONCE(claim->freed);
+	u64 freed = READ_ONCE(pending->freed);
 
-	bpf_map_delete_elem(&claims, &key);
+	bpf_map_delete_elem(&pending_maps, &key);
 	return freed;
 }
 
 /* Publishes a claim for the request, with no page checked yet. Fails if none is needed. */
-VERIFIED_ALONE int claim_open(const struct dmg_mapping *request, u64 pages, u32 function)
+GLOBAL_FUNC int pending_map_open(const struct dmg_mapping *mapping, u64 pages, u32 function)
 {
-	if (!request)
+	if (!mapping)
 		return false;
 
-	struct claim_key key = own_claim_key(request->space, request->address);
-	struct claim *outer = bpf_map_lookup_elem(&claims, &key);
+	struct pending_map_key key = own_pending_map_key(mapping->space, mapping->address);
+	struct pending_map *outer = bpf_map_lookup_elem(&pending_maps, &key);
 
 	if (outer && function == DMG_MAP_REMAP_INNER && outer->function == DMG_MAP_REMAP)
 		return false;
 	/* Any other claim under this key belongs to a call whose exit was missed. */
 	if (outer)
-		claim_close(key.task, key.space, key.address);
+		pending_map_close(key.task, key.space, key.address);
 
-	struct claim claim = {
-		.mapping = *request,
+	struct pending_map pending = {
+		.mapping = *mapping,
 		.pages = min_u64(pages, MAX_LOOPS),
 		.opened_at = bpf_ktime_get_boot_ns(),
 		.function = function,
 	};
 
 	if (function == DMG_MAP_IOMMU && pages > 1)
-		leave_out_padding(&claim);
+		leave_out_padding(&pending);
 	if (pages > MAX_LOOPS)
 		count_loss(DMG_COUNT_TABLE_FULL);
-	if (!bpf_map_update_elem(&claims, &key, &claim, BPF_ANY))
+	if (!bpf_map_update_elem(&pending_maps, &key, &pending, BPF_ANY))
 		return true;
 	count_loss(DMG_COUNT_TABLE_FULL);
 	return false;
 }
 
 /* Exit of a map call: what it really installed gets records, and is reported if it offends. */
-INLINE void core_settle(struct work *work)
+INLINE void core_map_commit(struct scratch *scratch)
 {
-	u64 space = work->map_call.space;
-	u64 address = work->map_call.address;
-	struct claim *claim = own_claim(space, address);
+	u64 space = scratch->map_call.space;
+	u64 address = scratch->map_call.address;
+	struct pending_map *pending = own_pending_map(space, address);
 
-	if (!claim)
+	if (!pending)
 		return;
-	if (work->map_call.failed) {
-		claim_close((u64)current_task(), space, address);
+	if (scratch->map_call.failed) {
+		pending_map_close((u64)current_task(), space, address);
 		return;
 	}
-	work->claim = *claim;
-	work->origin = claim->mapping;
-	work->origin.stack = work->stack;
-	cursor_set(work, address, address + (claim->pages << PAGE_SHIFT));
-	work->cursor.settling = true;
-	work->cursor.huge_is_raw = true;
+	scratch->pending = *pending;
+	scratch->origin = pending->mapping;
+	scratch->origin.stack = scratch->stack;
+	cursor_set(scratch, address, address + (pending->pages << PAGE_SHIFT));
+	scratch->cursor.committing = true;
+	scratch->cursor.huge_is_raw = true;
 	note_new_mapping(space);
-	core_track(work);
+	core_track(scratch);
 
-	u64 freed = claim_close((u64)current_task(), space, address);
+	u64 freed = pending_map_close((u64)current_task(), space, address);
 
 	if (freed) {
-		work->can_hold = (freed & FREED_BUT_HELD) != 0;
+		scratch->can_hold = (freed & FREED_BUT_HELD) != 0;
 		freed &= ~FREED_BUT_HELD;
-		audit_record(work, space,
-			     address + ((freed - 1 - work->claim.mapping.pfn) << PAGE_SHIFT),
-			     freed - 1, DMG_PAGE_FREE);
+		verify_mapping(scratch, space,
+			       address + ((freed - 1 - scratch->pending.mapping.pfn) << PAGE_SHIFT),
+			       freed - 1, DMG_PAGE_FREE);
 	}
 }
 
-static long warn_claim(void *map, struct claim_key *key, struct claim *claim, struct loop *loop)
+static long warn_pending_map(void *map, struct pending_map_key *key, struct pending_map *pending,
+			     struct loop *loop)
 {
-	struct judgement *judgement = &loop->work->judgement;
+	struct free_context *free_ctx = &loop->scratch->free_ctx;
 
-	if (judgement->pfn - claim->mapping.pfn < claim->pages &&
-	    !is_padding(claim, judgement->pfn)) {
-		replace(&claim->freed, 0,
-			(judgement->pfn + 1) | (loop->work->can_hold ? FREED_BUT_HELD : 0));
-		judgement->hold = true;
+	if (free_ctx->pfn - pending->mapping.pfn < pending->pages &&
+	    !is_padding(pending, free_ctx->pfn)) {
+		cmpxchg(&pending->freed, 0,
+			(free_ctx->pfn + 1) | (loop->scratch->can_hold ? FREED_BUT_HELD : 0));
+		free_ctx->hold = true;
 	}
 	return LOOP_ON;
 }
 
 /* Tells the calls that are mapping the page under judgement that it is being freed. */
-VERIFIED_ALONE int warn_claims(struct work *work)
+GLOBAL_FUNC int warn_pending_maps(struct scratch *scratch)
 {
-	struct loop loop = { work };
+	struct loop loop = { scratch };
 
-	if (work)
-		for_each_element(&claims, warn_claim, &loop);
+	if (scratch)
+		for_each_element(&pending_maps, warn_pending_map, &loop);
 	return 0;
 }
 
-static long expire_claim(void *map, struct claim_key *key, struct claim *claim, void *unused)
+static long expire_pending_map(void *map, struct pending_map_key *key, struct pending_map *pending,
+			       void *unused)
 {
-	if (claim->opened_at + CLAIM_LIFETIME_NS < bpf_ktime_get_boot_ns())
-		claim_close(key->task, key->space, key->address);
+	if (pending->opened_at + PENDING_MAP_LIFETIME_NS < bpf_ktime_get_boot_ns())
+		pending_map_close(key->task, key->space, key->address);
 	return LOOP_ON;
 }
 
 /* Removes the claims of calls whose exit was missed. */
-INLINE void expire_claims(void)
+INLINE void expire_pending_maps(void)
 {
-	for_each_element(&claims, expire_claim, NULL);
+	for_each_element(&pending_maps, expire_pending_map, NULL);
 }
 
 #endif

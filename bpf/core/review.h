@@ -6,35 +6,36 @@
 #include "core/track.h"
 #include "core/unmap.h"
 
-VERIFIED_ALONE int review_record(struct work *work, u64 space, u64 address)
+GLOBAL_FUNC int review_mapping(struct scratch *scratch, u64 space, u64 address)
 {
-	if (!work || !record_get(space, address, &work->record))
+	if (!scratch || !mapping_get(space, address, &scratch->mapping))
 		return 0;
 	/* A device address may be unmapped and mapped anew meanwhile, so only a free mends it. */
-	if (work->record.domain == DMG_DOMAIN_CPU &&
-	    table_evidence(&work->record) < ENTRY_IN_FLUX) {
-		work->cursor.ask_table = true;
+	if (scratch->mapping.domain == DMG_DOMAIN_CPU &&
+	    table_evidence(&scratch->mapping) < ENTRY_IN_FLUX) {
+		scratch->cursor.ask_table = true;
 		return 0;
 	}
-	if (page_looks_live(work->record.pfn, work->record.domain))
+	if (page_looks_live(scratch->mapping.pfn, scratch->mapping.domain))
 		return 0;
 	/* A free may be on its way to the hook, which knows more. So it takes a second review. */
-	if (work->record.flags & RECORD_PROBED)
-		audit_record(work, space, address, work->record.pfn, DMG_PAGE_LIVE);
-	else if (record_flag(&work->record, 0, RECORD_PROBED))
+	if (scratch->mapping.flags & MAPPING_PROBED)
+		verify_mapping(scratch, space, address, scratch->mapping.pfn, DMG_PAGE_LIVE);
+	else if (mapping_flag(&scratch->mapping, 0, MAPPING_PROBED))
 		WRITE_ONCE(state.review_again, true);
 	return 0;
 }
 
 /* For the chunk under work->cursor: finds pages that were freed unseen, and outdated records. */
-INLINE void core_review(struct work *work)
+INLINE void core_review(struct scratch *scratch)
 {
-	doubt_records_after_misses();
+	doubt_mappings_after_misses();
 	for (u64 i = 0; i < DMG_CHUNK_PAGES; i++)
-		review_record(work, work->origin.space, work->cursor.start + (i << PAGE_SHIFT));
-	if (work->cursor.ask_table) {
-		core_unmap(work);
-		count_drift(work->cursor.dropped);
+		review_mapping(scratch, scratch->origin.space,
+			       scratch->cursor.start + (i << PAGE_SHIFT));
+	if (scratch->cursor.ask_table) {
+		core_unmap(scratch);
+		count_drift(scratch->cursor.dropped);
 	}
 }
 

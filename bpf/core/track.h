@@ -7,45 +7,45 @@
 #include "check/stale.h"
 
 /* Adds work->record, a mapping of a page that must not be mapped, to the finding. */
-VERIFIED_ALONE int accuse_mapper(struct work *work, u32 verdict, u32 confirmed)
+GLOBAL_FUNC int add_map_violation(struct scratch *scratch, u32 result, u32 confirmed)
 {
-	if (!work)
+	if (!scratch)
 		return 0;
 
-	rule_on_map(work);
-	if (take_exception(work))
+	match_policy_on_map(scratch);
+	if (take_exception(scratch))
 		return 0;
 
-	bool first = !work->finding.pages;
+	bool first = !scratch->violation.pages;
 
-	finding_open(work, &work->record, DMG_MAP_AFTER_FREE, work->can_hold);
+	violation_open(scratch, &scratch->mapping, DMG_MAP_AFTER_FREE, scratch->can_hold);
 	if (first) {
-		work->finding.page_state = (u8)verdict;
-		finding_excuse(&work->finding, verdict_lenience(verdict));
-		tell_history(&work->finding);
-		if ((u8)verdict == DMG_PAGE_POOLED || (u8)verdict == DMG_PAGE_OTHER_CLIENT)
-			work->finding.profile = pool_of(word_read(work->record.pfn));
+		scratch->violation.page_state = (u8)result;
+		violation_excuse(&scratch->violation, result_lenience(result));
+		tell_history(&scratch->violation);
+		if ((u8)result == DMG_PAGE_POOLED || (u8)result == DMG_PAGE_OTHER_CLIENT)
+			scratch->violation.profile = pool_of(meta_read(scratch->mapping.pfn));
 	} else {
-		work->finding.pages++;
+		scratch->violation.pages++;
 	}
-	return finding_add_holder(work, confirmed);
+	return violation_add_holder(scratch, confirmed);
 }
 
 /* Whether the gate is to refuse work->record. */
-INLINE bool map_is_refused(struct work *work, u32 verdict)
+INLINE bool map_is_refused(struct scratch *scratch, u32 result)
 {
-	if (!verdict_refuses(verdict))
+	if (!result_refuses(result))
 		return false;
-	rule_on_map(work);
-	return !is_waived(work);
+	match_policy_on_map(scratch);
+	return !is_excepted(scratch);
 }
 
 /* A refused map leaves nothing to contain. */
-INLINE void accuse_refused_mapper(struct work *work, u32 verdict)
+INLINE void add_refused_map_violation(struct scratch *scratch, u32 result)
 {
-	work->can_hold = true;
-	work->refused = true;
-	accuse_mapper(work, verdict, true);
+	scratch->can_hold = true;
+	scratch->refused = true;
+	add_map_violation(scratch, result, true);
 }
 
 /*
@@ -53,79 +53,79 @@ INLINE void accuse_refused_mapper(struct work *work, u32 verdict)
  * record, so it proves that one and the same mapping stood while the page was looked at. A known
  * verdict is what a claim saw before the entry was made.
  */
-VERIFIED_ALONE int audit_record(struct work *work, u64 space, u64 address, u64 pfn, u32 known)
+GLOBAL_FUNC int verify_mapping(struct scratch *scratch, u64 space, u64 address, u64 pfn, u32 known)
 {
-	if (!work || !record_get(space, address, &work->record) || work->record.pfn != pfn ||
-	    !record_flag(&work->record, 0, RECORD_PROBED))
+	if (!scratch || !mapping_get(space, address, &scratch->mapping) ||
+	    scratch->mapping.pfn != pfn || !mapping_flag(&scratch->mapping, 0, MAPPING_PROBED))
 		return 0;
 
 	u32 found = known ?:
-			    verdict_with(page_state(pfn, word_read(pfn), work->record.domain),
-					 record_lenience(&work->record));
+			    result_with(page_state(pfn, meta_read(pfn), scratch->mapping.domain),
+					mapping_lenience(&scratch->mapping));
 
-	if (found == DMG_PAGE_LIVE || mapping_is_deserted(&work->record))
+	if (found == DMG_PAGE_LIVE || mapping_is_ownerless(&scratch->mapping))
 		return 0;
 
-	int evidence = table_evidence(&work->record);
+	int evidence = table_evidence(&scratch->mapping);
 
 	if (evidence < ENTRY_UNREADABLE)
 		return 0;
-	rule_on_map(work);
-	if (record_flag(&work->record, RECORD_PROBED, ruled_flags(work)))
-		accuse_mapper(work, found, evidence == ENTRY_THERE);
+	match_policy_on_map(scratch);
+	if (mapping_flag(&scratch->mapping, MAPPING_PROBED, matched_flags(scratch)))
+		add_map_violation(scratch, found, evidence == ENTRY_THERE);
 	return 0;
 }
 
 INLINE bool page_looks_live(u64 pfn, u32 domain)
 {
-	return page_state(pfn, word_read(pfn), domain) == DMG_PAGE_LIVE;
+	return page_state(pfn, meta_read(pfn), domain) == DMG_PAGE_LIVE;
 }
 
 /* Whether page i of the run is RAM, and when settling a claim, the page that was asked for. */
-VERIFIED_ALONE u32 run_page_is_wanted(struct work *work, u32 index)
+GLOBAL_FUNC u32 run_page_is_wanted(struct scratch *scratch, u32 index)
 {
-	if (!work)
+	if (!scratch)
 		return false;
 
 	u64 i = index_below(index, DMG_CHUNK_PAGES);
-	const struct dmg_mapping *asked = &work->claim.mapping;
-	u64 offset = (work->run.address + (i << PAGE_SHIFT) - asked->address) >> PAGE_SHIFT;
+	const struct dmg_mapping *asked = &scratch->pending.mapping;
+	u64 offset = (scratch->run.address + (i << PAGE_SHIFT) - asked->address) >> PAGE_SHIFT;
 
-	if (work->cursor.settling && (work->run.pfns[i] != asked->pfn + offset ||
-				      is_padding(&work->claim, work->run.pfns[i])))
+	if (scratch->cursor.committing && (scratch->run.pfns[i] != asked->pfn + offset ||
+					   is_padding(&scratch->pending, scratch->run.pfns[i])))
 		return false;
-	return !word_is_foreign(word_read(work->run.pfns[i]));
+	return !meta_is_foreign(meta_read(scratch->run.pfns[i]));
 }
 
 /*
  * A copied or moved entry keeps the story of the original, and is not reported a second time.
  * Returns whether to go on: a user can have any number of entries beyond the share.
  */
-VERIFIED_ALONE int copy_record(struct work *work, u32 index)
+GLOBAL_FUNC int copy_mapping(struct scratch *scratch, u32 index)
 {
-	if (!work)
+	if (!scratch)
 		return 0;
 
 	u64 i = index_below(index, DMG_CHUNK_PAGES);
-	u64 address = work->run.address + (i << PAGE_SHIFT) + work->cursor.source_offset;
-	struct dmg_mapping *source = &work->record;
-	bool found = record_get(work->cursor.source_space, address, source) &&
-		     source->pfn == work->run.pfns[i];
+	u64 address = scratch->run.address + (i << PAGE_SHIFT) + scratch->cursor.source_offset;
+	struct dmg_mapping *source = &scratch->mapping;
+	bool found = mapping_get(scratch->cursor.source_space, address, source) &&
+		     source->pfn == scratch->run.pfns[i];
 
-	work->origin.stack = found ? source->stack : 0;
-	work->origin.device = found ? source->device : 0;
-	work->origin.flags = found ? source->flags : 0;
-	return records_put(work, 1U << i, false) ||
-	       account_has_room(account_for(work->origin.uid), settings.space_cost + 1);
+	scratch->origin.stack = found ? source->stack : 0;
+	scratch->origin.device = found ? source->device : 0;
+	scratch->origin.flags = found ? source->flags : 0;
+	return mappings_put(scratch, 1U << i, false) ||
+	       account_has_room(account_for(scratch->origin.uid), settings.space_cost + 1);
 }
 
 /* A device table cannot be walked in general, so its entries are taken from the claim. */
-INLINE u64 run_from_claim(struct work *work)
+INLINE u64 run_from_pending_map(struct scratch *scratch)
 {
-	const struct dmg_mapping *asked = &work->claim.mapping;
-	struct run *run = &work->run;
+	const struct dmg_mapping *asked = &scratch->pending.mapping;
+	struct run *run = &scratch->run;
 
-	run->address = chunk_start(work->cursor.next);
+	run->address = chunk_start(scratch->cursor.next);
 
 	u64 first = asked->pfn + ((s64)(run->address - asked->address) >> PAGE_SHIFT);
 
@@ -136,102 +136,103 @@ INLINE u64 run_from_claim(struct work *work)
 }
 
 /* Reads the next run. Returns the pages of it that need a record. */
-VERIFIED_ALONE u32 next_wanted_pages(struct work *work)
+GLOBAL_FUNC u32 next_wanted_pages(struct scratch *scratch)
 {
-	if (!work)
+	if (!scratch)
 		return 0;
 
-	struct cursor *cursor = &work->cursor;
+	struct cursor *cursor = &scratch->cursor;
 	u64 at = cursor->next;
 	u32 wanted = 0;
 
-	if (work->origin.domain == DMG_DOMAIN_CPU)
-		cursor->next = read_run(&work->run, work->origin.space, at, cursor->huge_is_raw);
+	if (scratch->origin.domain == DMG_DOMAIN_CPU)
+		cursor->next =
+			read_run(&scratch->run, scratch->origin.space, at, cursor->huge_is_raw);
 	else
-		cursor->next = run_from_claim(work);
+		cursor->next = run_from_pending_map(scratch);
 	if (cursor->next <= at)
 		cursor->next = ~0ULL;
 
-	u32 raw =
-		opaque(work->run.raw & pages_within(work->run.address, cursor->start, cursor->end));
+	u32 raw = barrier_val(scratch->run.raw &
+			      pages_within(scratch->run.address, cursor->start, cursor->end));
 
 	for (u32 i = 0; i < DMG_CHUNK_PAGES && raw >> i; i++)
 		if (raw >> i & 1)
-			wanted |= run_page_is_wanted(work, i) << i;
+			wanted |= run_page_is_wanted(scratch, i) << i;
 	return wanted;
 }
 
-#define NO_AUDIT (~0U)
+#define PLAINLY_LIVE (~0U)
 
 /* What is known against page i of the run, or NO_AUDIT if it is plainly live. */
-VERIFIED_ALONE u32 run_page_verdict(struct work *work, u32 index)
+GLOBAL_FUNC u32 check_run_page(struct scratch *scratch, u32 index)
 {
-	if (!work)
-		return NO_AUDIT;
+	if (!scratch)
+		return PLAINLY_LIVE;
 
-	u64 pfn = work->run.pfns[index_below(index, DMG_CHUNK_PAGES)];
-	u64 word = word_read(pfn);
+	u64 pfn = scratch->run.pfns[index_below(index, DMG_CHUNK_PAGES)];
+	u64 meta = meta_read(pfn);
 
-	if (work->cursor.settling && work->claim.offender == pfn + 1)
-		return work->claim.offender_verdict;
-	if (page_state(pfn, word, work->origin.domain) != DMG_PAGE_LIVE)
+	if (scratch->cursor.committing && scratch->pending.offender == pfn + 1)
+		return scratch->pending.offender_result;
+	if (page_state(pfn, meta, scratch->origin.domain) != DMG_PAGE_LIVE)
 		return DMG_PAGE_LIVE;
 	/* A copy, or an entry older than the monitor, uses no reference of a driver's. */
-	if (!work->origin.stack || work->cursor.source_space)
-		return NO_AUDIT;
-	return tag_verdict(pfn, word, &work->origin) ?: NO_AUDIT;
+	if (!scratch->origin.stack || scratch->cursor.source_space)
+		return PLAINLY_LIVE;
+	return check_tags(pfn, meta, &scratch->origin) ?: PLAINLY_LIVE;
 }
 
-VERIFIED_ALONE int track_step(struct work *work)
+GLOBAL_FUNC int track_step(struct scratch *scratch)
 {
-	if (!work || work->cursor.next >= work->cursor.end)
+	if (!scratch || scratch->cursor.next >= scratch->cursor.end)
 		return LOOP_STOP;
 
-	u32 wanted = next_wanted_pages(work);
+	u32 wanted = next_wanted_pages(scratch);
 
 	if (!wanted)
 		return LOOP_ON;
 
 	/* A claim that found every page live has made the checks already. */
-	bool clean = work->cursor.settling && !work->claim.offender;
+	bool clean = scratch->cursor.committing && !scratch->pending.offender;
 
-	if (!work->cursor.source_space)
-		records_put(work, wanted, clean);
+	if (!scratch->cursor.source_space)
+		mappings_put(scratch, wanted, clean);
 	if (clean)
 		return LOOP_ON;
 
 	for (u32 i = 0; i < DMG_CHUNK_PAGES && wanted >> i; i++) {
 		if (!(wanted >> i & 1))
 			continue;
-		if (work->cursor.source_space && !copy_record(work, i))
+		if (scratch->cursor.source_space && !copy_mapping(scratch, i))
 			return LOOP_STOP;
 
-		u32 known = run_page_verdict(work, i);
+		u32 known = check_run_page(scratch, i);
 
-		if (known != NO_AUDIT)
-			audit_record(work, work->origin.space,
-				     work->run.address + ((u64)i << PAGE_SHIFT), work->run.pfns[i],
-				     known);
+		if (known != PLAINLY_LIVE)
+			verify_mapping(scratch, scratch->origin.space,
+				       scratch->run.address + ((u64)i << PAGE_SHIFT),
+				       scratch->run.pfns[i], known);
 	}
 	return LOOP_ON;
 }
 
 static long track_callback(u32 round, struct loop *loop)
 {
-	return stop_if(track_step(loop->work));
+	return stop_if(track_step(loop->scratch));
 }
 
 /* A fork also passes the ordinary memory between raw mappings, of which there can be any amount. */
 #define LEAST_COPY_STEPS (1U << 18)
 
 /* Map: records the raw entries under work->cursor as mappings like work->origin. */
-INLINE void core_track(struct work *work)
+INLINE void core_track(struct scratch *scratch)
 {
-	struct loop loop = { work };
+	struct loop loop = { scratch };
 	u64 copy_steps = min_u64(max_u64(settings.chunk_capacity, LEAST_COPY_STEPS), MAX_LOOPS);
 
-	bpf_loop(work->cursor.source_space ? copy_steps : MAX_LOOPS, track_callback, &loop, 0);
-	if (work->cursor.next < work->cursor.end)
+	bpf_loop(scratch->cursor.source_space ? copy_steps : MAX_LOOPS, track_callback, &loop, 0);
+	if (scratch->cursor.next < scratch->cursor.end)
 		count_loss(DMG_COUNT_TABLE_FULL);
 }
 

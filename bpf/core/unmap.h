@@ -5,88 +5,88 @@
 
 #include "check/page_tables.h"
 
-VERIFIED_ALONE u32 drop_if_gone(struct work *work, struct chunk *chunk, u32 index, u64 token)
+GLOBAL_FUNC u32 drop_if_gone(struct scratch *scratch, struct chunk *chunk, u32 index, u64 token)
 {
-	if (!work)
+	if (!scratch)
 		return false;
 
 	u64 i = index_below(index, DMG_CHUNK_PAGES);
-	u64 seen = work->seen_entries[i];
+	u64 seen = scratch->seen_entries[i];
 
-	if (!seen || (work->run.present >> i & 1 && work->run.pfns[i] == entry_pfn(seen)))
+	if (!seen || (scratch->run.present >> i & 1 && scratch->run.pfns[i] == entry_pfn(seen)))
 		return false;
 	return slot_empty_if(chunk, i, seen, token);
 }
 
 /* A fault may refill an entry at any time, so the records are read before the table is. */
-VERIFIED_ALONE u32 forget_cpu_chunk(struct work *work, u32 table, u64 address, u32 chosen)
+GLOBAL_FUNC u32 forget_cpu_chunk(struct scratch *scratch, u32 table, u64 address, u32 chosen)
 {
-	if (!work)
+	if (!scratch)
 		return 0;
 
-	u64 mm = work->origin.space;
+	u64 mm = scratch->origin.space;
 	struct chunk *chunk = chunk_find_pinned(table, mm, address);
-	u64 token = record_token(chunk_key(mm, address));
+	u64 token = mapping_token(chunk_key(mm, address));
 	u32 dropped = 0;
 
 	if (!chunk)
 		return 0;
 	for (u32 i = 0; i < DMG_CHUNK_PAGES; i++)
-		work->seen_entries[i] = READ_ONCE(chunk->slots[i].entry);
-	full_barrier(work);
-	read_run(&work->run, mm, address, true);
+		scratch->seen_entries[i] = READ_ONCE(chunk->slots[i].entry);
+	full_barrier(scratch);
+	read_run(&scratch->run, mm, address, true);
 	for (u32 i = 0; i < DMG_CHUNK_PAGES && chosen >> i; i++)
 		if (chosen >> i & 1)
-			dropped += drop_if_gone(work, chunk, i, token);
+			dropped += drop_if_gone(scratch, chunk, i, token);
 	count_unmapped(chunk, dropped);
 	chunk_leave(chunk, table, dropped + 1);
 	return dropped;
 }
 
-VERIFIED_ALONE int forget_chunk(struct work *work, u64 address)
+GLOBAL_FUNC int forget_chunk(struct scratch *scratch, u64 address)
 {
-	if (!work)
+	if (!scratch)
 		return 0;
 
-	struct cursor *cursor = &work->cursor;
-	u32 chosen = opaque(pages_within(address, cursor->start, cursor->end));
+	struct cursor *cursor = &scratch->cursor;
+	u32 chosen = barrier_val(pages_within(address, cursor->start, cursor->end));
 
 	if (!chosen)
 		return 0;
 	if (!cursor->ask_table) {
-		cursor->dropped += records_drop(work->origin.space, address, chosen);
+		cursor->dropped += mappings_drop(scratch->origin.space, address, chosen);
 		return 0;
 	}
-	cursor->dropped += forget_cpu_chunk(work, MAIN_TABLE, address, chosen);
+	cursor->dropped += forget_cpu_chunk(scratch, MAIN_TABLE, address, chosen);
 	if (reserve_in_use())
-		cursor->dropped += forget_cpu_chunk(work, RESERVE_TABLE, address, chosen);
+		cursor->dropped += forget_cpu_chunk(scratch, RESERVE_TABLE, address, chosen);
 	return 0;
 }
 
 static long forget_by_address(u32 round, struct loop *loop)
 {
-	struct work *work = loop->work;
+	struct scratch *scratch = loop->scratch;
 
-	forget_chunk(work, work->cursor.next + round * CHUNK_BYTES);
+	forget_chunk(scratch, scratch->cursor.next + round * CHUNK_BYTES);
 	return LOOP_ON;
 }
 
 static long forget_by_scan(void *map, u64 *key, struct chunk *chunk, struct loop *loop)
 {
-	if (chunk->space == loop->work->origin.space)
-		forget_chunk(loop->work, chunk->address);
+	if (chunk->space == loop->scratch->origin.space)
+		forget_chunk(loop->scratch, chunk->address);
 	return LOOP_ON;
 }
 
 /* Drops the records of work->origin.space under work->cursor, and counts them there. */
-VERIFIED_ALONE int core_unmap(struct work *work)
+GLOBAL_FUNC int core_unmap(struct scratch *scratch)
 {
-	if (!work)
+	if (!scratch)
 		return 0;
 
-	struct space *space = space_find(work->origin.space);
-	struct cursor *cursor = &work->cursor;
-	struct loop loop = { work };
+	struct space *space = space_find(scratch->origin.space);
+	struct cursor *cursor = &scratch->cursor;
+	struct loop loop = { scratch };
 
 	if (!space || !READ_ONCE(space->chunks))
 		return 0;

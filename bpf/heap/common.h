@@ -45,7 +45,7 @@ struct secrets {
 	u64 order;
 	u64 digest;
 	u32 object_size;
-	struct heap_tally tally;
+	struct heap_counter counter;
 	u64 seen[MAX_OBJECTS / 64];
 };
 

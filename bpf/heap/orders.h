@@ -27,15 +27,15 @@ INLINE u64 link_offset(void)
 
 INLINE u64 older(u64 link)
 {
-	return peek64(link);
+	return read_kernel_u64(link);
 }
 
 INLINE u64 newer(u64 link)
 {
-	return peek64(link + sizeof(link));
+	return read_kernel_u64(link + sizeof(link));
 }
 
-VERIFIED_ALONE int look_for_head(void)
+GLOBAL_FUNC int look_for_head(void)
 {
 	struct secrets *secrets = the_secrets();
 
@@ -76,22 +76,22 @@ INLINE u64 digest_of_step(u32 from, u32 to)
 }
 
 /* SLUB stores each place as an offset in bytes. */
-VERIFIED_ALONE int examine_entry(u32 index)
+GLOBAL_FUNC int examine_entry(u32 index)
 {
 	struct secrets *secrets = the_secrets();
 
 	if (!secrets)
 		return LOOP_STOP;
 
-	u32 offset = peek32(secrets->order + index * sizeof(offset));
+	u32 offset = read_kernel_s32(secrets->order + index * sizeof(offset));
 	u32 place = offset / secrets->object_size;
 
 	if (offset % secrets->object_size || place >= examined.objects ||
 	    test_and_set(secrets->seen, MAX_OBJECTS / 64, place))
 		return LOOP_STOP;
 	if (index)
-		secrets->digest += digest_of_step(secrets->tally.last, place);
-	heap_tally_add(&secrets->tally, place);
+		secrets->digest += digest_of_step(secrets->counter.last, place);
+	heap_counter_add(&secrets->counter, place);
 	return LOOP_ON;
 }
 
@@ -113,7 +113,7 @@ INLINE bool is_repeated(u64 digest, u64 cache)
 INLINE void examine_order(struct secrets *secrets, u64 cache)
 {
 	struct kmem_cache___heap *typed = as_cache(cache);
-	struct heap_tally *tally = &secrets->tally;
+	struct heap_counter *counter = &secrets->counter;
 
 	if (!bpf_core_field_exists(typed->random_seq))
 		return;
@@ -122,18 +122,18 @@ INLINE void examine_order(struct secrets *secrets, u64 cache)
 		return;
 	secrets->object_size = object_size(cache);
 	secrets->digest = 0;
-	*tally = (struct heap_tally){};
+	*counter = (struct heap_counter){};
 	/* A read that fails clears its destination. */
 	bpf_probe_read_kernel(secrets->seen, sizeof(secrets->seen), NULL);
 	bpf_loop(examined.objects, each_entry, NULL, 0);
 
 	examined.has_order = true;
-	examined.is_permutation = tally->length == examined.objects;
+	examined.is_permutation = counter->length == examined.objects;
 	if (!examined.is_permutation)
 		return;
-	examined.neighbours = heap_tally_neighbours(tally);
+	examined.neighbours = heap_counter_neighbours(counter);
 	examined.is_repeated =
-		is_repeated(secrets->digest + digest_of_step(tally->last, tally->first), cache);
+		is_repeated(secrets->digest + digest_of_step(counter->last, counter->first), cache);
 }
 
 SEC("raw_tp")

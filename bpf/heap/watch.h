@@ -25,7 +25,7 @@ struct fresh_slab {
 	u32 order;
 	u32 object_size;
 	u32 objects;
-	struct heap_tally tally;
+	struct heap_counter counter;
 	u64 seen[MAX_WATCHED_OBJECTS / 64];
 };
 
@@ -85,7 +85,7 @@ INLINE int number_of(u64 cache)
 	return (int)number;
 }
 
-VERIFIED_ALONE int watch_slab(u64 object, u64 cache)
+GLOBAL_FUNC int watch_slab(u64 object, u64 cache)
 {
 	struct fresh_slab slab = { .order = slab_order(cache),
 				   .object_size = object_size(cache),
@@ -108,7 +108,7 @@ VERIFIED_ALONE int watch_slab(u64 object, u64 cache)
  * The cache, if that recent page has become a slab of it, and of the usual size. The tracepoint of
  * kmalloc names no cache, only a size. Each page is claimed once.
  */
-VERIFIED_ALONE u64 claim_page(u32 index, u64 cache, u32 size)
+GLOBAL_FUNC u64 note_own_page(u32 index, u64 cache, u32 size)
 {
 	struct secrets *secrets = the_secrets();
 
@@ -131,7 +131,7 @@ VERIFIED_ALONE u64 claim_page(u32 index, u64 cache, u32 size)
 	return recent->order == slab_order(owner) ? owner : 0;
 }
 
-VERIFIED_ALONE int count_object(u64 object, u32 size, u32 order)
+GLOBAL_FUNC int count_object(u64 object, u32 size, u32 order)
 {
 	u64 start = slab_start(object, order);
 	struct fresh_slab *slab = bpf_map_lookup_elem(&heap_slabs, &start);
@@ -143,12 +143,12 @@ VERIFIED_ALONE int count_object(u64 object, u32 size, u32 order)
 
 	if (place >= slab->objects || test_and_set(slab->seen, MAX_WATCHED_OBJECTS / 64, place))
 		return true;
-	heap_tally_add(&slab->tally, place);
-	if (slab->tally.length == slab->objects) {
+	heap_counter_add(&slab->counter, place);
+	if (slab->counter.length == slab->objects) {
 		struct heap_observed *observed = observed_cache(slab->cache_number);
 
 		observed->slabs++;
-		observed->neighbours += heap_tally_neighbours(&slab->tally);
+		observed->neighbours += heap_counter_neighbours(&slab->counter);
 		bpf_map_delete_elem(&heap_slabs, &start);
 	}
 	return true;
@@ -163,7 +163,7 @@ INLINE void see_object(u64 object, u64 cache, u32 size)
 		return;
 	object |= POINTER_TAG;
 	for (u32 i = 0; i < RECENT_PAGES; i++)
-		grown = claim_page(i, cache, size) ?: grown;
+		grown = note_own_page(i, cache, size) ?: grown;
 	if (grown)
 		watch_slab(object, grown);
 	for (u32 order = 0; order <= MAX_WATCHED_ORDER; order++)

@@ -10,51 +10,51 @@
 /* Under a kprobe interrupts may be off, and the kernel refills a table's memory in an interrupt. */
 #define PROBED_SLICE_CHUNKS 8
 
-VERIFIED_ALONE int adopt_slice(struct work *work, u64 end)
+GLOBAL_FUNC int adopt_slice(struct scratch *scratch, u64 end)
 {
-	if (!work || work->cursor.next >= end)
+	if (!scratch || scratch->cursor.next >= end)
 		return LOOP_STOP;
-	work->cursor.end = end;
+	scratch->cursor.end = end;
 	if (hook_is_probed(DMG_HOOK_CORE_FIRST))
-		work->cursor.end = min_u64(end, chunk_start(work->cursor.next) +
-							PROBED_SLICE_CHUNKS * CHUNK_BYTES);
-	return !call_core(NOT_A_HOOK, work, OPERATION_TRACK);
+		scratch->cursor.end = min_u64(end, chunk_start(scratch->cursor.next) +
+							   PROBED_SLICE_CHUNKS * CHUNK_BYTES);
+	return !call_core(NOT_A_HOOK, scratch, OPERATION_TRACK);
 }
 
 struct adoption {
-	struct work *work;
+	struct scratch *scratch;
 	u64 end;
 };
 
 static long adopt_callback(u32 round, struct adoption *adoption)
 {
-	return stop_if(adopt_slice(adoption->work, adoption->end));
+	return stop_if(adopt_slice(adoption->scratch, adoption->end));
 }
 
 /* Records the raw mappings that were made while no hook was looking. */
 SEC("iter/task_vma")
 int adopt_mappings(struct bpf_iter__task_vma *ctx)
 {
-	struct vm_area_struct *area = ctx->vma;
+	struct vm_area_struct *vma = ctx->vma;
 	struct task_struct *task = ctx->task;
 
-	if (!area || !task || !(area->vm_flags & (VM_PFNMAP | VM_MIXEDMAP)))
+	if (!vma || !task || !(vma->vm_flags & (VM_PFNMAP | VM_MIXEDMAP)))
 		return 0;
 
-	SCOPED_WORK(work);
+	SCOPED_SCRATCH(scratch);
 
-	if (!work)
+	if (!scratch)
 		return 0;
-	work->origin = (struct dmg_mapping){
-		.space = address_of(area->vm_mm),
+	scratch->origin = (struct dmg_mapping){
+		.space = address_of(vma->vm_mm),
 		.uid = task_uid(task),
-		.device = area_device(address_of(area)),
+		.device = vma_device(address_of(vma)),
 		.domain = DMG_DOMAIN_CPU,
 	};
-	cursor_set(work, area->vm_start, area->vm_end);
-	work->cursor.huge_is_raw = true;
+	cursor_set(scratch, vma->vm_start, vma->vm_end);
+	scratch->cursor.huge_is_raw = true;
 
-	struct adoption adoption = { work, area->vm_end };
+	struct adoption adoption = { scratch, vma->vm_end };
 
 	bpf_loop(MAX_LOOPS, adopt_callback, &adoption, 0);
 	return 0;
@@ -62,7 +62,7 @@ int adopt_mappings(struct bpf_iter__task_vma *ctx)
 
 /* Makes up for missed events: mends outdated records, and finds pages that were freed unseen. */
 SEC("iter/bpf_map_elem")
-int review_records(struct bpf_iter__bpf_map_elem *ctx)
+int review_mappings(struct bpf_iter__bpf_map_elem *ctx)
 {
 	struct chunk *chunk = ctx->value;
 
@@ -71,54 +71,54 @@ int review_records(struct bpf_iter__bpf_map_elem *ctx)
 
 	u64 space = chunk->space;
 	u64 address = chunk->address;
-	SCOPED_WORK(work);
+	SCOPED_SCRATCH(scratch);
 
-	if (!work)
+	if (!scratch)
 		return 0;
-	work->origin.space = space;
-	cursor_set(work, address, address + CHUNK_BYTES);
-	call_core(NOT_A_HOOK, work, OPERATION_REVIEW);
+	scratch->origin.space = space;
+	cursor_set(scratch, address, address + CHUNK_BYTES);
+	call_core(NOT_A_HOOK, scratch, OPERATION_REVIEW);
 	return 0;
 }
 
 /* The search that the daemon has chosen, in one area. A sighting goes out for each holder. */
-struct dmg_sighting sighting;
+struct dmg_search_hit search_hit;
 
 SEC("iter/task_vma")
 int search_holders(struct bpf_iter__task_vma *ctx)
 {
 	const struct dmg_search *search = &state.searching;
-	struct vm_area_struct *area = ctx->vma;
+	struct vm_area_struct *vma = ctx->vma;
 	struct task_struct *task = ctx->task;
 
-	if (!area || !task)
+	if (!vma || !task)
 		return 0;
 
-	SCOPED_WORK(work);
+	SCOPED_SCRATCH(scratch);
 
-	if (!work)
+	if (!scratch)
 		return 0;
-	cursor_set(work, area->vm_start, area->vm_end);
-	if (!seek_block(work, address_of(area->vm_mm), search->pfn, search->pages, MAX_LOOPS) ||
-	    !area_held_block((void *)address_of(area), &work->record, search))
+	cursor_set(scratch, vma->vm_start, vma->vm_end);
+	if (!seek_block(scratch, address_of(vma->vm_mm), search->pfn, search->pages, MAX_LOOPS) ||
+	    !vma_held_block((void *)address_of(vma), &scratch->mapping, search))
 		return 0;
 
-	work->record.device = area_device(address_of(area));
-	work->stack = search->free_stack;
-	work->judgement.pool = 0;
-	rule_on_free(work, true);
-	if (take_exception(work))
+	scratch->mapping.device = vma_device(address_of(vma));
+	scratch->stack = search->free_stack;
+	scratch->free_ctx.pool = 0;
+	match_policy_on_free(scratch, true);
+	if (take_exception(scratch))
 		return 0;
-	work->ruling.mode = search->contain ? DMG_MODE_CONTAIN : DMG_MODE_AUDIT;
-	finding_open(work, &work->record, DMG_FREE_BEFORE_UNMAP, false);
-	work->finding.killing = search->contain;
-	finding_add_holder(work, true);
+	scratch->policy_match.mode = search->contain ? DMG_MODE_CONTAIN : DMG_MODE_AUDIT;
+	violation_open(scratch, &scratch->mapping, DMG_FREE_BEFORE_UNMAP, false);
+	scratch->violation.killing = search->contain;
+	violation_add_holder(scratch, true);
 
-	sighting.address = work->record.address;
-	sighting.response = work->finding.response;
-	sighting.spared = work->finding.spared;
-	describe_task(&sighting.holder, address_of(task));
-	bpf_seq_write(ctx->meta->seq, &sighting, sizeof(sighting));
+	search_hit.address = scratch->mapping.address;
+	search_hit.response = scratch->violation.response;
+	search_hit.spared = scratch->violation.spared;
+	describe_task(&search_hit.holder, address_of(task));
+	bpf_seq_write(ctx->meta->seq, &search_hit, sizeof(search_hit));
 	return 0;
 }
 
@@ -134,22 +134,22 @@ INLINE u32 pid_as_daemon_sees_it(struct task_struct *task)
 
 /* The iterator shows only the tasks of the daemon's PID namespace and those below it. */
 SEC("iter/task")
-int list_convicts(struct bpf_iter__task *ctx)
+int list_kill_targets(struct bpf_iter__task *ctx)
 {
 	struct task_struct *task = ctx->task;
-	struct dmg_convict convict = {};
+	struct dmg_kill_target target = {};
 
 	if (!task)
 		return 0;
 
-	struct dmg_sentence *sentence = task_sentence(task, &convict.key);
+	struct dmg_kill_entry *kill_entry = task_kill_entry(task, &target.key);
 
-	if (!sentence)
+	if (!kill_entry)
 		return 0;
-	convict.process = process_word(task);
-	convict.pid = pid_as_daemon_sees_it(task);
-	convict.kill = sentence->kill;
-	bpf_seq_write(ctx->meta->seq, &convict, sizeof(convict));
+	target.process = process_cookie(task);
+	target.pid = pid_as_daemon_sees_it(task);
+	target.kill = kill_entry->kill;
+	bpf_seq_write(ctx->meta->seq, &target, sizeof(target));
 	return 0;
 }
 
@@ -160,14 +160,15 @@ static long exclude_page(u32 round, u64 *first)
 
 	if (bpf_probe_read_kernel(&flags, sizeof(flags), (void *)page_of(*first + round)) ||
 	    flags & PAGE_FLAG(PG_reserved))
-		word_set_tag(*first + round, TAG_FOREIGN);
+		meta_set_tag(*first + round, TAG_FOREIGN);
 	return LOOP_ON;
 }
 
-static long lift_bar(void *map, struct dmg_bar *bar, u32 *present, void *unused)
+static long drop_deny_entry(void *map, struct dmg_deny_entry *deny_entry, u32 *present,
+			    void *unused)
 {
-	if (!bpf_map_delete_elem(&barred, bar))
-		ordered_add(&state.denials, -1);
+	if (!bpf_map_delete_elem(&deny_entries, deny_entry))
+		atomic_fetch_add(&state.denials, -1);
 	return LOOP_ON;
 }
 
@@ -179,11 +180,11 @@ INLINE void watch_program(u64 hook, int descriptor)
 		(u64)BPF_CORE_READ(program, stats);
 }
 
-INLINE bool core_answers(void)
+INLINE bool core_responds(void)
 {
-	SCOPED_WORK(work);
+	SCOPED_SCRATCH(scratch);
 
-	return work && call_core(NOT_A_HOOK, work, OPERATION_LOOK_FOR_MISSES);
+	return scratch && call_core(NOT_A_HOOK, scratch, OPERATION_LOOK_FOR_MISSES);
 }
 
 /* (command, first argument, second argument) */
@@ -195,7 +196,7 @@ int control(u64 *ctx)
 
 	switch (ctx[0]) {
 	case DMG_COMMAND_INTRODUCE:
-		state.daemon = process_word(current_task());
+		state.daemon = process_cookie(current_task());
 		return account_for(KERNEL_ACCOUNT) != KERNEL_ACCOUNT;
 	case DMG_COMMAND_WATCH_PROGRAM:
 		watch_program(first, (int)second);
@@ -205,31 +206,31 @@ int control(u64 *ctx)
 	case DMG_COMMAND_EXCLUDE:
 		return bpf_loop(second, exclude_page, &first, 0) < 0;
 	case DMG_COMMAND_CALL_CORE:
-		return !core_answers();
-	case DMG_COMMAND_DRAIN_TALLIES:
-		drain_tallies();
+		return !core_responds();
+	case DMG_COMMAND_FLUSH_COUNTS:
+		flush_counts();
 		return 0;
-	case DMG_COMMAND_EXPIRE_CLAIMS:
-		expire_claims();
+	case DMG_COMMAND_EXPIRE_PENDING_MAPS:
+		expire_pending_maps();
 		return 0;
-	case DMG_COMMAND_FORGET_TAKERS:
-		forget_doubtful_takers();
+	case DMG_COMMAND_FORGET_NEW_OWNERS:
+		forget_doubtful_new_owners();
 		return 0;
-	case DMG_COMMAND_LIFT_SENTENCE:
+	case DMG_COMMAND_DROP_KILL_ENTRY:
 		if (second && !process_has_ended(first))
 			return 1;
-		lift_sentence(first);
+		drop_kill_entry(first);
 		return 0;
-	case DMG_COMMAND_LIFT_BARS:
+	case DMG_COMMAND_DROP_DENY_ENTRIES:
 		WRITE_ONCE(state.over_limit, false);
-		for_each_element(&barred, lift_bar, NULL);
+		for_each_element(&deny_entries, drop_deny_entry, NULL);
 		return 0;
 	case DMG_COMMAND_IDENTIFY:
 		state.identified = file_identity(file_of_descriptor((int)first));
 		return 0;
 	case DMG_COMMAND_ABANDON_QUARANTINE:
 		forget_tags(HELD_PAGES);
-		ordered_add(&state.kept_pages, exchange(&state.held_pages, 0));
+		atomic_fetch_add(&state.kept_pages, xchg(&state.held_pages, 0));
 		return 0;
 	default:
 		return 1;

@@ -28,13 +28,13 @@ INLINE struct remap remap_arguments(const struct hit *hit, enum dmg_hook hook)
 			       BPF_CORE_READ(action, remap.size) };
 }
 
-TWIN_HOOK("fentry", remap_entry, DMG_HOOK_REMAP_ENTRY)
+BACKUP_HOOK("fentry", remap_entry, DMG_HOOK_REMAP_ENTRY)
 {
 	map_entered(hit, DMG_MAP_REMAP, argument(hit, 0), argument(hit, 1), argument(hit, 2),
 		    pages_in(argument(hit, 3)));
 }
 
-TWIN_HOOK("fexit", remap_exit, DMG_HOOK_REMAP_EXIT)
+BACKUP_HOOK("fexit", remap_exit, DMG_HOOK_REMAP_EXIT)
 {
 	map_returned(hit, DMG_MAP_REMAP, argument(hit, 0), argument(hit, 1), true);
 }
@@ -54,13 +54,13 @@ HOOK("fexit", remap_inner_exit)
 }
 
 /* (area, address, pfn, ...) */
-TWIN_HOOK("fentry", insert_entry, DMG_HOOK_INSERT_ENTRY)
+BACKUP_HOOK("fentry", insert_entry, DMG_HOOK_INSERT_ENTRY)
 {
 	map_entered(hit, DMG_MAP_INSERT, argument(hit, 0), argument(hit, 1),
 		    pfn_without_flags(argument(hit, 2)), 1);
 }
 
-TWIN_HOOK("fexit", insert_exit, DMG_HOOK_INSERT_EXIT)
+BACKUP_HOOK("fexit", insert_exit, DMG_HOOK_INSERT_EXIT)
 {
 	map_returned(hit, DMG_MAP_INSERT, argument(hit, 0), argument(hit, 1), true);
 }
@@ -111,23 +111,23 @@ HOOK("fexit", page_inserted)
 	if ((int)return_value(hit) || !page_may_be_stale(pfn))
 		return;
 
-	SCOPED_WORK(work);
+	SCOPED_SCRATCH(scratch);
 
-	if (!work)
+	if (!scratch)
 		return;
-	work->map_call = (struct map_call){ .target = argument(hit, 0),
-					    .address = page_start(argument(hit, 1)),
-					    .pfn = pfn };
-	work->verdict = insertion_verdict(work);
-	if (!work->verdict)
+	scratch->map_call = (struct map_call){ .target = argument(hit, 0),
+					       .address = page_start(argument(hit, 1)),
+					       .pfn = pfn };
+	scratch->result = check_insertion(scratch);
+	if (!scratch->result)
 		return;
-	work->stack = remember_stack(hit->ctx, false);
-	call_core(hit, work, OPERATION_INSERT);
+	scratch->stack = remember_stack(hit->ctx, false);
+	call_core(hit, scratch, OPERATION_INSERT);
 }
 
-INLINE void set_cpu_origin(struct work *work, u64 mm)
+INLINE void set_cpu_origin(struct scratch *scratch, u64 mm)
 {
-	work->origin = (struct dmg_mapping){
+	scratch->origin = (struct dmg_mapping){
 		.space = mm,
 		.uid = (u32)bpf_get_current_uid_gid(),
 		.domain = DMG_DOMAIN_CPU,
@@ -144,21 +144,21 @@ HOOK("fexit", apply_range)
 	if (end > BPF_CORE_READ((struct mm_struct *)mm, task_size))
 		return;
 
-	SCOPED_WORK(work);
+	SCOPED_SCRATCH(scratch);
 
-	if (!work)
+	if (!scratch)
 		return;
-	call_unmap(hit, work, DMG_DOMAIN_CPU, mm, start, end);
-	set_cpu_origin(work, mm);
-	work->origin.stack = remember_stack(hit->ctx, false);
-	work->origin.file = (u64)device_being_called();
-	work->origin.device = file_device((struct file *)work->origin.file);
-	cursor_set(work, start, end);
-	call_core(hit, work, OPERATION_TRACK);
+	call_unmap(hit, scratch, DMG_DOMAIN_CPU, mm, start, end);
+	set_cpu_origin(scratch, mm);
+	scratch->origin.stack = remember_stack(hit->ctx, false);
+	scratch->origin.file = (u64)device_being_called();
+	scratch->origin.device = file_device((struct file *)scratch->origin.file);
+	cursor_set(scratch, start, end);
+	call_core(hit, scratch, OPERATION_TRACK);
 }
 
 /* Records the entries at [start, end) of the source that now stand, shifted, in the target. */
-INLINE void track_copies(const struct hit *hit, struct work *work, u64 source, u64 target,
+INLINE void track_copies(const struct hit *hit, struct scratch *scratch, u64 source, u64 target,
 			 u64 start, u64 end, u64 shift)
 {
 	struct space *space = space_find(source);
@@ -169,44 +169,44 @@ INLINE void track_copies(const struct hit *hit, struct work *work, u64 source, u
 	end = min_u64(end, READ_ONCE(space->highest));
 	if (start >= end)
 		return;
-	set_cpu_origin(work, target);
-	cursor_set(work, start + shift, end + shift);
-	work->cursor.source_space = source;
-	work->cursor.source_offset = -shift;
-	work->cursor.huge_is_raw = source == target;
-	call_core(hit, work, OPERATION_TRACK);
+	set_cpu_origin(scratch, target);
+	cursor_set(scratch, start + shift, end + shift);
+	scratch->cursor.source_space = source;
+	scratch->cursor.source_offset = -shift;
+	scratch->cursor.huge_is_raw = source == target;
+	call_core(hit, scratch, OPERATION_TRACK);
 }
 
 INLINE void cpu_range_copied(const struct hit *hit, u64 parent, u64 child, u64 start, u64 end)
 {
-	SCOPED_WORK(work);
+	SCOPED_SCRATCH(scratch);
 
-	if (work)
-		track_copies(hit, work, parent, child, start, end, 0);
+	if (scratch)
+		track_copies(hit, scratch, parent, child, start, end, 0);
 }
 
 /* (child's area, parent's area), under the parent's lock. */
-INLINE void area_forked(const struct hit *hit)
+INLINE void vma_forked(const struct hit *hit)
 {
 	u64 parent = POINTER_IN_ARGUMENT(hit, 1, struct vm_area_struct, vm_mm);
 
 	if (anyone_denied())
-		inherit_sentence(parent, area_mm(argument(hit, 0)));
+		inherit_kill_entry(parent, vma_mm(argument(hit, 0)));
 	if (!space_may_exist(parent))
 		return;
 
-	struct vm_area_struct *area = (struct vm_area_struct *)argument(hit, 1);
+	struct vm_area_struct *vma = (struct vm_area_struct *)argument(hit, 1);
 
-	if (area_may_be_raw(area))
-		cpu_range_copied(hit, parent, area_mm(argument(hit, 0)),
-				 BPF_CORE_READ(area, vm_start), BPF_CORE_READ(area, vm_end));
+	if (vma_may_be_raw(vma))
+		cpu_range_copied(hit, parent, vma_mm(argument(hit, 0)),
+				 BPF_CORE_READ(vma, vm_start), BPF_CORE_READ(vma, vm_end));
 }
 
 /* (parent, child), once per fork and under the parent's lock. */
-TWIN_HOOK("fexit", forked, DMG_HOOK_FORK)
+BACKUP_HOOK("fexit", forked, DMG_HOOK_FORK)
 {
-	if (form_of(DMG_HOOK_FORK) == DMG_FORM_PER_AREA) {
-		area_forked(hit);
+	if (form_of(DMG_HOOK_FORK) == DMG_FORM_PER_VMA) {
+		vma_forked(hit);
 		return;
 	}
 
@@ -214,14 +214,14 @@ TWIN_HOOK("fexit", forked, DMG_HOOK_FORK)
 	u64 child = pointer_argument(hit, 1);
 
 	if (anyone_denied())
-		inherit_sentence(parent, child);
+		inherit_kill_entry(parent, child);
 	if (space_may_exist(parent))
 		cpu_range_copied(hit, parent, child, 0,
 				 BPF_CORE_READ((struct mm_struct *)parent, task_size));
 }
 
 struct move {
-	u64 area;
+	u64 vma;
 	u64 from;
 	u64 to;
 	u64 length;
@@ -243,11 +243,11 @@ INLINE struct move move_arguments(const struct hit *hit)
 	return (struct move){ (u64)BPF_CORE_READ(control, old), from, from + distance, length };
 }
 
-INLINE struct space *moving_space(u64 area)
+INLINE struct space *moving_space(u64 vma)
 {
-	u64 mm = area_mm(area);
+	u64 mm = vma_mm(vma);
 
-	if (!space_may_exist(mm) || !area_may_be_raw((struct vm_area_struct *)area))
+	if (!space_may_exist(mm) || !vma_may_be_raw((struct vm_area_struct *)vma))
 		return NULL;
 	return space_find(mm);
 }
@@ -255,40 +255,40 @@ INLINE struct space *moving_space(u64 area)
 HOOK("fentry", move_entry)
 {
 	struct move move = move_arguments(hit);
-	struct space *space = moving_space(move.area);
+	struct space *space = moving_space(move.vma);
 
 	if (!space)
 		return;
 	space->move_from = move.from;
 	space->move_to = move.to;
-	exchange(&space->move_length, move.length);
+	xchg(&space->move_length, move.length);
 }
 
 HOOK("fexit", move_exit)
 {
 	struct move move = move_arguments(hit);
-	struct space *space = moving_space(move.area);
+	struct space *space = moving_space(move.vma);
 
 	if (!space)
 		return;
 
-	u64 mm = area_mm(move.area);
+	u64 mm = vma_mm(move.vma);
 	u64 end = move.from + move.length;
-	SCOPED_WORK(work);
+	SCOPED_SCRATCH(scratch);
 
-	if (work) {
-		track_copies(hit, work, mm, mm, move.from, end, move.to - move.from);
-		call_unmap(hit, work, DMG_DOMAIN_CPU, mm, move.from, end);
+	if (scratch) {
+		track_copies(hit, scratch, mm, mm, move.from, end, move.to - move.from);
+		call_unmap(hit, scratch, DMG_DOMAIN_CPU, mm, move.from, end);
 	}
-	exchange(&space->move_length, 0);
+	xchg(&space->move_length, 0);
 }
 
 INLINE void cpu_range_changed(const struct hit *hit, u64 mm, u64 start, u64 end)
 {
-	SCOPED_WORK(work);
+	SCOPED_SCRATCH(scratch);
 
-	if (work)
-		call_unmap(hit, work, DMG_DOMAIN_CPU, mm, start, end);
+	if (scratch)
+		call_unmap(hit, scratch, DMG_DOMAIN_CPU, mm, start, end);
 }
 
 /* (gather, tree, area, start, end, ...), or (gather, description); once per munmap or exit. */
@@ -309,7 +309,7 @@ HOOK("fexit", unmapped)
 }
 
 /* (..., area, address, size, ...) */
-INLINE void area_zapped(const struct hit *hit, u32 first)
+INLINE void vma_zapped(const struct hit *hit, u32 first)
 {
 	u64 mm = POINTER_IN_ARGUMENT(hit, first, struct vm_area_struct, vm_mm);
 
@@ -323,17 +323,17 @@ INLINE void area_zapped(const struct hit *hit, u32 first)
 
 HOOK("fexit", zapped)
 {
-	area_zapped(hit, 0);
+	vma_zapped(hit, 0);
 }
 
 HOOK("fexit", zapped_areas)
 {
-	area_zapped(hit, 0);
+	vma_zapped(hit, 0);
 }
 
 HOOK("fexit", zapped_in_batch)
 {
-	area_zapped(hit, 1);
+	vma_zapped(hit, 1);
 }
 
 /* (area, entry, address, ...): splitting a raw huge entry removes it. */
@@ -363,25 +363,25 @@ HOOK("fexit", split_pud)
  * (mm), after its entries are gone and before its memory is reused. A kprobe runs it at entry,
  * when the last task has left: more processes can be ending than the kernel watches returns.
  */
-TWIN_HOOK("fexit", mm_ended, DMG_HOOK_SPACE_END)
+BACKUP_HOOK("fexit", mm_ended, DMG_HOOK_SPACE_END)
 {
 	u64 mm = pointer_argument(hit, 0);
 
 	if (anyone_denied())
-		lift_sentence(mm);
+		drop_kill_entry(mm);
 	if (!space_may_exist(mm) && !miss_check_is_due())
 		return;
 
-	SCOPED_WORK(work);
+	SCOPED_SCRATCH(scratch);
 
-	if (!work)
+	if (!scratch)
 		return;
 
-	u64 left_over = call_end_space(hit, work, DMG_DOMAIN_CPU, mm);
+	u64 left_over = call_end_space(hit, scratch, DMG_DOMAIN_CPU, mm);
 
 	if (!hit->probed)
 		count_drift(left_over);
-	call_core(hit, work, OPERATION_LOOK_FOR_MISSES);
+	call_core(hit, scratch, OPERATION_LOOK_FOR_MISSES);
 }
 
 #endif

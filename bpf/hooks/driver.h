@@ -29,8 +29,8 @@ struct {
 	__uint(type, BPF_MAP_TYPE_PERCPU_ARRAY);
 	__uint(max_entries, DMG_RULE_SLOTS);
 	__type(key, u32);
-	__type(value, struct dmg_rule_tally);
-} rule_tallies SEC(".maps");
+	__type(value, struct dmg_rule_counter);
+} rule_counters SEC(".maps");
 
 struct {
 	__uint(type, BPF_MAP_TYPE_RINGBUF);
@@ -40,48 +40,48 @@ struct {
 static const struct call blank_call;
 
 struct call_loop {
-	struct work *work;
+	struct scratch *scratch;
 	struct call *call;
 };
 
 static long visit_callback(u32 round, struct call_loop *loop)
 {
-	return stop_if(READ_ONCE(loop->call->pass) >= PASS_RECORD ?
-			       visit_gpu_page(loop->work, loop->call) :
-			       visit_pool_page(loop->work, loop->call));
+	return stop_if(READ_ONCE(loop->call->pass) >= PASS_TRACK ?
+			       visit_gpu_page(loop->scratch, loop->call) :
+			       visit_pool_page(loop->scratch, loop->call));
 }
 
 /*
  * Goes on with the pass. Returns whether it has reached the last page. This and its callers are
  * inlined, since the core below needs the rest of the 8 frames that a program may have.
  */
-INLINE bool continue_pass(struct work *work, struct call *call, u32 most)
+INLINE bool continue_pass(struct scratch *scratch, struct call *call, u32 most)
 {
-	struct call_loop loop = { work, call };
+	struct call_loop loop = { scratch, call };
 
 	call->holding = (struct holding){};
 	bpf_loop(most, visit_callback, &loop, 0);
-	flush_gpu_run(work, call);
+	flush_gpu_run(scratch, call);
 	return pass_is_over(call);
 }
 
-INLINE void finish_pass(struct work *work, struct call *call)
+INLINE void finish_pass(struct scratch *scratch, struct call *call)
 {
-	if (!continue_pass(work, call, MAX_LOOPS))
+	if (!continue_pass(scratch, call, MAX_LOOPS))
 		count_skips(DMG_RULE_HOOK(call->machine.rule), 1);
 }
 
-VERIFIED_ALONE int account_call(struct call *call, u64 pages)
+GLOBAL_FUNC int account_call(struct call *call, u64 pages)
 {
 	if (!call)
 		return 0;
 
 	u32 rule = call->machine.rule;
-	struct dmg_rule_tally *tally = bpf_map_lookup_elem(&rule_tallies, &rule);
+	struct dmg_rule_counter *counter = bpf_map_lookup_elem(&rule_counters, &rule);
 
-	if (tally) {
-		__sync_fetch_and_add(&tally->calls, 1);
-		__sync_fetch_and_add(&tally->pages, pages);
+	if (counter) {
+		__sync_fetch_and_add(&counter->calls, 1);
+		__sync_fetch_and_add(&counter->pages, pages);
 	}
 	if (!READ_ONCE(state.tracing))
 		return 0;
@@ -128,15 +128,15 @@ INLINE struct call *open_call(const struct driver_key *key)
 	return call;
 }
 
-INLINE void lend_work(struct work *work, const struct call *call)
+INLINE void lend_scratch(struct scratch *scratch, const struct call *call)
 {
-	work->unproved = !(profile_flags(call) & DMG_PROFILE_ENFORCES);
-	work->can_hold = call->gated && call->pass <= PASS_HOLD;
-	work->stack = call->stack;
+	scratch->unproved = !(profile_flags(call) & DMG_PROFILE_ENFORCES);
+	scratch->can_hold = call->gated && call->pass <= PASS_HOLD;
+	scratch->stack = call->stack;
 }
 
 /* The event's moment has come. Returns whether it needs a stack. */
-VERIFIED_ALONE int decode_event(struct call *call)
+GLOBAL_FUNC int decode_event(struct call *call)
 {
 	struct dmg_rule *rule = call ? rule_at(call->machine.rule) : NULL;
 
@@ -148,13 +148,14 @@ VERIFIED_ALONE int decode_event(struct call *call)
 		return false;
 	open_source(&call->source, rule, call->machine.variables);
 	if (rule->event <= DMG_RULE_FREE)
-		return settings.history || (settings.has_clauses && rule->event == DMG_RULE_FREE &&
-					    policy()->conditions & DMG_IF_CODE);
+		return settings.history ||
+		       (settings.has_policy_rules && rule->event == DMG_RULE_FREE &&
+			policy()->conditions & DMG_IF_CODE);
 	call->shadowed = table_is_an_smmus(variable(call, DMG_VAR_SPACE));
 	return rule->event == DMG_RULE_MAP && !call->shadowed;
 }
 
-VERIFIED_ALONE int prepare_event(struct call *call, u32 event)
+GLOBAL_FUNC int prepare_event(struct call *call, u32 event)
 {
 	if (!call)
 		return 0;
@@ -163,23 +164,24 @@ VERIFIED_ALONE int prepare_event(struct call *call, u32 event)
 	} else if (event == DMG_RULE_MAP && !call->shadowed) {
 		prepare_gpu_map(call);
 	} else if (event == DMG_RULE_MAP || event == DMG_RULE_MOVE) {
-		call->first_pfn = next_frame(&call->source);
+		call->first_pfn = next_pfn(&call->source);
 		call->source.done = call->source.count;
 	}
 	return 0;
 }
 
-INLINE void report_pool_free(void *ctx, struct work *work, const struct call *call, u64 caller)
+INLINE void report_pool_free(void *ctx, struct scratch *scratch, const struct call *call,
+			     u64 caller)
 {
-	if (!work->finding.pages && !work->minor.pages)
+	if (!scratch->violation.pages && !scratch->minor.pages)
 		return;
-	work->stack = call->stack ?: remember_stack_under(ctx, true, caller);
-	conclude_free(work);
-	report(&work->finding);
+	scratch->stack = call->stack ?: remember_stack_under(ctx, true, caller);
+	conclude_free(scratch);
+	report(&scratch->violation);
 }
 
 /* Events that have no pages to go through. */
-INLINE void change_table(struct work *work, struct call *call, u32 event)
+INLINE void change_table(struct scratch *scratch, struct call *call, u32 event)
 {
 	u64 id = space_of_call(call);
 	u64 start = page_start(variable(call, DMG_VAR_ADDRESS));
@@ -187,33 +189,33 @@ INLINE void change_table(struct work *work, struct call *call, u32 event)
 	struct space *space = space_find(id);
 
 	if (event == DMG_RULE_UNMAP)
-		forget_gpu_range(work, id, start, start + (pages << PAGE_SHIFT));
+		forget_gpu_range(scratch, id, start, start + (pages << PAGE_SHIFT));
 	else if (event == DMG_RULE_END)
-		pages = end_gpu_space(work, id);
+		pages = end_gpu_space(scratch, id);
 	else if (event == DMG_RULE_MOVE)
-		move_gpu_page(work, call->profile, call->first_pfn,
-			      frame_of_element(&call->source.form, variable(call, DMG_VAR_TO)));
+		move_gpu_page(scratch, call->profile, call->first_pfn,
+			      pfn_of_element(&call->source.form, variable(call, DMG_VAR_TO)));
 	else if (space)
 		space->closing = true;
 	account_call(call, pages);
 }
 
 /* A map is over, with so many of its pages mapped. */
-INLINE void settle_gpu_map(struct work *work, struct call *call, u64 mapped)
+INLINE void commit_gpu_map(struct scratch *scratch, struct call *call, u64 mapped)
 {
 	call->kept = (s64)mapped > 0 ? min_u64(mapped, call->source.count) : 0;
 	if (call->displaces && call->kept) {
 		begin_pass(call, PASS_DISPLACE);
-		finish_pass(work, call);
+		finish_pass(scratch, call);
 	}
 	if (call->kept < call->source.count && !call->shadowed) {
 		if (!repeats_are_adjacent(call))
 			count_skips(DMG_RULE_HOOK(call->machine.rule), 1);
 		begin_pass(call, PASS_UNDO);
-		finish_pass(work, call);
+		finish_pass(scratch, call);
 	}
 	if (call->refused || call->offender < call->kept)
-		report_gpu_map(work, call);
+		report_gpu_map(scratch, call);
 	account_call(call, call->kept);
 }
 
@@ -229,26 +231,26 @@ INLINE void carry_out_event(struct pt_regs *regs, struct call *call, const struc
 	if (!call->applies || call->refused)
 		return;
 
-	SCOPED_WORK(work);
+	SCOPED_SCRATCH(scratch);
 
-	if (!work) {
+	if (!scratch) {
 		count_skips(DMG_RULE_HOOK(call->machine.rule), 1);
 		return;
 	}
 	if (begins)
 		prepare_event(call, event);
-	lend_work(work, call);
+	lend_scratch(scratch, call);
 	if (event > DMG_RULE_MAP) {
-		change_table(work, call, event);
+		change_table(scratch, call, event);
 		return;
 	}
 	if (begins)
-		finish_pass(work, call);
+		finish_pass(scratch, call);
 	if (event != DMG_RULE_MAP) {
-		report_pool_free(regs, work, call, caller);
+		report_pool_free(regs, scratch, call, caller);
 		account_call(call, call->source.count);
 	} else if (returning || !rule->returns) {
-		settle_gpu_map(work, call,
+		commit_gpu_map(scratch, call,
 			       returning ? variable(call, DMG_VAR_MAPPED) : call->source.count);
 	}
 }
@@ -269,7 +271,7 @@ int driver_probe(struct pt_regs *regs)
 
 	if (!rule || !epoch_is_current(index, cookie >> DMG_PROBE_EPOCH_SHIFT))
 		return 0;
-	tally_run(probe);
+	count_probe_run(probe);
 
 	struct driver_key key = key_of_call(index, rule, probed_frame(regs, returning));
 	struct call *call = returning ? bpf_map_lookup_elem(&driver_calls, &key) : open_call(&key);
@@ -293,51 +295,52 @@ int driver_probe(struct pt_regs *regs)
 	return 0;
 }
 
-INLINE enum dmg_answer answer_pool_free(u64 *ctx, struct work *work, struct call *call)
+INLINE enum dmg_verdict decide_pool_free(u64 *ctx, struct scratch *scratch, struct call *call)
 {
-	bool is_over = continue_pass(work, call, DMG_GATE_SLICE_PAGES);
+	bool is_over = continue_pass(scratch, call, DMG_GATE_SLICE_PAGES);
 
-	report_pool_free(ctx, work, call, 0);
-	QUESTION->driver.pfn = call->holding.pfn;
-	QUESTION->driver.hole_at = call->holding.hole_at;
-	QUESTION->driver.hole = variable(call, DMG_VAR_HOLE);
+	report_pool_free(ctx, scratch, call, 0);
+	REQUEST->driver.pfn = call->holding.pfn;
+	REQUEST->driver.hole_at = call->holding.hole_at;
+	REQUEST->driver.hole = variable(call, DMG_VAR_HOLE);
 	if (call->holding.adopt)
-		return DMG_ANSWER_HOLD;
+		return DMG_VERDICT_HOLD;
 	if (!is_over || call->holding.hole_at)
-		return DMG_ANSWER_MORE;
+		return DMG_VERDICT_MORE;
 	if (call->pass == PASS_POOL && call->must_hold) {
 		begin_pass(call, PASS_HOLD);
-		return DMG_ANSWER_MORE;
+		return DMG_VERDICT_MORE;
 	}
 	call->refused = call->must_hold;
 	count(DMG_COUNT_FREES_REFUSED, call->refused);
 	account_call(call, call->source.count);
-	return call->refused && !variable(call, DMG_VAR_HOLE_FITS) ? DMG_ANSWER_NO : DMG_ANSWER_YES;
+	return call->refused && !variable(call, DMG_VAR_HOLE_FITS) ? DMG_VERDICT_NO :
+								     DMG_VERDICT_YES;
 }
 
-INLINE enum dmg_answer answer_gpu_map(struct work *work, struct call *call, bool returns)
+INLINE enum dmg_verdict decide_gpu_map(struct scratch *scratch, struct call *call, bool returns)
 {
-	bool is_barred = !call->shadowed && request_is_barred(&call->origin);
-	bool is_over = is_barred || continue_pass(work, call, DMG_GATE_SLICE_PAGES);
+	bool is_denied = !call->shadowed && mapping_is_denied(&call->origin);
+	bool is_over = is_denied || continue_pass(scratch, call, DMG_GATE_SLICE_PAGES);
 
-	recall_offender(work, call);
-	call->refused = is_barred || map_is_refused(work, call->verdict);
+	recall_offender(scratch, call);
+	call->refused = is_denied || map_is_refused(scratch, call->result);
 	if (call->refused)
 		call->source.count = call->source.done;
 	if (call->refused || (is_over && !returns))
-		settle_gpu_map(work, call, call->refused ? 0 : call->source.count);
+		commit_gpu_map(scratch, call, call->refused ? 0 : call->source.count);
 	count(DMG_COUNT_MAPS_REFUSED, call->refused);
 	if (call->refused)
-		return DMG_ANSWER_NO;
-	return is_over ? DMG_ANSWER_YES : DMG_ANSWER_MORE;
+		return DMG_VERDICT_NO;
+	return is_over ? DMG_VERDICT_YES : DMG_VERDICT_MORE;
 }
 
-INLINE enum dmg_answer answer_call(u64 *ctx, struct call *call, const struct dmg_rule *rule)
+INLINE enum dmg_verdict decide_call(u64 *ctx, struct call *call, const struct dmg_rule *rule)
 {
-	if (!QUESTION->driver.round) {
+	if (!REQUEST->driver.round) {
 #pragma unroll
 		for (int i = 0; i < DMG_RULE_ARGUMENTS; i++)
-			call->machine.variables[i] = QUESTION->driver.arguments[i];
+			call->machine.variables[i] = REQUEST->driver.arguments[i];
 		call->gated = true;
 		run_code(&call->machine, DMG_AT_ENTRY);
 		if (decode_event(call))
@@ -346,57 +349,57 @@ INLINE enum dmg_answer answer_call(u64 *ctx, struct call *call, const struct dmg
 			prepare_event(call, rule->event);
 	}
 	if (!call->applies)
-		return DMG_ANSWER_YES;
+		return DMG_VERDICT_YES;
 
-	SCOPED_WORK(work);
+	SCOPED_SCRATCH(scratch);
 
-	if (!work) {
+	if (!scratch) {
 		count_skips(DMG_RULE_HOOK(call->machine.rule), 1);
-		return DMG_ANSWER_YES;
+		return DMG_VERDICT_YES;
 	}
-	lend_work(work, call);
+	lend_scratch(scratch, call);
 	if (rule->event == DMG_RULE_FREE)
-		return answer_pool_free(ctx, work, call);
-	return answer_gpu_map(work, call, rule->returns);
+		return decide_pool_free(ctx, scratch, call);
+	return decide_gpu_map(scratch, call, rule->returns);
 }
 
 SEC("raw_tp.w")
-int driver_question(u64 *ctx)
+int driver_request(u64 *ctx)
 {
-	u32 index = QUESTION->driver.rule;
+	u32 index = REQUEST->driver.rule;
 	struct dmg_rule *rule = rule_at(index);
 
-	if (!rule || QUESTION->answer ||
+	if (!rule || REQUEST->verdict ||
 	    !epoch_is_current(index, profile_probes(index / DMG_PROFILE_RULES)->epoch))
 		return 0;
 
 	/* Its return probes may go first, so the programs that succeed these take the call. */
-	if (READ_ONCE(own_state.retiring) && !QUESTION->driver.round)
+	if (READ_ONCE(own_state.retiring) && !REQUEST->driver.round)
 		return 0;
 
 	struct driver_key key = key_of_call(index, rule, 0);
 	struct call *call =
-		QUESTION->driver.round ? bpf_map_lookup_elem(&driver_calls, &key) : open_call(&key);
+		REQUEST->driver.round ? bpf_map_lookup_elem(&driver_calls, &key) : open_call(&key);
 
 	if (!call) {
 		count_skips(DMG_RULE_HOOK(index), 1);
 		return 0;
 	}
 
-	enum dmg_answer answer = answer_call(ctx, call, rule);
+	enum dmg_verdict verdict = decide_call(ctx, call, rule);
 
-	if (answer != DMG_ANSWER_MORE && answer != DMG_ANSWER_HOLD && !rule->returns)
+	if (verdict != DMG_VERDICT_MORE && verdict != DMG_VERDICT_HOLD && !rule->returns)
 		bpf_map_delete_elem(&driver_calls, &key);
-	QUESTION->answer = answer;
+	REQUEST->verdict = verdict;
 	return 0;
 }
 
 INLINE bool forget_space(u64 id)
 {
-	SCOPED_WORK(work);
+	SCOPED_SCRATCH(scratch);
 
-	end_gpu_space(work, id);
-	return work;
+	end_gpu_space(scratch, id);
+	return scratch;
 }
 
 /* (command, argument) */

@@ -10,10 +10,10 @@
 #include "core/map_call.h"
 
 /* The verifier forgets what this pointer is once it is spilled, so it is fetched for each use. */
-#define QUESTION ((struct dmg_question *)READ_ONCE(ctx[0]))
+#define REQUEST ((struct dmg_request *)READ_ONCE(ctx[0]))
 
 /* The gate has looked at the kernel's own counts, which cost it less to read. */
-VERIFIED_ALONE u32 screen_entry(u64 block)
+GLOBAL_FUNC u32 screen_entry(u64 block)
 {
 	return screen_block(block & ((1ULL << DMG_GATE_ORDER_SHIFT) - 1),
 			    block >> DMG_GATE_ORDER_SHIFT);
@@ -21,56 +21,56 @@ VERIFIED_ALONE u32 screen_entry(u64 block)
 
 static long hold_callback(u32 round, u64 *pfn)
 {
-	word_change(*pfn + round, 0, WORD_HELD);
+	meta_change(*pfn + round, 0, META_HELD);
 	return LOOP_ON;
 }
 
 static long unhold_callback(u32 round, u64 *pfn)
 {
-	word_change(*pfn + round, WORD_HELD, 0);
+	meta_change(*pfn + round, META_HELD, 0);
 	return LOOP_ON;
 }
 
-INLINE enum dmg_answer judge_free(void *ctx, u64 pfn, u32 order)
+INLINE enum dmg_verdict check_free(void *ctx, u64 pfn, u32 order)
 {
-	SCOPED_WORK(work);
+	SCOPED_SCRATCH(scratch);
 
 	/* Holding is safe, and an innocent block is soon released. */
-	if (!work)
-		return kernel_counts_a_mapping(pfn, order) ? DMG_ANSWER_KEEP : DMG_ANSWER_HOLD;
-	prepare_free(work, ctx, pfn, order);
-	work->can_hold = true;
+	if (!scratch)
+		return kernel_counts_a_mapping(pfn, order) ? DMG_VERDICT_KEEP : DMG_VERDICT_HOLD;
+	prepare_free(scratch, ctx, pfn, order);
+	scratch->can_hold = true;
 
-	enum dmg_answer answer = core_free(work);
+	enum dmg_verdict verdict = core_free(scratch);
 
-	report(&work->finding);
-	return answer;
+	report(&scratch->violation);
+	return verdict;
 }
 
-INLINE enum dmg_answer answer_free(void *ctx, u64 pfn, u32 order)
+INLINE enum dmg_verdict decide_free(void *ctx, u64 pfn, u32 order)
 {
 	if (!block_is_suspect(pfn, order) || !READ_ONCE(state.live))
-		return DMG_ANSWER_YES;
+		return DMG_VERDICT_YES;
 
-	enum dmg_answer answer = judge_free(ctx, pfn, order);
+	enum dmg_verdict verdict = check_free(ctx, pfn, order);
 
-	if (answer == DMG_ANSWER_YES)
-		return answer;
+	if (verdict == DMG_VERDICT_YES)
+		return verdict;
 	count(DMG_COUNT_FREES_REFUSED, 1);
-	if (answer == DMG_ANSWER_NO)
-		return answer;
+	if (verdict == DMG_VERDICT_NO)
+		return verdict;
 	bpf_loop(1U << order, hold_callback, &pfn, 0);
-	if (answer == DMG_ANSWER_KEEP)
-		ordered_add(&state.kept_pages, 1ULL << order);
+	if (verdict == DMG_VERDICT_KEEP)
+		atomic_fetch_add(&state.kept_pages, 1ULL << order);
 	else
-		ordered_add(&state.held_pages, 1ULL << order);
-	return answer;
+		atomic_fetch_add(&state.held_pages, 1ULL << order);
+	return verdict;
 }
 
 /* A page without the mark was held by an earlier monitor, whose records of it are lost. */
 INLINE bool page_must_stay(u64 pfn)
 {
-	return (word_read(pfn) & (WORD_MAPPED | WORD_HELD)) != WORD_HELD;
+	return (meta_read(pfn) & (META_MAPPED | META_HELD)) != META_HELD;
 }
 
 static long find_staying_page(u32 round, u64 *pfn)
@@ -78,102 +78,104 @@ static long find_staying_page(u32 round, u64 *pfn)
 	return page_must_stay(*pfn + round) ? LOOP_STOP : LOOP_ON;
 }
 
-VERIFIED_ALONE int answer_release(u64 pfn, u32 order, u32 leaving)
+GLOBAL_FUNC int decide_release(u64 pfn, u32 order, u32 leaving)
 {
 	u64 pages = 1ULL << order;
 
 	if (page_must_stay(pfn + bpf_loop(pages, find_staying_page, &pfn, 0) - 1))
-		return DMG_ANSWER_NO;
+		return DMG_VERDICT_NO;
 	if (!leaving)
-		return DMG_ANSWER_YES;
+		return DMG_VERDICT_YES;
 	bpf_loop(pages, unhold_callback, &pfn, 0);
 
-	u64 left = ordered_add(&state.held_pages, -pages) - pages + READ_ONCE(state.kept_pages);
+	u64 left =
+		atomic_fetch_add(&state.held_pages, -pages) - pages + READ_ONCE(state.kept_pages);
 
 	if (left <= policy()->quarantine_limit / 2 && READ_ONCE(state.over_limit))
-		ring_bell(DMG_BELL_QUARANTINE);
-	return DMG_ANSWER_YES;
+		wake_daemon(DMG_WAKEUP_QUARANTINE);
+	return DMG_VERDICT_YES;
 }
 
 /* What the policy lets pass is reported at the exit of its call. */
-INLINE bool refuse_map(void *ctx, const struct claim *claim)
+INLINE bool refuse_map(void *ctx, const struct pending_map *pending)
 {
-	SCOPED_WORK(work);
+	SCOPED_SCRATCH(scratch);
 
-	if (!work)
+	if (!scratch)
 		return true;
-	work->record = claim->mapping;
-	work->record.pfn = claim->offender - 1;
-	work->record.address += (work->record.pfn - claim->mapping.pfn) << PAGE_SHIFT;
-	work->record.stack = remember_stack(ctx, false);
-	if (!map_is_refused(work, claim->offender_verdict))
+	scratch->mapping = pending->mapping;
+	scratch->mapping.pfn = pending->offender - 1;
+	scratch->mapping.address += (scratch->mapping.pfn - pending->mapping.pfn) << PAGE_SHIFT;
+	scratch->mapping.stack = remember_stack(ctx, false);
+	if (!map_is_refused(scratch, pending->offender_result))
 		return false;
-	accuse_refused_mapper(work, claim->offender_verdict);
-	report(&work->finding);
+	add_refused_map_violation(scratch, pending->offender_result);
+	report(&scratch->violation);
 	return true;
 }
 
-INLINE enum dmg_answer answer_insertion(u64 *ctx)
+INLINE enum dmg_verdict decide_insertion(u64 *ctx)
 {
-	if (!page_may_be_stale(QUESTION->map.pfn))
-		return DMG_ANSWER_YES;
+	if (!page_may_be_stale(REQUEST->map.pfn))
+		return DMG_VERDICT_YES;
 
-	SCOPED_WORK(work);
+	SCOPED_SCRATCH(scratch);
 
-	if (!work)
-		return DMG_ANSWER_YES;
-	work->map_call.target = QUESTION->map.target;
-	work->map_call.address = page_start(QUESTION->map.address);
-	work->map_call.pfn = QUESTION->map.pfn;
-	work->verdict = insertion_verdict(work);
-	if (!work->verdict)
-		return DMG_ANSWER_YES;
-	work->stack = remember_stack(ctx, false);
-	work->record.stack = work->stack;
-	work->refused = map_is_refused(work, work->verdict);
-	work->can_hold = work->refused;
-	core_insert(work);
-	report(&work->finding);
-	count(DMG_COUNT_MAPS_REFUSED, work->refused);
-	return work->refused ? DMG_ANSWER_NO : DMG_ANSWER_YES;
+	if (!scratch)
+		return DMG_VERDICT_YES;
+	scratch->map_call.target = REQUEST->map.target;
+	scratch->map_call.address = page_start(REQUEST->map.address);
+	scratch->map_call.pfn = REQUEST->map.pfn;
+	scratch->result = check_insertion(scratch);
+	if (!scratch->result)
+		return DMG_VERDICT_YES;
+	scratch->stack = remember_stack(ctx, false);
+	scratch->mapping.stack = scratch->stack;
+	scratch->refused = map_is_refused(scratch, scratch->result);
+	scratch->can_hold = scratch->refused;
+	core_insert(scratch);
+	report(&scratch->violation);
+	count(DMG_COUNT_MAPS_REFUSED, scratch->refused);
+	return scratch->refused ? DMG_VERDICT_NO : DMG_VERDICT_YES;
 }
 
-INLINE enum dmg_answer answer_map(u64 *ctx)
+INLINE enum dmg_verdict decide_map(u64 *ctx)
 {
-	u32 function = QUESTION->map.function;
-	u64 space = map_space(function, QUESTION->map.target);
-	u64 address = page_start(QUESTION->map.address);
+	u32 function = REQUEST->map.function;
+	u64 space = map_space(function, REQUEST->map.target);
+	u64 address = page_start(REQUEST->map.address);
 
-	if (!QUESTION->map.slice_start && !request_map(function, QUESTION->map.target, address,
-						       QUESTION->map.pfn, QUESTION->map.pages))
-		return DMG_ANSWER_YES;
+	if (!REQUEST->map.slice_start && !begin_pending_map(function, REQUEST->map.target, address,
+							    REQUEST->map.pfn, REQUEST->map.pages))
+		return DMG_VERDICT_YES;
 
-	struct claim *claim = own_claim(space, address);
+	struct pending_map *pending = own_pending_map(space, address);
 
-	if (!claim)
-		return DMG_ANSWER_YES;
-	if (!request_is_barred(&claim->mapping)) {
-		claim_more_pages(claim, DMG_GATE_SLICE_PAGES);
-		if (!verdict_refuses(claim->offender_verdict) || !refuse_map(ctx, claim))
-			return claim->checked < claim->pages ? DMG_ANSWER_MORE : DMG_ANSWER_YES;
+	if (!pending)
+		return DMG_VERDICT_YES;
+	if (!mapping_is_denied(&pending->mapping)) {
+		mark_more_pages(pending, DMG_GATE_SLICE_PAGES);
+		if (!result_refuses(pending->offender_result) || !refuse_map(ctx, pending))
+			return pending->checked < pending->pages ? DMG_VERDICT_MORE :
+								   DMG_VERDICT_YES;
 	}
-	claim_close((u64)current_task(), space, address);
+	pending_map_close((u64)current_task(), space, address);
 	count(DMG_COUNT_MAPS_REFUSED, 1);
-	return DMG_ANSWER_NO;
+	return DMG_VERDICT_NO;
 }
 
 /* A block with an order lies in no span, since the order stands above its frame number. */
 INLINE void screen_batch(u64 *ctx)
 {
-	u32 blocks = QUESTION->screen.count;
+	u32 blocks = REQUEST->screen.count;
 
 	for (u32 i = 0; i < DMG_GATE_BATCH; i++) {
 		if (i >= blocks)
 			break;
-		if (!page_is_plain(QUESTION->screen.blocks[i])) {
-			u32 suspect = screen_entry(QUESTION->screen.blocks[i]);
+		if (!page_is_plain(REQUEST->screen.blocks[i])) {
+			u32 suspect = screen_entry(REQUEST->screen.blocks[i]);
 
-			QUESTION->screen.suspects |= suspect << i;
+			REQUEST->screen.suspects |= suspect << i;
 		}
 	}
 }
@@ -181,21 +183,21 @@ INLINE void screen_batch(u64 *ctx)
 SEC("raw_tp.w")
 int gate_question(u64 *ctx)
 {
-	enum dmg_answer answer = DMG_ANSWER_YES;
+	enum dmg_verdict verdict = DMG_VERDICT_YES;
 
-	if (QUESTION->type == DMG_ASK_SCREEN)
+	if (REQUEST->type == DMG_REQUEST_SCREEN)
 		screen_batch(ctx);
-	else if (QUESTION->answer) /* by the program that this one is about to replace */
+	else if (REQUEST->verdict) /* by the program that this one is about to replace */
 		return 0;
-	else if (QUESTION->type == DMG_ASK_FREE)
-		answer = answer_free(ctx, QUESTION->block.pfn, QUESTION->block.order);
-	else if (QUESTION->type != DMG_ASK_MAP)
-		answer = answer_release(QUESTION->block.pfn, QUESTION->block.order,
-					QUESTION->type == DMG_ASK_RELEASE);
+	else if (REQUEST->type == DMG_REQUEST_FREE)
+		verdict = decide_free(ctx, REQUEST->block.pfn, REQUEST->block.order);
+	else if (REQUEST->type != DMG_REQUEST_MAP)
+		verdict = decide_release(REQUEST->block.pfn, REQUEST->block.order,
+					 REQUEST->type == DMG_REQUEST_RELEASE);
 	else if (READ_ONCE(state.live))
-		answer = QUESTION->map.function == DMG_MAP_INSERT_PAGE ? answer_insertion(ctx) :
-									 answer_map(ctx);
-	QUESTION->answer = answer;
+		verdict = REQUEST->map.function == DMG_MAP_INSERT_PAGE ? decide_insertion(ctx) :
+									 decide_map(ctx);
+	REQUEST->verdict = verdict;
 	return 0;
 }
 

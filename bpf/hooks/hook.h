@@ -19,7 +19,7 @@
 	INLINE void name##_body(const struct hit *hit)
 
 /* The same, with a twin that steps in when the kernel skips the first program. */
-#define TWIN_HOOK(section, name, id)                                    \
+#define BACKUP_HOOK(section, name, id)                                  \
 	INLINE void name##_body(const struct hit *hit);                 \
 	SEC(section)                                                    \
 	int name(u64 *ctx)                                              \
@@ -30,9 +30,9 @@
 		return 0;                                               \
 	}                                                               \
 	SEC(section)                                                    \
-	int name##_twin(u64 *ctx)                                       \
+	int name##_backup(u64 *ctx)                                     \
 	{                                                               \
-		if (twin_must_step_in(ctx, id))                         \
+		if (backup_must_step_in(ctx, id))                       \
 			name##_body(&(const struct hit){ .ctx = ctx }); \
 		return 0;                                               \
 	}                                                               \

@@ -7,21 +7,21 @@
 #include "core/map_call.h"
 
 /* (domain, iova, physical address, size, ...) */
-TWIN_HOOK("fentry", iommu_map_entry, DMG_HOOK_IOMMU_MAP_ENTRY)
+BACKUP_HOOK("fentry", iommu_map_entry, DMG_HOOK_IOMMU_MAP_ENTRY)
 {
 	map_entered(hit, DMG_MAP_IOMMU, argument(hit, 0), argument(hit, 1),
 		    argument(hit, 2) >> PAGE_SHIFT, pages_in(argument(hit, 3)));
 }
 
 /* A call that fails has undone its own work. */
-TWIN_HOOK("fexit", iommu_map_exit, DMG_HOOK_IOMMU_MAP_EXIT)
+BACKUP_HOOK("fexit", iommu_map_exit, DMG_HOOK_IOMMU_MAP_EXIT)
 {
 	map_returned(hit, DMG_MAP_IOMMU, argument(hit, 0), argument(hit, 1),
 		     !(int)return_value(hit));
 }
 
 /* (domain, iova, size, ...): what went is the length returned, which may be less or more. */
-TWIN_HOOK("fexit", iommu_unmapped, DMG_HOOK_IOMMU_UNMAP)
+BACKUP_HOOK("fexit", iommu_unmapped, DMG_HOOK_IOMMU_UNMAP)
 {
 	u64 start = page_start(argument(hit, 1));
 	u64 bytes = pages_in(return_value(hit)) << PAGE_SHIFT;
@@ -32,16 +32,16 @@ TWIN_HOOK("fexit", iommu_unmapped, DMG_HOOK_IOMMU_UNMAP)
 	if ((argument(hit, 1) | return_value(hit)) & (PAGE_SIZE - 1))
 		count_loss(DMG_COUNT_UNDECIDED);
 
-	SCOPED_WORK(work);
+	SCOPED_SCRATCH(scratch);
 
-	if (!work) {
-		doubt_device_records();
+	if (!scratch) {
+		doubt_device_mappings();
 		return;
 	}
-	if (!call_unmap(hit, work, DMG_DOMAIN_IOMMU, argument(hit, 0), start, start + bytes) &&
+	if (!call_unmap(hit, scratch, DMG_DOMAIN_IOMMU, argument(hit, 0), start, start + bytes) &&
 	    !READ_ONCE(state.doubled)) {
 		count(DMG_COUNT_UNMATCHED_UNMAPS, 1);
-		ring_bell(DMG_BELL_UNMATCHED);
+		wake_daemon(DMG_WAKEUP_UNMATCHED);
 	}
 }
 
@@ -58,18 +58,18 @@ int guard_unmap(struct pt_regs *regs)
 
 	u64 start = page_start(arguments[1]);
 
-	SCOPED_WORK(work);
+	SCOPED_SCRATCH(scratch);
 
-	if (work)
-		call_unmap(NOT_A_HOOK, work, DMG_DOMAIN_IOMMU, arguments[0], start,
+	if (scratch)
+		call_unmap(NOT_A_HOOK, scratch, DMG_DOMAIN_IOMMU, arguments[0], start,
 			   start + (pages_in(arguments[2]) << PAGE_SHIFT));
 	else
-		doubt_device_records();
+		doubt_device_mappings();
 	return 0;
 }
 
 /* (device, list, segments, ...) */
-TWIN_HOOK("fentry", list_map_entry, DMG_HOOK_LIST_MAP_ENTRY)
+BACKUP_HOOK("fentry", list_map_entry, DMG_HOOK_LIST_MAP_ENTRY)
 {
 	if (!device_needs_padding((struct device *)argument(hit, 0)))
 		return;
@@ -93,12 +93,12 @@ HOOK("fexit", list_map_exit)
 /* (domain), at entry, since its memory may serve a new domain by the time the call returns. */
 HOOK("fentry", domain_freed)
 {
-	SCOPED_WORK(work);
+	SCOPED_SCRATCH(scratch);
 
-	if (work)
-		call_end_space(hit, work, DMG_DOMAIN_IOMMU, argument(hit, 0));
+	if (scratch)
+		call_end_space(hit, scratch, DMG_DOMAIN_IOMMU, argument(hit, 0));
 	else
-		doubt_device_records();
+		doubt_device_mappings();
 }
 
 #endif

@@ -61,7 +61,7 @@ INLINE void run_at_return(const struct hit *hit, u32 hook)
 		RUN(INSERT_PAGE, page_inserted);
 		RUN(UNMAP, unmapped);
 		RUN(ZAP, zapped);
-		RUN(ZAP_AREAS, zapped_areas);
+		RUN(ZAP_VMAS, zapped_areas);
 		RUN(ZAP_BATCHED, zapped_in_batch);
 		RUN(SPLIT_PMD, split_pmd);
 		RUN(SPLIT_PUD, split_pud);
@@ -104,7 +104,7 @@ int probe_hit(struct pt_regs *regs)
 	struct probed_call call = {};
 	const struct hit hit = { (u64 *)regs, &call };
 
-	tally_run(probe);
+	count_probe_run(probe);
 	if (returning) {
 		if (!take_arguments(&key, &call) || !READ_ONCE(state.live))
 			return 0;
@@ -123,12 +123,12 @@ int probe_hit(struct pt_regs *regs)
 }
 
 /* Hits from before the program was attached are no misses. */
-static long begin_tally_on(u32 cpu, u32 *probe)
+static long begin_counting_on(u32 cpu, u32 *probe)
 {
-	struct dmg_probe_tally *tally = bpf_map_lookup_percpu_elem(&probe_tallies, probe, cpu);
+	struct dmg_probe_runs *counter = bpf_map_lookup_percpu_elem(&probe_runs, probe, cpu);
 
-	if (tally)
-		replace(&tally->hits, 0, probe_hits(*probe, cpu_offset(cpu)));
+	if (counter)
+		cmpxchg(&counter->hits, 0, probe_hits(*probe, cpu_offset(cpu)));
 	return LOOP_ON;
 }
 
@@ -137,7 +137,7 @@ SEC("raw_tp")
 int watch_probe(u64 *ctx)
 {
 	u32 probe = ctx[0];
-	struct dmg_probe_counters *counters = probe_counters(probe);
+	struct dmg_probe_counters *kernel = probe_counters(probe);
 	struct bpf_perf_link *link = BPF_CORE_READ(file_of_descriptor((int)ctx[1]), private_data);
 	struct perf_event *event = BPF_CORE_READ(link, perf_file, private_data);
 	struct trace_probe_event *group = (void *)BPF_CORE_READ(event, tp_event) -
@@ -145,11 +145,11 @@ int watch_probe(u64 *ctx)
 	u64 kprobe = (u64)BPF_CORE_READ(group, probes.next) -
 		     bpf_core_field_offset(struct trace_kprobe, tp.list);
 
-	counters->nested = kprobe + bpf_core_field_offset(struct trace_kprobe, rp.kp.nmissed);
-	counters->unreturned = kprobe + bpf_core_field_offset(struct trace_kprobe, rp.nmissed);
-	WRITE_ONCE(counters->hits, (u64)BPF_CORE_READ((struct trace_kprobe *)kprobe, nhit));
-	bpf_loop(settings.cpus, begin_tally_on, &probe, 0);
-	return !counters->hits;
+	kernel->nested = kprobe + bpf_core_field_offset(struct trace_kprobe, rp.kp.nmissed);
+	kernel->unreturned = kprobe + bpf_core_field_offset(struct trace_kprobe, rp.nmissed);
+	WRITE_ONCE(kernel->hits, (u64)BPF_CORE_READ((struct trace_kprobe *)kprobe, nhit));
+	bpf_loop(settings.cpus, begin_counting_on, &probe, 0);
+	return !kernel->hits;
 }
 
 #endif

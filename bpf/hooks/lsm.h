@@ -5,7 +5,7 @@
 
 #include "respond/contain.h"
 
-VERIFIED_ALONE int access_is_denied(u64 file)
+GLOBAL_FUNC int access_is_denied(u64 file)
 {
 	if (!current_is_denied(file))
 		return false;
@@ -15,7 +15,7 @@ VERIFIED_ALONE int access_is_denied(u64 file)
 
 INLINE int guard_file(u64 *ctx)
 {
-	if (!anyone_denied() || !(u32)opaque(access_is_denied(address_of((void *)ctx[0]))))
+	if (!anyone_denied() || !(u32)barrier_val(access_is_denied(address_of((void *)ctx[0]))))
 		return 0;
 	return -EPERM;
 }
@@ -25,7 +25,7 @@ INLINE int guard_file(u64 *ctx)
  * this run whenever a task leaves a system call or a CPU.
  */
 SEC("raw_tp")
-int pursue_convicts(u64 *ctx)
+int signal_kill_targets(u64 *ctx)
 {
 	if (anyone_denied())
 		current_is_denied(0);

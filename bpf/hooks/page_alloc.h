@@ -11,7 +11,7 @@
 /* One test for both: no order, and movable. */
 INLINE bool is_a_user_page(u64 *ctx)
 {
-	return !opaque((u32)ctx[1] | (~(u32)ctx[2] & GFP_MOVABLE));
+	return !barrier_val((u32)ctx[1] | (~(u32)ctx[2] & GFP_MOVABLE));
 }
 
 INLINE void page_allocated(u64 *ctx, u64 page)
@@ -42,12 +42,12 @@ int page_alloc_raw(u64 *ctx)
 
 INLINE void call_free(const struct hit *hit, u64 pfn, u32 order)
 {
-	SCOPED_WORK(work);
+	SCOPED_SCRATCH(scratch);
 
-	if (!work)
+	if (!scratch)
 		return;
-	prepare_free(work, hit->ctx, pfn, order);
-	call_core(hit, work, OPERATION_FREE);
+	prepare_free(scratch, hit->ctx, pfn, order);
+	call_core(hit, scratch, OPERATION_FREE);
 }
 
 /* A function of its own, so that the common case saves no registers. */
@@ -144,7 +144,7 @@ SEC("raw_tp")
 int modules_changed(u64 *ctx)
 {
 	forget_module(ctx[0]);
-	ring_bell(DMG_BELL_MODULES);
+	wake_daemon(DMG_WAKEUP_MODULES);
 	return 0;
 }
 

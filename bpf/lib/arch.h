@@ -22,7 +22,7 @@
 /* An inaccessible entry still names its page, and mprotect can bring it back. */
 INLINE u64 entry_names_a_page(u64 entry, u32 inaccessible_bit)
 {
-	return opaque(entry | entry >> inaccessible_bit) & 1;
+	return barrier_val(entry | entry >> inaccessible_bit) & 1;
 }
 
 #endif

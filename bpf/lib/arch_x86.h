@@ -34,7 +34,7 @@ INLINE u64 entry_is_special(u64 entry)
 /* Against L1TF, an entry that is not present holds its address inverted. */
 INLINE u64 entry_address(u64 entry, u64 mask)
 {
-	return (entry ^ (opaque(entry & 1) - 1)) & mask;
+	return (entry ^ (barrier_val(entry & 1) - 1)) & mask;
 }
 
 /* The count is a per-CPU variable here. */
@@ -71,8 +71,8 @@ INLINE void probed_arguments(const struct pt_regs *regs, u64 arguments[PROBE_ARG
 INLINE void further_arguments(const struct pt_regs *regs, u64 arguments[3])
 {
 	arguments[0] = regs->r9;
-	arguments[1] = peek64(regs->sp + 8);
-	arguments[2] = peek64(regs->sp + 16);
+	arguments[1] = read_kernel_u64(regs->sp + 8);
+	arguments[2] = read_kernel_u64(regs->sp + 16);
 }
 
 /* The caller of a function that is probed at entry, where a stack would leave it out; else 0. */

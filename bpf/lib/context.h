@@ -14,7 +14,7 @@
 INLINE u32 preempt_count(void)
 {
 	if (settings.layout.preempt_count)
-		return peek32(settings.layout.preempt_count + own_cpu_offset());
+		return read_kernel_s32(settings.layout.preempt_count + own_cpu_offset());
 	return task_preempt_count(current_task());
 }
 

@@ -44,25 +44,26 @@ INLINE void count(u32 counter, u64 amount)
 }
 
 /* If the ring is full the daemon is awake already, and it reads the bells after every drain. */
-INLINE void ring_bell(enum dmg_bell bell)
+INLINE void wake_daemon(enum dmg_wakeup wakeup)
 {
-	u32 type = DMG_EVENT_BELL;
+	u32 type = DMG_EVENT_WAKEUP;
 
-	if (!(READ_ONCE(state.bells) & bell) && !(ordered_or(&state.bells, bell) & bell))
+	if (!(READ_ONCE(state.wakeups) & wakeup) &&
+	    !(atomic_fetch_or(&state.wakeups, wakeup) & wakeup))
 		bpf_ringbuf_output(&events, &type, sizeof(type), 0);
 }
 
 INLINE void count_loss(enum dmg_counter cause)
 {
 	count(cause, 1);
-	ring_bell(DMG_BELL_LOSS);
+	wake_daemon(DMG_WAKEUP_LOSS);
 }
 
 /* Drift is a record that outlived its entry. Mending it loses nothing. */
-INLINE void count_drift(u64 records)
+INLINE void count_drift(u64 mappings)
 {
-	if (records)
-		count(DMG_COUNT_DRIFT, records);
+	if (mappings)
+		count(DMG_COUNT_DRIFT, mappings);
 }
 
 #endif

@@ -44,7 +44,7 @@ INLINE u64 pfn_without_flags(u64 pfn)
 /* The flags changed their type in 6.18, but never their place. */
 INLINE u64 page_flags(u64 page)
 {
-	return peek64(page);
+	return read_kernel_u64(page);
 }
 
 INLINE u64 page_list_node(u64 page)
@@ -58,7 +58,7 @@ INLINE u64 page_list_node(u64 page)
  */
 INLINE u64 page_head(u64 page)
 {
-	u64 link = peek64(page_list_node(page));
+	u64 link = read_kernel_u64(page_list_node(page));
 
 	if (!(link & 1))
 		return page;
@@ -67,13 +67,13 @@ INLINE u64 page_head(u64 page)
 
 INLINE s32 page_refcount(u64 page)
 {
-	return peek32(page + bpf_core_field_offset(struct page, _refcount));
+	return read_kernel_s32(page + bpf_core_field_offset(struct page, _refcount));
 }
 
 /* Mappings less one. Values far below -1 are page types. */
 INLINE s32 page_raw_mapcount(u64 page)
 {
-	return peek32(page + bpf_core_field_offset(struct page, _mapcount));
+	return read_kernel_s32(page + bpf_core_field_offset(struct page, _mapcount));
 }
 
 INLINE bool type_is(s32 raw_mapcount, const volatile struct dmg_page_type *type)
@@ -165,7 +165,7 @@ INLINE bool module_is_leaf(u64 module)
 
 	u64 users = module + bpf_core_field_offset(struct module, source_list);
 
-	return peek64(users) == users;
+	return read_kernel_u64(users) == users;
 }
 
 /* The modules whose symbols this one uses, and then 0. The cursor starts at 0. */
@@ -176,11 +176,11 @@ INLINE u64 next_dependency(u64 module, u64 *cursor)
 
 	u64 head = module + bpf_core_field_offset(struct module, target_list);
 
-	*cursor = peek64(*cursor ?: head);
+	*cursor = read_kernel_u64(*cursor ?: head);
 	if (*cursor == head)
 		return 0;
-	return peek64(*cursor - bpf_core_field_offset(struct module_use, target_list) +
-		      bpf_core_field_offset(struct module_use, target));
+	return read_kernel_u64(*cursor - bpf_core_field_offset(struct module_use, target_list) +
+			       bpf_core_field_offset(struct module_use, target));
 }
 
 INLINE bool is_dma_api_mapping(const struct dmg_mapping *mapping)
@@ -205,15 +205,15 @@ INLINE bool mm_is_write_locked(u64 mm)
 }
 
 /* A reader of /proc can keep an address space in being after the last task has left it. */
-INLINE bool mm_is_deserted(u64 mm)
+INLINE bool mm_is_ownerless(u64 mm)
 {
 	return bpf_core_field_exists(struct mm_struct, owner) &&
 	       !BPF_CORE_READ((struct mm_struct *)mm, owner);
 }
 
-INLINE bool area_may_be_raw(struct vm_area_struct *area)
+INLINE bool vma_may_be_raw(struct vm_area_struct *vma)
 {
-	return BPF_CORE_READ(area, vm_flags) & (VM_PFNMAP | VM_MIXEDMAP);
+	return BPF_CORE_READ(vma, vm_flags) & (VM_PFNMAP | VM_MIXEDMAP);
 }
 
 #endif

@@ -13,7 +13,8 @@ INLINE u64 offset_of_copy(const void *first_counter)
 	if (!first_counter)
 		return 0;
 	return address_of(first_counter) -
-	       peek64(address_of(&counters) + bpf_core_field_offset(struct bpf_array, pptrs));
+	       read_kernel_u64(address_of(&counters) +
+			       bpf_core_field_offset(struct bpf_array, pptrs));
 }
 
 INLINE u64 cpu_offset(u32 cpu)

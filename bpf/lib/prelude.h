@@ -17,8 +17,8 @@
 #include <bpf/bpf_core_read.h>
 #include <bpf/bpf_helpers.h>
 
-#define VERIFIED_ALONE __noinline
-#define INLINE	       static __always_inline __attribute__((unused))
+#define GLOBAL_FUNC __noinline
+#define INLINE	    static __always_inline __attribute__((unused))
 
 #define READ_ONCE(x)	     (*(volatile typeof(x) *)&(x))
 #define WRITE_ONCE(x, value) (*(volatile typeof(x) *)&(x) = (value))
@@ -52,29 +52,29 @@ INLINE u64 keep(u64 value)
 	return value;
 }
 
-INLINE u64 ordered_add(u64 *word, u64 amount)
+INLINE u64 atomic_fetch_add(u64 *word, u64 amount)
 {
 	return keep(__sync_fetch_and_add(word, amount));
 }
 
-INLINE u64 ordered_or(u64 *word, u64 bits)
+INLINE u64 atomic_fetch_or(u64 *word, u64 bits)
 {
 	return keep(__sync_fetch_and_or(word, bits));
 }
 
-INLINE u64 ordered_clear(u64 *word, u64 bits)
+INLINE u64 atomic_fetch_andnot(u64 *word, u64 bits)
 {
 	return keep(__sync_fetch_and_and(word, ~bits));
 }
 
-INLINE u64 exchange(u64 *word, u64 value)
+INLINE u64 xchg(u64 *word, u64 value)
 {
 	return __sync_lock_test_and_set(word, value);
 }
 
-INLINE bool replace(u64 *word, u64 expected, u64 value)
+INLINE u64 cmpxchg(u64 *word, u64 expected, u64 value)
 {
-	return __sync_val_compare_and_swap(word, expected, value) == expected;
+	return __sync_val_compare_and_swap(word, expected, value);
 }
 
 /* Negation is the one free operation that turns a pointer into a number for the verifier. */
@@ -87,7 +87,7 @@ INLINE u64 address_of(const void *pointer)
 }
 
 /* Hides from the compiler what it knows of a value. */
-INLINE u64 opaque(u64 value)
+INLINE u64 barrier_val(u64 value)
 {
 	asm volatile("" : "+r"(value));
 	return value;
@@ -96,7 +96,7 @@ INLINE u64 opaque(u64 value)
 /* The compiler would drop a mask that it can prove idle, but the verifier needs to see it. */
 INLINE u64 index_below(u64 index, u64 power_of_two)
 {
-	return opaque(index) & (power_of_two - 1);
+	return barrier_val(index) & (power_of_two - 1);
 }
 
 /* A callback must provably return 0 or 1. */
@@ -119,7 +119,7 @@ INLINE int insert_element(void *map, const void *key, const void *value)
 	} while (0)
 
 /* Unreadable memory reads as 0. */
-INLINE u64 peek64(u64 address)
+INLINE u64 read_kernel_u64(u64 address)
 {
 	u64 value;
 
@@ -127,7 +127,7 @@ INLINE u64 peek64(u64 address)
 	return value;
 }
 
-INLINE s32 peek32(u64 address)
+INLINE s32 read_kernel_s32(u64 address)
 {
 	s32 value;
 

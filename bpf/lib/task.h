@@ -21,7 +21,7 @@ INLINE struct task_struct *current_task(void)
 }
 
 /* The top bit stays clear, so a process word never equals a kernel address. */
-INLINE u64 process_word(struct task_struct *task)
+INLINE u64 process_cookie(struct task_struct *task)
 {
 	u64 started = BPF_CORE_READ(task, group_leader, start_time);
 
@@ -53,8 +53,9 @@ INLINE struct task_struct *mm_task(u64 mm)
 
 INLINE struct file *file_among(u64 files, u32 count, int descriptor)
 {
-	return (u32)descriptor < count ? (struct file *)peek64(files + descriptor * sizeof(u64)) :
-					 NULL;
+	return (u32)descriptor < count ?
+		       (struct file *)read_kernel_u64(files + descriptor * sizeof(u64)) :
+		       NULL;
 }
 
 INLINE struct file *file_of_descriptor(int descriptor)

@@ -12,7 +12,7 @@ enum pass {
 	PASS_LEND,
 	PASS_POOL,
 	PASS_HOLD,
-	PASS_RECORD,
+	PASS_TRACK,
 	PASS_DISPLACE,
 	PASS_UNDO,
 };
@@ -38,7 +38,7 @@ struct call {
 	u64 first_repeat;
 	u64 last_repeat;
 	u64 kept; /* the pages at the start that stay mapped */
-	u32 verdict;
+	u32 result;
 	u32 pass;
 	u32 chosen; /* the pages of work->run that wait for their records */
 	u32 profile;
@@ -50,7 +50,7 @@ struct call {
 	bool displaces; /* an address of a map has the record of another page */
 	bool checked;	/* the profiles have been checked for misses */
 	bool must_hold;
-	bool waives_ordinary; /* the policy lets pages with ordinary mappings pass */
+	bool excepts_ordinary; /* the policy lets pages with ordinary mappings pass */
 	bool refused;
 };
 
@@ -75,9 +75,9 @@ INLINE bool pass_is_over(const struct call *call)
 	return call->source.done >= call->source.count;
 }
 
-INLINE u64 next_frame_of(struct call *call)
+INLINE u64 next_pfn_of(struct call *call)
 {
-	u64 pfn = next_frame(&call->source);
+	u64 pfn = next_pfn(&call->source);
 
 	if (call->source.done == 1)
 		call->first_pfn = pfn;

@@ -15,11 +15,11 @@
 #define SCANS_PER_CALL 32
 
 /* A worker allocates and frees for the driver that the page's word names already. */
-INLINE u64 with_known_driver(u64 bits, u64 word)
+INLINE u64 with_known_driver(u64 bits, u64 meta)
 {
-	return bits & ownership(0, DRIVER_SLOTS - 1, 0) || tenure_of(bits) == TENURE_LENT ?
+	return bits & ownership(0, DRIVER_SLOTS - 1, 0) || owner_state_of(bits) == OWNER_LENT ?
 		       bits :
-		       bits | ownership(0, taker_of(word) ?: driver_of(word), 0);
+		       bits | ownership(0, new_owner_of(meta) ?: driver_of(meta), 0);
 }
 
 INLINE void prepare_pool_call(struct call *call, enum dmg_rule_event event)
@@ -28,62 +28,63 @@ INLINE void prepare_pool_call(struct call *call, enum dmg_rule_event event)
 	u32 driver = file ? enrol_driver(file) : 0;
 
 	if (event == DMG_RULE_FREE)
-		call->ownership = ownership(TENURE_POOLED, driver, call->profile);
+		call->ownership = ownership(OWNER_POOLED, driver, call->profile);
 	else if (driver && profile_flags(call) & DMG_PROFILE_PRIVATE)
 		call->ownership = ownership_for_client(file, driver, call->profile);
 	else
-		call->ownership = ownership(TENURE_OWNED, driver, 0);
+		call->ownership = ownership(OWNER_DRIVER, driver, 0);
 	call->pass = event == DMG_RULE_FREE ? PASS_POOL : PASS_LEND;
 }
 
-INLINE void lend_page(struct call *call, u64 pfn, u64 word)
+INLINE void lend_page(struct call *call, u64 pfn, u64 meta)
 {
-	set_ownership(pfn, with_known_driver(call->ownership, word));
+	set_ownership(pfn, with_known_driver(call->ownership, meta));
 	note_history(pfn, call->stack, false);
 }
 
-INLINE enum dmg_answer judge_pool_page(struct work *work, struct call *call, u64 pfn)
+INLINE enum dmg_verdict check_pool_page(struct scratch *scratch, struct call *call, u64 pfn)
 {
 	if (!call->checked)
-		doubt_records_after_misses();
+		doubt_mappings_after_misses();
 	call->checked = true;
-	work->judgement = (struct judgement){
+	scratch->free_ctx = (struct free_context){
 		.first_pfn = pfn,
 		.pool = call->profile + 1,
 		.keeps_dma = profile_flags(call) & DMG_PROFILE_KEEPS_DMA,
 	};
-	judge_page(work, pfn);
+	check_page(scratch, pfn);
 	/* A call that has been found at fault gets no benefit of the doubt. */
-	if (work->judgement.unfinished && ++call->scans > SCANS_PER_CALL) {
+	if (scratch->free_ctx.unfinished && ++call->scans > SCANS_PER_CALL) {
 		count_loss(DMG_COUNT_UNDECIDED);
-		work->judgement.unfinished = 0;
-		work->judgement.hold |= call->must_hold;
+		scratch->free_ctx.unfinished = 0;
+		scratch->free_ctx.hold |= call->must_hold;
 	}
-	return answer_for_block(work);
+	return verdict_on_block(scratch);
 }
 
-INLINE void pool_page(struct work *work, struct call *call, u64 pfn, u64 word)
+INLINE void pool_page(struct scratch *scratch, struct call *call, u64 pfn, u64 meta)
 {
 	/* The functions of a pool may call each other. */
-	if (tenure_of(word) != TENURE_POOLED)
+	if (owner_state_of(meta) != OWNER_POOLED)
 		note_history(pfn, call->stack, true);
-	else if (work->unproved)
+	else if (scratch->unproved)
 		return;
-	word = set_ownership(pfn, with_known_driver(call->ownership, word));
-	if (!(word & (WORD_MAPPED | WORD_HELD)) && !kernel_counts_a_mapping(pfn, 0))
+	meta = set_ownership(pfn, with_known_driver(call->ownership, meta));
+	if (!(meta & (META_MAPPED | META_HELD)) && !kernel_counts_a_mapping(pfn, 0))
 		return;
 
-	u64 pages_before = work->finding.pages;
-	enum dmg_answer answer = judge_pool_page(work, call, pfn);
+	u64 pages_before = scratch->violation.pages;
+	enum dmg_verdict verdict = check_pool_page(scratch, call, pfn);
 
 	/* One search for the holders of ordinary mappings is all that a call can afford. */
-	if (answer == DMG_ANSWER_KEEP && !pages_before && !call->waives_ordinary)
-		call->waives_ordinary = judge_ordinary_mapping(work, pfn, 0);
-	else if (answer == DMG_ANSWER_KEEP && pages_before && work->finding.pages == pages_before)
-		work->finding.pages++;
-	if (answer == DMG_ANSWER_KEEP && call->waives_ordinary && !work->judgement.hold)
+	if (verdict == DMG_VERDICT_KEEP && !pages_before && !call->excepts_ordinary)
+		call->excepts_ordinary = check_ordinary_mapping(scratch, pfn, 0);
+	else if (verdict == DMG_VERDICT_KEEP && pages_before &&
+		 scratch->violation.pages == pages_before)
+		scratch->violation.pages++;
+	if (verdict == DMG_VERDICT_KEEP && call->excepts_ordinary && !scratch->free_ctx.hold)
 		return;
-	call->must_hold |= answer != DMG_ANSWER_YES;
+	call->must_hold |= verdict != DMG_VERDICT_YES;
 }
 
 /*
@@ -101,43 +102,43 @@ INLINE bool quarantine_can_take(u64 page)
 }
 
 /* Where the call has holes only offenders are held, and otherwise all. Returns whether this is. */
-INLINE bool hold_pool_page(struct work *work, struct call *call, u64 pfn)
+INLINE bool hold_pool_page(struct scratch *scratch, struct call *call, u64 pfn)
 {
 	struct holding *holding = &call->holding;
 	u64 page = page_of(pfn);
 
 	holding->pfn = pfn;
 	if (variable(call, DMG_VAR_HOLE_FITS)) {
-		if (judge_pool_page(work, call, pfn) == DMG_ANSWER_YES)
+		if (check_pool_page(scratch, call, pfn) == DMG_VERDICT_YES)
 			return false;
 		holding->hole_at = place_of_element(&call->source, call->source.done - 1);
 	}
-	if (word_change(pfn, 0, WORD_HELD) & WORD_HELD)
+	if (meta_change(pfn, 0, META_HELD) & META_HELD)
 		return true;
 	holding->adopt = profile_flags(call) & DMG_PROFILE_PLAIN_PAGES && quarantine_can_take(page);
 	if (holding->adopt)
-		ordered_add(&state.held_pages, 1);
+		atomic_fetch_add(&state.held_pages, 1);
 	else
-		ordered_add(&state.kept_pages, 1);
+		atomic_fetch_add(&state.kept_pages, 1);
 	return true;
 }
 
-VERIFIED_ALONE int visit_pool_page(struct work *work, struct call *call)
+GLOBAL_FUNC int visit_pool_page(struct scratch *scratch, struct call *call)
 {
-	if (!work || !call || pass_is_over(call))
+	if (!scratch || !call || pass_is_over(call))
 		return LOOP_STOP;
 
-	u64 pfn = next_frame_of(call);
-	u64 word = word_read(pfn);
+	u64 pfn = next_pfn_of(call);
+	u64 meta = meta_read(pfn);
 
-	if (word_is_foreign(word))
+	if (meta_is_foreign(meta))
 		return LOOP_ON;
 	if (call->pass == PASS_HOLD)
-		return hold_pool_page(work, call, pfn) ? LOOP_STOP : LOOP_ON;
+		return hold_pool_page(scratch, call, pfn) ? LOOP_STOP : LOOP_ON;
 	if (call->pass == PASS_LEND)
-		lend_page(call, pfn, word);
+		lend_page(call, pfn, meta);
 	else
-		pool_page(work, call, pfn, word);
+		pool_page(scratch, call, pfn, meta);
 	return LOOP_ON;
 }
 

@@ -6,7 +6,7 @@
 #include "lib/scatterlist.h"
 
 #define VARIABLE_SLOTS 32
-#define NO_FRAME       (~0ULL)
+#define NO_PFN	       (~0ULL)
 
 struct {
 	__uint(type, BPF_MAP_TYPE_ARRAY);
@@ -36,7 +36,7 @@ INLINE u64 narrowed(u64 value, u32 bytes, bool is_signed)
 }
 
 /* Only its own bytes, since the next ones may lie in a page that is not there. */
-VERIFIED_ALONE u64 peek_bytes(u64 address, u32 bytes)
+GLOBAL_FUNC u64 read_kernel_bytes(u64 address, u32 bytes)
 {
 	u64 value = 0;
 
@@ -53,7 +53,7 @@ INLINE u64 divide(s64 left, s64 right)
 	return (left < 0) != (right < 0) ? -quotient : quotient;
 }
 
-VERIFIED_ALONE u64 combine(u32 operation, u64 left, u64 right)
+GLOBAL_FUNC u64 combine(u32 operation, u64 left, u64 right)
 {
 	switch (operation) {
 	case DMG_OP_ADD:
@@ -101,7 +101,7 @@ INLINE u64 pop(struct machine *machine)
 	return machine->stack[index_below(--machine->depth, DMG_RULE_STACK)];
 }
 
-VERIFIED_ALONE int take_step(struct machine *machine, u32 index)
+GLOBAL_FUNC int take_step(struct machine *machine, u32 index)
 {
 	struct dmg_rule *rule = machine ? rule_at(machine->rule) : NULL;
 
@@ -126,8 +126,8 @@ VERIFIED_ALONE int take_step(struct machine *machine, u32 index)
 		value = narrowed(*variable, step.bytes, step.is_signed);
 		break;
 	case DMG_OP_LOAD:
-		value = narrowed(peek_bytes(pop(machine) + step.operand, step.bytes), step.bytes,
-				 step.is_signed);
+		value = narrowed(read_kernel_bytes(pop(machine) + step.operand, step.bytes),
+				 step.bytes, step.is_signed);
 		break;
 	default:
 		value = pop(machine);
@@ -146,7 +146,7 @@ static long step_callback(u32 round, struct machine_loop *loop)
 	return stop_if(take_step(loop->machine, round));
 }
 
-VERIFIED_ALONE int run_code(struct machine *machine, u32 moment)
+GLOBAL_FUNC int run_code(struct machine *machine, u32 moment)
 {
 	struct machine_loop loop = { machine };
 
@@ -168,11 +168,11 @@ struct source {
 	struct page_walk walk;
 };
 
-INLINE u64 frame_of_element(const struct dmg_page_form *form, u64 element)
+INLINE u64 pfn_of_element(const struct dmg_page_form *form, u64 element)
 {
 	element &= form->mask;
 	if (!element)
-		return NO_FRAME;
+		return NO_PFN;
 	if (form->element == DMG_ELEMENT_PAGE)
 		return pfn_of(element);
 	return form->element == DMG_ELEMENT_PFN ? element : element >> PAGE_SHIFT;
@@ -182,28 +182,28 @@ INLINE u64 place_of_element(const struct source *source, u64 index)
 {
 	u64 item = source->first + index * source->form.stride;
 
-	return (source->form.indirect ? peek64(item) : item) + source->form.offset;
+	return (source->form.indirect ? read_kernel_u64(item) : item) + source->form.offset;
 }
 
-VERIFIED_ALONE u64 next_frame(struct source *source)
+GLOBAL_FUNC u64 next_pfn(struct source *source)
 {
 	if (!source)
-		return NO_FRAME;
+		return NO_PFN;
 
 	const struct dmg_page_form *form = &source->form;
 	u64 index = source->done++;
-	u64 pfn = NO_FRAME;
+	u64 pfn = NO_PFN;
 	u64 element = 0;
 
 	if (form->layout == DMG_PAGES_SCATTERLIST) {
 		next_listed_page(&source->walk, &pfn);
 	} else if (form->layout != DMG_PAGES_ARRAY) {
-		pfn = frame_of_element(form, source->first);
-		if (pfn != NO_FRAME && form->layout != DMG_PAGES_REPEATED)
+		pfn = pfn_of_element(form, source->first);
+		if (pfn != NO_PFN && form->layout != DMG_PAGES_REPEATED)
 			pfn += index;
 	} else if (!bpf_probe_read_kernel(&element, index_below(form->bytes - 1, 8) + 1,
 					  (void *)place_of_element(source, index))) {
-		pfn = frame_of_element(form, element);
+		pfn = pfn_of_element(form, element);
 	}
 	return pfn;
 }
@@ -214,11 +214,11 @@ struct source_loop {
 
 static long skip_callback(u32 round, struct source_loop *loop)
 {
-	next_frame(loop->source);
+	next_pfn(loop->source);
 	return LOOP_ON;
 }
 
-VERIFIED_ALONE int rewind_source(struct source *source)
+GLOBAL_FUNC int rewind_source(struct source *source)
 {
 	struct source_loop loop = { source };
 
@@ -239,7 +239,7 @@ INLINE void open_source(struct source *source, const struct dmg_rule *rule, cons
 	source->first = variables[DMG_VAR_PAGES];
 	source->skip = variables[DMG_VAR_SKIP];
 	if (rule->form.layout == DMG_PAGES_COMPOUND) {
-		u64 page = page_of(frame_of_element(&rule->form, source->first));
+		u64 page = page_of(pfn_of_element(&rule->form, source->first));
 
 		count = page_is_compound_head(page) ? 1LL << compound_order(page) : 1;
 	}

@@ -16,15 +16,15 @@ struct {
 	__uint(type, BPF_MAP_TYPE_HASH);
 	__uint(max_entries, 2048);
 	__type(key, u64);
-	__type(value, struct dmg_sentence);
-} condemned SEC(".maps");
+	__type(value, struct dmg_kill_entry);
+} kill_entries SEC(".maps");
 
 struct {
 	__uint(type, BPF_MAP_TYPE_HASH);
 	__uint(max_entries, 256);
-	__type(key, struct dmg_bar);
+	__type(key, struct dmg_deny_entry);
 	__type(value, u32);
-} barred SEC(".maps");
+} deny_entries SEC(".maps");
 
 INLINE bool enforcing(void)
 {
@@ -46,54 +46,54 @@ INLINE u64 key_cookie(u64 key)
 	return (s64)key < 0 ? mm_cookie(key) : 0;
 }
 
-INLINE struct dmg_sentence *sentence_on(u64 key)
+INLINE struct dmg_kill_entry *kill_entry_of(u64 key)
 {
-	struct dmg_sentence *sentence = bpf_map_lookup_elem(&condemned, &key);
+	struct dmg_kill_entry *kill_entry = bpf_map_lookup_elem(&kill_entries, &key);
 
-	return sentence && sentence->cookie == key_cookie(key) ? sentence : NULL;
+	return kill_entry && kill_entry->cookie == key_cookie(key) ? kill_entry : NULL;
 }
 
 /* Finds the sentence that applies to a task, and its key. */
-INLINE struct dmg_sentence *task_sentence(struct task_struct *task, u64 *key)
+INLINE struct dmg_kill_entry *task_kill_entry(struct task_struct *task, u64 *key)
 {
-	u64 process = process_word(task);
+	u64 process = process_cookie(task);
 
 	*key = task_own_mm(task);
 	if (!*key || process_is_protected(process))
 		return NULL;
 
-	struct dmg_sentence *sentence = sentence_on(*key);
+	struct dmg_kill_entry *kill_entry = kill_entry_of(*key);
 
-	if (sentence)
-		return sentence;
+	if (kill_entry)
+		return kill_entry;
 	*key = process;
-	return sentence_on(process);
+	return kill_entry_of(process);
 }
 
-INLINE void lift_sentence(u64 key)
+INLINE void drop_kill_entry(u64 key)
 {
-	if (!bpf_map_delete_elem(&condemned, &key))
-		ordered_add(&state.denials, -1);
+	if (!bpf_map_delete_elem(&kill_entries, &key))
+		atomic_fetch_add(&state.denials, -1);
 }
 
-INLINE bool pass_sentence(u64 key, u32 device, bool kill)
+INLINE bool add_kill_entry(u64 key, u32 device, bool kill)
 {
-	struct dmg_sentence sentence = { .cookie = key_cookie(key),
-					 .device = device,
-					 .kill = kill };
+	struct dmg_kill_entry kill_entry = { .cookie = key_cookie(key),
+					     .device = device,
+					     .kill = kill };
 
-	if (!sentence_on(key))
-		lift_sentence(key);
-	ordered_add(&state.denials, 1);
+	if (!kill_entry_of(key))
+		drop_kill_entry(key);
+	atomic_fetch_add(&state.denials, 1);
 
-	int error = insert_element(&condemned, &key, &sentence);
+	int error = insert_element(&kill_entries, &key, &kill_entry);
 
 	if (error) {
-		ordered_add(&state.denials, -1);
+		atomic_fetch_add(&state.denials, -1);
 		return error == -EEXIST;
 	}
 	count(DMG_COUNT_CONDEMNED, 1);
-	ring_bell(DMG_BELL_CONDEMNED);
+	wake_daemon(DMG_WAKEUP_KILL);
 	return true;
 }
 
@@ -103,87 +103,87 @@ INLINE bool kill_is_within_limit(void)
 	u64 started = READ_ONCE(state.kill_window_start);
 
 	if ((!started || now - started >= 60 * NS_PER_SECOND) &&
-	    replace(&state.kill_window_start, started, now))
-		exchange(&state.kills_in_window, 0);
+	    cmpxchg(&state.kill_window_start, started, now) == started)
+		xchg(&state.kills_in_window, 0);
 
-	u64 kills = ordered_add(&state.kills_in_window, 1);
+	u64 kills = atomic_fetch_add(&state.kills_in_window, 1);
 
 	if (kills < policy()->kills_per_minute)
 		return true;
 	count(DMG_COUNT_KILLS_WITHHELD, 1);
 	if (kills == policy()->kills_per_minute)
-		ring_bell(DMG_BELL_KILL_LIMIT);
+		wake_daemon(DMG_WAKEUP_KILL_LIMIT);
 	return false;
 }
 
 /* Kills the holder if it is running here, and leaves any other to the daemon and the LSM hooks. */
-VERIFIED_ALONE int condemn(u64 key, u32 device)
+GLOBAL_FUNC int kill_holder(u64 key, u32 device)
 {
-	struct dmg_sentence *sentence = sentence_on(key);
+	struct dmg_kill_entry *kill_entry = kill_entry_of(key);
 	struct task_struct *task = current_task();
-	bool kill = sentence ? sentence->kill : kill_is_within_limit();
-	bool noted = sentence || pass_sentence(key, device, kill);
+	bool kill = kill_entry ? kill_entry->kill : kill_is_within_limit();
+	bool noted = kill_entry || add_kill_entry(key, device, kill);
 
 	if (!kill)
 		return DMG_SPARED_KILL_LIMIT;
-	if ((key == task_own_mm(task) || key == process_word(task)) && !bpf_send_signal(SIGKILL))
+	if ((key == task_own_mm(task) || key == process_cookie(task)) && !bpf_send_signal(SIGKILL))
 		return DMG_SPARED_NOBODY;
 	return noted ? DMG_SPARED_NOBODY : DMG_SPARED_TABLE_FULL;
 }
 
 /* A child inherits the dangling mapping, and with it the sentence. */
-VERIFIED_ALONE int inherit_sentence(u64 parent, u64 child)
+GLOBAL_FUNC int inherit_kill_entry(u64 parent, u64 child)
 {
-	struct dmg_sentence *sentence = sentence_on(parent);
+	struct dmg_kill_entry *kill_entry = kill_entry_of(parent);
 
-	if (sentence)
-		pass_sentence(child, sentence->device, sentence->kill);
+	if (kill_entry)
+		add_kill_entry(child, kill_entry->device, kill_entry->kill);
 	else /* The end of an earlier address space at this address may have been missed. */
-		lift_sentence(child);
+		drop_kill_entry(child);
 	return 0;
 }
 
-INLINE void bar_user(u32 uid, u32 device)
+INLINE void deny_user(u32 uid, u32 device)
 {
-	struct dmg_bar bar = { .uid = uid, .device = device };
+	struct dmg_deny_entry deny_entry = { .uid = uid, .device = device };
 	u32 present = true;
 
-	if (!insert_element(&barred, &bar, &present)) {
-		ordered_add(&state.denials, 1);
-		ring_bell(DMG_BELL_QUARANTINE);
+	if (!insert_element(&deny_entries, &deny_entry, &present)) {
+		atomic_fetch_add(&state.denials, 1);
+		wake_daemon(DMG_WAKEUP_QUARANTINE);
 	}
 }
 
-INLINE bool user_is_barred(u32 uid, u32 device)
+INLINE bool user_is_denied(u32 uid, u32 device)
 {
-	struct dmg_bar bar = { .uid = uid, .device = device };
+	struct dmg_deny_entry deny_entry = { .uid = uid, .device = device };
 
-	return device && bpf_map_lookup_elem(&barred, &bar);
+	return device && bpf_map_lookup_elem(&deny_entries, &deny_entry);
 }
 
-INLINE bool request_is_barred(const struct dmg_mapping *request)
+INLINE bool mapping_is_denied(const struct dmg_mapping *mapping)
 {
-	return anyone_denied() && user_is_barred(request->uid, request->device) &&
-	       !process_is_protected(process_word(current_task()));
+	return anyone_denied() && user_is_denied(mapping->uid, mapping->device) &&
+	       !process_is_protected(process_cookie(current_task()));
 }
 
 /* A condemned task that comes to any file is killed there, whether or not the daemon runs. */
-VERIFIED_ALONE int current_is_denied(u64 file)
+GLOBAL_FUNC int current_is_denied(u64 file)
 {
 	struct task_struct *task = current_task();
 	u32 device = file_device((struct file *)file);
 	u64 key;
-	struct dmg_sentence *sentence = task_sentence(task, &key);
+	struct dmg_kill_entry *kill_entry = task_kill_entry(task, &key);
 
-	if (sentence && sentence->kill)
+	if (kill_entry && kill_entry->kill)
 		bpf_send_signal(SIGKILL);
-	if (!device || !task_own_mm(task) || process_is_protected(process_word(task)))
+	if (!device || !task_own_mm(task) || process_is_protected(process_cookie(task)))
 		return false;
 	/* Where the device of the mapping is not known, every character device is denied. */
-	if (sentence &&
-	    (sentence->device ? sentence->device == device : !(device & DEVICE_IS_INODE)))
+	if (kill_entry &&
+	    (kill_entry->device ? kill_entry->device == device : !(device & DEVICE_IS_INODE)))
 		return true;
-	return user_is_barred(task_uid(task), device);
+	return user_is_denied(task_uid(task), device);
 }
 
 #endif

@@ -9,48 +9,51 @@
 #define RUNS_IN_A_HOOK (1U << 16)
 
 /* Looks in the next run for a frame in [pfn, pfn + pages), and leaves it in work->record. */
-VERIFIED_ALONE int run_maps_block(struct work *work, u64 pfn, u64 pages)
+GLOBAL_FUNC int run_maps_block(struct scratch *scratch, u64 pfn, u64 pages)
 {
-	for (u32 i = 0; work && i < DMG_CHUNK_PAGES; i++) {
-		u64 address = work->run.address + ((u64)i << PAGE_SHIFT);
+	for (u32 i = 0; scratch && i < DMG_CHUNK_PAGES; i++) {
+		u64 address = scratch->run.address + ((u64)i << PAGE_SHIFT);
 
-		if (work->run.pfns[i] - pfn >= pages || !(work->run.present >> i & 1) ||
-		    address < work->cursor.start || address >= work->cursor.end)
+		if (scratch->run.pfns[i] - pfn >= pages || !(scratch->run.present >> i & 1) ||
+		    address < scratch->cursor.start || address >= scratch->cursor.end)
 			continue;
-		work->record.address = address;
-		work->record.pfn = work->run.pfns[i];
+		scratch->mapping.address = address;
+		scratch->mapping.pfn = scratch->run.pfns[i];
 		return true;
 	}
 	return false;
 }
 
-VERIFIED_ALONE int seek_step(struct work *work)
+GLOBAL_FUNC int seek_step(struct scratch *scratch)
 {
-	if (!work || work->cursor.next >= work->cursor.end)
+	if (!scratch || scratch->cursor.next >= scratch->cursor.end)
 		return LOOP_STOP;
-	work->cursor.next = read_run(&work->run, work->record.space, work->cursor.next, false);
-	work->cursor.found = work->run.present && run_maps_block(work, work->cursor.sought_pfn,
-								 work->cursor.sought_pages);
-	return work->cursor.found ? LOOP_STOP : LOOP_ON;
+	scratch->cursor.next =
+		read_run(&scratch->run, scratch->mapping.space, scratch->cursor.next, false);
+	scratch->cursor.found =
+		scratch->run.present &&
+		run_maps_block(scratch, scratch->cursor.sought_pfn, scratch->cursor.sought_pages);
+	return scratch->cursor.found ? LOOP_STOP : LOOP_ON;
 }
 
 static long seek_callback(u32 round, struct loop *loop)
 {
-	return stop_if(seek_step(loop->work));
+	return stop_if(seek_step(loop->scratch));
 }
 
 /* Searches work->cursor's range of the address space. On success work->record is the mapping. */
-VERIFIED_ALONE int seek_block(struct work *work, u64 mm, u64 pfn, u64 pages, u32 most_runs)
+GLOBAL_FUNC int seek_block(struct scratch *scratch, u64 mm, u64 pfn, u64 pages, u32 most_runs)
 {
-	struct loop loop = { work };
+	struct loop loop = { scratch };
 
-	if (!work)
+	if (!scratch)
 		return false;
-	work->record = (struct dmg_mapping){ .space = mm, .pfn = pfn, .domain = DMG_DOMAIN_CPU };
-	work->cursor.sought_pfn = pfn;
-	work->cursor.sought_pages = pages;
+	scratch->mapping =
+		(struct dmg_mapping){ .space = mm, .pfn = pfn, .domain = DMG_DOMAIN_CPU };
+	scratch->cursor.sought_pfn = pfn;
+	scratch->cursor.sought_pages = pages;
 	bpf_loop(most_runs, seek_callback, &loop, 0);
-	return work->cursor.found != 0;
+	return scratch->cursor.found != 0;
 }
 
 /* The free erases what the page belonged to, and with it the way to tell old holders from new. */
@@ -69,54 +72,55 @@ INLINE void describe_search(struct dmg_search *search, u64 pfn, u32 order)
 }
 
 /* Whether the area mapped the block before its free, and is not that of its next owner. */
-INLINE bool area_held_block(struct vm_area_struct *area, const struct dmg_mapping *mapping,
-			    const struct dmg_search *search)
+INLINE bool vma_held_block(struct vm_area_struct *vma, const struct dmg_mapping *mapping,
+			   const struct dmg_search *search)
 {
-	u64 index = BPF_CORE_READ(area, vm_pgoff) +
-		    ((mapping->address - BPF_CORE_READ(area, vm_start)) >> PAGE_SHIFT);
+	u64 index = BPF_CORE_READ(vma, vm_pgoff) +
+		    ((mapping->address - BPF_CORE_READ(vma, vm_start)) >> PAGE_SHIFT);
 
 	if (!search->owner)
-		return area_may_be_raw(area) &&
+		return vma_may_be_raw(vma) &&
 		       page_raw_mapcount(page_of(search->pfn)) <= search->mapcount;
 	return index == search->index + (mapping->pfn - search->pfn) &&
-	       (search->owner == (u64)BPF_CORE_READ(area, anon_vma, root) ||
-		search->owner == (u64)BPF_CORE_READ(area, vm_file, f_mapping));
+	       (search->owner == (u64)BPF_CORE_READ(vma, anon_vma, root) ||
+		search->owner == (u64)BPF_CORE_READ(vma, vm_file, f_mapping));
 }
 
 /*
  * Looks at the running process. Others are too many to search in a hook; the daemon does that.
  * Returns whether the policy lets the free pass.
  */
-VERIFIED_ALONE int judge_ordinary_mapping(struct work *work, u64 pfn, u32 order)
+GLOBAL_FUNC int check_ordinary_mapping(struct scratch *scratch, u64 pfn, u32 order)
 {
 	u64 mm = task_own_mm(current_task());
 
-	if (!work)
+	if (!scratch)
 		return 0;
-	cursor_set(work, 0, BPF_CORE_READ((struct mm_struct *)mm, task_size));
+	cursor_set(scratch, 0, BPF_CORE_READ((struct mm_struct *)mm, task_size));
 
-	bool held_here = seek_block(work, mm, pfn, 1ULL << order, RUNS_IN_A_HOOK);
+	bool held_here = seek_block(scratch, mm, pfn, 1ULL << order, RUNS_IN_A_HOOK);
 
 	if (!held_here)
-		work->record.space = 0;
-	work->record.device = file_device(device_being_called());
+		scratch->mapping.space = 0;
+	scratch->mapping.device = file_device(device_being_called());
 	/* An exception for this process says nothing of another that maps the page. */
-	rule_on_free(work, !order && !page_raw_mapcount(page_of(pfn)));
-	if (take_exception(work))
+	match_policy_on_free(scratch, !order && !page_raw_mapcount(page_of(pfn)));
+	if (take_exception(scratch))
 		return true;
 
-	bool first = !work->finding.pages;
+	bool first = !scratch->violation.pages;
 
-	finding_open(work, &work->record, DMG_FREE_BEFORE_UNMAP,
-		     work->can_hold && !is_waived(work));
-	work->finding.ordinary |= first;
-	work->finding.confirmed = true;
+	violation_open(scratch, &scratch->mapping, DMG_FREE_BEFORE_UNMAP,
+		       scratch->can_hold && !is_excepted(scratch));
+	scratch->violation.ordinary |= first;
+	scratch->violation.confirmed = true;
 	if (held_here)
-		finding_add_holder(work, true);
-	describe_search(&work->finding.search, pfn, order);
-	work->finding.search.contain = work->finding.killing && ruled_mode(work) != DMG_MODE_AUDIT;
-	work->finding.search.free_stack = work->stack;
-	return is_waived(work);
+		violation_add_holder(scratch, true);
+	describe_search(&scratch->violation.search, pfn, order);
+	scratch->violation.search.contain =
+		scratch->violation.killing && matched_mode(scratch) != DMG_MODE_AUDIT;
+	scratch->violation.search.free_stack = scratch->stack;
+	return is_excepted(scratch);
 }
 
 #endif

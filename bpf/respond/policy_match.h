@@ -9,124 +9,126 @@
 #include "state/stacks.h"
 
 /* A ruling keeps to one policy, even if the daemon switches meanwhile. */
-INLINE const struct dmg_policy *policy_of(const struct ruling *ruling)
+INLINE const struct dmg_policy *policy_of(const struct policy_match *policy_match)
 {
-	return &state.policies[index_below(ruling->policy, 2)];
+	return &state.policies[index_below(policy_match->policy, 2)];
 }
 
-#define for_each_clause(i, ruling) \
-	for (u32 i = 0; i < DMG_MAX_CLAUSES && i < policy_of(ruling)->clause_count; i++)
+#define for_each_policy_rule(i, policy_match) \
+	for (u32 i = 0; i < DMG_MAX_POLICY_RULES && i < policy_of(policy_match)->rule_count; i++)
 
-INLINE const struct dmg_clause *clause_at(const struct ruling *ruling, u32 i)
+INLINE const struct dmg_policy_rule *policy_rule_at(const struct policy_match *policy_match, u32 i)
 {
-	return &policy_of(ruling)->clauses[i];
+	return &policy_of(policy_match)->rules[i];
 }
 
 /* Of ruling->function in ruling->module. The kernel as a module needs a function beside it. */
-INLINE void meet_code(struct ruling *ruling)
+INLINE void meet_code(struct policy_match *policy_match)
 {
-	for_each_clause(i, ruling) {
-		const struct dmg_clause *clause = clause_at(ruling, i);
+	for_each_policy_rule(i, policy_match) {
+		const struct dmg_policy_rule *rule = policy_rule_at(policy_match, i);
 
-		if (clause->function ?
-			    clause->function == ruling->function &&
-				    (!clause->module || clause->module == ruling->module) :
-			    clause->module == ruling->module &&
-				    (!ruling->function ||
-				     ruling->module != policy_of(ruling)->kernel_name))
-			ruling->code_met[i] = DMG_IF_CODE;
+		if (rule->function ?
+			    rule->function == policy_match->function &&
+				    (!rule->module || rule->module == policy_match->module) :
+			    rule->module == policy_match->module &&
+				    (!policy_match->function ||
+				     policy_match->module != policy_of(policy_match)->kernel_name))
+			policy_match->code_met[i] = DMG_IF_CODE;
 	}
 }
 
-VERIFIED_ALONE int meet_module(struct ruling *ruling, u64 module)
+GLOBAL_FUNC int meet_module(struct policy_match *policy_match, u64 module)
 {
-	if (ruling && module) {
-		ruling->function = 0;
-		ruling->module = module;
-		meet_code(ruling);
+	if (policy_match && module) {
+		policy_match->function = 0;
+		policy_match->module = module;
+		meet_code(policy_match);
 	}
 	return 0;
 }
 
 /* The text is "function.suffix+0x1/0x2 [module]". The hashes stay in memory for the verifier. */
-INLINE void hash_frame(struct ruling *ruling)
+INLINE void hash_frame(struct policy_match *policy_match)
 {
-	ruling->function = settings.seed;
-	ruling->module = 0;
+	policy_match->function = settings.seed;
+	policy_match->module = 0;
 	for (u32 i = 0; i < DMG_FUNCTION_BYTES; i++) {
-		char byte = ruling->text[i];
+		char byte = policy_match->text[i];
 
 		if (!byte || byte == '.' || byte == '+')
 			break;
-		WRITE_ONCE(ruling->function, dmg_hash_byte(READ_ONCE(ruling->function), byte));
+		WRITE_ONCE(policy_match->function,
+			   dmg_hash_byte(READ_ONCE(policy_match->function), byte));
 	}
-	for (u32 i = 0; i < sizeof(ruling->text); i++) {
-		char byte = ruling->text[i];
-		u64 module = READ_ONCE(ruling->module);
+	for (u32 i = 0; i < sizeof(policy_match->text); i++) {
+		char byte = policy_match->text[i];
+		u64 module = READ_ONCE(policy_match->module);
 
 		if (!byte || byte == ']')
 			break;
-		WRITE_ONCE(ruling->module, byte == '[' ? settings.seed :
-					   module      ? dmg_hash_byte(module, byte) :
-							 0);
+		WRITE_ONCE(policy_match->module, byte == '[' ? settings.seed :
+						 module	     ? dmg_hash_byte(module, byte) :
+							       0);
 	}
 }
 
-VERIFIED_ALONE int meet_frame(struct ruling *ruling, u64 address)
+GLOBAL_FUNC int meet_frame(struct policy_match *policy_match, u64 address)
 {
-	if (!ruling)
+	if (!policy_match)
 		return 0;
-	bpf_snprintf(ruling->text, sizeof(ruling->text), "%pB", &address, sizeof(address));
-	hash_frame(ruling);
+	bpf_snprintf(policy_match->text, sizeof(policy_match->text), "%pB", &address,
+		     sizeof(address));
+	hash_frame(policy_match);
 	for (int i = 0; i < DMG_TRACER_MODULES; i++)
-		if (READ_ONCE(ruling->module) == policy_of(ruling)->tracer_modules[i])
+		if (READ_ONCE(policy_match->module) == policy_of(policy_match)->tracer_modules[i])
 			return 0;
-	if (ruling->module)
-		ruling->saw_module = true;
+	if (policy_match->module)
+		policy_match->saw_module = true;
 	else
-		ruling->module = policy_of(ruling)->kernel_name;
-	meet_code(ruling);
+		policy_match->module = policy_of(policy_match)->kernel_name;
+	meet_code(policy_match);
 	return 0;
 }
 
 /* Returns whether the stack is known. */
-INLINE bool meet_stack(struct ruling *ruling, u32 id)
+INLINE bool meet_stack(struct policy_match *policy_match, u32 id)
 {
 	struct stack *stack = bpf_map_lookup_elem(&stacks, &id);
 
 	for (u32 i = 0; stack && i < DMG_FREE_FRAMES && stack->frames[i]; i++)
-		meet_frame(ruling, stack->frames[i]);
+		meet_frame(policy_match, stack->frames[i]);
 	return stack;
 }
 
 /* The slot is given plus one. */
-INLINE void meet_profile(struct ruling *ruling, u32 slot)
+INLINE void meet_profile(struct policy_match *policy_match, u32 slot)
 {
 	if (!slot)
 		return;
-	meet_module(ruling, profile_state(slot - 1)->name);
-	meet_module(ruling, profile_state(slot - 1)->module);
+	meet_module(policy_match, profile_state(slot - 1)->name);
+	meet_module(policy_match, profile_state(slot - 1)->module);
 }
 
-INLINE void test_code(struct ruling *ruling, const struct dmg_mapping *mapping, u32 free_stack,
-		      u32 pool)
+INLINE void test_code(struct policy_match *policy_match, const struct dmg_mapping *mapping,
+		      u32 free_stack, u32 pool)
 {
 	u32 table = mapping->domain == DMG_DOMAIN_GPU ? profile_of_space(mapping->space) + 1 : 0;
 	u64 key = 1 | pool << 1 | table << 8 | (u64)free_stack << 16 | (u64)mapping->stack << 40;
 
-	if (key == ruling->code_key || !(policy_of(ruling)->conditions & DMG_IF_CODE))
+	if (key == policy_match->code_key || !(policy_of(policy_match)->conditions & DMG_IF_CODE))
 		return;
-	ruling->code_key = key;
-	ruling->saw_module = false;
-	__builtin_memset(ruling->code_met, 0, sizeof(ruling->code_met));
+	policy_match->code_key = key;
+	policy_match->saw_module = false;
+	__builtin_memset(policy_match->code_met, 0, sizeof(policy_match->code_met));
 
-	u32 known = opaque(meet_stack(ruling, free_stack));
+	u32 known = barrier_val(meet_stack(policy_match, free_stack));
 
-	known |= opaque(meet_stack(ruling, mapping->stack));
-	if (known && !ruling->saw_module)
-		meet_module(ruling, policy_of(ruling)->kernel_name);
-	meet_profile(ruling, pool);
-	meet_profile(ruling, table);
+	known |= barrier_val(meet_stack(policy_match, mapping->stack));
+	if (known && !policy_match->saw_module)
+		meet_module(policy_match, policy_of(policy_match)->kernel_name);
+	meet_profile(policy_match, pool);
+	meet_profile(policy_match, table);
 }
 
 /* A file as long as it exists, whatever it is called and wherever it is mounted. */
@@ -140,43 +142,43 @@ INLINE u64 file_identity(struct file *file)
 }
 
 /* Adds the cgroup's name to the path in ruling->cgroup. */
-VERIFIED_ALONE int meet_cgroup(struct ruling *ruling, u64 cgroup)
+GLOBAL_FUNC int meet_cgroup(struct policy_match *policy_match, u64 cgroup)
 {
-	if (!ruling)
+	if (!policy_match)
 		return 0;
-	bpf_probe_read_kernel_str(ruling->text, sizeof(ruling->text),
+	bpf_probe_read_kernel_str(policy_match->text, sizeof(policy_match->text),
 				  BPF_CORE_READ((struct cgroup *)cgroup, kn, name));
-	ruling->cgroup = dmg_hash_byte(ruling->cgroup, '/');
-	for (u32 i = 0; i < sizeof(ruling->text) && ruling->text[i]; i++)
-		WRITE_ONCE(ruling->cgroup,
-			   dmg_hash_byte(READ_ONCE(ruling->cgroup), ruling->text[i]));
-	for_each_clause(i, ruling)
-		if (clause_at(ruling, i)->cgroup == ruling->cgroup)
-			ruling->holder_met[i] |= DMG_IF_CGROUP;
+	policy_match->cgroup = dmg_hash_byte(policy_match->cgroup, '/');
+	for (u32 i = 0; i < sizeof(policy_match->text) && policy_match->text[i]; i++)
+		WRITE_ONCE(policy_match->cgroup,
+			   dmg_hash_byte(READ_ONCE(policy_match->cgroup), policy_match->text[i]));
+	for_each_policy_rule(i, policy_match)
+		if (policy_rule_at(policy_match, i)->cgroup == policy_match->cgroup)
+			policy_match->holder_met[i] |= DMG_IF_CGROUP;
 	return 0;
 }
 
-VERIFIED_ALONE int meet_task(struct ruling *ruling, u64 address)
+GLOBAL_FUNC int meet_task(struct policy_match *policy_match, u64 address)
 {
 	struct task_struct *task = (struct task_struct *)address;
 	/* An identity is odd, and an unused version is 0. */
 	u64 executable = file_identity(BPF_CORE_READ(task, mm, exe_file)) ?: 2;
 	u32 uid = task_uid(task);
 
-	if (!ruling)
+	if (!policy_match)
 		return 0;
-	for_each_clause(i, ruling) {
+	for_each_policy_rule(i, policy_match) {
 		for (int version = 0; version < DMG_FILE_VERSIONS; version++)
-			if (clause_at(ruling, i)->executables[version] == executable)
-				ruling->holder_met[i] |= DMG_IF_EXECUTABLE;
-		if (clause_at(ruling, i)->uid == uid)
-			ruling->holder_met[i] |= DMG_IF_USER;
+			if (policy_rule_at(policy_match, i)->executables[version] == executable)
+				policy_match->holder_met[i] |= DMG_IF_EXECUTABLE;
+		if (policy_rule_at(policy_match, i)->uid == uid)
+			policy_match->holder_met[i] |= DMG_IF_USER;
 	}
 	return 0;
 }
 
 /* The living process that holds the mapping, or 0. */
-VERIFIED_ALONE u64 holder_of(const struct dmg_mapping *mapping)
+GLOBAL_FUNC u64 holder_of(const struct dmg_mapping *mapping)
 {
 	if (!mapping)
 		return 0;
@@ -185,117 +187,121 @@ VERIFIED_ALONE u64 holder_of(const struct dmg_mapping *mapping)
 
 	u64 process = mapping->process;
 
-	if (process == process_word(current_task()))
+	if (process == process_cookie(current_task()))
 		return (u64)current_task();
 
 	struct known_process *known = bpf_map_lookup_elem(&known_processes, &process);
 
-	return known && process_word((struct task_struct *)known->leader) == process ?
+	return known && process_cookie((struct task_struct *)known->leader) == process ?
 		       known->leader :
 		       0;
 }
 
-INLINE void test_holder(struct ruling *ruling, u64 task)
+INLINE void test_holder(struct policy_match *policy_match, u64 task)
 {
-	if ((task | 1) == ruling->holder_key)
+	if ((task | 1) == policy_match->holder_key)
 		return;
-	ruling->holder_key = task | 1;
-	__builtin_memset(ruling->holder_met, 0, sizeof(ruling->holder_met));
+	policy_match->holder_key = task | 1;
+	__builtin_memset(policy_match->holder_met, 0, sizeof(policy_match->holder_met));
 	if (!task)
 		return;
-	meet_task(ruling, task);
-	if (!(policy_of(ruling)->conditions & DMG_IF_CGROUP))
+	meet_task(policy_match, task);
+	if (!(policy_of(policy_match)->conditions & DMG_IF_CGROUP))
 		return;
 
 	struct cgroup *own_cgroup = BPF_CORE_READ((struct task_struct *)task, cgroups, dfl_cgrp);
 	u64 ancestors = (u64)own_cgroup + bpf_core_field_offset(struct cgroup, ancestors);
 	u32 depth = BPF_CORE_READ(own_cgroup, level);
 
-	ruling->cgroup = settings.seed;
-	for (u32 level = 1; level <= DMG_CGROUP_LEVELS && level <= opaque(depth); level++)
-		meet_cgroup(ruling, peek64(ancestors + level * sizeof(u64)));
+	policy_match->cgroup = settings.seed;
+	for (u32 level = 1; level <= DMG_CGROUP_LEVELS && level <= barrier_val(depth); level++)
+		meet_cgroup(policy_match, read_kernel_u64(ancestors + level * sizeof(u64)));
 }
 
-VERIFIED_ALONE int find_clause(struct ruling *ruling, u32 kind, u32 domain, u32 mapper_uid)
+GLOBAL_FUNC int find_policy_rule(struct policy_match *policy_match, u32 kind, u32 domain,
+				 u32 mapper_uid)
 {
-	if (!ruling)
+	if (!policy_match)
 		return 0;
-	ruling->mode = policy_of(ruling)->mode;
-	ruling->counter = 0;
-	for_each_clause(i, ruling) {
-		const struct dmg_clause *clause = clause_at(ruling, i);
-		u32 met = ruling->code_met[i] | ruling->holder_met[i];
+	policy_match->mode = policy_of(policy_match)->mode;
+	policy_match->counter = 0;
+	for_each_policy_rule(i, policy_match) {
+		const struct dmg_policy_rule *rule = policy_rule_at(policy_match, i);
+		u32 met = policy_match->code_met[i] | policy_match->holder_met[i];
 
 		/* A device mapping outlasts an exec, as of sudo, which makes its process root's. */
-		if (domain != DMG_DOMAIN_CPU && clause->uid != mapper_uid)
+		if (domain != DMG_DOMAIN_CPU && rule->uid != mapper_uid)
 			met &= ~DMG_IF_USER;
-		if (clause->conditions & ~met ||
-		    (clause->domain != DMG_ANY && clause->domain != domain) ||
-		    (clause->kind != DMG_ANY && clause->kind != kind))
+		if (rule->conditions & ~met ||
+		    (rule->domain != DMG_ANY && rule->domain != domain) ||
+		    (rule->kind != DMG_ANY && rule->kind != kind))
 			continue;
-		ruling->mode = clause->mode;
-		ruling->counter = clause->counter;
+		policy_match->mode = rule->mode;
+		policy_match->counter = rule->counter;
 		break;
 	}
-	if (ruling->mode > settings.mode)
-		ruling->mode = settings.mode;
+	if (policy_match->mode > settings.mode)
+		policy_match->mode = settings.mode;
 	return 0;
 }
 
-VERIFIED_ALONE int apply_clauses(struct work *work, u32 kind, u32 pool, u32 holder_counts)
+GLOBAL_FUNC int apply_policy_rules(struct scratch *scratch, u32 kind, u32 pool, u32 holder_counts)
 {
-	if (!settings.has_clauses || !work)
+	if (!settings.has_policy_rules || !scratch)
 		return 0;
 
-	struct ruling *ruling = &work->ruling;
+	struct policy_match *policy_match = &scratch->policy_match;
 
-	if (!ruling->holder_key)
-		ruling->policy = READ_ONCE(state.policy_in_force);
-	test_code(ruling, &work->record, kind == DMG_FREE_BEFORE_UNMAP ? work->stack : 0, pool);
-	test_holder(ruling, holder_counts ? holder_of(&work->record) : 0);
-	return find_clause(ruling, kind, work->record.domain, work->record.uid);
+	if (!policy_match->holder_key)
+		policy_match->policy = READ_ONCE(state.policy_in_force);
+	test_code(policy_match, &scratch->mapping,
+		  kind == DMG_FREE_BEFORE_UNMAP ? scratch->stack : 0, pool);
+	test_holder(policy_match, holder_counts ? holder_of(&scratch->mapping) : 0);
+	return find_policy_rule(policy_match, kind, scratch->mapping.domain, scratch->mapping.uid);
 }
 
 /* Each rules on work->record. A free has its stack in work->stack. */
-INLINE void rule_on_free(struct work *work, bool holder_counts)
+INLINE void match_policy_on_free(struct scratch *scratch, bool holder_counts)
 {
-	if (settings.has_clauses)
-		apply_clauses(work, DMG_FREE_BEFORE_UNMAP, work->judgement.pool, holder_counts);
+	if (settings.has_policy_rules)
+		apply_policy_rules(scratch, DMG_FREE_BEFORE_UNMAP, scratch->free_ctx.pool,
+				   holder_counts);
 }
 
-INLINE void rule_on_map(struct work *work)
+INLINE void match_policy_on_map(struct scratch *scratch)
 {
-	if (settings.has_clauses)
-		apply_clauses(work, DMG_MAP_AFTER_FREE, pool_of(word_read(work->record.pfn)), true);
+	if (settings.has_policy_rules)
+		apply_policy_rules(scratch, DMG_MAP_AFTER_FREE,
+				   pool_of(meta_read(scratch->mapping.pfn)), true);
 }
 
 /* An exception has the mode audit. */
-INLINE enum dmg_mode ruled_mode(const struct work *work)
+INLINE enum dmg_mode matched_mode(const struct scratch *scratch)
 {
-	return settings.has_clauses ? work->ruling.mode : settings.mode;
+	return settings.has_policy_rules ? scratch->policy_match.mode : settings.mode;
 }
 
 /* Whether the gate is to let pass what it could refuse. */
-INLINE bool is_waived(const struct work *work)
+INLINE bool is_excepted(const struct scratch *scratch)
 {
-	return settings.mode == DMG_MODE_BLOCK && ruled_mode(work) != DMG_MODE_BLOCK;
+	return settings.mode == DMG_MODE_BLOCK && matched_mode(scratch) != DMG_MODE_BLOCK;
 }
 
 /* The flags of a record that has been ruled on. */
-INLINE u64 ruled_flags(const struct work *work)
+INLINE u64 matched_flags(const struct scratch *scratch)
 {
-	return RECORD_REPORTED | (is_waived(work) ? RECORD_WAIVED : 0);
+	return MAPPING_REPORTED | (is_excepted(scratch) ? MAPPING_EXCEPTED : 0);
 }
 
 /* Counts one hit for a call, however many pages it has. */
-INLINE bool take_exception(struct work *work)
+INLINE bool take_exception(struct scratch *scratch)
 {
-	u32 counter = settings.has_clauses ? work->ruling.counter : 0;
+	u32 counter = settings.has_policy_rules ? scratch->policy_match.counter : 0;
 
-	if (counter && counter != work->ruling.counted) {
-		work->ruling.counted = counter;
-		ordered_add(&state.hits[index_below(counter - 1, DMG_CLAUSE_SLOTS)], 1);
-		ordered_add(&state.excepted, 1);
+	if (counter && counter != scratch->policy_match.counted) {
+		scratch->policy_match.counted = counter;
+		atomic_fetch_add(&state.hits[index_below(counter - 1, DMG_POLICY_RULE_SLOTS)], 1);
+		atomic_fetch_add(&state.excepted, 1);
 	}
 	return counter;
 }

@@ -73,15 +73,15 @@ INLINE bool ring_admits(u32 uid)
 	if (!share)
 		return true;
 	if (READ_ONCE(share->last_at) < bpf_ringbuf_query(&events, BPF_RB_CONS_POS))
-		exchange(&share->alerts, 0);
-	if (ordered_add(&share->alerts, 1) >= RING_SHARE)
+		xchg(&share->alerts, 0);
+	if (atomic_fetch_add(&share->alerts, 1) >= RING_SHARE)
 		return false;
 	WRITE_ONCE(share->last_at, bpf_ringbuf_query(&events, BPF_RB_PROD_POS));
 	return true;
 }
 
 /* A token bucket in one word: each alert pays for an interval, and the burst is the credit. */
-VERIFIED_ALONE int rate_admits(u64 bug, u64 cgroup_id, u32 uid)
+GLOBAL_FUNC int rate_admits(u64 bug, u64 cgroup_id, u32 uid)
 {
 	struct rate_key key = { .bug = bug, .cgroup_id = cgroup_id, .uid = uid };
 	struct rate fresh = {};
@@ -99,42 +99,42 @@ VERIFIED_ALONE int rate_admits(u64 bug, u64 cgroup_id, u32 uid)
 	u64 paid_until = READ_ONCE(rate->paid_until);
 
 	if (paid_until < now)
-		replace(&rate->paid_until, paid_until, now);
-	if (ordered_add(&rate->paid_until, interval) <=
+		cmpxchg(&rate->paid_until, paid_until, now);
+	if (atomic_fetch_add(&rate->paid_until, interval) <=
 	    now + (policy()->alert_burst - 1) * interval)
 		return true;
-	ordered_add(&rate->paid_until, -interval);
-	ordered_add(&rate->suppressed, 1);
-	ring_bell(DMG_BELL_TALLY);
+	atomic_fetch_add(&rate->paid_until, -interval);
+	atomic_fetch_add(&rate->suppressed, 1);
+	wake_daemon(DMG_WAKEUP_COUNTS);
 	return false;
 }
 
 /* A free stack is named in two parts, which overlap. */
-VERIFIED_ALONE int name_stacks(struct dmg_violation *event)
+GLOBAL_FUNC int name_stacks(struct dmg_violation_event *event)
 {
 	const u32 rest = DMG_FREE_FRAMES - DMG_MAP_FRAMES;
 
 	if (!event)
 		return 0;
 
-	u32 free = event->finding.free_stack | event->finding.past_free_stack;
+	u32 free = event->violation.free_stack | event->violation.past_free_stack;
 
 	event->free_frames = name_stack(free, (void *)event->free_stack, 0);
 	if (event->free_frames == DMG_MAP_FRAMES)
 		event->free_frames =
 			rest + name_stack(free, (void *)&event->free_stack[rest], rest);
-	event->map_frames = name_stack(event->finding.mapping.stack, &event->map_stack, 0);
-	event->alloc_frames = name_stack(event->finding.past_alloc_stack, &event->alloc_stack, 0);
+	event->map_frames = name_stack(event->violation.mapping.stack, &event->map_stack, 0);
+	event->alloc_frames = name_stack(event->violation.past_alloc_stack, &event->alloc_stack, 0);
 	return 0;
 }
 
-VERIFIED_ALONE int send_violation(const struct dmg_finding *finding, u64 bug, u64 process,
-				  u64 occasion, u32 uid)
+GLOBAL_FUNC int send_violation(const struct dmg_violation *violation, u64 bug, u64 process,
+			       u64 occasion, u32 uid)
 {
-	if (!finding)
+	if (!violation)
 		return false;
 
-	struct dmg_violation *event =
+	struct dmg_violation_event *event =
 		ring_admits(uid) ? bpf_ringbuf_reserve(&events, sizeof(*event), 0) : NULL;
 
 	if (!event) {
@@ -144,13 +144,13 @@ VERIFIED_ALONE int send_violation(const struct dmg_finding *finding, u64 bug, u6
 	event->type = DMG_EVENT_VIOLATION;
 	event->context = current_context();
 	event->boot_time_ns = bpf_ktime_get_boot_ns();
-	event->serial = ordered_add(&state.events, 1);
+	event->serial = atomic_fetch_add(&state.events, 1);
 	event->occasion = occasion;
 	event->cpu = bpf_get_smp_processor_id();
 	event->bug = bug;
 	event->process = process;
-	event->finding = *finding;
-	describe_holder(&event->holder, finding);
+	event->violation = *violation;
+	describe_holder(&event->holder, violation);
 	describe_task(&event->actor, (u64)current_task());
 	name_stacks(event);
 	bpf_ringbuf_submit(event, 0);
@@ -158,20 +158,20 @@ VERIFIED_ALONE int send_violation(const struct dmg_finding *finding, u64 bug, u6
 }
 
 /* Frees belong to one violation until something new is mapped in the holder's space. */
-INLINE u64 occasion_of(const struct dmg_finding *finding)
+INLINE u64 occasion_of(const struct dmg_violation *violation)
 {
-	struct space *space = space_find(finding->mapping.space);
+	struct space *space = space_find(violation->mapping.space);
 
-	if (finding->kind == DMG_MAP_AFTER_FREE || finding->ordinary || !space)
+	if (violation->kind == DMG_MAP_AFTER_FREE || violation->ordinary || !space)
 		return mix(bpf_get_prandom_u32(), 0);
-	return mix(finding->mapping.space, READ_ONCE(space->generation));
+	return mix(violation->mapping.space, READ_ONCE(space->generation));
 }
 
 /* Whom the violation is put down to: the holder, or for want of one the running task. */
-INLINE u64 find_culprit(const struct dmg_finding *finding, struct rate_key *tenant)
+INLINE u64 find_culprit(const struct dmg_violation *violation, struct rate_key *tenant)
 {
-	const struct dmg_mapping *mapping = &finding->mapping;
-	struct task_struct *task = (struct task_struct *)finding->holder_task;
+	const struct dmg_mapping *mapping = &violation->mapping;
+	struct task_struct *task = (struct task_struct *)violation->holder_task;
 	u64 process = mapping->process;
 
 	if (process) {
@@ -186,7 +186,7 @@ INLINE u64 find_culprit(const struct dmg_finding *finding, struct rate_key *tena
 	task = task ?: current_task();
 	tenant->uid = task_uid(task);
 	tenant->cgroup_id = task_cgroup_id(task);
-	return process_word(task);
+	return process_cookie(task);
 }
 
 /* Holders are contained whether or not their violation gets an alert. */
@@ -195,68 +195,68 @@ INLINE void queue_search(const struct dmg_search *search)
 	for (int i = 0; i < DMG_MAX_SEARCHES; i++) {
 		struct dmg_queued_search *queued = &state.searches[i];
 
-		if (exchange(&queued->taken, true))
+		if (xchg(&queued->taken, true))
 			continue;
 		queued->search = *search;
-		exchange(&queued->ready, true);
-		ring_bell(DMG_BELL_SEARCH);
+		xchg(&queued->ready, true);
+		wake_daemon(DMG_WAKEUP_SEARCH);
 		return;
 	}
 	count_loss(DMG_COUNT_TABLE_FULL);
 }
 
-VERIFIED_ALONE int report(const struct dmg_finding *finding)
+GLOBAL_FUNC int report(const struct dmg_violation *violation)
 {
-	if (!finding || !finding->pages)
+	if (!violation || !violation->pages)
 		return 0;
 
 	/* A change of response is news, so it is part of what makes two violations the same. */
-	u64 traits = finding->kind | finding->mapping.domain << 8 | finding->response << 16 |
-		     finding->lenience << 24 | (u64)finding->mode << 32;
-	u64 bug = mix(mix(traits, stack_site(finding->free_stack)),
-		      stack_site(finding->mapping.stack));
+	u64 traits = violation->kind | violation->mapping.domain << 8 | violation->response << 16 |
+		     violation->lenience << 24 | (u64)violation->mode << 32;
+	u64 bug = mix(mix(traits, stack_site(violation->free_stack)),
+		      stack_site(violation->mapping.stack));
 	struct rate_key tenant = {};
-	struct fold_key key = { .bug = bug, .process = find_culprit(finding, &tenant) };
+	struct fold_key key = { .bug = bug, .process = find_culprit(violation, &tenant) };
 	struct fold fresh = {};
 
 	if (!bpf_map_lookup_elem(&folds, &key))
 		insert_element(&folds, &key, &fresh);
 
 	struct fold *fold = bpf_map_lookup_elem(&folds, &key);
-	u64 occasion = occasion_of(finding);
-	bool is_new = !fold || exchange(&fold->occasion, occasion) != occasion;
+	u64 occasion = occasion_of(violation);
+	bool is_new = !fold || xchg(&fold->occasion, occasion) != occasion;
 
 	count(DMG_COUNT_VIOLATIONS, is_new);
-	count(DMG_COUNT_VIOLATING_PAGES, finding->pages);
+	count(DMG_COUNT_VIOLATING_PAGES, violation->pages);
 	if (fold && is_new && !policy()->fold_repeats)
-		exchange(&fold->alerted, false);
+		xchg(&fold->alerted, false);
 	if (fold && READ_ONCE(fold->alerted)) {
-		ordered_add(&fold->repeats, is_new);
-		ordered_add(&fold->pages, finding->pages);
-		ring_bell(DMG_BELL_TALLY);
+		atomic_fetch_add(&fold->repeats, is_new);
+		atomic_fetch_add(&fold->pages, violation->pages);
+		wake_daemon(DMG_WAKEUP_COUNTS);
 	} else if (is_new && rate_admits(bug, tenant.cgroup_id, tenant.uid) &&
-		   send_violation(finding, bug, key.process, occasion, tenant.uid)) {
+		   send_violation(violation, bug, key.process, occasion, tenant.uid)) {
 		if (fold)
-			exchange(&fold->alerted, true);
+			xchg(&fold->alerted, true);
 		return 0;
 	}
-	if (finding->search.contain)
-		queue_search(&finding->search);
+	if (violation->search.contain)
+		queue_search(&violation->search);
 	return 0;
 }
 
 /* Stops at a full ring and leaves the bell ringing, so that no count is lost. */
-INLINE struct dmg_tally *begin_tally(u64 bug)
+INLINE struct dmg_counts_event *begin_counts_event(u64 bug)
 {
-	struct dmg_tally *tally = bpf_ringbuf_reserve(&events, sizeof(*tally), 0);
+	struct dmg_counts_event *counts = bpf_ringbuf_reserve(&events, sizeof(*counts), 0);
 
-	if (tally)
-		*tally = (struct dmg_tally){ .type = DMG_EVENT_TALLY,
-					     .serial = ordered_add(&state.events, 1),
-					     .bug = bug };
+	if (counts)
+		*counts = (struct dmg_counts_event){ .type = DMG_EVENT_COUNTS,
+						     .serial = atomic_fetch_add(&state.events, 1),
+						     .bug = bug };
 	else
-		ring_bell(DMG_BELL_TALLY);
-	return tally;
+		wake_daemon(DMG_WAKEUP_COUNTS);
+	return counts;
 }
 
 static long drain_fold(void *map, struct fold_key *key, struct fold *fold, void *unused)
@@ -264,14 +264,14 @@ static long drain_fold(void *map, struct fold_key *key, struct fold *fold, void 
 	if (!READ_ONCE(fold->pages) && !READ_ONCE(fold->repeats))
 		return LOOP_ON;
 
-	struct dmg_tally *tally = begin_tally(key->bug);
+	struct dmg_counts_event *counts = begin_counts_event(key->bug);
 
-	if (!tally)
+	if (!counts)
 		return LOOP_STOP;
-	tally->process = key->process;
-	tally->repeats = exchange(&fold->repeats, 0);
-	tally->pages = exchange(&fold->pages, 0);
-	bpf_ringbuf_submit(tally, 0);
+	counts->process = key->process;
+	counts->repeats = xchg(&fold->repeats, 0);
+	counts->pages = xchg(&fold->pages, 0);
+	bpf_ringbuf_submit(counts, 0);
 	return LOOP_ON;
 }
 
@@ -280,17 +280,17 @@ static long drain_rate(void *map, struct rate_key *key, struct rate *rate, void 
 	if (!READ_ONCE(rate->suppressed))
 		return LOOP_ON;
 
-	struct dmg_tally *tally = begin_tally(key->bug);
+	struct dmg_counts_event *counts = begin_counts_event(key->bug);
 
-	if (!tally)
+	if (!counts)
 		return LOOP_STOP;
-	tally->uid = key->uid;
-	tally->suppressed = exchange(&rate->suppressed, 0);
-	bpf_ringbuf_submit(tally, 0);
+	counts->uid = key->uid;
+	counts->suppressed = xchg(&rate->suppressed, 0);
+	bpf_ringbuf_submit(counts, 0);
 	return LOOP_ON;
 }
 
-INLINE void drain_tallies(void)
+INLINE void flush_counts(void)
 {
 	for_each_element(&folds, drain_fold, NULL);
 	for_each_element(&rates, drain_rate, NULL);

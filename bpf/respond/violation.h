@@ -15,58 +15,60 @@ INLINE bool quarantine_is_full(void)
 	       policy()->quarantine_limit;
 }
 
-INLINE void choose_response(struct work *work, bool held)
+INLINE void choose_response(struct scratch *scratch, bool held)
 {
-	struct dmg_finding *finding = &work->finding;
+	struct dmg_violation *violation = &scratch->violation;
 
-	finding->mode = ruled_mode(work);
-	finding->response = held ? DMG_BLOCKED : DMG_REPORTED;
-	finding->killing = finding->mode != DMG_MODE_AUDIT && !work->refused && !work->unproved &&
-			   !finding->lenience && (!held || quarantine_is_full());
+	violation->mode = matched_mode(scratch);
+	violation->response = held ? DMG_BLOCKED : DMG_REPORTED;
+	violation->killing = violation->mode != DMG_MODE_AUDIT && !scratch->refused &&
+			     !scratch->unproved && !violation->lenience &&
+			     (!held || quarantine_is_full());
 }
 
 /*
  * Starts the finding unless it has a page already. Held means that the page stays unused. Where the
  * policy has different modes for its mappings, it tells of those with the strongest.
  */
-INLINE void finding_open(struct work *work, const struct dmg_mapping *mapping, enum dmg_kind kind,
-			 bool held)
+INLINE void violation_open(struct scratch *scratch, const struct dmg_mapping *mapping,
+			   enum dmg_kind kind, bool held)
 {
-	struct dmg_finding *finding = &work->finding;
+	struct dmg_violation *violation = &scratch->violation;
 
-	if (finding->pages && settings.has_clauses && ruled_mode(work) > finding->mode) {
-		if (!finding->killing)
-			finding->holder_count = 0;
-		finding->mapping = *mapping;
-		choose_response(work, held);
+	if (violation->pages && settings.has_policy_rules &&
+	    matched_mode(scratch) > violation->mode) {
+		if (!violation->killing)
+			violation->holder_count = 0;
+		violation->mapping = *mapping;
+		choose_response(scratch, held);
 	}
-	if (finding->pages)
+	if (violation->pages)
 		return;
-	__builtin_memset(finding, 0, sizeof(*finding));
-	finding->mapping = *mapping;
-	finding->pages = 1;
-	finding->located = mapping->space != 0;
-	finding->kind = kind;
-	finding->lenience = work->unproved ? DMG_UNPROVED : DMG_STRICT;
-	choose_response(work, held);
+	__builtin_memset(violation, 0, sizeof(*violation));
+	violation->mapping = *mapping;
+	violation->pages = 1;
+	violation->located = mapping->space != 0;
+	violation->kind = kind;
+	violation->lenience = scratch->unproved ? DMG_UNPROVED : DMG_STRICT;
+	choose_response(scratch, held);
 }
 
-INLINE void finding_excuse(struct dmg_finding *finding, enum dmg_lenience lenience)
+INLINE void violation_excuse(struct dmg_violation *violation, enum dmg_lenience lenience)
 {
 	if (lenience) {
-		finding->lenience = lenience;
-		finding->killing = false;
+		violation->lenience = lenience;
+		violation->killing = false;
 	}
 }
 
-VERIFIED_ALONE int list_holder(struct dmg_finding *finding, u32 pid)
+GLOBAL_FUNC int list_holder(struct dmg_violation *violation, u32 pid)
 {
-	for (u32 i = 0; finding && i < DMG_MAX_HOLDERS; i++) {
-		if (i == finding->holder_count) {
-			finding->holders[i] = pid;
-			finding->holder_count++;
+	for (u32 i = 0; violation && i < DMG_MAX_HOLDERS; i++) {
+		if (i == violation->holder_count) {
+			violation->holders[i] = pid;
+			violation->holder_count++;
 		}
-		if (finding->holders[i] == pid)
+		if (violation->holders[i] == pid)
 			break;
 	}
 	return 0;
@@ -80,19 +82,20 @@ INLINE enum dmg_spared reason_to_spare(const struct dmg_mapping *mapping, u64 pr
 	if (process_is_protected(process))
 		return DMG_SPARED_PROTECTED;
 	/* A record that the table cannot confirm is good only while no unmap has been missed. */
-	return !confirmed && READ_ONCE(state.device_records_doubtful) ? DMG_SPARED_UNCONFIRMED :
-									DMG_SPARED_NOBODY;
+	return !confirmed && READ_ONCE(state.device_mappings_doubtful) ? DMG_SPARED_UNCONFIRMED :
+									 DMG_SPARED_NOBODY;
 }
 
 /* Adds the holder of work->record to the finding, and acts on it. */
-VERIFIED_ALONE int finding_add_holder(struct work *work, u32 confirmed)
+GLOBAL_FUNC int violation_add_holder(struct scratch *scratch, u32 confirmed)
 {
-	if (!work || (settings.has_clauses && ruled_mode(work) < work->finding.mode &&
-		      ruled_mode(work) == DMG_MODE_AUDIT))
+	if (!scratch ||
+	    (settings.has_policy_rules && matched_mode(scratch) < scratch->violation.mode &&
+	     matched_mode(scratch) == DMG_MODE_AUDIT))
 		return 0;
 
-	const struct dmg_mapping *mapping = &work->record;
-	struct dmg_finding *finding = &work->finding;
+	const struct dmg_mapping *mapping = &scratch->mapping;
+	struct dmg_violation *violation = &scratch->violation;
 	u64 key = mapping->process;
 	u64 process = mapping->process;
 	u32 uid = mapping->uid;
@@ -101,29 +104,29 @@ VERIFIED_ALONE int finding_add_holder(struct work *work, u32 confirmed)
 		struct task_struct *task = mm_task(mapping->space);
 
 		key = mapping->space;
-		if (task && key == finding->mapping.space)
-			finding->holder_task = (u64)task;
-		process = task ? process_word(task) : 0;
+		if (task && key == violation->mapping.space)
+			violation->holder_task = (u64)task;
+		process = task ? process_cookie(task) : 0;
 		uid = task ? task_uid(task) : uid;
 	}
-	finding->confirmed |= confirmed != 0;
-	if (finding->killing && finding->response == DMG_BLOCKED && key) {
+	violation->confirmed |= confirmed != 0;
+	if (violation->killing && violation->response == DMG_BLOCKED && key) {
 		WRITE_ONCE(state.over_limit, true);
-		bar_user(uid, mapping->device);
+		deny_user(uid, mapping->device);
 	}
 
 	enum dmg_spared spared = reason_to_spare(mapping, process, confirmed);
 
-	if (!spared && finding->killing)
-		spared = condemn(key, mapping->device);
+	if (!spared && violation->killing)
+		spared = kill_holder(key, mapping->device);
 	if (spared) {
-		finding->spared = spared;
+		violation->spared = spared;
 		return 0;
 	}
 	if (process)
-		list_holder(finding, DMG_PROCESS_PID(process));
-	if (finding->killing && finding->response == DMG_REPORTED)
-		finding->response = DMG_CONTAINED;
+		list_holder(violation, DMG_PROCESS_PID(process));
+	if (violation->killing && violation->response == DMG_REPORTED)
+		violation->response = DMG_CONTAINED;
 	return 0;
 }
 

@@ -30,12 +30,12 @@ INLINE u64 task_cgroup_id(struct task_struct *task)
 }
 
 /* Fails unless a name of the greatest length would fit. */
-VERIFIED_ALONE int append_cgroup_name(struct dmg_actor *actor, u64 name)
+GLOBAL_FUNC int append_cgroup_name(struct dmg_actor *actor, u64 name)
 {
 	if (!actor)
 		return false;
 
-	u64 used = opaque(actor->cgroup_length);
+	u64 used = barrier_val(actor->cgroup_length);
 
 	if (used > DMG_CGROUP_TEXT - CGROUP_NAME_TEXT)
 		return false;
@@ -48,13 +48,13 @@ VERIFIED_ALONE int append_cgroup_name(struct dmg_actor *actor, u64 name)
 	return length > 0;
 }
 
-VERIFIED_ALONE int describe_task(struct dmg_actor *actor, u64 address)
+GLOBAL_FUNC int describe_task(struct dmg_actor *actor, u64 address)
 {
 	struct task_struct *task = (struct task_struct *)address;
 
 	if (!actor)
 		return 0;
-	actor->process = task ? process_word(task) : 0;
+	actor->process = task ? process_cookie(task) : 0;
 	actor->cgroup_length = 0;
 	actor->cgroup_cut = false;
 	actor->cgroup_id = 0;
@@ -80,7 +80,7 @@ VERIFIED_ALONE int describe_task(struct dmg_actor *actor, u64 address)
 	return 0;
 }
 
-VERIFIED_ALONE int remember_current_process(u64 process)
+GLOBAL_FUNC int remember_current_process(u64 process)
 {
 	if (bpf_map_lookup_elem(&known_processes, &process) ||
 	    insert_element(&known_processes, &process, &unknown_process))
@@ -105,18 +105,18 @@ INLINE bool process_has_ended(u64 process)
 
 	struct task_struct *leader = (struct task_struct *)known->leader;
 
-	return process_word(leader) != process || !BPF_CORE_READ(leader, signal, live.counter);
+	return process_cookie(leader) != process || !BPF_CORE_READ(leader, signal, live.counter);
 }
 
-VERIFIED_ALONE int describe_holder(struct dmg_actor *actor, const struct dmg_finding *finding)
+GLOBAL_FUNC int describe_holder(struct dmg_actor *actor, const struct dmg_violation *violation)
 {
-	if (!actor || !finding)
+	if (!actor || !violation)
 		return 0;
 
-	const struct dmg_mapping *mapping = &finding->mapping;
+	const struct dmg_mapping *mapping = &violation->mapping;
 
 	if (mapping->domain == DMG_DOMAIN_CPU)
-		return describe_task(actor, finding->holder_task);
+		return describe_task(actor, violation->holder_task);
 
 	u64 process = mapping->process;
 	struct known_process *known = bpf_map_lookup_elem(&known_processes, &process);

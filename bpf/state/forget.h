@@ -10,20 +10,21 @@
 #define TAKEN_PAGES 0
 #define HELD_PAGES  (DMG_PROFILE_SLOTS + 1)
 
-VERIFIED_ALONE int forget_group_tags(struct word_group *group, u32 pool)
+GLOBAL_FUNC int forget_group_tags(struct meta_group *group, u32 pool)
 {
 	for (int i = 0; group && i < DMG_GROUP_PAGES; i++) {
-		u64 word = READ_ONCE(group->words[i]);
+		u64 meta = READ_ONCE(group->meta[i]);
 
-		if (pool == TAKEN_PAGES ? tenure_of(word) == TENURE_TAKEN : pool_of(word) == pool)
-			ordered_clear(&group->words[i], WORD_OWNERSHIP);
-		else if (pool == HELD_PAGES && word & WORD_HELD)
-			ordered_clear(&group->words[i], WORD_HELD);
+		if (pool == TAKEN_PAGES ? owner_state_of(meta) == OWNER_CHANGED :
+					  pool_of(meta) == pool)
+			atomic_fetch_andnot(&group->meta[i], META_OWNERSHIP);
+		else if (pool == HELD_PAGES && meta & META_HELD)
+			atomic_fetch_andnot(&group->meta[i], META_HELD);
 	}
 	return 0;
 }
 
-static long forget_boot_tags(void *map, u32 *key, struct word_group *group, u64 *pool)
+static long forget_boot_tags(void *map, u32 *key, struct meta_group *group, u64 *pool)
 {
 	forget_group_tags(group, *pool);
 	return LOOP_ON;
@@ -39,18 +40,18 @@ static long forget_late_tags(void *map, u64 *key, struct late_block *block, u64 
 /* The pool is given as pool_of() gives it. */
 INLINE void forget_tags(u64 pool)
 {
-	for_each_element(&page_words, forget_boot_tags, &pool);
-	for_each_element(&late_words, forget_late_tags, &pool);
+	for_each_element(&page_metadata, forget_boot_tags, &pool);
+	for_each_element(&late_metadata, forget_late_tags, &pool);
 }
 
-INLINE void forget_doubtful_takers(void)
+INLINE void forget_doubtful_new_owners(void)
 {
-	u64 losses = taker_losses();
+	u64 losses = new_owner_losses();
 
-	if (losses <= state.taker_losses_settled)
+	if (losses <= state.new_owner_losses_handled)
 		return;
 	forget_tags(TAKEN_PAGES);
-	WRITE_ONCE(state.taker_losses_settled, losses);
+	WRITE_ONCE(state.new_owner_losses_handled, losses);
 }
 
 #endif

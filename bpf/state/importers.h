@@ -44,7 +44,7 @@ INLINE bool task_is_importing(void)
 }
 
 /* After a missed import or free, a page that counts as taken may be the driver's to map. */
-INLINE u64 taker_losses(void)
+INLINE u64 new_owner_losses(void)
 {
 	u64 losses = hook_losses(DMG_HOOK_FREE);
 
@@ -54,10 +54,10 @@ INLINE u64 taker_losses(void)
 	return losses;
 }
 
-INLINE bool takers_are_doubtful(void)
+INLINE bool new_owners_are_doubtful(void)
 {
 	return READ_ONCE(state.imports_unseen) ||
-	       taker_losses() > READ_ONCE(state.taker_losses_settled);
+	       new_owner_losses() > READ_ONCE(state.new_owner_losses_handled);
 }
 
 #endif

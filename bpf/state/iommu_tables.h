@@ -38,7 +38,7 @@ struct device_table {
 	u32 bits;
 };
 
-VERIFIED_ALONE u32 device_table_format(u64 domain);
+GLOBAL_FUNC u32 device_table_format(u64 domain);
 
 /* The table names its driver's domain, which proves that the offsets are this driver's. */
 INLINE struct arm_lpae_io_pgtable *smmu_table(u64 domain, u32 driver)
@@ -47,7 +47,7 @@ INLINE struct arm_lpae_io_pgtable *smmu_table(u64 domain, u32 driver)
 		&settings.layout.smmu[index_below(driver, DMG_SMMU_DRIVERS)];
 	u64 outer = domain - offsets->domain;
 	struct arm_lpae_io_pgtable *table =
-		(void *)(peek64(outer + offsets->table_ops) -
+		(void *)(read_kernel_u64(outer + offsets->table_ops) -
 			 bpf_core_field_offset(struct arm_lpae_io_pgtable, iop.ops));
 
 	return (u64)BPF_CORE_READ(table, iop.cookie) == outer ? table : NULL;
@@ -64,7 +64,7 @@ INLINE bool table_is_an_smmus(u64 operations)
 
 	for (u32 driver = 0; driver < DMG_SMMU_DRIVERS; driver++)
 		if (settings.layout.smmu[driver].table_ops &&
-		    peek64(outer + settings.layout.smmu[driver].table_ops) == operations &&
+		    read_kernel_u64(outer + settings.layout.smmu[driver].table_ops) == operations &&
 		    device_table_format(outer + settings.layout.smmu[driver].domain) >= TABLE_SMMU)
 			return true;
 	return false;
@@ -83,7 +83,7 @@ INLINE enum table_format smmu_format(u64 domain)
 }
 
 /* A domain is known by the function that translates its addresses. */
-VERIFIED_ALONE u32 device_table_format(u64 domain)
+GLOBAL_FUNC u32 device_table_format(u64 domain)
 {
 	static const char vtd[32] = "intel_iommu_iova_to_phys";
 	static const char second_stage[32] = "pt_iommu_vtdss_iova_to_phys";
@@ -141,7 +141,7 @@ INLINE struct device_table find_device_table(u64 domain, u32 format)
 }
 
 /* On both architectures a device's entries say "huge" as the CPU's do. */
-VERIFIED_ALONE int device_evidence(u64 domain, u32 format, u64 iova, u64 pfn)
+GLOBAL_FUNC int device_evidence(u64 domain, u32 format, u64 iova, u64 pfn)
 {
 	struct device_table table = find_device_table(domain, format);
 	u64 address_mask = ARCH_HAS_SMMU ? SMMU_ADDRESS_MASK : settings.layout.address_mask;
@@ -155,8 +155,8 @@ VERIFIED_ALONE int device_evidence(u64 domain, u32 format, u64 iova, u64 pfn)
 			continue;
 
 		u64 shift = ENTRY_SHIFT + (u64)(level + 1) * table.bits;
-		u64 entry = peek64(place +
-				   ((iova >> shift & ((1ULL << index_bits) - 1)) << ENTRY_SHIFT));
+		u64 entry = read_kernel_u64(
+			place + ((iova >> shift & ((1ULL << index_bits) - 1)) << ENTRY_SHIFT));
 		u64 target = entry & address_mask;
 
 		if (!(entry & (ARCH_HAS_VTD ? VTD_PRESENT : 1)))

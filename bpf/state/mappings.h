@@ -14,16 +14,16 @@
 #include "state/scratch.h"
 
 /* An entry: | frame: 36 | stack: 17 | generation: 7 | flags: 4 | */
-#define RECORD_FILLED	1
-#define RECORD_REPORTED 2
-#define RECORD_PROBED	4
-#define RECORD_WAIVED	8 /* the policy lets it dangle, so no later free is held for it */
-#define RECORD_FLAGS	15
-#define GENERATION_ONE	(1ULL << 4)
-#define GENERATION_BITS (0x7fULL << 4)
-#define STACK_ID_SHIFT	11
-#define STACK_ID_MASK	0x1ffff
-#define ENTRY_PFN_SHIFT (64 - DMG_PFN_BITS)
+#define MAPPING_FILLED	 1
+#define MAPPING_REPORTED 2
+#define MAPPING_PROBED	 4
+#define MAPPING_EXCEPTED 8 /* the policy lets it dangle, so no later free is held for it */
+#define MAPPING_FLAGS	 15
+#define GENERATION_ONE	 (1ULL << 4)
+#define GENERATION_BITS	 (0x7fULL << 4)
+#define STACK_ID_SHIFT	 11
+#define STACK_ID_MASK	 0x1ffff
+#define ENTRY_PFN_SHIFT	 (64 - DMG_PFN_BITS)
 
 #define CHUNK_USERS 0xffffULL
 #define CHUNK_DEAD  (1ULL << 16)
@@ -63,7 +63,7 @@ INLINE u64 slot_index(u64 address)
 
 INLINE u64 chunk_key(u64 space, u64 address)
 {
-	return mix(mix(mix(settings.seed, space), chunk_start(address)), 0) >> WORD_KEY_SHIFT;
+	return mix(mix(mix(settings.seed, space), chunk_start(address)), 0) >> META_KEY_SHIFT;
 }
 
 INLINE u64 chunk_identity(u64 space, u64 address)
@@ -98,14 +98,14 @@ INLINE struct chunk *chunk_find(enum table table, u64 space, u64 address)
 	return NULL;
 }
 
-VERIFIED_ALONE int chunk_pin(struct chunk *chunk, u64 identity)
+GLOBAL_FUNC int chunk_pin(struct chunk *chunk, u64 identity)
 {
 	for (int try = 0; chunk && try < PIN_TRIES; try++) {
 		u64 seen = READ_ONCE(chunk->state);
 
 		if ((seen & ~CHUNK_USERS) != identity)
 			break;
-		if (replace(&chunk->state, seen, seen + 1))
+		if (cmpxchg(&chunk->state, seen, seen + 1) == seen)
 			return true;
 	}
 	return false;
@@ -129,14 +129,14 @@ INLINE void chunk_count(u64 space_id, u32 account, s64 change)
 }
 
 /* The last user to leave deletes the chunk. */
-VERIFIED_ALONE int chunk_leave(struct chunk *chunk, u32 table, u64 users)
+GLOBAL_FUNC int chunk_leave(struct chunk *chunk, u32 table, u64 users)
 {
 	if (!chunk)
 		return 0;
 
-	u64 left = ordered_add(&chunk->state, -users) - users;
+	u64 left = atomic_fetch_add(&chunk->state, -users) - users;
 
-	if (left & CHUNK_USERS || !replace(&chunk->state, left, left | CHUNK_DEAD))
+	if (left & CHUNK_USERS || cmpxchg(&chunk->state, left, left | CHUNK_DEAD) != left)
 		return 0;
 
 	u64 space = chunk->space;
@@ -146,7 +146,7 @@ VERIFIED_ALONE int chunk_leave(struct chunk *chunk, u32 table, u64 users)
 					   bpf_map_delete_elem(&reserve_chunks, &key);
 
 	if (error) {
-		exchange(&chunk->state, left);
+		xchg(&chunk->state, left);
 		return 0;
 	}
 	if (table == RESERVE_TABLE)
@@ -156,14 +156,14 @@ VERIFIED_ALONE int chunk_leave(struct chunk *chunk, u32 table, u64 users)
 }
 
 /* Makes the chunk of work->origin at the address, pinned. */
-VERIFIED_ALONE int chunk_create(u32 work_index, u32 table, u64 address)
+GLOBAL_FUNC int chunk_create(u32 scratch_index, u32 table, u64 address)
 {
-	struct work *work = work_at(work_index);
+	struct scratch *scratch = scratch_at(scratch_index);
 
-	if (!work)
+	if (!scratch)
 		return false;
 
-	struct dmg_mapping *origin = &work->origin;
+	struct dmg_mapping *origin = &scratch->origin;
 	bool has_user = origin->domain == DMG_DOMAIN_CPU || origin->process;
 	u32 account = account_for(has_user ? origin->uid : KERNEL_ACCOUNT);
 	u64 key = chunk_key(origin->space, address);
@@ -177,19 +177,19 @@ VERIFIED_ALONE int chunk_create(u32 work_index, u32 table, u64 address)
 		return false;
 	space_cover(space, address, address + CHUNK_BYTES);
 
-	work->blank.space = origin->space;
-	work->blank.address = address;
-	work->blank.account = account;
-	work->blank.generation = bpf_get_prandom_u32();
-	work->blank.domain = origin->domain;
-	work->blank.state = chunk_identity(origin->space, address) + 1;
+	scratch->blank.space = origin->space;
+	scratch->blank.address = address;
+	scratch->blank.account = account;
+	scratch->blank.generation = bpf_get_prandom_u32();
+	scratch->blank.domain = origin->domain;
+	scratch->blank.state = chunk_identity(origin->space, address) + 1;
 	if (table == MAIN_TABLE) {
-		if (insert_element(&chunks, &key, &work->blank))
+		if (insert_element(&chunks, &key, &scratch->blank))
 			return false;
 	} else {
-		ordered_add(&state.reserve_chunks, 1);
-		if (insert_element(&reserve_chunks, &key, &work->blank)) {
-			ordered_add(&state.reserve_chunks, -1);
+		atomic_fetch_add(&state.reserve_chunks, 1);
+		if (insert_element(&reserve_chunks, &key, &scratch->blank)) {
+			atomic_fetch_add(&state.reserve_chunks, -1);
 			return false;
 		}
 	}
@@ -197,10 +197,10 @@ VERIFIED_ALONE int chunk_create(u32 work_index, u32 table, u64 address)
 	return true;
 }
 
-INLINE void count_record(u64 entry, u64 token)
+INLINE void count_mapping(u64 entry, u64 token)
 {
-	if (word_add(entry_pfn(entry), token) & WORD_ALL_REPORTED)
-		word_change(entry_pfn(entry), WORD_ALL_REPORTED, 0);
+	if (meta_add(entry_pfn(entry), token) & META_ALL_REPORTED)
+		meta_change(entry_pfn(entry), META_ALL_REPORTED, 0);
 }
 
 INLINE void count_unmapped(const struct chunk *chunk, u64 pages)
@@ -208,33 +208,33 @@ INLINE void count_unmapped(const struct chunk *chunk, u64 pages)
 	count(DMG_COUNT_CPU_UNMAPPED + 2 * chunk->domain, pages);
 }
 
-VERIFIED_ALONE int slot_empty(struct chunk *chunk, u32 index, u64 token)
+GLOBAL_FUNC int slot_empty(struct chunk *chunk, u32 index, u64 token)
 {
 	if (!chunk)
 		return false;
 
-	u64 entry = exchange(&chunk->slots[index_below(index, DMG_CHUNK_PAGES)].entry, 0);
+	u64 entry = xchg(&chunk->slots[index_below(index, DMG_CHUNK_PAGES)].entry, 0);
 
 	if (entry)
-		count_record(entry, -token);
+		count_mapping(entry, -token);
 	return entry != 0;
 }
 
 /* Empties the slot only if it is as it was seen before the table was read. */
-VERIFIED_ALONE int slot_empty_if(struct chunk *chunk, u32 index, u64 seen, u64 token)
+GLOBAL_FUNC int slot_empty_if(struct chunk *chunk, u32 index, u64 seen, u64 token)
 {
 	if (!chunk || !seen ||
-	    !replace(&chunk->slots[index_below(index, DMG_CHUNK_PAGES)].entry, seen, 0))
+	    cmpxchg(&chunk->slots[index_below(index, DMG_CHUNK_PAGES)].entry, seen, 0) != seen)
 		return false;
-	count_record(seen, -token);
+	count_mapping(seen, -token);
 	return true;
 }
 
 /* Returns how many of the chosen slots were filled. */
-VERIFIED_ALONE u32 chunk_drop(u32 table, u64 space, u64 address, u32 chosen)
+GLOBAL_FUNC u32 chunk_drop(u32 table, u64 space, u64 address, u32 chosen)
 {
 	struct chunk *chunk = chunk_find_pinned(table, space, address);
-	u64 token = record_token(chunk_key(space, address));
+	u64 token = mapping_token(chunk_key(space, address));
 	u32 dropped = 0;
 
 	if (!chunk)
@@ -247,7 +247,7 @@ VERIFIED_ALONE u32 chunk_drop(u32 table, u64 space, u64 address, u32 chosen)
 	return dropped;
 }
 
-INLINE u32 records_drop(u64 space, u64 address, u32 chosen)
+INLINE u32 mappings_drop(u64 space, u64 address, u32 chosen)
 {
 	u32 dropped = chunk_drop(MAIN_TABLE, space, address, chosen);
 
@@ -260,23 +260,23 @@ INLINE u32 records_drop(u64 space, u64 address, u32 chosen)
  * Returns whether the slot was empty. A record of the same page keeps its story unless it is
  * renewed. It always gets a new generation, which spoils a drop that is based on an older look.
  */
-VERIFIED_ALONE int slot_fill(struct work *work, struct chunk *chunk, u32 index, u32 renew)
+GLOBAL_FUNC int slot_fill(struct scratch *scratch, struct chunk *chunk, u32 index, u32 renew)
 {
-	if (!work || !chunk)
+	if (!scratch || !chunk)
 		return false;
 
-	const struct dmg_mapping *origin = &work->origin;
+	const struct dmg_mapping *origin = &scratch->origin;
 	u64 i = index_below(index, DMG_CHUNK_PAGES);
 	struct slot *slot = &chunk->slots[i];
-	u64 token = record_token(chunk_key(chunk->space, chunk->address));
-	u64 generation = ordered_add(&chunk->generation, GENERATION_ONE) & GENERATION_BITS;
-	u64 entry = work->run.pfns[i] << ENTRY_PFN_SHIFT | origin->stack << STACK_ID_SHIFT |
-		    generation | (origin->flags & (RECORD_REPORTED | RECORD_WAIVED)) |
-		    RECORD_FILLED;
+	u64 token = mapping_token(chunk_key(chunk->space, chunk->address));
+	u64 generation = atomic_fetch_add(&chunk->generation, GENERATION_ONE) & GENERATION_BITS;
+	u64 entry = scratch->run.pfns[i] << ENTRY_PFN_SHIFT | origin->stack << STACK_ID_SHIFT |
+		    generation | (origin->flags & (MAPPING_REPORTED | MAPPING_EXCEPTED)) |
+		    MAPPING_FILLED;
 	u64 old = READ_ONCE(slot->entry);
 
 	if (old && entry_pfn(old) == entry_pfn(entry) && !renew &&
-	    replace(&slot->entry, old, (old & ~GENERATION_BITS) | generation))
+	    cmpxchg(&slot->entry, old, (old & ~GENERATION_BITS) | generation) == old)
 		return false;
 	slot->process = origin->process;
 	slot->uid = origin->uid;
@@ -284,27 +284,27 @@ VERIFIED_ALONE int slot_fill(struct work *work, struct chunk *chunk, u32 index, 
 
 	/* Counted first: another CPU may empty the slot at once, and no count may run below zero.
 	 */
-	ordered_add(&chunk->state, 1);
-	count_record(entry, token);
-	old = exchange(&slot->entry, entry);
+	atomic_fetch_add(&chunk->state, 1);
+	count_mapping(entry, token);
+	old = xchg(&slot->entry, entry);
 	if (!old)
 		return true;
-	count_record(old, -token);
-	ordered_add(&chunk->state, -1);
+	count_mapping(old, -token);
+	atomic_fetch_add(&chunk->state, -1);
 	return false;
 }
 
-VERIFIED_ALONE int chunk_fill(struct work *work, u32 table, u32 chosen, u32 renew)
+GLOBAL_FUNC int chunk_fill(struct scratch *scratch, u32 table, u32 chosen, u32 renew)
 {
-	if (!work)
+	if (!scratch)
 		return false;
 
-	u64 space = work->origin.space;
-	u64 address = work->run.address;
+	u64 space = scratch->origin.space;
+	u64 address = scratch->run.address;
 	struct chunk *chunk = chunk_find_pinned(table, space, address);
 	u32 added = 0;
 
-	if (!chunk && chunk_create(work->index, table, address))
+	if (!chunk && chunk_create(scratch->index, table, address))
 		chunk = chunk_by_key(table, chunk_key(space, address));
 	else if (!chunk) /* Another CPU may have been first. */
 		chunk = chunk_find_pinned(table, space, address);
@@ -313,29 +313,29 @@ VERIFIED_ALONE int chunk_fill(struct work *work, u32 table, u32 chosen, u32 rene
 
 	for (u32 i = 0; i < DMG_CHUNK_PAGES && chosen >> i; i++)
 		if (chosen >> i & 1)
-			added += slot_fill(work, chunk, i, renew);
+			added += slot_fill(scratch, chunk, i, renew);
 	count(DMG_COUNT_CPU_MAPPED + 2 * chunk->domain, added);
 	chunk_leave(chunk, table, 1);
 	return true;
 }
 
 /* Records the chosen pages of work->run as mappings like work->origin. Returns whether it could. */
-INLINE bool records_put(struct work *work, u32 chosen, bool renew)
+INLINE bool mappings_put(struct scratch *scratch, u32 chosen, bool renew)
 {
-	u64 space = work->origin.space;
-	u64 address = work->run.address;
+	u64 space = scratch->origin.space;
+	u64 address = scratch->run.address;
 
-	if (chunk_fill(work, MAIN_TABLE, chosen, renew)) {
+	if (chunk_fill(scratch, MAIN_TABLE, chosen, renew)) {
 		if (reserve_in_use())
 			chunk_drop(RESERVE_TABLE, space, address, chosen);
-	} else if (!chunk_fill(work, RESERVE_TABLE, chosen, renew)) {
+	} else if (!chunk_fill(scratch, RESERVE_TABLE, chosen, renew)) {
 		count_loss(DMG_COUNT_TABLE_FULL);
 		return false;
 	}
 	return true;
 }
 
-INLINE bool slot_read(enum table table, u64 space, u64 address, struct dmg_mapping *record)
+INLINE bool slot_read(enum table table, u64 space, u64 address, struct dmg_mapping *mapping)
 {
 	struct chunk *chunk = chunk_find(table, space, address);
 
@@ -347,35 +347,35 @@ INLINE bool slot_read(enum table table, u64 space, u64 address, struct dmg_mappi
 
 	if (!entry)
 		return false;
-	record->space = space;
-	record->address = address;
-	record->pfn = entry_pfn(entry);
-	record->process = slot->process;
-	record->file = 0;
-	record->uid = slot->uid;
-	record->device = slot->device;
-	record->stack = entry >> STACK_ID_SHIFT & STACK_ID_MASK;
-	record->domain = chunk->domain;
-	record->flags = entry & RECORD_FLAGS;
-	record->entry = entry;
+	mapping->space = space;
+	mapping->address = address;
+	mapping->pfn = entry_pfn(entry);
+	mapping->process = slot->process;
+	mapping->file = 0;
+	mapping->uid = slot->uid;
+	mapping->device = slot->device;
+	mapping->stack = entry >> STACK_ID_SHIFT & STACK_ID_MASK;
+	mapping->domain = chunk->domain;
+	mapping->flags = entry & MAPPING_FLAGS;
+	mapping->entry = entry;
 	return true;
 }
 
-VERIFIED_ALONE int record_get(u64 space, u64 address, struct dmg_mapping *record)
+GLOBAL_FUNC int mapping_get(u64 space, u64 address, struct dmg_mapping *mapping)
 {
-	return record && (slot_read(MAIN_TABLE, space, address, record) ||
-			  slot_read(RESERVE_TABLE, space, address, record));
+	return mapping && (slot_read(MAIN_TABLE, space, address, mapping) ||
+			   slot_read(RESERVE_TABLE, space, address, mapping));
 }
 
-INLINE bool slot_retract(enum table table, const struct dmg_mapping *record)
+INLINE bool slot_retract(enum table table, const struct dmg_mapping *mapping)
 {
-	struct chunk *chunk = chunk_find_pinned(table, record->space, record->address);
+	struct chunk *chunk = chunk_find_pinned(table, mapping->space, mapping->address);
 
 	if (!chunk)
 		return false;
 
-	u32 dropped = slot_empty_if(chunk, slot_index(record->address), record->entry,
-				    record_token(chunk_key(record->space, record->address)));
+	u32 dropped = slot_empty_if(chunk, slot_index(mapping->address), mapping->entry,
+				    mapping_token(chunk_key(mapping->space, mapping->address)));
 
 	count_unmapped(chunk, dropped);
 	chunk_leave(chunk, table, dropped + 1);
@@ -383,44 +383,45 @@ INLINE bool slot_retract(enum table table, const struct dmg_mapping *record)
 }
 
 /* Drops a record that the table no longer bears out. Fails if it has changed since it was read. */
-INLINE bool record_retract_inline(const struct dmg_mapping *record)
+INLINE bool mapping_retract_inline(const struct dmg_mapping *mapping)
 {
-	return slot_retract(MAIN_TABLE, record) || slot_retract(RESERVE_TABLE, record);
+	return slot_retract(MAIN_TABLE, mapping) || slot_retract(RESERVE_TABLE, mapping);
 }
 
 /* The same, for a caller that has a frame to spare. */
-VERIFIED_ALONE int record_retract(const struct dmg_mapping *record)
+GLOBAL_FUNC int mapping_retract(const struct dmg_mapping *mapping)
 {
-	return record && record_retract_inline(record);
+	return mapping && mapping_retract_inline(mapping);
 }
 
-INLINE bool slot_flag(enum table table, const struct dmg_mapping *record, u64 needed, u64 flag)
+INLINE bool slot_flag(enum table table, const struct dmg_mapping *mapping, u64 needed, u64 flag)
 {
-	struct chunk *chunk = chunk_find_pinned(table, record->space, record->address);
+	struct chunk *chunk = chunk_find_pinned(table, mapping->space, mapping->address);
 	bool flagged = false;
 
 	if (!chunk)
 		return false;
 
-	u64 *entry = &chunk->slots[slot_index(record->address)].entry;
+	u64 *entry = &chunk->slots[slot_index(mapping->address)].entry;
 
 	for (int try = 0; try < 2 && !flagged; try++) {
 		u64 seen = READ_ONCE(*entry);
 
-		if (entry_pfn(seen) != record->pfn || (seen & (needed | RECORD_REPORTED)) != needed)
+		if (entry_pfn(seen) != mapping->pfn ||
+		    (seen & (needed | MAPPING_REPORTED)) != needed)
 			break;
-		flagged = replace(entry, seen, seen | flag);
+		flagged = cmpxchg(entry, seen, seen | flag) == seen;
 	}
 	chunk_leave(chunk, table, 1);
 	return flagged;
 }
 
 /* Fails on a record that is gone, lacks the needed flags or is reported, so one caller wins. */
-VERIFIED_ALONE int record_flag(const struct dmg_mapping *record, u64 needed, u64 flag)
+GLOBAL_FUNC int mapping_flag(const struct dmg_mapping *mapping, u64 needed, u64 flag)
 {
-	needed |= RECORD_FILLED;
-	return record && (slot_flag(MAIN_TABLE, record, needed, flag) ||
-			  slot_flag(RESERVE_TABLE, record, needed, flag));
+	needed |= MAPPING_FILLED;
+	return mapping && (slot_flag(MAIN_TABLE, mapping, needed, flag) ||
+			   slot_flag(RESERVE_TABLE, mapping, needed, flag));
 }
 
 #endif

@@ -30,7 +30,7 @@ INLINE void leave_note(void *ctx)
 	WRITE_ONCE(*note_for(call), call);
 }
 
-INLINE bool twin_must_step_in(void *ctx, enum dmg_hook hook)
+INLINE bool backup_must_step_in(void *ctx, enum dmg_hook hook)
 {
 	u64 call = address_of(ctx);
 	u64 *note = note_for(call);
@@ -41,7 +41,7 @@ INLINE bool twin_must_step_in(void *ctx, enum dmg_hook hook)
 	}
 	if (!READ_ONCE(state.live))
 		return false;
-	ordered_add(&own_state.rescued[hook], 1);
+	atomic_fetch_add(&own_state.rescued[hook], 1);
 	return true;
 }
 
@@ -49,8 +49,8 @@ struct {
 	__uint(type, BPF_MAP_TYPE_PERCPU_ARRAY);
 	__uint(max_entries, DMG_PROBE_SLOTS);
 	__type(key, u32);
-	__type(value, struct dmg_probe_tally);
-} probe_tallies SEC(".maps");
+	__type(value, struct dmg_probe_runs);
+} probe_runs SEC(".maps");
 
 INLINE bool hook_is_probed(u64 hook)
 {
@@ -67,15 +67,15 @@ INLINE u64 probe_hits(u32 probe, u64 offset)
 {
 	u64 counter = READ_ONCE(probe_counters(probe)->hits);
 
-	return counter ? peek64(counter + offset) + 1 : 0;
+	return counter ? read_kernel_u64(counter + offset) + 1 : 0;
 }
 
 /* A hit whose program the kernel skips shows only as a gap between its hits and the runs. */
 INLINE u64 probe_gap(u32 probe, u32 cpu, u64 offset)
 {
 	u64 hits = probe_hits(probe, offset);
-	struct dmg_probe_tally *tally = bpf_map_lookup_percpu_elem(&probe_tallies, &probe, cpu);
-	u64 seen = tally ? READ_ONCE(tally->hits) : 0;
+	struct dmg_probe_runs *counter = bpf_map_lookup_percpu_elem(&probe_runs, &probe, cpu);
+	u64 seen = counter ? READ_ONCE(counter->hits) : 0;
 
 	return seen && hits > seen ? hits - seen : 0;
 }
@@ -85,26 +85,28 @@ INLINE u64 probe_misses(u32 probe)
 {
 	struct dmg_probe_counters *kernel = probe_counters(probe);
 
-	return kernel->hits ? peek64(kernel->nested) + (u32)peek32(kernel->unreturned) : 0;
+	return kernel->hits ?
+		       read_kernel_u64(kernel->nested) + (u32)read_kernel_s32(kernel->unreturned) :
+		       0;
 }
 
 INLINE void count_skips(u32 hook, u64 skips)
 {
-	ordered_add(&own_state.probe_skips[index_below(hook, DMG_COUNTED_SLOTS)], skips);
-	ring_bell(DMG_BELL_LOSS);
+	atomic_fetch_add(&own_state.probe_skips[index_below(hook, DMG_COUNTED_SLOTS)], skips);
+	wake_daemon(DMG_WAKEUP_LOSS);
 }
 
-VERIFIED_ALONE int tally_run(u32 probe)
+GLOBAL_FUNC int count_probe_run(u32 probe)
 {
 	u64 hits = probe_hits(probe, own_cpu_offset());
-	struct dmg_probe_tally *tally = bpf_map_lookup_elem(&probe_tallies, &probe);
+	struct dmg_probe_runs *counter = bpf_map_lookup_elem(&probe_runs, &probe);
 
-	if (!tally)
+	if (!counter)
 		return 0;
 
-	u64 seen = hits ? exchange(&tally->hits, hits) : 0;
+	u64 seen = hits ? xchg(&counter->hits, hits) : 0;
 
-	tally->runs++;
+	counter->runs++;
 	if (seen && hits > seen + 1)
 		count_skips(probe / 2, hits - seen - 1);
 	return 0;
@@ -121,7 +123,7 @@ struct miss_sum {
 };
 
 /* Each round is one CPU of one hook. */
-VERIFIED_ALONE int add_misses(u32 round, struct miss_sum *sum)
+GLOBAL_FUNC int add_misses(u32 round, struct miss_sum *sum)
 {
 	if (!sum)
 		return 0;
@@ -138,8 +140,8 @@ VERIFIED_ALONE int add_misses(u32 round, struct miss_sum *sum)
 	if (!offset)
 		return 0;
 	if (!hook_is_probed(hook)) {
-		sum->total += peek64(program_stats(hook) + offset +
-				     bpf_core_field_offset(struct bpf_prog_stats, misses));
+		sum->total += read_kernel_u64(program_stats(hook) + offset +
+					      bpf_core_field_offset(struct bpf_prog_stats, misses));
 		return 0;
 	}
 
@@ -180,7 +182,7 @@ INLINE u64 hook_losses_inline(u32 hook)
 }
 
 /* The same, for a caller that has a frame to spare. */
-VERIFIED_ALONE u64 hook_losses(u32 hook)
+GLOBAL_FUNC u64 hook_losses(u32 hook)
 {
 	return hook_losses_inline(hook);
 }
@@ -196,7 +198,7 @@ INLINE struct dmg_profile_probes *profile_probes(u64 slot)
 }
 
 /* The events that the probes of a profile did not see. */
-VERIFIED_ALONE u64 profile_losses(u32 slot)
+GLOBAL_FUNC u64 profile_losses(u32 slot)
 {
 	return misses_of(DMG_RULE_HOOK(slot * DMG_PROFILE_RULES), profile_probes(slot)->rules);
 }
@@ -209,11 +211,11 @@ INLINE void check_profile(u32 slot)
 	/* Frees come here, and must leave a line that all CPUs share unwritten. */
 	if (losses != READ_ONCE(profile_probes(slot)->losses_seen))
 		WRITE_ONCE(profile_probes(slot)->losses_seen, losses);
-	if (losses > READ_ONCE(profile_probes(slot)->losses_settled))
-		ring_bell(DMG_BELL_LOSS);
+	if (losses > READ_ONCE(profile_probes(slot)->losses_handled))
+		wake_daemon(DMG_WAKEUP_LOSS);
 }
 
-VERIFIED_ALONE int check_live_profile(u32 slot)
+GLOBAL_FUNC int check_live_profile(u32 slot)
 {
 	if (READ_ONCE(profile_state(slot)->live))
 		check_profile(slot);
@@ -234,22 +236,22 @@ INLINE enum dmg_lenience profile_lenience(u32 slot)
 	struct dmg_profile_probes *probes = profile_probes(slot);
 
 	if (!READ_ONCE(profile->live) ||
-	    READ_ONCE(probes->losses_seen) > READ_ONCE(probes->losses_settled))
+	    READ_ONCE(probes->losses_seen) > READ_ONCE(probes->losses_handled))
 		return DMG_DOUBTFUL;
 	return profile->flags & DMG_PROFILE_ENFORCES ? DMG_STRICT : DMG_UNPROVED;
 }
 
 /* Once an unmap is missed, a record of an IOMMU or GPU table may have outlived its entry. */
-INLINE void doubt_device_records(void)
+INLINE void doubt_device_mappings(void)
 {
-	if (!READ_ONCE(state.device_records_doubtful))
-		WRITE_ONCE(state.device_records_doubtful, true);
+	if (!READ_ONCE(state.device_mappings_doubtful))
+		WRITE_ONCE(state.device_mappings_doubtful, true);
 }
 
-VERIFIED_ALONE int doubt_records_after_misses(void)
+GLOBAL_FUNC int doubt_mappings_after_misses(void)
 {
 	if (hook_losses(DMG_HOOK_IOMMU_UNMAP) | hook_losses(DMG_HOOK_DOMAIN_FREE))
-		doubt_device_records();
+		doubt_device_mappings();
 	check_profiles();
 	return 0;
 }
@@ -260,7 +262,7 @@ INLINE bool miss_check_is_due(void)
 }
 
 /* Riding on other work, about once a second, spares the daemon a timer on an idle machine. */
-VERIFIED_ALONE int look_for_misses_now_and_then(void)
+GLOBAL_FUNC int look_for_misses_now_and_then(void)
 {
 	u64 losses = 0;
 
@@ -270,8 +272,8 @@ VERIFIED_ALONE int look_for_misses_now_and_then(void)
 	for (u32 hook = 0; hook < DMG_HOOK_COUNT; hook++)
 		losses += hook_losses(hook);
 	check_profiles();
-	if (exchange(&state.misses_seen, losses) < losses)
-		ring_bell(DMG_BELL_LOSS);
+	if (xchg(&state.misses_seen, losses) < losses)
+		wake_daemon(DMG_WAKEUP_LOSS);
 	return 0;
 }
 

@@ -10,19 +10,19 @@
 #include "lib/task.h"
 
 /* The owner is a driver's id with a detail above it, or for TENURE_LENT a client's slot. */
-enum tenure {
-	TENURE_GIVEN_UP, /* freed by the driver, if one is named */
-	TENURE_OWNED,
-	TENURE_TAKEN,  /* given up, then allocated by somebody else; the detail is who, or 0 */
-	TENURE_POOLED, /* free in the driver's pool; the detail is the profile's slot */
-	TENURE_LENT,   /* by a pool, to one open file */
+enum owner_state {
+	OWNER_RELEASED, /* freed by the driver, if one is named */
+	OWNER_DRIVER,
+	OWNER_CHANGED, /* given up, then allocated by somebody else; the detail is who, or 0 */
+	OWNER_POOLED,  /* free in the driver's pool; the detail is the profile's slot */
+	OWNER_LENT,    /* by a pool, to one open file */
 };
 
-#define DRIVER_BITS   5
-#define DRIVER_SLOTS  (1U << DRIVER_BITS) /* id 0 is nobody */
-#define TAKER_PIPE    DRIVER_SLOTS
-#define CLIENT_SLOTS  2048
-#define CLIENT_PROBES 16
+#define DRIVER_BITS    5
+#define DRIVER_SLOTS   (1U << DRIVER_BITS) /* id 0 is nobody */
+#define NEW_OWNER_PIPE DRIVER_SLOTS
+#define CLIENT_SLOTS   2048
+#define CLIENT_PROBES  16
 
 /* A module is known by its name, so that it keeps its id when it is loaded again. */
 struct driver {
@@ -52,41 +52,41 @@ struct {
 	__type(value, struct history);
 } histories SEC(".maps");
 
-INLINE enum tenure tenure_of(u64 word)
+INLINE enum owner_state owner_state_of(u64 meta)
 {
-	return (word & WORD_TENURE) >> WORD_TENURE_SHIFT;
+	return (meta & META_OWNER_STATE) >> META_OWNER_STATE_SHIFT;
 }
 
-INLINE struct client *client_of(u64 word)
+INLINE struct client *client_of(u64 meta)
 {
-	return &clients[index_below(word >> WORD_OWNER_SHIFT, CLIENT_SLOTS)];
+	return &clients[index_below(meta >> META_OWNER_SHIFT, CLIENT_SLOTS)];
 }
 
-INLINE u32 detail_of(u64 word)
+INLINE u32 detail_of(u64 meta)
 {
-	return (word & WORD_OWNER) >> (WORD_OWNER_SHIFT + DRIVER_BITS);
+	return (meta & META_OWNER) >> (META_OWNER_SHIFT + DRIVER_BITS);
 }
 
-INLINE u32 driver_of(u64 word)
+INLINE u32 driver_of(u64 meta)
 {
-	if (tenure_of(word) == TENURE_LENT)
-		return client_of(word)->driver;
-	return word >> WORD_OWNER_SHIFT & (DRIVER_SLOTS - 1);
+	if (owner_state_of(meta) == OWNER_LENT)
+		return client_of(meta)->driver;
+	return meta >> META_OWNER_SHIFT & (DRIVER_SLOTS - 1);
 }
 
-INLINE u64 ownership(enum tenure tenure, u64 owner, u64 detail)
+INLINE u64 ownership(enum owner_state owner_state, u64 owner, u64 detail)
 {
-	return (u64)tenure << WORD_TENURE_SHIFT | (owner | detail << DRIVER_BITS)
-							  << WORD_OWNER_SHIFT;
+	return (u64)owner_state << META_OWNER_STATE_SHIFT | (owner | detail << DRIVER_BITS)
+								    << META_OWNER_SHIFT;
 }
 
 /* In between the word names nobody, which accuses nobody. Returns the rest of it. */
 INLINE u64 set_ownership(u64 pfn, u64 bits)
 {
-	return word_change(pfn, WORD_OWNERSHIP, bits);
+	return meta_change(pfn, META_OWNERSHIP, bits);
 }
 
-VERIFIED_ALONE u64 driver_identity(u64 file)
+GLOBAL_FUNC u64 driver_identity(u64 file)
 {
 	const struct file_operations *operations = BPF_CORE_READ((struct file *)file, f_op);
 	struct module *module = BPF_CORE_READ(operations, owner);
@@ -105,14 +105,14 @@ INLINE bool file_is_of(u64 file, u32 driver)
 }
 
 /* The id of the driver behind an open file, given on first sight. */
-VERIFIED_ALONE u32 enrol_driver(u64 file)
+GLOBAL_FUNC u32 enrol_driver(u64 file)
 {
 	u64 identity = driver_identity(file);
 	u64 module = (u64)BPF_CORE_READ((struct file *)file, f_op, owner);
 
 	for (u32 id = 1; identity && id < DRIVER_SLOTS; id++) {
 		if (!READ_ONCE(drivers[id].identity))
-			replace(&drivers[id].identity, 0, identity);
+			cmpxchg(&drivers[id].identity, 0, identity);
 		if (READ_ONCE(drivers[id].identity) != identity)
 			continue;
 		if (drivers[id].module != module)
@@ -132,13 +132,13 @@ INLINE void forget_module(u64 module)
 }
 
 /* A slot is taken back only once the memory of its file serves something else. */
-VERIFIED_ALONE int claim_client(u32 slot, u64 file, u32 driver, u32 profile)
+GLOBAL_FUNC int take_client_slot(u32 slot, u64 file, u32 driver, u32 profile)
 {
 	struct client *client = &clients[index_below(slot, CLIENT_SLOTS)];
 	u64 seen = READ_ONCE(client->file);
 
 	if (seen != file &&
-	    (file_is_of(seen, client->driver) || !replace(&client->file, seen, file)))
+	    (file_is_of(seen, client->driver) || cmpxchg(&client->file, seen, file) != seen))
 		return false;
 	client->driver = driver;
 	client->profile = profile;
@@ -146,18 +146,18 @@ VERIFIED_ALONE int claim_client(u32 slot, u64 file, u32 driver, u32 profile)
 }
 
 /* The ownership of a page that a pool lends to this file. With no room it names just the driver. */
-VERIFIED_ALONE u64 ownership_for_client(u64 file, u32 driver, u32 profile)
+GLOBAL_FUNC u64 ownership_for_client(u64 file, u32 driver, u32 profile)
 {
 	u32 first = mix(settings.seed, file) >> 32;
 
 	for (u32 probe = 0; probe < CLIENT_PROBES; probe++)
-		if (claim_client(first + probe, file, driver, profile))
-			return ownership(TENURE_LENT, (first + probe) % CLIENT_SLOTS, 0);
+		if (take_client_slot(first + probe, file, driver, profile))
+			return ownership(OWNER_LENT, (first + probe) % CLIENT_SLOTS, 0);
 	count_loss(DMG_COUNT_TABLE_FULL);
-	return ownership(TENURE_OWNED, driver, 0);
+	return ownership(OWNER_DRIVER, driver, 0);
 }
 
-VERIFIED_ALONE int note_history(u64 pfn, u32 stack, u32 is_free)
+GLOBAL_FUNC int note_history(u64 pfn, u32 stack, u32 is_free)
 {
 	if (!settings.history)
 		return 0;
@@ -173,49 +173,50 @@ VERIFIED_ALONE int note_history(u64 pfn, u32 stack, u32 is_free)
 	return 0;
 }
 
-INLINE void tell_history(struct dmg_finding *finding)
+INLINE void tell_history(struct dmg_violation *violation)
 {
-	u64 pfn = finding->mapping.pfn;
+	u64 pfn = violation->mapping.pfn;
 	struct history *history = settings.history ? bpf_map_lookup_elem(&histories, &pfn) : NULL;
 
 	if (history) {
-		finding->past_alloc_stack = history->past_alloc;
-		finding->past_free_stack = history->past_free;
+		violation->past_alloc_stack = history->past_alloc;
+		violation->past_free_stack = history->past_free;
 	}
 }
 
 /* The slot, plus one, of the profile whose pool has or has lent the page. */
-INLINE u32 pool_of(u64 word)
+INLINE u32 pool_of(u64 meta)
 {
-	if (tenure_of(word) == TENURE_LENT)
-		return client_of(word)->profile + 1;
-	return tenure_of(word) == TENURE_POOLED ? detail_of(word) + 1 : 0;
+	if (owner_state_of(meta) == OWNER_LENT)
+		return client_of(meta)->profile + 1;
+	return owner_state_of(meta) == OWNER_POOLED ? detail_of(meta) + 1 : 0;
 }
 
 /* The driver that took the page, or 0. */
-INLINE u32 taker_of(u64 word)
+INLINE u32 new_owner_of(u64 meta)
 {
-	return tenure_of(word) == TENURE_TAKEN ? detail_of(word) % DRIVER_SLOTS : 0;
+	return owner_state_of(meta) == OWNER_CHANGED ? detail_of(meta) % DRIVER_SLOTS : 0;
 }
 
 /* Whether a driver gives the page up if it is freed now. A pool's page was given up before. */
-INLINE bool is_in_a_drivers_hands(u64 word)
+INLINE bool is_in_a_drivers_hands(u64 meta)
 {
-	return tenure_of(word) == TENURE_OWNED || tenure_of(word) == TENURE_LENT || taker_of(word);
+	return owner_state_of(meta) == OWNER_DRIVER || owner_state_of(meta) == OWNER_LENT ||
+	       new_owner_of(meta);
 }
 
 /*
  * The page goes back to the allocator. History needs the stack of the free, so with history on a
  * call without one fails where a driver gives the page up.
  */
-VERIFIED_ALONE int end_tenure(u64 pfn, u64 word, u32 has_stack, u32 stack)
+GLOBAL_FUNC int note_release(u64 pfn, u64 meta, u32 has_stack, u32 stack)
 {
-	if (settings.history && is_in_a_drivers_hands(word)) {
+	if (settings.history && is_in_a_drivers_hands(meta)) {
 		if (!has_stack)
 			return false;
 		note_history(pfn, stack, true);
 	}
-	set_ownership(pfn, ownership(TENURE_GIVEN_UP, taker_of(word) ?: driver_of(word), 0));
+	set_ownership(pfn, ownership(OWNER_RELEASED, new_owner_of(meta) ?: driver_of(meta), 0));
 	return true;
 }
 

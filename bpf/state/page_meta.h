@@ -21,38 +21,38 @@ enum page_tag {
 	TAG_FOREIGN,   /* no allocator owns it */
 };
 
-#define WORD_TAG	  3ULL
-#define WORD_ALL_REPORTED (1ULL << 2)
-#define WORD_HELD	  (1ULL << 3)
-#define WORD_TENURE_SHIFT 4
-#define WORD_TENURE	  (7ULL << WORD_TENURE_SHIFT)
-#define WORD_OWNER_SHIFT  7
-#define WORD_OWNER	  (0x7ffULL << WORD_OWNER_SHIFT)
-#define WORD_OWNERSHIP	  (WORD_OWNER | WORD_TENURE)
-#define WORD_PENDING_ONE  (1ULL << 18)
-#define WORD_RECORD_ONE	  (1ULL << 26)
-#define WORD_KEY_SHIFT	  28
-#define WORD_RECORDS	  (~(WORD_RECORD_ONE - 1))
-#define WORD_PENDING	  (WORD_RECORD_ONE - WORD_PENDING_ONE)
-#define WORD_MAPPED	  (~(WORD_PENDING_ONE - 1))
+#define META_TAG	       3ULL
+#define META_ALL_REPORTED      (1ULL << 2)
+#define META_HELD	       (1ULL << 3)
+#define META_OWNER_STATE_SHIFT 4
+#define META_OWNER_STATE       (7ULL << META_OWNER_STATE_SHIFT)
+#define META_OWNER_SHIFT       7
+#define META_OWNER	       (0x7ffULL << META_OWNER_SHIFT)
+#define META_OWNERSHIP	       (META_OWNER | META_OWNER_STATE)
+#define META_PENDING_ONE       (1ULL << 18)
+#define META_MAPPING_ONE       (1ULL << 26)
+#define META_KEY_SHIFT	       28
+#define META_MAPPINGS	       (~(META_MAPPING_ONE - 1))
+#define META_PENDING	       (META_MAPPING_ONE - META_PENDING_ONE)
+#define META_MAPPED	       (~(META_PENDING_ONE - 1))
 
 /* With the hash table's header, a block just fills a page. */
 #define LATE_BLOCK_GROUPS 63
 
-struct word_group {
-	u64 words[DMG_GROUP_PAGES];
+struct meta_group {
+	u64 meta[DMG_GROUP_PAGES];
 };
 
 struct late_block {
-	struct word_group groups[LATE_BLOCK_GROUPS];
+	struct meta_group groups[LATE_BLOCK_GROUPS];
 };
 
 /* The RAM that was there at start. The daemon sets the size. */
 struct {
 	__uint(type, BPF_MAP_TYPE_ARRAY);
 	__type(key, u32);
-	__type(value, struct word_group);
-} page_words SEC(".maps");
+	__type(value, struct meta_group);
+} page_metadata SEC(".maps");
 
 /* Memory that is plugged in later. */
 struct {
@@ -60,12 +60,12 @@ struct {
 	__uint(map_flags, BPF_F_NO_PREALLOC);
 	__type(key, u64);
 	__type(value, struct late_block);
-} late_words SEC(".maps");
+} late_metadata SEC(".maps");
 
 static const struct late_block empty_late_block;
 
 /* The spans are constants, so the verifier removes the tests for those that are not in use. */
-INLINE struct word_group *boot_group(u64 pfn)
+INLINE struct meta_group *boot_group(u64 pfn)
 {
 	u64 group = pfn / DMG_GROUP_PAGES;
 	u32 index;
@@ -87,98 +87,99 @@ INLINE struct word_group *boot_group(u64 pfn)
 	}
 	return NULL;
 found:
-	return bpf_map_lookup_elem(&page_words, &index);
+	return bpf_map_lookup_elem(&page_metadata, &index);
 }
 
-INLINE struct word_group *word_group(u64 pfn)
+INLINE struct meta_group *meta_group(u64 pfn)
 {
-	struct word_group *group = boot_group(pfn);
+	struct meta_group *group = boot_group(pfn);
 
 	if (group || !READ_ONCE(state.late_blocks))
 		return group;
 
 	u64 key = pfn / DMG_GROUP_PAGES / LATE_BLOCK_GROUPS;
-	struct late_block *block = bpf_map_lookup_elem(&late_words, &key);
-	u64 offset = opaque(pfn / DMG_GROUP_PAGES % LATE_BLOCK_GROUPS * sizeof(struct word_group));
+	struct late_block *block = bpf_map_lookup_elem(&late_metadata, &key);
+	u64 offset =
+		barrier_val(pfn / DMG_GROUP_PAGES % LATE_BLOCK_GROUPS * sizeof(struct meta_group));
 
-	if (!block || offset > sizeof(*block) - sizeof(struct word_group))
+	if (!block || offset > sizeof(*block) - sizeof(struct meta_group))
 		return NULL;
 	/* The verifier wants to see that the atomics are aligned. */
-	return (void *)block + (opaque(offset) & ~7ULL);
+	return (void *)block + (barrier_val(offset) & ~7ULL);
 }
 
-INLINE u64 *page_word(u64 pfn)
+INLINE u64 *page_meta(u64 pfn)
 {
-	struct word_group *group = word_group(pfn);
+	struct meta_group *group = meta_group(pfn);
 
-	return group ? &group->words[index_below(pfn, DMG_GROUP_PAGES)] : NULL;
+	return group ? &group->meta[index_below(pfn, DMG_GROUP_PAGES)] : NULL;
 }
 
 /* A frame that is not RAM reads as foreign. */
-VERIFIED_ALONE u64 word_read(u64 pfn)
+GLOBAL_FUNC u64 meta_read(u64 pfn)
 {
-	u64 *word = page_word(pfn);
+	u64 *meta = page_meta(pfn);
 
-	return word ? READ_ONCE(*word) : TAG_FOREIGN;
+	return meta ? READ_ONCE(*meta) : TAG_FOREIGN;
 }
 
 /* Each change is a full barrier, and returns the word as it was. */
-VERIFIED_ALONE u64 word_add(u64 pfn, u64 amount)
+GLOBAL_FUNC u64 meta_add(u64 pfn, u64 amount)
 {
-	u64 *word = page_word(pfn);
+	u64 *meta = page_meta(pfn);
 
-	return word ? ordered_add(word, amount) : TAG_FOREIGN;
+	return meta ? atomic_fetch_add(meta, amount) : TAG_FOREIGN;
 }
 
-VERIFIED_ALONE u64 word_change(u64 pfn, u64 clear, u64 set)
+GLOBAL_FUNC u64 meta_change(u64 pfn, u64 clear, u64 set)
 {
-	u64 *word = page_word(pfn);
+	u64 *meta = page_meta(pfn);
 
-	if (!word)
+	if (!meta)
 		return TAG_FOREIGN;
-	if (READ_ONCE(*word) & clear)
-		ordered_clear(word, clear);
-	return ordered_or(word, set);
+	if (READ_ONCE(*meta) & clear)
+		atomic_fetch_andnot(meta, clear);
+	return atomic_fetch_or(meta, set);
 }
 
-VERIFIED_ALONE int word_replace(u64 pfn, u64 expected, u64 value)
+GLOBAL_FUNC int meta_replace(u64 pfn, u64 expected, u64 value)
 {
-	u64 *word = page_word(pfn);
+	u64 *meta = page_meta(pfn);
 
-	return word && replace(word, expected, value);
+	return meta && cmpxchg(meta, expected, value) == expected;
 }
 
-INLINE u64 word_set_tag(u64 pfn, enum page_tag tag)
+INLINE u64 meta_set_tag(u64 pfn, enum page_tag tag)
 {
-	return word_change(pfn, WORD_TAG & ~tag, tag);
+	return meta_change(pfn, META_TAG & ~tag, tag);
 }
 
-INLINE bool word_is_foreign(u64 word)
+INLINE bool meta_is_foreign(u64 meta)
 {
-	return (word & WORD_TAG) == TAG_FOREIGN;
+	return (meta & META_TAG) == TAG_FOREIGN;
 }
 
-INLINE u64 record_token(u64 chunk_key)
+INLINE u64 mapping_token(u64 chunk_key)
 {
-	return chunk_key << WORD_KEY_SHIFT | WORD_RECORD_ONE;
+	return chunk_key << META_KEY_SHIFT | META_MAPPING_ONE;
 }
 
-INLINE bool word_has_one_record(u64 word)
+INLINE bool meta_has_one_mapping(u64 meta)
 {
-	return (word & WORD_RECORDS) == record_token(word >> WORD_KEY_SHIFT);
+	return (meta & META_MAPPINGS) == mapping_token(meta >> META_KEY_SHIFT);
 }
 
-VERIFIED_ALONE int welcome_late_page(u64 pfn)
+GLOBAL_FUNC int welcome_late_page(u64 pfn)
 {
 	u64 key = pfn / DMG_GROUP_PAGES / LATE_BLOCK_GROUPS;
 
-	if (word_group(pfn) || pfn >> DMG_PFN_BITS)
+	if (meta_group(pfn) || pfn >> DMG_PFN_BITS)
 		return 0;
 
-	int error = insert_element(&late_words, &key, &empty_late_block);
+	int error = insert_element(&late_metadata, &key, &empty_late_block);
 
 	if (!error)
-		ordered_add(&state.late_blocks, 1);
+		atomic_fetch_add(&state.late_blocks, 1);
 	else if (error != -EEXIST)
 		count_loss(DMG_COUNT_TABLE_FULL);
 	return 0;
@@ -194,18 +195,18 @@ static long find_late_block(void *map, u64 *key, struct late_block *block, u64 *
 	return LOOP_STOP;
 }
 
-VERIFIED_ALONE int opaque_range(u64 (*range)[3])
+GLOBAL_FUNC int barrier_range(u64 (*range)[3])
 {
 	return range && (*range)[2];
 }
 
 /* Lets a device's registers or memory pass without a look at each page. */
-VERIFIED_ALONE int range_may_hold_ram(u64 pfn, u64 pages)
+GLOBAL_FUNC int range_may_hold_ram(u64 pfn, u64 pages)
 {
 	u64 range[3] = { pfn, pfn + pages, false };
 
 	if (pages == 1)
-		return !word_is_foreign(word_read(pfn));
+		return !meta_is_foreign(meta_read(pfn));
 
 	for (int i = 0; i < DMG_MAX_SPANS; i++) {
 		u64 first = settings.spans[i].first_group * DMG_GROUP_PAGES;
@@ -217,9 +218,9 @@ VERIFIED_ALONE int range_may_hold_ram(u64 pfn, u64 pages)
 		return false;
 	if (pages < READ_ONCE(state.late_blocks))
 		return true;
-	opaque_range(&range);
-	for_each_element(&late_words, find_late_block, range);
-	return opaque_range(&range);
+	barrier_range(&range);
+	for_each_element(&late_metadata, find_late_block, range);
+	return barrier_range(&range);
 }
 
 #endif

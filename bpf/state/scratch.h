@@ -5,8 +5,8 @@
 
 #include "lib/globals.h"
 
-#define WORK_PER_CPU 8
-#define TRAIL_LENGTH 16
+#define SCRATCH_PER_CPU 8
+#define TRAIL_LENGTH	16
 
 /* The record of one mapped page. */
 struct slot {
@@ -30,7 +30,7 @@ struct chunk {
 #define FREED_BUT_HELD (1ULL << 63)
 
 /* A map call between its entry and its exit. */
-struct claim {
+struct pending_map {
 	struct dmg_mapping mapping; /* of the first page */
 	u64 pages;
 	u64 checked; /* the pages that are marked pending */
@@ -38,14 +38,14 @@ struct claim {
 	u64 padding_start; /* frames that the call maps without meaning to */
 	u64 padding_pages;
 	u64 offender; /* frame plus one of the first page that must not be mapped */
-	u32 offender_verdict;
+	u32 offender_result;
 	u32 function;
 	u64 freed; /* frame plus one of a page that was freed during the call, and FREED_BUT_HELD */
 };
 
-INLINE bool is_padding(const struct claim *claim, u64 pfn)
+INLINE bool is_padding(const struct pending_map *pending, u64 pfn)
 {
-	return pfn - claim->padding_start < claim->padding_pages;
+	return pfn - pending->padding_start < pending->padding_pages;
 }
 
 /* What a table holds for the addresses of one chunk. */
@@ -63,7 +63,7 @@ struct cursor {
 	u64 source_space; /* where copied or moved entries have their records */
 	u64 source_offset;
 	u32 huge_is_raw;
-	u32 settling; /* the entries of work->claim, rather than whatever is there */
+	u32 committing; /* the entries of work->claim, rather than whatever is there */
 	u32 ask_table;
 	u32 found;
 	u64 sought_pfn;
@@ -78,7 +78,7 @@ struct trail {
 	u64 length;
 };
 
-struct judgement {
+struct free_context {
 	u64 first_pfn;
 	u64 order;
 	u64 pfn; /* the pages under judgement */
@@ -90,9 +90,9 @@ struct judgement {
 	u32 fresh;	/* by a mapping that no alert has named */
 	u32 hold;	/* some page of the block is mapped, or about to be */
 	u32 held_before;
-	u32 pool;      /* the slot, plus one, of the profile whose pool the page goes to */
-	u32 keeps_dma; /* where it may stay mapped by the DMA API */
-	u32 surveying; /* only put its records on the trail */
+	u32 pool;	   /* the slot, plus one, of the profile whose pool the page goes to */
+	u32 keeps_dma;	   /* where it may stay mapped by the DMA API */
+	u32 only_collects; /* only put its records on the trail */
 };
 
 /* Violations that are not enforced on. They are reported if the call has no other. */
@@ -103,9 +103,9 @@ struct minor {
 };
 
 /* What the policy says on one mapping. The conditions that it met serve the next one too. */
-struct ruling {
-	u8 code_met[DMG_MAX_CLAUSES]; /* for each clause */
-	u8 holder_met[DMG_MAX_CLAUSES];
+struct policy_match {
+	u8 code_met[DMG_MAX_POLICY_RULES]; /* for each clause */
+	u8 holder_met[DMG_MAX_POLICY_RULES];
 	char text[256];
 	u64 code_key; /* 0 while nothing is met */
 	u64 holder_key;
@@ -122,18 +122,18 @@ struct ruling {
 /* What a hook asks of the core, and the part of the work area that it has filled in. */
 enum operation {
 	OPERATION_NONE,
-	OPERATION_CLAIM,     /* map_call */
-	OPERATION_SETTLE,    /* map_call, stack */
-	OPERATION_INSERT,    /* record, verdict, stack */
-	OPERATION_TRACK,     /* origin, cursor */
-	OPERATION_UNMAP,     /* origin.space, origin.domain, cursor */
-	OPERATION_END_SPACE, /* the same */
-	OPERATION_FREE,	     /* judgement, stack */
-	OPERATION_REVIEW,    /* origin.space, cursor */
+	OPERATION_MAP_BEGIN,  /* map_call */
+	OPERATION_MAP_COMMIT, /* map_call, stack */
+	OPERATION_INSERT,     /* record, verdict, stack */
+	OPERATION_TRACK,      /* origin, cursor */
+	OPERATION_UNMAP,      /* origin.space, origin.domain, cursor */
+	OPERATION_END_SPACE,  /* the same */
+	OPERATION_FREE,	      /* judgement, stack */
+	OPERATION_REVIEW,     /* origin.space, cursor */
 	OPERATION_LOOK_FOR_MISSES,
 };
 
-INLINE bool drops_records(enum operation operation)
+INLINE bool drops_mappings(enum operation operation)
 {
 	return operation == OPERATION_UNMAP || operation == OPERATION_END_SPACE;
 }
@@ -146,90 +146,92 @@ struct map_call {
 	u64 address;
 	u64 pfn;
 	u64 pages;
-	u64 lesson; /* if not 0, where the stack begins that is to be learnt */
+	u64 sample; /* if not 0, where the stack begins that is to be learnt */
 };
 
-struct work {
+struct scratch {
 	u64 busy;
 	u32 index;
 	u32 operation;
 	u32 stack;
-	u32 verdict;
+	u32 result;
 	u32 can_hold;
 	u32 refused;  /* the map call will not happen */
 	u32 unproved; /* the event comes from a profile that does not enforce */
 	struct map_call map_call;
 	struct dmg_mapping origin; /* what new records are given */
-	struct dmg_mapping record;
+	struct dmg_mapping mapping;
 	struct cursor cursor;
 	struct run run;
 	u64 seen_entries[DMG_CHUNK_PAGES];
-	struct claim claim;
-	struct judgement judgement;
+	struct pending_map pending;
+	struct free_context free_ctx;
 	struct minor minor;
-	struct ruling ruling;
+	struct policy_match policy_match;
 	struct trail trail;
 	struct trail last_trail;
-	struct dmg_finding finding;
+	struct dmg_violation violation;
 	struct chunk blank;
 };
 
 /* bpf_loop takes only stack memory as its context. */
 struct loop {
-	struct work *work;
+	struct scratch *scratch;
 };
 
 struct {
 	__uint(type, BPF_MAP_TYPE_PERCPU_ARRAY);
-	__uint(max_entries, WORK_PER_CPU);
+	__uint(max_entries, SCRATCH_PER_CPU);
 	__type(key, u32);
-	__type(value, struct work);
-} work_areas SEC(".maps");
+	__type(value, struct scratch);
+} scratch_slots SEC(".maps");
 
-INLINE void full_barrier(struct work *work)
+INLINE void full_barrier(struct scratch *scratch)
 {
-	ordered_add(&work->busy, 0);
+	atomic_fetch_add(&scratch->busy, 0);
 }
 
-INLINE void cursor_set(struct work *work, u64 start, u64 end)
+INLINE void cursor_set(struct scratch *scratch, u64 start, u64 end)
 {
-	work->cursor = (struct cursor){ .next = start, .start = start, .end = end };
+	scratch->cursor = (struct cursor){ .next = start, .start = start, .end = end };
 }
 
-INLINE struct work *work_at(u32 index)
+INLINE struct scratch *scratch_at(u32 index)
 {
-	return bpf_map_lookup_elem(&work_areas, &index);
+	return bpf_map_lookup_elem(&scratch_slots, &index);
 }
 
-INLINE struct work *take_work(void)
+INLINE struct scratch *take_scratch(void)
 {
 #pragma nounroll
-	for (u32 index = 0; index < WORK_PER_CPU; index++) {
-		struct work *work = work_at(index);
+	for (u32 index = 0; index < SCRATCH_PER_CPU; index++) {
+		struct scratch *scratch = scratch_at(index);
 
-		if (!work || exchange(&work->busy, true))
+		if (!scratch || xchg(&scratch->busy, true))
 			continue;
-		work->index = index;
-		work->can_hold = false;
-		work->refused = false;
-		work->unproved = false;
-		work->finding.pages = 0;
-		work->minor.pages = 0;
-		if (settings.has_clauses)
-			work->ruling.code_key = work->ruling.holder_key = work->ruling.counted = 0;
-		return work;
+		scratch->index = index;
+		scratch->can_hold = false;
+		scratch->refused = false;
+		scratch->unproved = false;
+		scratch->violation.pages = 0;
+		scratch->minor.pages = 0;
+		if (settings.has_policy_rules)
+			scratch->policy_match.code_key = scratch->policy_match.holder_key =
+				scratch->policy_match.counted = 0;
+		return scratch;
 	}
 	count_loss(DMG_COUNT_TABLE_FULL);
 	return NULL;
 }
 
-INLINE void release_work(struct work **work)
+INLINE void release_scratch(struct scratch **scratch)
 {
-	if (*work)
-		exchange(&(*work)->busy, false);
+	if (*scratch)
+		xchg(&(*scratch)->busy, false);
 }
 
 /* Declares a work area that is given back at the end of the scope. It may be NULL. */
-#define SCOPED_WORK(name) struct work *name __attribute__((cleanup(release_work))) = take_work()
+#define SCOPED_SCRATCH(name) \
+	struct scratch *name __attribute__((cleanup(release_scratch))) = take_scratch()
 
 #endif

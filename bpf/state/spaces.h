@@ -73,7 +73,7 @@ INLINE bool account_open(u32 account)
 }
 
 /* Users beyond the size of the table share one account. Returns the one to charge. */
-VERIFIED_ALONE u32 account_for(u32 uid)
+GLOBAL_FUNC u32 account_for(u32 uid)
 {
 	if (bpf_map_lookup_elem(&accounts, &uid))
 		return uid;
@@ -106,7 +106,7 @@ INLINE void account_charge(u32 account, s64 cost)
 		__sync_fetch_and_add(used, cost);
 }
 
-VERIFIED_ALONE int space_create(u64 id, u32 domain, u32 account)
+GLOBAL_FUNC int space_create(u64 id, u32 domain, u32 account)
 {
 	struct space space = {
 		.lowest = ~0ULL,
@@ -151,10 +151,10 @@ INLINE void space_cover(struct space *space, u64 start, u64 end)
 	u64 lowest = READ_ONCE(space->lowest);
 	u64 highest = READ_ONCE(space->highest);
 
-	if (start < lowest && !replace(&space->lowest, lowest, start))
-		exchange(&space->lowest, 0);
-	if (end > highest && !replace(&space->highest, highest, end))
-		exchange(&space->highest, ~0ULL);
+	if (start < lowest && cmpxchg(&space->lowest, lowest, start) != lowest)
+		xchg(&space->lowest, 0);
+	if (end > highest && cmpxchg(&space->highest, highest, end) != highest)
+		xchg(&space->highest, ~0ULL);
 }
 
 #endif

@@ -78,7 +78,7 @@ INLINE u64 first_return_slot(void *ctx)
 }
 
 /* The id of the stack whose innermost return address is in the slot, or 0. */
-VERIFIED_ALONE u32 recognize_stack(u64 slot)
+GLOBAL_FUNC u32 recognize_stack(u64 slot)
 {
 	u32 frames = READ_ONCE(walked_frames);
 	u64 outermost = saved_registers() - sizeof(u64);
@@ -86,7 +86,7 @@ VERIFIED_ALONE u32 recognize_stack(u64 slot)
 
 #pragma nounroll
 	for (u32 i = 0; i < DMG_MAP_FRAMES; i++) {
-		u64 address = peek64(slot);
+		u64 address = read_kernel_u64(slot);
 		u64 step = READ_ONCE(*step_place(address, 0));
 
 		walk = mix(walk, address);
@@ -110,7 +110,7 @@ VERIFIED_ALONE u32 recognize_stack(u64 slot)
 	return stack && READ_ONCE(stack->walk) == walk ? id : 0;
 }
 
-struct lesson {
+struct stack_sample {
 	struct stack stack;
 	u16 places[DMG_FREE_FRAMES]; /* of each frame, in words from the slot, plus one */
 	u64 slot;
@@ -118,63 +118,63 @@ struct lesson {
 	u32 task_words; /* the same, up to the task's saved registers */
 };
 
-VERIFIED_ALONE int scan_word(struct lesson *lesson, u32 round)
+GLOBAL_FUNC int scan_word(struct stack_sample *sample, u32 round)
 {
 	u64 word;
 
-	if (!lesson || round == lesson->task_words ||
-	    bpf_probe_read_kernel(&word, sizeof(word), (u64 *)lesson->slot + round))
+	if (!sample || round == sample->task_words ||
+	    bpf_probe_read_kernel(&word, sizeof(word), (u64 *)sample->slot + round))
 		return LOOP_STOP;
-	lesson->words = round + 1;
+	sample->words = round + 1;
 	for (u32 i = 0; word >> 32 == ~0U && i < DMG_MAP_FRAMES; i++)
-		if (lesson->stack.frames[i] == word)
-			lesson->places[i] = lesson->places[i] ? AMBIGUOUS : round + 1;
+		if (sample->stack.frames[i] == word)
+			sample->places[i] = sample->places[i] ? AMBIGUOUS : round + 1;
 	return LOOP_ON;
 }
 
-static long scan_callback(u32 round, struct lesson *lesson)
+static long scan_callback(u32 round, struct stack_sample *sample)
 {
-	return stop_if(scan_word(lesson, round));
+	return stop_if(scan_word(sample, round));
 }
 
 /*
  * The step from one frame to the next, or 0. Earlier calls leave old return addresses behind, so
  * only one that stands on the stack once is surely in its place.
  */
-VERIFIED_ALONE u32 learn_step(struct lesson *lesson, u32 frame)
+GLOBAL_FUNC u32 learn_step(struct stack_sample *sample, u32 frame)
 {
-	if (!lesson)
+	if (!sample)
 		return 0;
 
-	u64 address = lesson->stack.frames[index_below(frame, DMG_FREE_FRAMES)];
-	u32 place = lesson->places[index_below(frame, DMG_FREE_FRAMES)];
-	u32 next = lesson->places[index_below(frame + 1, DMG_FREE_FRAMES)];
+	u64 address = sample->stack.frames[index_below(frame, DMG_FREE_FRAMES)];
+	u32 place = sample->places[index_below(frame, DMG_FREE_FRAMES)];
+	u32 next = sample->places[index_below(frame + 1, DMG_FREE_FRAMES)];
 	u64 *known = place_for_step(address);
 	u64 step = next - place;
 
 	if (!place || place == AMBIGUOUS || next == AMBIGUOUS)
 		return 0;
-	if (!next && lesson->words < min_u64(lesson->task_words, SCANNED_WORDS) &&
-	    place + WORDS_AT_THE_TOP > lesson->words)
+	if (!next && sample->words < min_u64(sample->task_words, SCANNED_WORDS) &&
+	    place + WORDS_AT_THE_TOP > sample->words)
 		step = OFF_THE_STACK;
 	else if (next <= place)
 		return 0;
 	/* The entry of a system call lies a random way off, and is always the same. */
-	if (next == lesson->task_words && is_step_of(*known, address) && (u16)*known != step)
+	if (next == sample->task_words && is_step_of(*known, address) && (u16)*known != step)
 		step = LAST_STEP;
 	WRITE_ONCE(*known, address << STEP_SHIFT | step);
 	return step;
 }
 
 /* Returns the walk over the lesson's stack, or 0. What an interrupt interrupted is cut off. */
-VERIFIED_ALONE u64 learn_steps(struct lesson *lesson)
+GLOBAL_FUNC u64 learn_steps(struct stack_sample *sample)
 {
 	u32 first = 0;
 	u64 walk = 0;
 
-	if (!lesson)
+	if (!sample)
 		return 0;
-	while (lesson->places[first] != 1)
+	while (sample->places[first] != 1)
 		if (++first == DMG_MAP_FRAMES / 2)
 			return 0;
 	if (READ_ONCE(walked_frames) != DMG_MAP_FRAMES - first)
@@ -182,42 +182,42 @@ VERIFIED_ALONE u64 learn_steps(struct lesson *lesson)
 
 #pragma nounroll
 	for (u32 i = first; i < DMG_MAP_FRAMES; i++) {
-		walk = mix(walk, lesson->stack.frames[i]);
-		if (i + 1 == DMG_MAP_FRAMES || lesson->places[i] == lesson->task_words)
+		walk = mix(walk, sample->stack.frames[i]);
+		if (i + 1 == DMG_MAP_FRAMES || sample->places[i] == sample->task_words)
 			break;
 
-		u32 step = learn_step(lesson, i);
+		u32 step = learn_step(sample, i);
 
 		if (!step)
 			return 0;
 		if (step < OFF_THE_STACK)
 			continue;
 		for (u32 cut = i + 1; step == OFF_THE_STACK && cut < DMG_MAP_FRAMES; cut++)
-			lesson->stack.frames[cut] = 0;
+			sample->stack.frames[cut] = 0;
 		break;
 	}
 	return walk;
 }
 
 /* Teaches recognize_stack() the running stack, which the unwinder has just stored under the id. */
-VERIFIED_ALONE int learn_stack(u32 id, u64 slot)
+GLOBAL_FUNC int learn_stack(u32 id, u64 slot)
 {
 	struct stack *stored = bpf_map_lookup_elem(&stacks, &id);
 
 	if (!stored)
 		return 0;
 
-	struct lesson lesson = {
+	struct stack_sample sample = {
 		.stack = *stored,
 		.slot = slot,
 		.task_words = min_u64((saved_registers() - slot) / sizeof(u64), SCANNED_WORDS + 1),
 	};
 
-	bpf_loop(SCANNED_WORDS, scan_callback, &lesson, 0);
+	bpf_loop(SCANNED_WORDS, scan_callback, &sample, 0);
 
-	u64 walk = learn_steps(&lesson);
+	u64 walk = learn_steps(&sample);
 
-	id = walk ? store_stack(&lesson.stack) : 0;
+	id = walk ? store_stack(&sample.stack) : 0;
 	stored = bpf_map_lookup_elem(&stacks, &id);
 	if (stored) {
 		WRITE_ONCE(stored->walk, walk);

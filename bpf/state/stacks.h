@@ -75,7 +75,7 @@ INLINE u64 stack_site(u32 id)
 }
 
 /* Named here and now, since the module may be gone before the daemon looks. */
-VERIFIED_ALONE int name_frame(struct dmg_frame *frame, u64 address)
+GLOBAL_FUNC int name_frame(struct dmg_frame *frame, u64 address)
 {
 	if (frame) {
 		frame->address = address;
@@ -84,7 +84,7 @@ VERIFIED_ALONE int name_frame(struct dmg_frame *frame, u64 address)
 	return 0;
 }
 
-VERIFIED_ALONE u32 name_stack(u32 id, struct dmg_frame (*frames)[DMG_MAP_FRAMES], u32 first)
+GLOBAL_FUNC u32 name_stack(u32 id, struct dmg_frame (*frames)[DMG_MAP_FRAMES], u32 first)
 {
 	struct stack *stack = bpf_map_lookup_elem(&stacks, &id);
 	u32 named = 0;

@@ -71,17 +71,17 @@ void alert_filter_free(struct alert_filter *filter)
 }
 
 int alert_filter_add(struct alert_filter *filter, enum alert_field field, const char *values,
-		     struct obstacle *fault)
+		     struct error *error)
 {
 	auto_free char *copy = strdup(values);
 	char *rest = copy;
 
 	filter->wanted[field] = filter->wanted[field] ?: json_object_new_array();
 	if (!copy || !filter->wanted[field])
-		return refuse(fault, "out of memory");
+		return error_set(error, "out of memory");
 	for (const char *value; (value = strsep(&rest, ","));) {
 		if (!*value)
-			return refuse(fault, "--%s has an empty value", fields[field].name);
+			return error_set(error, "--%s has an empty value", fields[field].name);
 		json_object_array_add(filter->wanted[field], json_text(value));
 	}
 	return 0;
@@ -112,7 +112,7 @@ static bool matches(enum comparison comparison, const char *value, const char *w
 }
 
 static int check_name(enum alert_field field, const char *value, const char *const *names,
-		      size_t count, struct obstacle *fault)
+		      size_t count, struct error *error)
 {
 	char list[256] = "";
 
@@ -122,38 +122,39 @@ static int check_name(enum alert_field field, const char *value, const char *con
 		snprintf(list + strlen(list), sizeof(list) - strlen(list), "%s%s", i ? ", " : "",
 			 names[i]);
 	}
-	return refuse(fault, "no alert has the %s \"%s\": there are %s%s", fields[field].name,
-		      value, list, field == FIELD_KIND ? ", and other records with --all" : "");
+	return error_set(error, "no alert has the %s \"%s\": there are %s%s", fields[field].name,
+			 value, list, field == FIELD_KIND ? ", and other records with --all" : "");
 }
 
 static int check_value(const struct alert_filter *filter, enum alert_field field, const char *value,
-		       struct obstacle *fault)
+		       struct error *error)
 {
 	static const char *const severities[] = { "low", "medium", "high" };
 
 	if (field == FIELD_KIND && !filter->all)
-		return check_name(field, value, kind_names, DMG_KIND_COUNT, fault);
+		return check_name(field, value, kind_names, DMG_KIND_COUNT, error);
 	if (field == FIELD_SEVERITY)
-		return check_name(field, value, severities, ARRAY_SIZE(severities), fault);
+		return check_name(field, value, severities, ARRAY_SIZE(severities), error);
 	if (field == FIELD_DOMAIN)
-		return check_name(field, value, domain_names, DMG_DOMAIN_COUNT, fault);
+		return check_name(field, value, domain_names, DMG_DOMAIN_COUNT, error);
 	if (field == FIELD_RESPONSE)
-		return check_name(field, value, response_names, DMG_RESPONSE_COUNT, fault);
+		return check_name(field, value, response_names, DMG_RESPONSE_COUNT, error);
 	if (fields[field].comparison == SAME_NUMBER && value[strspn(value, "0123456789")])
-		return refuse(fault, "--%s takes a number, not \"%s\"", fields[field].name, value);
+		return error_set(error, "--%s takes a number, not \"%s\"", fields[field].name,
+				 value);
 	return 0;
 }
 
-int alert_filter_check(const struct alert_filter *filter, struct obstacle *fault)
+int alert_filter_check(const struct alert_filter *filter, struct error *error)
 {
 	for (int field = 0; field < FIELD_COUNT; field++)
 		for (size_t i = 0; i < json_length(filter->wanted[field]); i++)
 			if (check_value(filter, field, json_text_in(filter->wanted[field], i),
-					fault))
+					error))
 				return -EINVAL;
 	if (filter->until.text[0] && strcmp(filter->since.text, filter->until.text) >= 0)
-		return refuse(fault, "--since %s is not before --until %s", filter->since.text,
-			      filter->until.text);
+		return error_set(error, "--since %s is not before --until %s", filter->since.text,
+				 filter->until.text);
 	return 0;
 }
 

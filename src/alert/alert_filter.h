@@ -42,10 +42,10 @@ void alert_filter_free(struct alert_filter *filter);
 
 /* Adds values that commas divide. */
 int alert_filter_add(struct alert_filter *filter, enum alert_field field, const char *values,
-		     struct obstacle *fault);
+		     struct error *error);
 
 /* Refuses a value that no record can have, since a misspelling would hide every alert. */
-int alert_filter_check(const struct alert_filter *filter, struct obstacle *fault);
+int alert_filter_check(const struct alert_filter *filter, struct error *error);
 
 bool alert_filter_takes_time(const struct alert_filter *filter, json_object *record);
 bool alert_filter_takes_fields(const struct alert_filter *filter, json_object *record);

@@ -26,7 +26,7 @@ static bool is_grouped_by(const struct alert_groups *groups, enum alert_field fi
 	return false;
 }
 
-int alert_groups_by(struct alert_groups *groups, const char *names, struct obstacle *fault)
+int alert_groups_by(struct alert_groups *groups, const char *names, struct error *error)
 {
 	auto_free char *copy = strdup(names);
 	char *rest = copy;
@@ -34,15 +34,15 @@ int alert_groups_by(struct alert_groups *groups, const char *names, struct obsta
 	groups->groups = groups->groups ?: json_object_new_object();
 	groups->alerts = groups->alerts ?: json_object_new_object();
 	if (!copy || !groups->groups || !groups->alerts)
-		return refuse(fault, "out of memory");
+		return error_set(error, "out of memory");
 	for (const char *name; (name = strsep(&rest, ","));) {
 		int field = 0;
 
 		while (field < FIELD_COUNT && strcasecmp(name, alert_field_name(field)) != 0)
 			field++;
 		if (field == FIELD_COUNT)
-			return refuse(fault, "cannot group by \"%s\": see dmguard alerts --help",
-				      name);
+			return error_set(error, "cannot group by \"%s\": see dmguard alerts --help",
+					 name);
 		if (!is_grouped_by(groups, field))
 			groups->by[groups->by_count++] = field;
 	}

@@ -15,7 +15,7 @@ struct alert_groups {
 void alert_groups_free(struct alert_groups *groups);
 
 /* Adds the names of fields that commas divide. */
-int alert_groups_by(struct alert_groups *groups, const char *names, struct obstacle *fault);
+int alert_groups_by(struct alert_groups *groups, const char *names, struct error *error);
 
 /* Takes every record of the log, in order. */
 void alert_groups_count(struct alert_groups *groups, const struct alert_filter *filter,

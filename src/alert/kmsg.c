@@ -23,13 +23,13 @@
 int kmsg_check(void)
 {
 	auto_close int device = open(DEVICE, O_WRONLY | O_CLOEXEC);
-	int error = -errno;
+	int err = -errno;
 	char setting[16];
 
 	if (device >= 0)
 		return 0;
 	text_read_line("/proc/sys/kernel/printk_devkmsg", setting, sizeof(setting));
-	return fail(error, "cannot write to " DEVICE " (%s): %s", strerror(-error),
+	return fail(err, "cannot write to " DEVICE " (%s): %s", strerror(-err),
 		    strcmp(setting, "off") ? "mount /dev, on a kernel with CONFIG_PRINTK" :
 					     "set kernel.printk_devkmsg to on or ratelimit");
 }
@@ -46,16 +46,16 @@ static int write_once(const char *level, const char *lines, size_t length)
 
 static int write_text(const char *level, const char *text)
 {
-	int error = text ? 0 : -ENOMEM;
+	int err = text ? 0 : -ENOMEM;
 
-	for (size_t length; !error && (length = kmsg_text_next_write(text)); text += length) {
+	for (size_t length; !err && (length = kmsg_text_next_write(text)); text += length) {
 		int tries = TRIES;
 
 		do
-			error = write_once(level, text, length);
-		while ((error == -ENOMEM || error == -EFAULT) && --tries);
+			err = write_once(level, text, length);
+		while ((err == -ENOMEM || err == -EFAULT) && --tries);
 	}
-	return error;
+	return err;
 }
 
 int kmsg_write_crash(const char *text)
@@ -66,11 +66,11 @@ int kmsg_write_crash(const char *text)
 /* Standard error may still reach the console, and a crash must not go unseen. */
 static void write_crash_somewhere(const char *text)
 {
-	int error = kmsg_write_crash(text);
+	int err = kmsg_write_crash(text);
 
-	if (!error)
+	if (!err)
 		return;
-	log_line("cannot write to " DEVICE " (%s)", strerror(-error));
+	log_line("cannot write to " DEVICE " (%s)", strerror(-err));
 	if (text)
 		fputs(text, stderr);
 }

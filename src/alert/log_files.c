@@ -66,7 +66,7 @@ int log_files_list(const char *path, struct log_files *files)
 	const char *live_name = basename(path);
 	char folder_name[PATH_MAX];
 	uint64_t number;
-	int error = 0;
+	int err = 0;
 
 	*files = (struct log_files){};
 	snprintf(folder_name, sizeof(folder_name), "%.*s.", (int)(live_name - path), path);
@@ -75,13 +75,13 @@ int log_files_list(const char *path, struct log_files *files)
 
 	if (!folder)
 		return errno == ENOENT ? 0 : -errno;
-	for (const struct dirent *entry; !error && (entry = readdir(folder));)
+	for (const struct dirent *entry; !err && (entry = readdir(folder));)
 		if (is_of_log(entry->d_name, live_name, &number))
-			error = add_file(path, number, files);
+			err = add_file(path, number, files);
 	closedir(folder);
 	if (files->count)
 		qsort(files->at, files->count, sizeof(*files->at), oldest_first);
-	return error;
+	return err;
 }
 
 void log_files_free(struct log_files *files)

@@ -110,9 +110,9 @@ static int open_source(const char *path, const struct log_files *files, int inde
 		return -errno;
 
 	/* An older file that may not be read is no reason to stop. */
-	int error = index ? log_file_hash(path, file - 1, LOG_HEAD_BYTES, &source->older) : 0;
+	int err = index ? log_file_hash(path, file - 1, LOG_HEAD_BYTES, &source->older) : 0;
 
-	return error == -ESTALE ? error : 0;
+	return err == -ESTALE ? err : 0;
 }
 
 /* The file that holds the position, or failing that a copy of it. Leaves -1 if there is none. */
@@ -129,10 +129,10 @@ static int find_position(const struct log_reader *reader, const struct log_files
 		    (!is_same && position->offset < TELLING_BYTES))
 			continue;
 
-		int error = log_file_hash(reader->path, &files->at[i], position->offset, &hash);
+		int err = log_file_hash(reader->path, &files->at[i], position->offset, &hash);
 
-		if (error)
-			return error;
+		if (err)
+			return err;
 		if (hash == position->head)
 			*found = i;
 		if (hash == position->head && is_same)
@@ -155,20 +155,20 @@ static int open_after_gap(const struct log_reader *reader, const struct log_file
 		first = hash == older ? i + 1 : 0;
 	}
 
-	int error = first < files->count ? open_source(reader->path, files, first, 0, source) : 0;
+	int err = first < files->count ? open_source(reader->path, files, first, 0, source) : 0;
 
 	source->after_gap = true;
-	return error;
+	return err;
 }
 
 static int open_at_position(const struct log_reader *reader, const struct log_files *files,
 			    struct source *source)
 {
 	int index = 0;
-	int error = reader->position.offset ? find_position(reader, files, &index) : 0;
+	int err = reader->position.offset ? find_position(reader, files, &index) : 0;
 
-	if (error)
-		return error;
+	if (err)
+		return err;
 	if (index < 0)
 		return open_after_gap(reader, files, reader->position.older, source);
 	return open_source(reader->path, files, index, reader->position.offset, source);
@@ -203,15 +203,15 @@ static int choose(struct log_reader *reader, choose_source *open_one)
 {
 	for (int tries = 0; tries < TRIES_IN_A_RACE; tries++) {
 		auto_log_files struct log_files files = {};
-		int error = log_files_list(reader->path, &files);
+		int err = log_files_list(reader->path, &files);
 
-		if (!error && files.count)
-			error = open_one(reader, &files, &reader->successor);
-		if (!error && log_files_are_current(reader->path, &files))
+		if (!err && files.count)
+			err = open_one(reader, &files, &reader->successor);
+		if (!err && log_files_are_current(reader->path, &files))
 			return 0;
 		drop(&reader->successor);
-		if (error && error != -ESTALE)
-			return error;
+		if (err && err != -ESTALE)
+			return err;
 	}
 	return 0;
 }
@@ -280,15 +280,15 @@ static void consume(struct log_reader *reader, size_t bytes)
 	position->head = log_head_hash(file->head, position->offset);
 }
 
-static int report_bad_line(const struct log_reader *reader, struct obstacle *notice)
+static int report_bad_line(const struct log_reader *reader, struct error *notice)
 {
 	const struct source *file = &reader->file;
 	char name[PATH_MAX];
 
 	log_file_name(reader->path, &(struct log_file){ .number = file->number }, name);
-	refuse(notice, "%s: %s %" PRIu64 " is no JSON record of at most 64 KiB, and is left out",
-	       name, file->from_start ? "line" : "the line before byte",
-	       file->from_start ? file->lines : reader->position.offset);
+	error_set(notice, "%s: %s %" PRIu64 " is no JSON record of at most 64 KiB, and is left out",
+		  name, file->from_start ? "line" : "the line before byte",
+		  file->from_start ? file->lines : reader->position.offset);
 	return LOG_BAD_LINE;
 }
 
@@ -311,9 +311,10 @@ static int take_line(struct log_reader *reader, size_t length, bool ended, struc
 	reader->file.after_gap = false;
 	if (is_gap) {
 		reader->position.sequence = 0;
-		refuse(&entry->notice,
-		       "%s was rotated away, deleted or truncated: records that were not yet read may be lost",
-		       reader->path);
+		error_set(
+			&entry->notice,
+			"%s was rotated away, deleted or truncated: records that were not yet read may be lost",
+			reader->path);
 		return LOG_GAP;
 	}
 	consume(reader, length + ended);
@@ -329,12 +330,12 @@ static int take_line(struct log_reader *reader, size_t length, bool ended, struc
 /* Returns 1 after a step that may have brought new bytes, and 0 if there are none for now. */
 static int advance(struct log_reader *reader)
 {
-	int error;
+	int err;
 
 	if (reader->file.descriptor < 0) {
-		error = choose(reader, open_at_position);
+		err = choose(reader, open_at_position);
 		take_up(reader, &reader->successor);
-		return error ?: reader->file.descriptor >= 0;
+		return err ?: reader->file.descriptor >= 0;
 	}
 
 	ssize_t got = fill(reader);
@@ -347,8 +348,8 @@ static int advance(struct log_reader *reader)
 		return got < 0 ? (int)got : 1;
 	if (reader->successor.descriptor >= 0 || is_live(reader))
 		return 0;
-	error = choose(reader, open_successor);
-	return error ?: reader->successor.descriptor >= 0;
+	err = choose(reader, open_successor);
+	return err ?: reader->successor.descriptor >= 0;
 }
 
 int log_reader_next(struct log_reader *reader, struct log_entry *entry)
@@ -365,9 +366,9 @@ int log_reader_next(struct log_reader *reader, struct log_entry *entry)
 		if (step < 0) {
 			bool is_older = step == -EACCES && !access(reader->path, R_OK);
 
-			refuse(&entry->notice, "cannot read %s%s: %s",
-			       is_older ? "the folder or a rotated file of " : "", reader->path,
-			       strerror(-step));
+			error_set(&entry->notice, "cannot read %s%s: %s",
+				  is_older ? "the folder or a rotated file of " : "", reader->path,
+				  strerror(-step));
 			return step;
 		}
 		if (step)
@@ -388,11 +389,11 @@ int log_reader_next(struct log_reader *reader, struct log_entry *entry)
 
 static int skip_to_end(struct log_reader *reader)
 {
-	int error = choose(reader, open_at_end);
+	int err = choose(reader, open_at_end);
 
 	take_up(reader, &reader->successor);
-	if (error || reader->file.descriptor < 0)
-		return error;
+	if (err || reader->file.descriptor < 0)
+		return err;
 
 	ssize_t got = fill(reader);
 	const char *last = got > 0 ? memrchr(reader->buffer, '\n', got) : NULL;
@@ -409,12 +410,12 @@ static int start(struct log_reader *reader)
 	struct stat status;
 
 	if (stat(reader->path, &status)) {
-		int error = -errno;
+		int err = -errno;
 		bool may_be_absent = reader->reading != LOG_ONCE ||
 				     (!log_files_list(reader->path, &files) && files.count);
 
-		if (error != -ENOENT || !may_be_absent)
-			return error;
+		if (err != -ENOENT || !may_be_absent)
+			return err;
 	} else if (S_ISDIR(status.st_mode)) {
 		return -EISDIR;
 	} else if (!S_ISREG(status.st_mode)) {
@@ -428,7 +429,7 @@ static int start(struct log_reader *reader)
 }
 
 int log_reader_open(struct log_reader **reader, const char *path, enum log_reading reading,
-		    struct obstacle *error)
+		    struct error *error)
 {
 	struct log_reader *new = calloc(1, sizeof(*new));
 	int status = -ENOMEM;
@@ -443,9 +444,9 @@ int log_reader_open(struct log_reader **reader, const char *path, enum log_readi
 	}
 	if (status) {
 		log_reader_close(&new);
-		refuse(error, "cannot read %s: %s", path,
-		       status == -ESPIPE ? "only a regular file can be followed" :
-					   strerror(-status));
+		error_set(error, "cannot read %s: %s", path,
+			  status == -ESPIPE ? "only a regular file can be followed" :
+					      strerror(-status));
 	}
 	*reader = new;
 	return status;

@@ -39,14 +39,14 @@ struct log_entry {
 	const char *line;
 	size_t length;
 	/* For LOG_BAD_LINE, LOG_GAP and errors: a sentence that names the file. */
-	struct obstacle notice;
+	struct error notice;
 };
 
 struct log_reader;
 
 /* Starts with the oldest file. After a failure the reader is NULL. */
 int log_reader_open(struct log_reader **reader, const char *path, enum log_reading reading,
-		    struct obstacle *error);
+		    struct error *error);
 void log_reader_close(struct log_reader **reader);
 #define auto_log_reader __attribute__((cleanup(log_reader_close)))
 

@@ -56,10 +56,10 @@ static void settle_file(int file, const struct stat *status, const char *path)
 /* On failure the file that was open stays so. */
 static int open_file(struct log_writer *writer)
 {
-	int error = make_parents(writer->path);
+	int err = make_parents(writer->path);
 
-	if (error)
-		return error;
+	if (err)
+		return err;
 
 	int file = open(writer->path, O_WRONLY | O_CREAT | O_APPEND | O_CLOEXEC | O_NOCTTY, 0600);
 	struct stat status;
@@ -76,8 +76,8 @@ static int open_file(struct log_writer *writer)
 	return 0;
 }
 
-int log_writer_open(struct log_writer *writer, const char *path, const struct outputs *outputs,
-		    struct obstacle *error)
+int log_writer_open(struct log_writer *writer, const char *path,
+		    const struct output_settings *outputs, struct error *error)
 {
 	bool to_output = !strcmp(path, "-");
 	auto_free char *here = to_output || *path == '/' ? NULL : realpath(".", NULL);
@@ -94,9 +94,9 @@ int log_writer_open(struct log_writer *writer, const char *path, const struct ou
 	else
 		result = open_file(writer);
 	if (result)
-		refuse(error,
-		       "cannot open the alert log %s (%s): name a writable file with --alerts",
-		       path, strerror(-result));
+		error_set(error,
+			  "cannot open the alert log %s (%s): name a writable file with --alerts",
+			  path, strerror(-result));
 	return result;
 }
 
@@ -110,18 +110,18 @@ void log_writer_close(struct log_writer *writer)
 static int shift_files(const struct log_writer *writer)
 {
 	auto_log_files struct log_files files = {};
-	int error = log_files_list(writer->path, &files);
+	int err = log_files_list(writer->path, &files);
 
-	for (int i = 0; !error && i < files.count; i++) {
+	for (int i = 0; !err && i < files.count; i++) {
 		const struct log_file older = { .number = files.at[i].number + 1 };
 		char from[PATH_MAX], to[PATH_MAX];
 
 		log_file_name(writer->path, &files.at[i], from);
 		log_file_name(writer->path, &older, to);
 		if (older.number > writer->keep ? unlink(from) : rename(from, to))
-			error = -errno;
+			err = -errno;
 	}
-	return error;
+	return err;
 }
 
 /* A log that cannot be rotated grows, since the other way is to lose alerts. */
@@ -140,12 +140,12 @@ static void choose_file(struct log_writer *writer, size_t bytes)
 	if (!held.st_size || held.st_size + bytes <= writer->max_bytes)
 		return;
 
-	int error = shift_files(writer) ?: open_file(writer);
+	int err = shift_files(writer) ?: open_file(writer);
 
-	if (error && !writer->rotation_failed)
+	if (err && !writer->rotation_failed)
 		log_line("cannot rotate the alert log (%s): it grows past its limit",
-			 strerror(-error));
-	writer->rotation_failed = error != 0;
+			 strerror(-err));
+	writer->rotation_failed = err != 0;
 }
 
 int log_writer_append(struct log_writer *writer, const char *text)

@@ -6,6 +6,8 @@
 #include <limits.h>
 
 #include "alert/output_settings.h"
+#include "base/error.h"
+#include "base/json.h"
 
 struct log_writer {
 	int file;
@@ -18,8 +20,8 @@ struct log_writer {
 };
 
 /* The path "-" is standard output. The outputs give the bounds. */
-int log_writer_open(struct log_writer *writer, const char *path, const struct outputs *outputs,
-		    struct obstacle *error);
+int log_writer_open(struct log_writer *writer, const char *path,
+		    const struct output_settings *outputs, struct error *error);
 void log_writer_close(struct log_writer *writer);
 
 /* Returns once the line is on disk. */

@@ -9,25 +9,25 @@
 #include "base/log.h"
 #include "base/util.h"
 
-int journal_init(struct journal *journal, struct delivery *delivery, bool log_alone)
+int output_init(struct output *output, struct delivery *delivery, bool log_alone)
 {
-	*journal = (struct journal){ .log.file = -1, .delivery = delivery, .log_alone = log_alone };
-	journald_open(&journal->journald);
-	return record_source_init(&journal->source, "dmguard");
+	*output = (struct output){ .log.file = -1, .delivery = delivery, .log_alone = log_alone };
+	journald_open(&output->journald);
+	return record_source_init(&output->source, "dmguard");
 }
 
-void journal_close(struct journal *journal)
+void output_close(struct output *output)
 {
-	log_writer_close(&journal->log);
-	journald_close(&journal->journald);
-	json_object_put(journal->last_found);
-	journal->last_found = NULL;
+	log_writer_close(&output->log);
+	journald_close(&output->journald);
+	json_object_put(output->last_found);
+	output->last_found = NULL;
 }
 
-json_object *journal_begin(struct journal *journal, const char *kind, enum severity severity,
-			   uint64_t boot_time_ns)
+json_object *output_begin(struct output *output, const char *kind, enum severity severity,
+			  uint64_t boot_time_ns)
 {
-	return record_begin(&journal->source, kind, severity, boot_time_ns);
+	return record_begin(&output->source, kind, severity, boot_time_ns);
 }
 
 static const char *line_of(json_object *record)
@@ -35,30 +35,30 @@ static const char *line_of(json_object *record)
 	return record ? json_object_to_json_string_ext(record, JSON_ONE_LINE) : NULL;
 }
 
-static void announce(struct journal *journal, json_object *record, const char *line,
+static void announce(struct output *output, json_object *record, const char *line,
 		     struct mmsghdr *receipt)
 {
-	if (journal->log_alone || !line)
+	if (output->log_alone || !line)
 		return;
-	if (journal->outputs.kmsg)
-		kmsg_report(record, journal->outputs.kmsg_severity);
+	if (output->outputs.kmsg)
+		kmsg_report(record, output->outputs.kmsg_severity);
 
 	bool in_journald =
-		receipt->msg_len || (journal->outputs.journald &&
-				     journald_send(&journal->journald, record, line, receipt));
+		receipt->msg_len || (output->outputs.journald &&
+				     journald_send(&output->journald, record, line, receipt));
 
-	if (!in_journald || !journal->journald.has_standard_error)
+	if (!in_journald || !output->journald.has_standard_error)
 		log_line("%s", json_text_at(record, "message"));
 }
 
-bool journal_report_losses(struct journal *journal)
+bool output_report_losses(struct output *output)
 {
-	uint64_t lost = journal->delivery->unreported_losses;
+	uint64_t lost = output->delivery->unreported_losses;
 
 	if (!lost)
 		return false;
 
-	auto_json json_object *record = journal_begin(journal, "log-loss", SEVERITY_HIGH, 0);
+	auto_json json_object *record = output_begin(output, "log-loss", SEVERITY_HIGH, 0);
 
 	json_set_number(record, "dmguard.count", lost);
 	json_set_format(record, "message",
@@ -68,29 +68,29 @@ bool journal_report_losses(struct journal *journal)
 
 	const char *line = line_of(record);
 
-	if (!line || log_writer_append(&journal->log, line)) {
-		journal->source.sequence--;
+	if (!line || log_writer_append(&output->log, line)) {
+		output->source.sequence--;
 		return true;
 	}
-	journal->delivery->unreported_losses = 0;
-	announce(journal, record, line, &(struct mmsghdr){});
+	output->delivery->unreported_losses = 0;
+	announce(output, record, line, &(struct mmsghdr){});
 	return false;
 }
 
-static void append(struct journal *journal, const char *line)
+static void append(struct output *output, const char *line)
 {
 	/* Standard output may be the console that a fuzzer reads. */
-	bool to_console = line && journal->outputs.kmsg && !strcmp(journal->log.path, "-");
+	bool to_console = line && output->outputs.kmsg && !strcmp(output->log.path, "-");
 	auto_free char *defused = to_console ? crash_words_defuse_json(line) : NULL;
 	const char *text = to_console ? defused : line;
-	int error = text ? log_writer_append(&journal->log, text) : -ENOMEM;
+	int err = text ? log_writer_append(&output->log, text) : -ENOMEM;
 
-	if (!error)
+	if (!err)
 		return;
-	journal->unwritten++;
-	if (!journal->delivery->unreported_losses++)
+	output->unwritten++;
+	if (!output->delivery->unreported_losses++)
 		log_line("cannot write to the alert log (%s): records go to standard error instead",
-			 strerror(-error));
+			 strerror(-err));
 
 	/* log_line() would cut it short, and its escapes are not JSON's. */
 	auto_free char *whole = line ? crash_words_defuse_json(line) : NULL;
@@ -99,12 +99,12 @@ static void append(struct journal *journal, const char *line)
 		fprintf(stderr, "%s\n", whole);
 }
 
-void journal_write(struct journal *journal, json_object *record)
+void output_write(struct output *output, json_object *record)
 {
 	const char *line = line_of(record);
 
-	append(journal, line);
-	announce(journal, record, line, &(struct mmsghdr){});
+	append(output, line);
+	announce(output, record, line, &(struct mmsghdr){});
 	json_object_put(record);
 }
 
@@ -118,15 +118,15 @@ static void begin_delivery(struct delivery *delivery, const char *id)
 	__atomic_store_n(&delivery->id[0], id[0], __ATOMIC_SEQ_CST);
 }
 
-void journal_write_once(struct journal *journal, json_object *record, const char *id)
+void output_write_once(struct output *output, json_object *record, const char *id)
 {
-	struct delivery *delivery = journal->delivery;
+	struct delivery *delivery = output->delivery;
 
 	json_set_text(record, "event.id", id);
 	/* Built anew, it differs from the log's copy in its sequence number and its time. */
-	if (!strcmp(json_text_at(journal->last_found, "event.id"), id)) {
+	if (!strcmp(json_text_at(output->last_found, "event.id"), id)) {
 		json_object_put(record);
-		record = json_object_get(journal->last_found);
+		record = json_object_get(output->last_found);
 	}
 
 	const char *line = line_of(record);
@@ -134,22 +134,22 @@ void journal_write_once(struct journal *journal, json_object *record, const char
 	if (strcmp(delivery->id, id) != 0)
 		begin_delivery(delivery, id);
 	if (delivery->logged)
-		journal->source.sequence--;
+		output->source.sequence--;
 	else
-		append(journal, line);
+		append(output, line);
 	delivery->logged = true;
 	if (!delivery->finished) {
-		announce(journal, record, line, &delivery->journald_receipt);
+		announce(output, record, line, &delivery->journald_receipt);
 		delivery->finished = true;
 		delivery->alerts += !strcmp(json_text_at(record, "event.kind"), "alert");
 	}
 	json_object_put(record);
 }
 
-void journal_draft(struct journal *journal, json_object *record)
+void output_draft(struct output *output, json_object *record)
 {
-	log_writer_set_draft(&journal->log, line_of(record));
-	journal->source.sequence -= record != NULL;
+	log_writer_set_draft(&output->log, line_of(record));
+	output->source.sequence -= record != NULL;
 	json_object_put(record);
 }
 
@@ -162,29 +162,29 @@ static void look_for_last_event(struct delivery *delivery, const char *last_id)
 }
 
 /* Within one boot the event is still in the kernel's ring. */
-static void rescue_draft(struct journal *journal, const char *last_id)
+static void rescue_draft(struct output *output, const char *last_id)
 {
-	auto_json json_object *draft = log_writer_draft(&journal->log);
+	auto_json json_object *draft = log_writer_draft(&output->log);
 
 	if (!draft)
 		return;
-	if (strcmp(json_text_at(draft, "host.boot.id"), journal->source.boot_id) != 0 &&
+	if (strcmp(json_text_at(draft, "host.boot.id"), output->source.boot_id) != 0 &&
 	    strcmp(json_text_at(draft, "event.id"), last_id) != 0)
-		journal_write(journal, json_object_get(draft));
-	journal_draft(journal, NULL);
+		output_write(output, json_object_get(draft));
+	output_draft(output, NULL);
 }
 
-void journal_set_outputs(struct journal *journal, const struct log_writer *log,
-			 const struct outputs *outputs)
+void output_set_outputs(struct output *output, const struct log_writer *log,
+			const struct output_settings *outputs)
 {
-	log_writer_close(&journal->log);
-	journal->log = *log;
-	journal->outputs = *outputs;
-	json_object_put(journal->last_found);
-	journal->last_found = log_writer_last_record(&journal->log);
+	log_writer_close(&output->log);
+	output->log = *log;
+	output->outputs = *outputs;
+	json_object_put(output->last_found);
+	output->last_found = log_writer_last_record(&output->log);
 
-	const char *last_id = json_text_at(journal->last_found, "event.id");
+	const char *last_id = json_text_at(output->last_found, "event.id");
 
-	look_for_last_event(journal->delivery, last_id);
-	rescue_draft(journal, last_id);
+	look_for_last_event(output->delivery, last_id);
+	rescue_draft(output, last_id);
 }

@@ -18,11 +18,11 @@ struct delivery {
 	uint64_t unreported_losses;
 };
 
-struct journal {
+struct output {
 	struct record_source source;
 	struct log_writer log;
 	struct journald journald;
-	struct outputs outputs;
+	struct output_settings outputs;
 	struct delivery *delivery;
 	json_object *last_found; /* the record that the log ended in when it was opened */
 	bool log_alone;
@@ -30,28 +30,28 @@ struct journal {
 };
 
 /* Records go nowhere until there are outputs. With log_alone they go to no other. */
-int journal_init(struct journal *journal, struct delivery *delivery, bool log_alone);
-void journal_close(struct journal *journal);
+int output_init(struct output *output, struct delivery *delivery, bool log_alone);
+void output_close(struct output *output);
 
 /* Takes over the log, which is open. */
-void journal_set_outputs(struct journal *journal, const struct log_writer *log,
-			 const struct outputs *outputs);
+void output_set_outputs(struct output *output, const struct log_writer *log,
+			const struct output_settings *outputs);
 
 /* Begins a record with the fields that all have. The time is of CLOCK_BOOTTIME; 0 means now. */
-json_object *journal_begin(struct journal *journal, const char *kind, enum severity severity,
-			   uint64_t boot_time_ns);
+json_object *output_begin(struct output *output, const char *kind, enum severity severity,
+			  uint64_t boot_time_ns);
 
 /* Both release the record. The second is for an event of the kernel, and gives it that id. */
-void journal_write(struct journal *journal, json_object *record);
-void journal_write_once(struct journal *journal, json_object *record, const char *id);
+void output_write(struct output *output, json_object *record);
+void output_write_once(struct output *output, json_object *record, const char *id);
 
 /*
  * For an alert that takes time to complete. If the machine dies first, the next boot's daemon
  * writes the draft. Releases the record. NULL withdraws the draft.
  */
-void journal_draft(struct journal *journal, json_object *record);
+void output_draft(struct output *output, json_object *record);
 
 /* Writes how many records the log lacks, if any. Returns whether that is still to be said. */
-bool journal_report_losses(struct journal *journal);
+bool output_report_losses(struct output *output);
 
 #endif

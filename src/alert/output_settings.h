@@ -10,7 +10,7 @@
 
 #define LOG_PATH_TEXT 512
 
-struct outputs {
+struct output_settings {
 	char log_path[LOG_PATH_TEXT];
 	uint64_t log_max_bytes;
 	uint64_t log_keep;

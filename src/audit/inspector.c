@@ -32,20 +32,20 @@ static int read_all_ram(struct ram *ram)
 }
 
 static int describe_machine(struct inspector *inspector, const struct kernel *kernel,
-			    struct obstacle *obstacle)
+			    struct error *error)
 {
 	struct dmg_settings *settings = (struct dmg_settings *)&inspector->bpf->rodata->settings;
 	struct dmg_audit *shared = &inspector->bpf->bss->audit;
 	struct ram ram = {};
-	int error = read_all_ram(&ram);
+	int err = read_all_ram(&ram);
 
-	if (error)
-		return blocked_by(
-			obstacle,
+	if (err)
+		return error_set(
+			error,
 			"cannot learn where RAM is from /proc/iomem (%s): run dmguard as root on the host",
-			strerror(-error));
+			strerror(-err));
 	if (calibrate(kernel, &ram, &settings->layout))
-		return blocked_by(obstacle, "the kernel's memory layout could not be measured");
+		return error_set(error, "the kernel's memory layout could not be measured");
 	for (size_t i = 0; i < ram.count; i++) {
 		shared->ram[i].start = ram.ranges[i].start;
 		shared->ram[i].end = ram.ranges[i].end;
@@ -59,14 +59,14 @@ static int load(struct audit_bpf *bpf, const struct kernel *kernel, int excerpt_
 	struct btf *excerpt = btf_excerpt(kernel->btf, bpf_object__btf(bpf->obj));
 	__u32 size = 0;
 	const void *bytes = excerpt ? btf__raw_data(excerpt, &size) : NULL;
-	int error = bytes && write(excerpt_file, bytes, size) == size ? 0 : -ENOMEM;
+	int err = bytes && write(excerpt_file, bytes, size) == size ? 0 : -ENOMEM;
 	struct bpf_map *map;
 
 	btf__free(excerpt);
 	/* The monitor's maps come with its headers. */
 	bpf_object__for_each_map(map, bpf->obj)
 		bpf_map__set_autocreate(map, bpf_map__is_internal(map));
-	return error ?: audit_bpf__load(bpf);
+	return err ?: audit_bpf__load(bpf);
 }
 
 static bool finds_this_process(const struct inspector *inspector)
@@ -81,7 +81,7 @@ static bool finds_this_process(const struct inspector *inspector)
 	return false;
 }
 
-int inspector_open(struct inspector *inspector, const char *btf_path, struct obstacle *obstacle)
+int inspector_open(struct inspector *inspector, const char *btf_path, struct error *error)
 {
 	auto_kernel struct kernel kernel = {};
 	auto_close int excerpt = memfd_create("dmguard-btf", MFD_CLOEXEC);
@@ -92,25 +92,25 @@ int inspector_open(struct inspector *inspector, const char *btf_path, struct obs
 	LIBBPF_OPTS(bpf_object_open_opts, options, .btf_custom_path = path);
 
 	*inspector = (struct inspector){};
-	if (kernel_open(&kernel, btf_path, obstacle) || preflight_kernel(&kernel, obstacle))
+	if (kernel_open(&kernel, btf_path, error) || preflight_kernel(&kernel, error))
 		return -ENOTSUP;
 	inspector->bpf = excerpt < 0 ? NULL : audit_bpf__open_opts(&options);
 	if (!inspector->bpf)
-		return blocked_by(obstacle, "cannot prepare the BPF program: %s", strerror(errno));
-	if (describe_machine(inspector, &kernel, obstacle))
+		return error_set(error, "cannot prepare the BPF program: %s", strerror(errno));
+	if (describe_machine(inspector, &kernel, error))
 		return -ENOTSUP;
 
-	int error = load(inspector->bpf, &kernel, excerpt);
+	int err = load(inspector->bpf, &kernel, excerpt);
 
-	if (error)
-		return blocked_by(
-			obstacle,
+	if (err)
+		return error_set(
+			error,
 			"the kernel refused the audit's BPF program (%s): it needs Linux 6.1 or later, and --verbose shows the details",
-			strerror(-error));
+			strerror(-err));
 	inspector->shared = &inspector->bpf->bss->audit;
 	if (!finds_this_process(inspector))
-		return blocked_by(
-			obstacle,
+		return error_set(
+			error,
 			"this kernel keeps its tasks or their areas in a way that dmguard does not know: use a supported kernel or a newer dmguard");
 	return 0;
 }

@@ -12,7 +12,7 @@ struct inspector {
 };
 
 /* Loads the program for this kernel, and proves that it finds its way there. */
-int inspector_open(struct inspector *inspector, const char *btf_path, struct obstacle *obstacle);
+int inspector_open(struct inspector *inspector, const char *btf_path, struct error *error);
 void inspector_close(struct inspector *inspector);
 
 #define auto_inspector __attribute__((cleanup(inspector_close)))

@@ -7,57 +7,58 @@
 #include "audit/progress.h"
 #include "base/util.h"
 
-static int by_frame(const void *left, const void *right)
+static int by_pfn(const void *left, const void *right)
 {
-	const struct dmg_occupant *a = left;
-	const struct dmg_occupant *b = right;
+	const struct dmg_kernel_page *a = left;
+	const struct dmg_kernel_page *b = right;
 
 	return (a->pfn > b->pfn) - (a->pfn < b->pfn);
 }
 
-static int list_kind(struct occupants *occupants, const struct inspector *inspector,
+static int list_kind(struct kernel_pages *kernel_pages, const struct inspector *inspector,
 		     __u32 page_state)
 {
 	struct dmg_audit *shared = inspector->shared;
 	int answer = DMG_AUDIT_MORE;
 
-	shared->occupant = (struct dmg_occupant){ .page_state = page_state };
+	shared->kernel_page = (struct dmg_kernel_page){ .page_state = page_state };
 	while (answer == DMG_AUDIT_MORE) {
-		struct dmg_occupant *grown = reallocarray(
-			occupants->by_frame, power_of_two_from(occupants->count + DMG_AUDIT_BATCH),
-			sizeof(*grown));
+		struct dmg_kernel_page *grown = reallocarray(
+			kernel_pages->by_pfn,
+			power_of_two_from(kernel_pages->count + DMG_AUDIT_BATCH), sizeof(*grown));
 
 		if (!grown)
 			return -ENOMEM;
-		occupants->by_frame = grown;
+		kernel_pages->by_pfn = grown;
 		progress_show("Listing stacks, tables and pipes, %zu pages so far",
-			      occupants->count);
-		answer = inspector_call(inspector, DMG_AUDIT_OCCUPANTS);
+			      kernel_pages->count);
+		answer = inspector_call(inspector, DMG_AUDIT_KERNEL_PAGES);
 		if (answer < 0)
 			return answer;
-		memcpy(grown + occupants->count, shared->occupants, shared->count * sizeof(*grown));
-		occupants->count += shared->count;
+		memcpy(grown + kernel_pages->count, shared->kernel_pages,
+		       shared->count * sizeof(*grown));
+		kernel_pages->count += shared->count;
 	}
 	return 0;
 }
 
-int occupants_list(struct occupants *occupants, const struct inspector *inspector)
+int kernel_pages_list(struct kernel_pages *kernel_pages, const struct inspector *inspector)
 {
-	if (occupants->by_frame)
+	if (kernel_pages->by_pfn)
 		return 0;
 
-	int error = list_kind(occupants, inspector, DMG_PAGE_KERNEL_STACK);
+	int err = list_kind(kernel_pages, inspector, DMG_PAGE_KERNEL_STACK);
 
-	error = error ?: list_kind(occupants, inspector, DMG_PAGE_TABLE);
-	error = error ?: list_kind(occupants, inspector, DMG_PAGE_PIPE);
-	if (!error)
-		qsort(occupants->by_frame, occupants->count, sizeof(*occupants->by_frame),
-		      by_frame);
-	return error;
+	err = err ?: list_kind(kernel_pages, inspector, DMG_PAGE_TABLE);
+	err = err ?: list_kind(kernel_pages, inspector, DMG_PAGE_PIPE);
+	if (!err)
+		qsort(kernel_pages->by_pfn, kernel_pages->count, sizeof(*kernel_pages->by_pfn),
+		      by_pfn);
+	return err;
 }
 
-const struct dmg_occupant *occupants_find(const struct occupants *occupants, __u64 pfn)
+const struct dmg_kernel_page *kernel_pages_find(const struct kernel_pages *kernel_pages, __u64 pfn)
 {
-	return bsearch(&(struct dmg_occupant){ .pfn = pfn }, occupants->by_frame, occupants->count,
-		       sizeof(*occupants->by_frame), by_frame);
+	return bsearch(&(struct dmg_kernel_page){ .pfn = pfn }, kernel_pages->by_pfn,
+		       kernel_pages->count, sizeof(*kernel_pages->by_pfn), by_pfn);
 }

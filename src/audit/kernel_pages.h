@@ -7,15 +7,15 @@
 
 #include "audit/inspector.h"
 
-struct occupants {
-	struct dmg_occupant *by_frame;
+struct kernel_pages {
+	struct dmg_kernel_page *by_pfn;
 	size_t count;
 };
 
 /* Does nothing the second time. */
-int occupants_list(struct occupants *occupants, const struct inspector *inspector);
+int kernel_pages_list(struct kernel_pages *kernel_pages, const struct inspector *inspector);
 
 /* NULL if the frame had none when they were listed. */
-const struct dmg_occupant *occupants_find(const struct occupants *occupants, __u64 pfn);
+const struct dmg_kernel_page *kernel_pages_find(const struct kernel_pages *kernel_pages, __u64 pfn);
 
 #endif

@@ -51,7 +51,7 @@ static int parse_seconds(const char *flag, const char *text, uint64_t *nanosecon
 
 static int take_monitor_option(int letter, const char *value, struct daemon_options *daemon)
 {
-	struct obstacle error;
+	struct error error;
 
 	switch (letter) {
 	case 'b':

@@ -9,7 +9,7 @@
 #include "base/text.h"
 #include "base/util.h"
 
-#define LISTED_FRAMES	       64
+#define LISTED_PFNS	       64
 #define MOST_FINDINGS_OF_SPACE 256
 #define KERNEL_MINOR_BITS      20
 
@@ -66,21 +66,20 @@ static bool add_device_node(json_object *finding, const char *number)
 	return false;
 }
 
-static void add_device(json_object *finding, const struct dmg_audit_area *area)
+static void add_device(json_object *finding, const struct dmg_audit_vma *vma)
 {
-	if (area->is_device)
-		json_set_format(finding, "device_number", "%u:%u",
-				area->device >> KERNEL_MINOR_BITS,
-				area->device & ((1U << KERNEL_MINOR_BITS) - 1));
-	if (area->filesystem[0] &&
-	    !(area->is_device && add_device_node(finding, json_text_at(finding, "device_number"))))
-		json_set_format(finding, "device", "%s:%s", area->filesystem, area->file);
-	if (area->module[0])
-		json_set_text(finding, "module", area->module);
+	if (vma->is_device)
+		json_set_format(finding, "device_number", "%u:%u", vma->device >> KERNEL_MINOR_BITS,
+				vma->device & ((1U << KERNEL_MINOR_BITS) - 1));
+	if (vma->filesystem[0] &&
+	    !(vma->is_device && add_device_node(finding, json_text_at(finding, "device_number"))))
+		json_set_format(finding, "device", "%s:%s", vma->filesystem, vma->file);
+	if (vma->module[0])
+		json_set_text(finding, "module", vma->module);
 }
 
 /* Neighbours in one area that are wrong in the same way make one finding. */
-static size_t run_length(const struct suspect *first, size_t most, uint64_t area_end)
+static size_t run_length(const struct suspect *first, size_t most, uint64_t vma_end)
 {
 	const uint64_t page_size = getpagesize();
 	size_t length = 1;
@@ -89,7 +88,7 @@ static size_t run_length(const struct suspect *first, size_t most, uint64_t area
 		const struct dmg_suspect *next = &first[length].seen;
 
 		if (next->address != first->seen.address + length * page_size ||
-		    (area_end && next->address >= area_end) ||
+		    (vma_end && next->address >= vma_end) ||
 		    next->page_state != first->seen.page_state ||
 		    next->ordinary != first->seen.ordinary)
 			break;
@@ -98,18 +97,18 @@ static size_t run_length(const struct suspect *first, size_t most, uint64_t area
 }
 
 /* Returns how many of the suspects, from this one on, the finding covers. */
-static size_t add_finding(json_object *report, const struct survey *survey,
-			  struct address_space *space, size_t index)
+static size_t add_finding(json_object *report, const struct scan *scan, struct address_space *space,
+			  size_t index)
 {
-	struct dmg_audit *shared = survey->inspector.shared;
+	struct dmg_audit *shared = scan->inspector.shared;
 	const struct suspect *first = &space->suspects[index];
 	json_object *finding = json_object_new_object();
 
 	shared->suspect = first->seen;
 
-	bool described = survey_call(survey, space, DMG_AUDIT_DESCRIBE) == DMG_AUDIT_DONE;
+	bool described = scan_call(scan, space, DMG_AUDIT_DESCRIBE) == DMG_AUDIT_DONE;
 	size_t pages =
-		run_length(first, space->suspect_count - index, described ? shared->area.end : 0);
+		run_length(first, space->suspect_count - index, described ? shared->vma.end : 0);
 
 	json_set_text(finding, "page_state", state_name(first->seen.page_state));
 	json_set_text(finding, "domain", domain_names[DMG_DOMAIN_CPU]);
@@ -117,7 +116,7 @@ static size_t add_finding(json_object *report, const struct survey *survey,
 	json_set_format(finding, "address", "0x%llx", first->seen.address);
 	json_set_number(finding, "pages", pages);
 	json_set_format(finding, "pfn", "0x%llx", first->seen.pfn);
-	for (size_t i = 0; i < pages && i < LISTED_FRAMES; i++) {
+	for (size_t i = 0; i < pages && i < LISTED_PFNS; i++) {
 		char frame[32];
 
 		snprintf(frame, sizeof(frame), "0x%llx", first[i].seen.pfn);
@@ -125,55 +124,55 @@ static size_t add_finding(json_object *report, const struct survey *survey,
 	}
 	add_process(finding, space, described ? &shared->holder : NULL);
 	if (described)
-		add_device(finding, &shared->area);
+		add_device(finding, &shared->vma);
 	json_append(report, "findings", finding);
 	return pages;
 }
 
-static void add_findings(struct outcome *outcome, const struct survey *survey)
+static void add_findings(struct outcome *outcome, const struct scan *scan)
 {
-	size_t unlisted = survey->suspects_over_limit;
+	size_t unlisted = scan->suspects_over_limit;
 
-	for (size_t i = 0; i < survey->space_count; i++) {
-		struct address_space *space = &survey->spaces[i];
+	for (size_t i = 0; i < scan->space_count; i++) {
+		struct address_space *space = &scan->spaces[i];
 		size_t listed = 0;
 
 		for (int n = 0; n < MOST_FINDINGS_OF_SPACE && listed < space->suspect_count; n++)
-			listed += add_finding(outcome->report, survey, space, listed);
+			listed += add_finding(outcome->report, scan, space, listed);
 		unlisted += space->suspect_count - listed;
 	}
-	outcome->has_findings |= survey->suspects_kept != 0;
-	if (survey->suspects_unconfirmed)
+	outcome->has_findings |= scan->suspects_kept != 0;
+	if (scan->suspects_unconfirmed)
 		outcome_add_gap(
 			outcome, "unconfirmed",
 			"%zu pages seemed to dangle, but their processes, such as %u, ended before that was confirmed: audit again, or use --watch",
-			survey->suspects_unconfirmed, survey->unconfirmed_pid);
+			scan->suspects_unconfirmed, scan->unconfirmed_pid);
 	if (unlisted)
 		outcome_add_gap(outcome, "too_many",
 				"%zu further suspect pages are not listed, as they are too many",
 				unlisted);
 }
 
-static void add_examined(json_object *report, const struct survey *survey)
+static void add_examined(json_object *report, const struct scan *scan)
 {
-	const struct dmg_audit_totals *totals = &survey->inspector.shared->totals;
+	const struct dmg_audit_totals *totals = &scan->inspector.shared->totals;
 	size_t processes = 0;
 
-	for (size_t i = 0; i < survey->space_count; i++)
-		for (size_t task = 0; task < survey->spaces[i].task_count; task++)
-			processes += is_new_process(&survey->spaces[i], task);
+	for (size_t i = 0; i < scan->space_count; i++)
+		for (size_t task = 0; task < scan->spaces[i].task_count; task++)
+			processes += is_new_process(&scan->spaces[i], task);
 	json_set_number(report, "examined.processes", processes);
-	json_set_number(report, "examined.address_spaces", survey->space_count);
+	json_set_number(report, "examined.address_spaces", scan->space_count);
 	json_set_number(report, "examined.pages", totals->pages);
 	json_set_number(report, "examined.raw_pages", totals->raw_pages);
 	json_set_number(report, "examined.device_pages", totals->device_pages);
-	json_set_number(report, "examined.ended_meanwhile", survey->spaces_ended);
-	json_set_number(report, "examined.dismissed", survey->suspects_dismissed);
+	json_set_number(report, "examined.ended_meanwhile", scan->spaces_ended);
+	json_set_number(report, "examined.dismissed", scan->suspects_dismissed);
 }
 
-static void add_limits(struct outcome *outcome, const struct survey *survey)
+static void add_limits(struct outcome *outcome, const struct scan *scan)
 {
-	const struct dmg_audit_totals *totals = &survey->inspector.shared->totals;
+	const struct dmg_audit_totals *totals = &scan->inspector.shared->totals;
 	char message[128];
 
 	outcome_add_limit(
@@ -187,23 +186,23 @@ static void add_limits(struct outcome *outcome, const struct survey *survey)
 	if (totals->device_pages)
 		outcome_add_limit(outcome, "device_memory", message);
 	snprintf(message, sizeof(message), "%zu address spaces that ended during the audit",
-		 survey->spaces_ended);
-	if (survey->spaces_ended)
+		 scan->spaces_ended);
+	if (scan->spaces_ended)
 		outcome_add_limit(outcome, "ended", message);
 }
 
 void pages_audit(struct outcome *outcome, const char *btf_path)
 {
-	auto_survey struct survey survey;
-	struct obstacle obstacle;
-	int error = survey_run(&survey, btf_path, &obstacle);
+	auto_scan struct scan scan;
+	struct error error;
+	int err = scan_run(&scan, btf_path, &error);
 
 	progress_clear();
-	if (error) {
-		outcome_add_gap(outcome, "cannot_audit", "%s", obstacle.text);
+	if (err) {
+		outcome_add_gap(outcome, "cannot_audit", "%s", error.text);
 		return;
 	}
-	add_examined(outcome->report, &survey);
-	add_findings(outcome, &survey);
-	add_limits(outcome, &survey);
+	add_examined(outcome->report, &scan);
+	add_findings(outcome, &scan);
+	add_limits(outcome, &scan);
 }

@@ -5,28 +5,28 @@
 
 #include "base/util.h"
 
-#define BALLAST_BYTES (16 << 20)
+#define RESERVATION_BYTES (16 << 20)
 
-void ballast_take(struct ballast *ballast)
+void reservation_take(struct reservation *reservation)
 {
 	static char zeros[1 << 16];
-	int size = BALLAST_BYTES;
+	int size = RESERVATION_BYTES;
 
-	*ballast = (struct ballast){ .pipe = { -1, -1 } };
+	*reservation = (struct reservation){ .pipe = { -1, -1 } };
 	/* Each CPU has free lists of its own. */
-	if (cpus_allowed(&ballast->allowed))
+	if (cpus_allowed(&reservation->allowed))
 		cpus_move_to(sched_getcpu());
-	if (pipe2(ballast->pipe, O_CLOEXEC | O_NONBLOCK))
+	if (pipe2(reservation->pipe, O_CLOEXEC | O_NONBLOCK))
 		return;
-	while (size && fcntl(ballast->pipe[1], F_SETPIPE_SZ, size) < 0)
+	while (size && fcntl(reservation->pipe[1], F_SETPIPE_SZ, size) < 0)
 		size /= 2;
-	while (write(ballast->pipe[1], zeros, sizeof(zeros)) > 0)
+	while (write(reservation->pipe[1], zeros, sizeof(zeros)) > 0)
 		continue;
 }
 
-void ballast_drop(struct ballast *ballast)
+void reservation_drop(struct reservation *reservation)
 {
-	close_descriptor(&ballast->pipe[0]);
-	close_descriptor(&ballast->pipe[1]);
-	cpus_allow(&ballast->allowed);
+	close_descriptor(&reservation->pipe[0]);
+	close_descriptor(&reservation->pipe[1]);
+	cpus_allow(&reservation->allowed);
 }

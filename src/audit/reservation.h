@@ -9,13 +9,13 @@
 
 #include "audit/cpus.h"
 
-struct ballast {
+struct reservation {
 	int pipe[2];
 	struct cpus allowed;
 };
 
 /* Takes as much as it can get. The process stays on its CPU until the drop. */
-void ballast_take(struct ballast *ballast);
-void ballast_drop(struct ballast *ballast);
+void reservation_take(struct reservation *reservation);
+void reservation_drop(struct reservation *reservation);
 
 #endif

@@ -37,41 +37,41 @@ static int by_first_process(const void *left, const void *right)
 	return COMPARE(DMG_PROCESS_PID(a->tasks->process), DMG_PROCESS_PID(b->tasks->process));
 }
 
-static int list_tasks(struct survey *survey)
+static int list_tasks(struct scan *scan)
 {
-	struct dmg_audit *shared = survey->inspector.shared;
+	struct dmg_audit *shared = scan->inspector.shared;
 	int answer;
 
 	shared->next = 0;
 	do {
 		struct dmg_audit_task *tasks = reallocarray(
-			survey->tasks, power_of_two_from(survey->task_count + DMG_AUDIT_BATCH),
+			scan->tasks, power_of_two_from(scan->task_count + DMG_AUDIT_BATCH),
 			sizeof(*tasks));
 
 		if (!tasks)
 			return -ENOMEM;
-		survey->tasks = tasks;
-		answer = inspector_call(&survey->inspector, DMG_AUDIT_LIST);
+		scan->tasks = tasks;
+		answer = inspector_call(&scan->inspector, DMG_AUDIT_LIST);
 		if (answer < 0)
 			return answer;
-		memcpy(tasks + survey->task_count, shared->tasks, shared->count * sizeof(*tasks));
-		survey->task_count += shared->count;
+		memcpy(tasks + scan->task_count, shared->tasks, shared->count * sizeof(*tasks));
+		scan->task_count += shared->count;
 	} while (answer == DMG_AUDIT_MORE);
 	return 0;
 }
 
-static int group_tasks(struct survey *survey)
+static int group_tasks(struct scan *scan)
 {
-	survey->spaces = calloc(survey->task_count + 1, sizeof(*survey->spaces));
-	if (!survey->spaces)
+	scan->spaces = calloc(scan->task_count + 1, sizeof(*scan->spaces));
+	if (!scan->spaces)
 		return -ENOMEM;
-	qsort(survey->tasks, survey->task_count, sizeof(*survey->tasks), by_space);
-	for (size_t i = 0; i < survey->task_count; i++) {
-		if (!i || survey->tasks[i].space != survey->tasks[i - 1].space)
-			survey->spaces[survey->space_count++].tasks = &survey->tasks[i];
-		survey->spaces[survey->space_count - 1].task_count++;
+	qsort(scan->tasks, scan->task_count, sizeof(*scan->tasks), by_space);
+	for (size_t i = 0; i < scan->task_count; i++) {
+		if (!i || scan->tasks[i].space != scan->tasks[i - 1].space)
+			scan->spaces[scan->space_count++].tasks = &scan->tasks[i];
+		scan->spaces[scan->space_count - 1].task_count++;
 	}
-	qsort(survey->spaces, survey->space_count, sizeof(*survey->spaces), by_first_process);
+	qsort(scan->spaces, scan->space_count, sizeof(*scan->spaces), by_first_process);
 	return 0;
 }
 
@@ -84,14 +84,14 @@ static bool lacks_its_leader(const struct address_space *space)
 }
 
 /* A process whose leader has ended may live on in threads that are newer than the list. */
-static bool find_newer_task(const struct survey *survey, struct address_space *space)
+static bool find_newer_task(const struct scan *scan, struct address_space *space)
 {
 	struct dmg_audit_task *last = &space->tasks[space->task_count - 1];
-	struct dmg_audit *shared = survey->inspector.shared;
+	struct dmg_audit *shared = scan->inspector.shared;
 	int answer = DMG_AUDIT_MORE;
 
 	for (shared->next = 0; answer == DMG_AUDIT_MORE;) {
-		answer = inspector_call(&survey->inspector, DMG_AUDIT_LIST);
+		answer = inspector_call(&scan->inspector, DMG_AUDIT_LIST);
 		for (size_t i = 0; answer >= 0 && i < shared->count; i++) {
 			if (shared->tasks[i].space != last->space ||
 			    shared->tasks[i].process != last->process)
@@ -104,10 +104,9 @@ static bool find_newer_task(const struct survey *survey, struct address_space *s
 	return false;
 }
 
-int survey_call(const struct survey *survey, struct address_space *space,
-		enum dmg_audit_command command)
+int scan_call(const struct scan *scan, struct address_space *space, enum dmg_audit_command command)
 {
-	struct dmg_audit *shared = survey->inspector.shared;
+	struct dmg_audit *shared = scan->inspector.shared;
 	const struct dmg_audit_totals totals = shared->totals;
 	const uint64_t next = shared->next;
 
@@ -115,26 +114,26 @@ int survey_call(const struct survey *survey, struct address_space *space,
 		shared->task = space->tasks[space->tasks_gone];
 		shared->next = next;
 
-		int answer = inspector_call(&survey->inspector, command);
+		int answer = inspector_call(&scan->inspector, command);
 
 		if (answer != DMG_AUDIT_GONE)
 			return answer;
 		shared->totals = totals;
 		space->has_ended = ++space->tasks_gone == space->task_count &&
 				   !(searches++ < MOST_TASK_SEARCHES && lacks_its_leader(space) &&
-				     find_newer_task(survey, space));
+				     find_newer_task(scan, space));
 	}
 	return DMG_AUDIT_GONE;
 }
 
-static int keep_suspect(struct survey *survey, struct address_space *space, struct suspect suspect)
+static int keep_suspect(struct scan *scan, struct address_space *space, struct suspect suspect)
 {
 	size_t count = space->suspect_count;
 
 	/* However full the list is, each process gets its first finding. */
 	if (count == MOST_SUSPECTS_OF_SPACE ||
-	    (count >= DMG_AUDIT_BATCH && survey->suspects_kept >= MOST_SUSPECTS)) {
-		survey->suspects_over_limit++;
+	    (count >= DMG_AUDIT_BATCH && scan->suspects_kept >= MOST_SUSPECTS)) {
+		scan->suspects_over_limit++;
 		return 0;
 	}
 	if (!(count & (count - 1))) {
@@ -146,37 +145,37 @@ static int keep_suspect(struct survey *survey, struct address_space *space, stru
 		space->suspects = grown;
 	}
 	space->suspects[space->suspect_count++] = suspect;
-	survey->suspects_kept++;
+	scan->suspects_kept++;
 	return 0;
 }
 
 /* A machine with no raw mapping of a plain page never needs the occupants. */
-static int take_suspect(struct survey *survey, struct address_space *space,
+static int take_suspect(struct scan *scan, struct address_space *space,
 			const struct dmg_suspect *seen)
 {
 	if (seen->page_state != DMG_PAGE_LIVE)
-		return keep_suspect(survey, space, (struct suspect){ .seen = *seen });
+		return keep_suspect(scan, space, (struct suspect){ .seen = *seen });
 
-	int error = occupants_list(&survey->occupants, &survey->inspector);
-	const struct dmg_occupant *occupant =
-		error ? NULL : occupants_find(&survey->occupants, seen->pfn);
+	int err = kernel_pages_list(&scan->kernel_pages, &scan->inspector);
+	const struct dmg_kernel_page *kernel_page =
+		err ? NULL : kernel_pages_find(&scan->kernel_pages, seen->pfn);
 
-	if (!occupant)
-		return error;
-	return keep_suspect(survey, space,
-			    (struct suspect){ .seen = *seen, .occupant = *occupant });
+	if (!kernel_page)
+		return err;
+	return keep_suspect(scan, space,
+			    (struct suspect){ .seen = *seen, .kernel_page = *kernel_page });
 }
 
-static int walk_space(struct survey *survey, struct address_space *space)
+static int walk_space(struct scan *scan, struct address_space *space)
 {
-	struct dmg_audit *shared = survey->inspector.shared;
+	struct dmg_audit *shared = scan->inspector.shared;
 	int answer = DMG_AUDIT_MORE;
 
 	for (shared->next = 0; answer == DMG_AUDIT_MORE;) {
 		progress_show("Walking address space %zu of %zu, %llu pages so far",
-			      (size_t)(space - survey->spaces) + 1, survey->space_count,
+			      (size_t)(space - scan->spaces) + 1, scan->space_count,
 			      shared->totals.pages);
-		answer = survey_call(survey, space, DMG_AUDIT_WALK);
+		answer = scan_call(scan, space, DMG_AUDIT_WALK);
 		if (answer < 0)
 			return answer;
 
@@ -184,32 +183,32 @@ static int walk_space(struct survey *survey, struct address_space *space)
 		size_t count = answer == DMG_AUDIT_GONE ? 0 : shared->count;
 
 		for (size_t i = 0; i < count; i++) {
-			int error = take_suspect(survey, space, &shared->suspects[i]);
+			int err = take_suspect(scan, space, &shared->suspects[i]);
 
-			if (error)
-				return error;
+			if (err)
+				return err;
 		}
 	}
-	survey->spaces_ended += answer == DMG_AUDIT_GONE;
+	scan->spaces_ended += answer == DMG_AUDIT_GONE;
 	return 0;
 }
 
 /* One that only matched an occupant has not been found wrong yet, as that list ages. */
-static void note_unconfirmed(struct survey *survey, const struct address_space *space,
+static void note_unconfirmed(struct scan *scan, const struct address_space *space,
 			     const struct suspect *suspect)
 {
 	if (suspect->seen.page_state == DMG_PAGE_LIVE || suspect->innocent_rounds) {
-		survey->suspects_dismissed++;
+		scan->suspects_dismissed++;
 		return;
 	}
-	survey->suspects_unconfirmed++;
-	survey->unconfirmed_pid = DMG_PROCESS_PID(space->tasks->process);
+	scan->suspects_unconfirmed++;
+	scan->unconfirmed_pid = DMG_PROCESS_PID(space->tasks->process);
 }
 
 /* Drops the suspects that are cleared. Returns how many are still in doubt, or an error. */
-static long look_again(struct survey *survey, struct address_space *space)
+static long look_again(struct scan *scan, struct address_space *space)
 {
-	struct dmg_audit *shared = survey->inspector.shared;
+	struct dmg_audit *shared = scan->inspector.shared;
 	size_t kept = 0;
 	long doubtful = 0;
 
@@ -217,41 +216,41 @@ static long look_again(struct survey *survey, struct address_space *space)
 		struct suspect suspect = space->suspects[i];
 
 		if (suspect.guilty_rounds < DECIDING_ROUNDS) {
-			progress_show("Confirming %zu suspect pages", survey->suspects_kept);
+			progress_show("Confirming %zu suspect pages", scan->suspects_kept);
 			shared->suspect = suspect.seen;
-			shared->occupant = suspect.occupant;
+			shared->kernel_page = suspect.kernel_page;
 
-			int answer = survey_call(survey, space, DMG_AUDIT_LOOK);
+			int answer = scan_call(scan, space, DMG_AUDIT_LOOK);
 
 			if (answer < 0)
 				return answer;
 			if (answer == DMG_AUDIT_GONE) {
-				note_unconfirmed(survey, space, &suspect);
+				note_unconfirmed(scan, space, &suspect);
 				continue;
 			}
 			if (shared->suspect.page_state != DMG_PAGE_LIVE) {
 				suspect.seen = shared->suspect;
 				suspect.guilty_rounds++;
 			} else if (++suspect.innocent_rounds == DECIDING_ROUNDS) {
-				survey->suspects_dismissed++;
+				scan->suspects_dismissed++;
 				continue;
 			}
 		}
 		doubtful += suspect.guilty_rounds < DECIDING_ROUNDS;
 		space->suspects[kept++] = suspect;
 	}
-	survey->suspects_kept -= space->suspect_count - kept;
+	scan->suspects_kept -= space->suspect_count - kept;
 	space->suspect_count = kept;
 	return doubtful;
 }
 
-static int confirm_suspects(struct survey *survey)
+static int confirm_suspects(struct scan *scan)
 {
-	for (bool in_doubt = survey->suspects_kept; in_doubt;) {
+	for (bool in_doubt = scan->suspects_kept; in_doubt;) {
 		usleep(ROUND_PAUSE_MICROSECONDS);
 		in_doubt = false;
-		for (size_t i = 0; i < survey->space_count; i++) {
-			long doubtful = look_again(survey, &survey->spaces[i]);
+		for (size_t i = 0; i < scan->space_count; i++) {
+			long doubtful = look_again(scan, &scan->spaces[i]);
 
 			if (doubtful < 0)
 				return (int)doubtful;
@@ -261,33 +260,32 @@ static int confirm_suspects(struct survey *survey)
 	return 0;
 }
 
-int survey_run(struct survey *survey, const char *btf_path, struct obstacle *obstacle)
+int scan_run(struct scan *scan, const char *btf_path, struct error *error)
 {
-	struct ballast ballast;
+	struct reservation reservation;
 
-	*survey = (struct survey){};
+	*scan = (struct scan){};
 	progress_show("Loading the audit's program");
-	ballast_take(&ballast);
+	reservation_take(&reservation);
 
-	int error = inspector_open(&survey->inspector, btf_path, obstacle);
+	int err = inspector_open(&scan->inspector, btf_path, error);
 
-	ballast_drop(&ballast);
-	if (error)
-		return error;
-	error = list_tasks(survey) ?: group_tasks(survey);
-	for (size_t i = 0; !error && i < survey->space_count; i++)
-		error = walk_space(survey, &survey->spaces[i]);
-	error = error ?: confirm_suspects(survey);
-	return error ? blocked_by(obstacle, "cannot walk the page tables: %s", strerror(-error)) :
-		       0;
+	reservation_drop(&reservation);
+	if (err)
+		return err;
+	err = list_tasks(scan) ?: group_tasks(scan);
+	for (size_t i = 0; !err && i < scan->space_count; i++)
+		err = walk_space(scan, &scan->spaces[i]);
+	err = err ?: confirm_suspects(scan);
+	return err ? error_set(error, "cannot walk the page tables: %s", strerror(-err)) : 0;
 }
 
-void survey_free(struct survey *survey)
+void scan_free(struct scan *scan)
 {
-	for (size_t i = 0; i < survey->space_count; i++)
-		free(survey->spaces[i].suspects);
-	free(survey->spaces);
-	free(survey->tasks);
-	free(survey->occupants.by_frame);
-	inspector_close(&survey->inspector);
+	for (size_t i = 0; i < scan->space_count; i++)
+		free(scan->spaces[i].suspects);
+	free(scan->spaces);
+	free(scan->tasks);
+	free(scan->kernel_pages.by_pfn);
+	inspector_close(&scan->inspector);
 }

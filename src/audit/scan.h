@@ -10,7 +10,7 @@
 
 struct suspect {
 	struct dmg_suspect seen;
-	struct dmg_occupant occupant;
+	struct dmg_kernel_page kernel_page;
 	unsigned int guilty_rounds;
 	unsigned int innocent_rounds;
 };
@@ -24,9 +24,9 @@ struct address_space {
 	size_t suspect_count;
 };
 
-struct survey {
+struct scan {
 	struct inspector inspector;
-	struct occupants occupants;
+	struct kernel_pages kernel_pages;
 	struct dmg_audit_task *tasks;
 	size_t task_count;
 	struct address_space *spaces;
@@ -39,13 +39,12 @@ struct survey {
 	unsigned int unconfirmed_pid; /* the last such process */
 };
 
-int survey_run(struct survey *survey, const char *btf_path, struct obstacle *obstacle);
-void survey_free(struct survey *survey);
+int scan_run(struct scan *scan, const char *btf_path, struct error *error);
+void scan_free(struct scan *scan);
 
-#define auto_survey __attribute__((cleanup(survey_free)))
+#define auto_scan __attribute__((cleanup(scan_free)))
 
 /* Calls the program for any task that is still in the space. DMG_AUDIT_GONE means that none is. */
-int survey_call(const struct survey *survey, struct address_space *space,
-		enum dmg_audit_command command);
+int scan_call(const struct scan *scan, struct address_space *space, enum dmg_audit_command command);
 
 #endif

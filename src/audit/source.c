@@ -23,7 +23,7 @@ json_object *source_status(void)
 }
 
 static int follow_daemon(struct source *source, const struct audit_options *options,
-			 struct obstacle *obstacle)
+			 struct error *error)
 {
 	json_object *status = source->first_status = source_status();
 	const char *mode = json_text_at(status, "mode");
@@ -31,22 +31,22 @@ static int follow_daemon(struct source *source, const struct audit_options *opti
 	struct stat file;
 
 	if (!status)
-		return blocked_by(obstacle,
-				  "dmguardd does not answer: see whether it is stopped or stuck");
+		return error_set(error,
+				 "dmguardd does not answer: see whether it is stopped or stuck");
 	if (options->own_monitor_flag)
-		return blocked_by(
-			obstacle,
+		return error_set(
+			error,
 			"dmguardd is running, and would not heed --%s: stop it, or leave the option out",
 			options->own_monitor_flag);
 	if (options->daemon.has_mode && strcmp(mode, mode_names[options->daemon.mode]) != 0)
-		return blocked_by(obstacle,
-				  "dmguardd is running in %s mode: stop it, or leave --mode out",
-				  mode);
+		return error_set(error,
+				 "dmguardd is running in %s mode: stop it, or leave --mode out",
+				 mode);
 	if (log[0] != '/' || stat(log, &file) || !S_ISREG(file.st_mode))
-		return blocked_by(
-			obstacle,
+		return error_set(
+			error,
 			"the running monitor writes no log that can be followed from here: wait for the other audit to end, or give dmguardd a file with --alerts");
-	return log_reader_open(&source->log, log, LOG_FOLLOW_FROM_END, obstacle);
+	return log_reader_open(&source->log, log, LOG_FOLLOW_FROM_END, error);
 }
 
 /* Its own session keeps the terminal's signals from it, and it ends when the audit does. */
@@ -67,7 +67,7 @@ static _Noreturn void be_monitor(pid_t audit, int log, const struct daemon_optio
 }
 
 /* A daemon that was started in the same moment may be the one that answers. */
-static int await_monitor(struct source *source, struct obstacle *obstacle)
+static int await_monitor(struct source *source, struct error *error)
 {
 	while (!waitpid(source->own_monitor, NULL, WNOHANG)) {
 		auto_json json_object *status = source_status();
@@ -79,7 +79,7 @@ static int await_monitor(struct source *source, struct obstacle *obstacle)
 		usleep(POLL_MICROSECONDS);
 	}
 	source->own_monitor = 0;
-	return blocked_by(obstacle, "the monitor did not start, so nothing was run or watched");
+	return error_set(error, "the monitor did not start, so nothing was run or watched");
 }
 
 static bool has_pinned_monitor(void)
@@ -93,7 +93,7 @@ static bool has_pinned_monitor(void)
 
 /* The log is a file without a name, so that not even a killed audit leaves it behind. */
 static int start_monitor(struct source *source, const struct audit_options *options,
-			 struct obstacle *obstacle)
+			 struct error *error)
 {
 	static struct policy policy;
 	struct daemon_options daemon = options->daemon;
@@ -102,38 +102,37 @@ static int start_monitor(struct source *source, const struct audit_options *opti
 
 	/* In block mode it would hold back the frees that the audit's monitor waits for. */
 	if (has_pinned_monitor())
-		return blocked_by(
-			obstacle,
+		return error_set(
+			error,
 			"a monitor is attached whose daemon has ended or is in a container: start dmguardd, run the audit beside it, or run `dmguard detach`");
 	daemon.transient = true;
 	daemon.alerts_path = "-";
-	if (daemon_read_policy(&daemon, &policy, obstacle))
-		return refuse(obstacle, "%s: %s", daemon.policy_path, obstacle->text);
+	if (daemon_read_policy(&daemon, &policy, error))
+		return error_set(error, "%s: %s", daemon.policy_path, error->text);
 	policy.resilient = false;
 	source->own_log = memfd_create("dmguard-audit", MFD_CLOEXEC);
 
 	pid_t child = source->own_log < 0 ? -1 : fork();
 
 	if (child < 0)
-		return blocked_by(obstacle, "cannot start the monitor: %s", strerror(errno));
+		return error_set(error, "cannot start the monitor: %s", strerror(errno));
 	if (!child)
 		be_monitor(audit, source->own_log, &daemon, &policy);
 	source->own_monitor = child;
 	snprintf(path, sizeof(path), "/proc/self/fd/%d", source->own_log);
-	return await_monitor(source, obstacle) ?:
-		       log_reader_open(&source->log, path, LOG_FOLLOW, obstacle);
+	return await_monitor(source, error) ?:
+					      log_reader_open(&source->log, path, LOG_FOLLOW, error);
 }
 
-int source_open(struct source *source, const struct audit_options *options,
-		struct obstacle *obstacle)
+int source_open(struct source *source, const struct audit_options *options, struct error *error)
 {
 	int daemon = control_connect(CONTROL_STATUS);
 
 	close_descriptor(&daemon);
 	*source = (struct source){ .own_log = -1 };
 	if (daemon == -ENOENT || daemon == -ECONNREFUSED || daemon == -ENOTDIR)
-		return start_monitor(source, options, obstacle);
-	return follow_daemon(source, options, obstacle);
+		return start_monitor(source, options, error);
+	return follow_daemon(source, options, error);
 }
 
 bool source_stop(struct source *source)

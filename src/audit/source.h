@@ -16,8 +16,7 @@ struct source {
 };
 
 /* Returns once the monitor is attached. It must be closed after a failure too. */
-int source_open(struct source *source, const struct audit_options *options,
-		struct obstacle *obstacle);
+int source_open(struct source *source, const struct audit_options *options, struct error *error);
 
 /* Makes the monitor write all that is pending. NULL if it does not answer. */
 json_object *source_status(void);

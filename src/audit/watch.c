@@ -230,7 +230,7 @@ void watch_audit(struct outcome *outcome, const struct audit_options *options)
 			     .fail_on = options->fail_on,
 			     .accepts_btf_file = options->daemon.kernel.btf_path != NULL },
 	};
-	struct obstacle obstacle;
+	struct error error;
 	auto_close int signals = run.signals = catch_signals(&run.callers_mask);
 
 	if (signals < 0) {
@@ -238,8 +238,8 @@ void watch_audit(struct outcome *outcome, const struct audit_options *options)
 				strerror(errno));
 		return;
 	}
-	if (source_open(&run.source, options, &obstacle))
-		outcome_add_gap(outcome, "cannot_audit", "%s", obstacle.text);
+	if (source_open(&run.source, options, &error))
+		outcome_add_gap(outcome, "cannot_audit", "%s", error.text);
 	else
 		watch_with_source(&run);
 	source_close(&run.source);

@@ -27,10 +27,10 @@ static const struct sockaddr_un addresses[CONTROL_REQUEST_COUNT] = {
 
 static int close_failed(int descriptor)
 {
-	int error = -errno;
+	int err = -errno;
 
 	close_descriptor(&descriptor);
-	return error;
+	return err;
 }
 
 int make_parents(const char *path)
@@ -59,10 +59,10 @@ int control_lock(void)
 {
 	for (;;) {
 		struct stat status;
-		int error = make_parents(LOCK_PATH);
+		int err = make_parents(LOCK_PATH);
 
-		if (error)
-			return error;
+		if (err)
+			return err;
 
 		int lock = open(LOCK_PATH, O_RDWR | O_CREAT | O_CLOEXEC, 0600);
 
@@ -101,10 +101,10 @@ int control_connect(enum control_request request)
 	return client;
 }
 
-const char *control_failure(int error)
+const char *control_failure(int err)
 {
-	return error == -EACCES ? "only root may ask the monitor: run this with sudo" :
-				  "the monitor is not live: start dmguardd";
+	return err == -EACCES ? "only root may ask the monitor: run this with sudo" :
+				"the monitor is not live: start dmguardd";
 }
 
 void control_remove(void)

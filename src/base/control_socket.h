@@ -21,7 +21,7 @@ int control_listen(enum control_request request);
 int control_connect(enum control_request request);
 
 /* What to tell the user when connecting has failed. */
-const char *control_failure(int error);
+const char *control_failure(int err);
 
 void control_remove(void);
 

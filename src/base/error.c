@@ -3,14 +3,14 @@
 
 #include <stdarg.h>
 
-int refuse(struct obstacle *fault, const char *format, ...)
+int error_set(struct error *error, const char *format, ...)
 {
-	struct obstacle said;
+	struct error said;
 	va_list arguments;
 
 	va_start(arguments, format);
 	vsnprintf(said.text, sizeof(said.text), format, arguments);
 	va_end(arguments);
-	*fault = said;
+	*error = said;
 	return -EINVAL;
 }

@@ -47,20 +47,21 @@ static bool is_kubernetes_volume(const char *path)
 }
 
 /* In a sticky folder, only the owners of the folder and of an entry can replace the entry. */
-static int check_step(const char *path, struct stat *status, struct obstacle *exposure)
+static int check_step(const char *path, struct stat *status, struct error *exposure)
 {
 	if (lstat(path, status))
-		return refuse(exposure, "cannot tell who can write %.300s: %s", path,
-			      strerror(errno));
+		return error_set(exposure, "cannot tell who can write %.300s: %s", path,
+				 strerror(errno));
 	if (!has_trusted_owner(status))
-		return refuse(exposure,
-			      "others can replace it: %.300s belongs to user %u (chown root)", path,
-			      status->st_uid);
+		return error_set(exposure,
+				 "others can replace it: %.300s belongs to user %u (chown root)",
+				 path, status->st_uid);
 	if (S_ISDIR(status->st_mode) && status->st_mode & OTHERS_MAY_WRITE &&
 	    !(status->st_mode & S_ISVTX) && !is_kubernetes_volume(path))
-		return refuse(exposure,
-			      "others can replace it: the folder %.300s has mode %04o (chmod go-w)",
-			      path, status->st_mode & ALLPERMS);
+		return error_set(
+			exposure,
+			"others can replace it: the folder %.300s has mode %04o (chmod go-w)", path,
+			status->st_mode & ALLPERMS);
 	return 0;
 }
 
@@ -95,7 +96,7 @@ static bool follow_link(struct walk *walk)
 	return put_ahead(walk, target);
 }
 
-static int check_way(const char *path, struct stat *reached, struct obstacle *exposure)
+static int check_way(const char *path, struct stat *reached, struct error *exposure)
 {
 	auto_free char *start = path[0] == '/' ? strdup("") : realpath(".", NULL);
 	struct walk walk = {};
@@ -110,30 +111,33 @@ static int check_way(const char *path, struct stat *reached, struct obstacle *ex
 		if (on_track && S_ISLNK(reached->st_mode))
 			on_track = follow_link(&walk);
 	}
-	return on_track ? 0 : refuse(exposure, "cannot follow its path to tell who can write it");
+	return on_track ? 0 :
+			  error_set(exposure, "cannot follow its path to tell who can write it");
 }
 
-int file_check_trust(int file, const char *path, struct obstacle *exposure)
+int file_check_trust(int file, const char *path, struct error *exposure)
 {
 	struct stat opened;
 	struct stat reached;
 
 	if (fstat(file, &opened))
-		return refuse(exposure, "%s", strerror(errno));
+		return error_set(exposure, "%s", strerror(errno));
 	if (!has_trusted_owner(&opened) && S_ISFIFO(opened.st_mode))
-		return refuse(exposure, "others can write it: a pipe must be made by root's shell");
+		return error_set(exposure,
+				 "others can write it: a pipe must be made by root's shell");
 	if (!has_trusted_owner(&opened))
-		return refuse(exposure, "others can write it: it belongs to user %u (chown root)",
-			      opened.st_uid);
+		return error_set(exposure,
+				 "others can write it: it belongs to user %u (chown root)",
+				 opened.st_uid);
 	if (opened.st_mode & OTHERS_MAY_WRITE)
-		return refuse(exposure, "others can write it: it has mode %04o (chmod go-w)",
-			      opened.st_mode & ALLPERMS);
+		return error_set(exposure, "others can write it: it has mode %04o (chmod go-w)",
+				 opened.st_mode & ALLPERMS);
 	/* A shell's pipe is in no folder. */
 	if (S_ISFIFO(opened.st_mode))
 		return 0;
 	if (check_way(path, &reached, exposure))
 		return -EINVAL;
 	if (reached.st_dev != opened.st_dev || reached.st_ino != opened.st_ino)
-		return refuse(exposure, "it was replaced while it was read: try again");
+		return error_set(exposure, "it was replaced while it was read: try again");
 	return 0;
 }

@@ -6,6 +6,6 @@
 #include "base/error.h"
 
 /* Judges the file that was opened by that path, and every folder and link on the way to it. */
-int file_check_trust(int file, const char *path, struct obstacle *exposure);
+int file_check_trust(int file, const char *path, struct error *exposure);
 
 #endif

@@ -27,17 +27,17 @@ static const char *explain(enum json_tokener_error problem, const char *place)
 	return json_tokener_error_desc(problem);
 }
 
-static int parse_json(const char *text, json_object **root, struct obstacle *error)
+static int parse_json(const char *text, json_object **root, struct error *error)
 {
 	size_t length = strlen(text);
 
 	if (!text[strspn(text, " \t\r\n")])
-		return refuse(error, "not valid JSON: it is empty, and needs at least {}");
+		return error_set(error, "not valid JSON: it is empty, and needs at least {}");
 
 	json_tokener *parser = json_tokener_new_ex(JSON_FILE_MAX_DEPTH);
 
 	if (!parser)
-		return refuse(error, "out of memory");
+		return error_set(error, "out of memory");
 	/* The terminator says that this is all. */
 	*root = json_tokener_parse_ex(parser, text, (int)length + 1);
 
@@ -48,72 +48,73 @@ static int parse_json(const char *text, json_object **root, struct obstacle *err
 
 	json_tokener_free(parser);
 	if (problem == json_tokener_error_depth)
-		return refuse(error, "line %u: nested more than %d levels deep", line,
-			      JSON_FILE_MAX_DEPTH);
+		return error_set(error, "line %u: nested more than %d levels deep", line,
+				 JSON_FILE_MAX_DEPTH);
 	if (problem != json_tokener_success)
-		return refuse(error, "line %u: not valid JSON: %s", line, explain(problem, place));
+		return error_set(error, "line %u: not valid JSON: %s", line,
+				 explain(problem, place));
 	if (end < length)
-		return refuse(error, "line %u: text after the end of the object", line);
+		return error_set(error, "line %u: text after the end of the object", line);
 	return 0;
 }
 
 /* Into room for twice the length and a terminator. */
-static int decode(const char *bytes, size_t length, char *text, struct obstacle *error)
+static int decode(const char *bytes, size_t length, char *text, struct error *error)
 {
 	if (!is_utf16(bytes, length))
 		memcpy(text, bytes, length);
 	else if (!utf16_to_utf8(bytes, length, text, &length))
-		return refuse(error, "line %u: broken UTF-16; save the file as UTF-8 text",
-			      json_source_line(text, length));
+		return error_set(error, "line %u: broken UTF-16; save the file as UTF-8 text",
+				 json_source_line(text, length));
 	text[length] = '\0';
 	if (strlen(text) != length)
-		return refuse(error, "line %u: the file holds NUL bytes; save it as UTF-8 text",
-			      json_source_line(text, strlen(text)));
+		return error_set(error, "line %u: the file holds NUL bytes; save it as UTF-8 text",
+				 json_source_line(text, strlen(text)));
 	if (!strncmp(text, BYTE_ORDER_MARK, strlen(BYTE_ORDER_MARK)))
 		memset(text, ' ', strlen(BYTE_ORDER_MARK));
 	return 0;
 }
 
-static int parse_bytes(const char *bytes, size_t length, json_object **root,
-		       struct obstacle *repeat, struct obstacle *error)
+static int parse_bytes(const char *bytes, size_t length, json_object **root, struct error *repeat,
+		       struct error *error)
 {
 	if (length > JSON_FILE_MAX_BYTES)
-		return refuse(error, "larger than the limit of 1 MiB");
+		return error_set(error, "larger than the limit of 1 MiB");
 
 	auto_free char *text = malloc(2 * length + 1);
 
 	if (!text)
-		return refuse(error, "out of memory");
+		return error_set(error, "out of memory");
 	if (decode(bytes, length, text, error) || json_source_blank_comments(text, error) ||
 	    parse_json(text, root, error))
 		return -EINVAL;
 	return json_source_check_keys(text, repeat, error);
 }
 
-int json_file_parse(const char *text, size_t length, json_object **root, struct obstacle *error)
+int json_file_parse(const char *text, size_t length, json_object **root, struct error *error)
 {
-	struct obstacle repeat;
+	struct error repeat;
 
 	return parse_bytes(text, length, root, &repeat, error);
 }
 
 /* A named pipe could keep its reader waiting for ever. A shell's pipe has a writer. */
-static int check_type(const char *path, struct obstacle *error)
+static int check_type(const char *path, struct error *error)
 {
 	struct statfs system;
 	struct stat status;
 
 	if (stat(path, &status) || statfs(path, &system))
-		return refuse(error, "%s", strerror(errno));
+		return error_set(error, "%s", strerror(errno));
 	if (S_ISDIR(status.st_mode))
-		return refuse(error, "%s", strerror(EISDIR));
+		return error_set(error, "%s", strerror(EISDIR));
 	if (!S_ISREG(status.st_mode) && system.f_type != PIPEFS_MAGIC)
-		return refuse(error, "not a regular file");
+		return error_set(error, "not a regular file");
 	return 0;
 }
 
-int json_file_load_judged(const char *path, json_object **root, struct obstacle *exposure,
-			  struct obstacle *error)
+int json_file_load_judged(const char *path, json_object **root, struct error *exposure,
+			  struct error *error)
 {
 	if (exposure)
 		exposure->text[0] = '\0';
@@ -123,18 +124,18 @@ int json_file_load_judged(const char *path, json_object **root, struct obstacle 
 	/* Opening must not wait for a named pipe that has taken the file's place since. */
 	auto_close int file = open(path, O_RDONLY | O_NONBLOCK | O_NOCTTY | O_CLOEXEC);
 	auto_free char *text = malloc(JSON_FILE_MAX_BYTES + 1);
-	struct obstacle repeat = {};
+	struct error repeat = {};
 	size_t length = 0;
 
 	if (file < 0 || !text || fcntl(file, F_SETFL, 0))
-		return refuse(error, "%s", strerror(errno));
+		return error_set(error, "%s", strerror(errno));
 	if (exposure && file_check_trust(file, path, exposure) && exposure == error)
 		return -EINVAL;
 	for (ssize_t got = 1; got && length <= JSON_FILE_MAX_BYTES; length += got) {
 		got = TEMP_FAILURE_RETRY(
 			read(file, text + length, JSON_FILE_MAX_BYTES + 1 - length));
 		if (got < 0)
-			return refuse(error, "%s", strerror(errno));
+			return error_set(error, "%s", strerror(errno));
 	}
 	if (parse_bytes(text, length, root, &repeat, error))
 		return -EINVAL;
@@ -143,12 +144,12 @@ int json_file_load_judged(const char *path, json_object **root, struct obstacle 
 	return 0;
 }
 
-int json_file_load(const char *path, json_object **root, struct obstacle *error)
+int json_file_load(const char *path, json_object **root, struct error *error)
 {
 	return json_file_load_judged(path, root, NULL, error);
 }
 
-int json_file_load_trusted(const char *path, json_object **root, struct obstacle *error)
+int json_file_load_trusted(const char *path, json_object **root, struct error *error)
 {
 	return json_file_load_judged(path, root, error, error);
 }

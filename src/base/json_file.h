@@ -10,15 +10,15 @@
 #define JSON_FILE_MAX_DEPTH 32
 
 /* The caller releases the root, even after a failure. Loading warns of a key given twice. */
-int json_file_parse(const char *text, size_t length, json_object **root, struct obstacle *error);
-int json_file_load(const char *path, json_object **root, struct obstacle *error);
+int json_file_parse(const char *text, size_t length, json_object **root, struct error *error);
+int json_file_load(const char *path, json_object **root, struct error *error);
 
 /* Refuses a file that anyone but root and this user can write or replace. */
-int json_file_load_trusted(const char *path, json_object **root, struct obstacle *error);
+int json_file_load_trusted(const char *path, json_object **root, struct error *error);
 
 /* Reads such a file too, and says why it is one. The exposure of any other file is empty. */
-int json_file_load_judged(const char *path, json_object **root, struct obstacle *exposure,
-			  struct obstacle *error);
+int json_file_load_judged(const char *path, json_object **root, struct error *exposure,
+			  struct error *error);
 
 /* The text of a string that holds no NUL, or else NULL. */
 const char *json_whole_string(json_object *value);

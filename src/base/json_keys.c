@@ -50,39 +50,39 @@ static bool has_shape(json_object *value, enum json_shape shape)
 	}
 }
 
-static int refuse_key(const char *name, const struct json_key *keys, struct obstacle *fault)
+static int refuse_key(const char *name, const struct json_key *keys, struct error *error)
 {
 	struct nearest nearest = { .word = name };
 
 	for (; keys->name; keys++)
 		nearest_offer(&nearest, keys->name);
-	refuse(fault, "unknown key \"%.60s\"", name);
-	return nearest_suggest(&nearest, fault);
+	error_set(error, "unknown key \"%.60s\"", name);
+	return nearest_suggest(&nearest, error);
 }
 
 int json_check_keys(json_object *object, const struct json_key *keys, const char *required,
-		    struct obstacle *fault)
+		    struct error *error)
 {
 	if (!has_shape(object, SHAPE_OBJECT))
-		return refuse(fault, "not a JSON object");
+		return error_set(error, "not a JSON object");
 	json_object_object_foreach(object, name, value) {
 		const struct json_key *key = keys;
 
 		while (key->name && strcmp(key->name, name) != 0)
 			key++;
 		if (!key->name)
-			return refuse_key(name, keys, fault);
+			return refuse_key(name, keys, error);
 		if (!has_shape(value, key->shape))
-			return refuse(fault, "\"%s\" must be %s", name, shape_names[key->shape]);
+			return error_set(error, "\"%s\" must be %s", name, shape_names[key->shape]);
 	}
 	for (; keys->name; keys++)
 		if (text_has_word(required, " ", keys->name) && !json_at(object, keys->name))
-			return refuse(fault, "\"%s\" is missing", keys->name);
+			return error_set(error, "\"%s\" is missing", keys->name);
 	return 0;
 }
 
 int json_choice(json_object *object, const char *key, const char *const *names, int count,
-		int otherwise, struct obstacle *fault)
+		int otherwise, struct error *error)
 {
 	struct nearest nearest = { .word = json_text_at(object, key) };
 
@@ -91,10 +91,10 @@ int json_choice(json_object *object, const char *key, const char *const *names, 
 	for (int i = 0; i < count; i++)
 		if (!strcasecmp(names[i], nearest.word))
 			return i;
-	refuse(fault, "\"%s\" is not \"%.40s\" but one of:", key, nearest.word);
+	error_set(error, "\"%s\" is not \"%.40s\" but one of:", key, nearest.word);
 	for (int i = 0; i < count; i++) {
-		refuse(fault, "%s %s", fault->text, names[i]);
+		error_set(error, "%s %s", error->text, names[i]);
 		nearest_offer(&nearest, names[i]);
 	}
-	return nearest_suggest(&nearest, fault);
+	return nearest_suggest(&nearest, error);
 }

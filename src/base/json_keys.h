@@ -24,10 +24,10 @@ struct json_key {
 
 /* The table ends with an empty key. The required keys are divided by spaces. */
 int json_check_keys(json_object *object, const struct json_key *keys, const char *required,
-		    struct obstacle *fault);
+		    struct error *error);
 
 /* The place of the key's text, in any case, among the names; the default; or a negative errno. */
 int json_choice(json_object *object, const char *key, const char *const *names, int count,
-		int otherwise, struct obstacle *fault);
+		int otherwise, struct error *error);
 
 #endif

@@ -34,7 +34,7 @@ static void blank(char *text, size_t length)
 			text[i] = ' ';
 }
 
-int json_source_blank_comments(char *text, struct obstacle *error)
+int json_source_blank_comments(char *text, struct error *error)
 {
 	/* Among line feeds, an editor does not show a lone CR as the end of a line. */
 	const char *line_end = strchr(text, '\n') ? "\n" : "\r";
@@ -49,8 +49,8 @@ int json_source_blank_comments(char *text, struct obstacle *error)
 			const char *end = strstr(next + 2, "*/");
 
 			if (!end)
-				return refuse(error, "line %u: the comment has no end",
-					      json_source_line(text, next - text));
+				return error_set(error, "line %u: the comment has no end",
+						 json_source_line(text, next - text));
 			length = end + 2 - next;
 			blank(next, length);
 		}
@@ -62,10 +62,10 @@ struct key_search {
 	const char *text;
 	json_tokener *parser;
 	json_object *open_objects; /* a stack; each has the keys seen so far */
-	struct obstacle *repeat;
+	struct error *repeat;
 };
 
-static int note_key(struct key_search *search, const char *spelled, struct obstacle *error)
+static int note_key(struct key_search *search, const char *spelled, struct error *error)
 {
 	json_object *seen = json_object_array_get_idx(search->open_objects,
 						      json_length(search->open_objects) - 1);
@@ -78,18 +78,18 @@ static int note_key(struct key_search *search, const char *spelled, struct obsta
 	const char *key = json_whole_string(string);
 
 	if (!key)
-		return refuse(error, "line %u: a key holds a NUL character",
-			      json_source_line(search->text, offset));
+		return error_set(error, "line %u: a key holds a NUL character",
+				 json_source_line(search->text, offset));
 	if (!*search->repeat->text && json_object_object_get_ex(seen, key, NULL))
-		refuse(search->repeat,
-		       "line %u: \"%.60s\" is given again, and only the last counts",
-		       json_source_line(search->text, offset), key);
+		error_set(search->repeat,
+			  "line %u: \"%.60s\" is given again, and only the last counts",
+			  json_source_line(search->text, offset), key);
 	if (!seen || json_object_object_add(seen, key, NULL))
-		return refuse(error, "out of memory");
+		return error_set(error, "out of memory");
 	return 0;
 }
 
-static int search_keys(struct key_search *search, struct obstacle *error)
+static int search_keys(struct key_search *search, struct error *error)
 {
 	json_object *stack = search->open_objects;
 	size_t length;
@@ -110,16 +110,16 @@ static int search_keys(struct key_search *search, struct obstacle *error)
 	return 0;
 }
 
-int json_source_check_keys(const char *text, struct obstacle *repeat, struct obstacle *error)
+int json_source_check_keys(const char *text, struct error *repeat, struct error *error)
 {
 	auto_json json_object *stack = json_object_new_array();
 	struct key_search search = { text, json_tokener_new(), stack, repeat };
 
 	repeat->text[0] = '\0';
 	if (!search.parser)
-		return refuse(error, "out of memory");
+		return error_set(error, "out of memory");
 
-	int result = stack ? search_keys(&search, error) : refuse(error, "out of memory");
+	int result = stack ? search_keys(&search, error) : error_set(error, "out of memory");
 
 	json_tokener_free(search.parser);
 	return result;

@@ -53,9 +53,9 @@ void nearest_offer(struct nearest *nearest, const char *name)
 	}
 }
 
-int nearest_suggest(const struct nearest *nearest, struct obstacle *fault)
+int nearest_suggest(const struct nearest *nearest, struct error *error)
 {
 	if (!nearest->name)
 		return -EINVAL;
-	return refuse(fault, "%s; did you mean \"%s\"?", fault->text, nearest->name);
+	return error_set(error, "%s; did you mean \"%s\"?", error->text, nearest->name);
 }

@@ -15,6 +15,6 @@ struct nearest {
 void nearest_offer(struct nearest *nearest, const char *name);
 
 /* Adds "did you mean" to the fault if a name was near. Returns -EINVAL, as refuse() does. */
-int nearest_suggest(const struct nearest *nearest, struct obstacle *fault);
+int nearest_suggest(const struct nearest *nearest, struct error *error);
 
 #endif

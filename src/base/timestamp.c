@@ -70,15 +70,14 @@ static struct timestamp spelled(int64_t when)
 	return time;
 }
 
-int timestamp_parse(const char *text, uint64_t now_ns, struct timestamp *time,
-		    struct obstacle *fault)
+int timestamp_parse(const char *text, uint64_t now_ns, struct timestamp *time, struct error *error)
 {
 	int64_t when = (int64_t)(now_ns / 1000);
 
 	if ((strcasecmp(text, "now") != 0 && !parse_age(text, &when) && !parse_date(text, &when)) ||
 	    when / MICROSECONDS > LAST_SECOND)
-		return refuse(
-			fault,
+		return error_set(
+			error,
 			"\"%s\" is no time: write 2026-01-31, 2026-01-31T08:00, now, or an age such as 30m, 2h or 7d",
 			text);
 	*time = spelled(when);

@@ -13,8 +13,7 @@ struct timestamp {
 };
 
 /* Takes RFC 3339, which may stop after the day or the minute, "now", or an age such as 2h. */
-int timestamp_parse(const char *text, uint64_t now_ns, struct timestamp *time,
-		    struct obstacle *fault);
+int timestamp_parse(const char *text, uint64_t now_ns, struct timestamp *time, struct error *error);
 
 /* Of a record, which a SIEM may have exported in another zone. Empty if it is no time. */
 struct timestamp timestamp_in_utc(const char *text);

@@ -131,17 +131,17 @@ static int show(const struct query *query)
 	return EXIT_SUCCESS;
 }
 
-static int add_debug_path(struct debug_paths *paths, char *path, struct obstacle *fault)
+static int add_debug_path(struct debug_paths *paths, char *path, struct error *error)
 {
 	if (paths->count == MOST_DEBUG_PATHS)
-		return refuse(fault, "--debug-info can be given %d times", MOST_DEBUG_PATHS);
+		return error_set(error, "--debug-info can be given %d times", MOST_DEBUG_PATHS);
 	if (access(path, R_OK))
-		return refuse(fault, "cannot read %s: %s", path, strerror(errno));
+		return error_set(error, "cannot read %s: %s", path, strerror(errno));
 	paths->all[paths->count++] = path;
 	return 0;
 }
 
-static int take_option(struct query *query, int option, struct obstacle *fault)
+static int take_option(struct query *query, int option, struct error *error)
 {
 	query->is_filtered |= option < FIELD_COUNT || option == 's' || option == 'u';
 	switch (option) {
@@ -161,30 +161,30 @@ static int take_option(struct query *query, int option, struct obstacle *fault)
 	case 'u':
 		return timestamp_parse(optarg, clock_ns(CLOCK_REALTIME),
 				       option == 's' ? &query->filter.since : &query->filter.until,
-				       fault);
+				       error);
 	case 'g':
-		return alert_groups_by(&query->groups, optarg, fault);
+		return alert_groups_by(&query->groups, optarg, error);
 	case 'd':
-		return add_debug_path(&query->debug_paths, optarg, fault);
+		return add_debug_path(&query->debug_paths, optarg, error);
 	default:
-		return alert_filter_add(&query->filter, option, optarg, fault);
+		return alert_filter_add(&query->filter, option, optarg, error);
 	}
 }
 
-static int check_query(const struct query *query, struct obstacle *fault)
+static int check_query(const struct query *query, struct error *error)
 {
 	bool only_for_lists = query->follow || query->filter.all;
 
 	if (query->id && (only_for_lists || query->is_filtered || query->groups.by_count))
-		return refuse(fault, "show takes only --log, --json and --debug-info");
+		return error_set(error, "show takes only --log, --json and --debug-info");
 	if (query->groups.by_count && only_for_lists)
-		return refuse(fault, "--group-by goes with neither --follow nor --all");
+		return error_set(error, "--group-by goes with neither --follow nor --all");
 	if (query->debug_paths.count && !query->id)
-		return refuse(fault, "--debug-info goes with show ID");
-	return alert_filter_check(&query->filter, fault);
+		return error_set(error, "--debug-info goes with show ID");
+	return alert_filter_check(&query->filter, error);
 }
 
-static int parse_query(int argc, char **argv, struct query *query, struct obstacle *fault)
+static int parse_query(int argc, char **argv, struct query *query, struct error *error)
 {
 	struct option options[] = {
 		[FIELD_COUNT] = { "log", required_argument, NULL, 'l' },
@@ -203,24 +203,24 @@ static int parse_query(int argc, char **argv, struct query *query, struct obstac
 			(struct option){ alert_field_name(field), required_argument, NULL, field };
 	for (int option; (option = getopt_long(argc, argv, "f", options, NULL)) != -1;) {
 		if (option == '?')
-			return refuse(fault, "bad option" SEE_HELP);
-		if (take_option(query, option, fault))
+			return error_set(error, "bad option" SEE_HELP);
+		if (take_option(query, option, error))
 			return -EINVAL;
 	}
 	if (argc - optind == 2 && !strcmp(argv[optind], "show"))
 		query->id = argv[optind + 1];
 	else if (optind < argc)
-		return refuse(fault, "only `show ID` may follow the options" SEE_HELP);
-	return check_query(query, fault);
+		return error_set(error, "only `show ID` may follow the options" SEE_HELP);
+	return check_query(query, error);
 }
 
 static int cmd_alerts(int argc, char **argv)
 {
 	__attribute__((cleanup(free_query))) struct query query = { .path = DEFAULT_ALERTS };
-	struct obstacle fault;
+	struct error error;
 
-	if (parse_query(argc, argv, &query, &fault))
-		return fail(EXIT_USAGE, "%s", fault.text);
+	if (parse_query(argc, argv, &query, &error))
+		return fail(EXIT_USAGE, "%s", error.text);
 	if (read_log(&query))
 		return EXIT_USAGE;
 	if (query.id)

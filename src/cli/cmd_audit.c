@@ -13,15 +13,15 @@
 static void audit_heap(struct outcome *outcome, const char *btf_path)
 {
 	auto_json json_object *heap = json_object_new_object();
-	struct obstacle obstacle;
+	struct error error;
 
 	progress_show("Measuring the allocators");
 
-	int result = heap_audit(btf_path, heap, &obstacle);
+	int result = heap_audit(btf_path, heap, &error);
 
 	progress_clear();
 	if (result < 0) {
-		outcome_add_gap(outcome, "heap", "%s", obstacle.text);
+		outcome_add_gap(outcome, "heap", "%s", error.text);
 		return;
 	}
 	json_set(outcome->report, "heap", json_object_get(heap));
@@ -41,10 +41,10 @@ static void audit_once(struct outcome *outcome, const struct audit_options *opti
 
 static void run_audit(struct outcome *outcome, const struct audit_options *options)
 {
-	struct obstacle obstacle;
+	struct error error;
 
-	if (preflight_machine(&obstacle))
-		outcome_add_gap(outcome, "cannot_audit", "%s", obstacle.text);
+	if (preflight_machine(&error))
+		outcome_add_gap(outcome, "cannot_audit", "%s", error.text);
 	else if (!is_administrator())
 		outcome_add_gap(outcome, "cannot_audit",
 				"not root: run dmguard audit as root, for example with sudo");

@@ -32,8 +32,8 @@ static void warn_of_profiles(const struct policy *policy)
 static int check(const char *path, bool on_one_line)
 {
 	auto_json json_object *root = NULL;
-	struct obstacle exposure;
-	struct obstacle error;
+	struct error exposure;
+	struct error error;
 	struct policy policy;
 
 	if (json_file_load_judged(path, &root, &exposure, &error) ||

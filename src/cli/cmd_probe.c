@@ -24,7 +24,7 @@ static void add_mode(json_object *probe, enum dmg_mode mode, const char *reason,
 
 static void probe_mode(json_object *probe, const struct kernel *kernel, enum dmg_mode mode)
 {
-	struct obstacle obstacle;
+	struct error error;
 	struct hook_plan plan;
 
 	plan_hooks(&plan, kernel, mode, 0);
@@ -32,12 +32,11 @@ static void probe_mode(json_object *probe, const struct kernel *kernel, enum dmg
 	const struct hook *gap = plan_fatal_gap(&plan);
 
 	if (gap) {
-		snprintf(obstacle.text, sizeof(obstacle.text),
-			 "%.60s cannot be watched, since %.400s", gap->function,
-			 hook_obstacle(gap).text);
-		add_mode(probe, mode, obstacle.text, NULL);
-	} else if (mode_check_planned(mode, kernel, &plan, &obstacle)) {
-		add_mode(probe, mode, obstacle.text, NULL);
+		snprintf(error.text, sizeof(error.text), "%.60s cannot be watched, since %.400s",
+			 gap->function, hook_error(gap).text);
+		add_mode(probe, mode, error.text, NULL);
+	} else if (mode_check_planned(mode, kernel, &plan, &error)) {
+		add_mode(probe, mode, error.text, NULL);
 	} else if (plan_lacks_denial(&plan)) {
 		add_mode(
 			probe, mode, NULL,
@@ -62,9 +61,9 @@ static json_object *probe_kernel(const char *btf_path)
 {
 	json_object *probe = json_object_new_object();
 	auto_kernel struct kernel kernel = {};
-	struct obstacle obstacle;
+	struct error error;
 	struct utsname system = {};
-	int error = kernel_open(&kernel, btf_path, &obstacle);
+	int err = kernel_open(&kernel, btf_path, &error);
 
 	uname(&system);
 	json_set_number(probe, "schema", STATUS_SCHEMA);
@@ -73,12 +72,12 @@ static json_object *probe_kernel(const char *btf_path)
 	json_set_number(probe, "page_size", getpagesize());
 	json_set_flag(probe, "as_root", is_administrator());
 	json_set(probe, "hooks", json_object_new_array());
-	if (!error)
+	if (!err)
 		probe_hooks(probe, &kernel);
-	error = error ?: preflight_machine(&obstacle) ?: preflight_kernel(&kernel, &obstacle);
+	err = err ?: preflight_machine(&error) ?: preflight_kernel(&kernel, &error);
 	for (int mode = 0; mode < DMG_MODE_COUNT; mode++) {
-		if (error)
-			add_mode(probe, mode, obstacle.text, NULL);
+		if (err)
+			add_mode(probe, mode, error.text, NULL);
 		else
 			probe_mode(probe, &kernel, mode);
 	}

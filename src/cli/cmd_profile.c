@@ -47,20 +47,20 @@ static int list(const struct profile_library *library, const struct request *req
 
 /* With --btf, files are taken at their word, since they may be another machine's. */
 static int match(const struct profile *profile, const struct request *request, struct rules *rules,
-		 struct obstacle *obstacle)
+		 struct error *error)
 {
 	auto_kernel struct kernel kernel = { .btf = btf__parse(request->btf_path ?: KERNEL_BTF,
 							       NULL) };
 	struct btf *btf = NULL;
 
 	if (request->btf_path && !kernel.btf)
-		return refuse(obstacle, "cannot read BTF from %s", request->btf_path);
+		return error_set(error, "cannot read BTF from %s", request->btf_path);
 
-	int error = module_open_btf(profile->module, &request->btfs, kernel.btf, &btf, obstacle);
+	int err = module_open_btf(profile->module, &request->btfs, kernel.btf, &btf, error);
 
-	error = error ?: profile_compile(profile, btf, rules, obstacle);
+	err = err ?: profile_compile(profile, btf, rules, error);
 	module_close_btf(btf, kernel.btf);
-	return error;
+	return err;
 }
 
 static void print_fit(const struct profile *profile, const struct rules *rules)
@@ -73,14 +73,14 @@ static void print_fit(const struct profile *profile, const struct rules *rules)
 
 /* The rules are NULL for a profile that does not fit. */
 static void print_verdict(const struct library_entry *entry, const struct rules *rules,
-			  const struct obstacle *obstacle)
+			  const struct error *error)
 {
 	auto_json json_object *verdict = library_describe(entry);
 
 	json_set_flag(verdict, "well_formed", entry->profile.root != NULL);
 	json_set_flag(verdict, "fits", rules != NULL);
 	if (!rules)
-		json_set_text(verdict, "reason", obstacle->text);
+		json_set_text(verdict, "reason", error->text);
 	for (unsigned int i = 0; rules && i < rules->count; i++) {
 		json_object *function = json_object_new_object();
 
@@ -100,16 +100,16 @@ static int check(struct profile_library *library, const struct request *request)
 	if (!entry || !rules)
 		return EXIT_USAGE;
 
-	struct obstacle obstacle = entry->fault;
-	bool fits = entry->profile.root && !match(&entry->profile, request, rules, &obstacle);
+	struct error error = entry->error;
+	bool fits = entry->profile.root && !match(&entry->profile, request, rules, &error);
 
 	if (request->as_json)
-		print_verdict(entry, fits ? rules : NULL, &obstacle);
+		print_verdict(entry, fits ? rules : NULL, &error);
 	if (!entry->profile.root)
-		return fail(EXIT_USAGE, "%s: %s", request->subject, obstacle.text);
+		return fail(EXIT_USAGE, "%s: %s", request->subject, error.text);
 	if (!fits)
 		return fail(EXIT_FAILURE, "%s is well formed, but is refused: %s",
-			    entry->profile.name, obstacle.text);
+			    entry->profile.name, error.text);
 	if (!request->as_json)
 		print_fit(&entry->profile, rules);
 	return EXIT_SUCCESS;
@@ -191,7 +191,7 @@ static int cmd_profile(int argc, char **argv)
 	};
 	auto_library struct profile_library library = {};
 	struct request request = {};
-	struct obstacle fault;
+	struct error error;
 
 	for (int option; (option = getopt_long(argc, argv, "", options, NULL)) != -1;) {
 		if (option == 'b')
@@ -200,8 +200,8 @@ static int cmd_profile(int argc, char **argv)
 			request.as_json = true;
 		else if (option != 'm')
 			return fail(EXIT_USAGE, USAGE);
-		else if (module_btfs_add(&request.btfs, optarg, &fault))
-			return fail(EXIT_USAGE, "%s", fault.text);
+		else if (module_btfs_add(&request.btfs, optarg, &error))
+			return fail(EXIT_USAGE, "%s", error.text);
 	}
 
 	const char *verb = optind < argc && argc - optind <= 2 ? argv[optind] : "";

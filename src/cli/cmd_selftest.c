@@ -25,10 +25,10 @@ static json_object *test_alone(const char *btf_path)
 	const struct monitor_options options = { .btf_path = btf_path };
 	const struct policy policy = policy_defaults();
 	struct monitor *monitor = NULL;
-	struct obstacle obstacle;
+	struct error error;
 	json_object *status = NULL;
 
-	if (preflight() || monitor_start(&monitor, &options, &policy, DMG_MODE_AUDIT, &obstacle))
+	if (preflight() || monitor_start(&monitor, &options, &policy, DMG_MODE_AUDIT, &error))
 		return NULL;
 	if (!monitor_selftest(monitor)) {
 		status = json_object_new_object();

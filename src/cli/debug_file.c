@@ -47,7 +47,7 @@ void debug_file_close(struct debug_file *file)
 
 /* Names a near miss in the obstacle. */
 static bool try_file(struct debug_file *file, const char *path, const struct build_id *id,
-		     struct obstacle *obstacle)
+		     struct error *error)
 {
 	GElf_Shdr header;
 
@@ -56,9 +56,9 @@ static bool try_file(struct debug_file *file, const char *path, const struct bui
 	file->elf = elf_begin(file->descriptor, ELF_C_READ, NULL);
 	if (elf_kind(file->elf) == ELF_K_ELF) {
 		if (!is_build(file->elf, id))
-			refuse(obstacle, "%s is of another build", path);
+			error_set(error, "%s is of another build", path);
 		else if (!find_section(file->elf, ".debug_line", &header))
-			refuse(obstacle, "%s has no debug info", path);
+			error_set(error, "%s has no debug info", path);
 		else
 			return true;
 	}
@@ -79,7 +79,7 @@ static bool is_named_for(const char *file_name, const char *module)
 }
 
 static bool search_tree(struct debug_file *file, char *root, const char *module,
-			const struct build_id *id, struct obstacle *obstacle)
+			const struct build_id *id, struct error *error)
 {
 	FTS *tree = fts_open((char *[]){ root, NULL }, FTS_PHYSICAL | FTS_COMFOLLOW | FTS_NOCHDIR,
 			     NULL);
@@ -89,9 +89,9 @@ static bool search_tree(struct debug_file *file, char *root, const char *module,
 		if (entry->fts_info != FTS_F && entry->fts_info != FTS_SL)
 			continue;
 		if (is_named_for(entry->fts_name, module))
-			found = try_file(file, entry->fts_path, id, obstacle);
+			found = try_file(file, entry->fts_path, id, error);
 		else if (entry->fts_level == FTS_ROOTLEVEL)
-			found = try_file(file, entry->fts_path, id, &(struct obstacle){});
+			found = try_file(file, entry->fts_path, id, &(struct error){});
 	}
 	if (tree)
 		fts_close(tree);
@@ -99,9 +99,9 @@ static bool search_tree(struct debug_file *file, char *root, const char *module,
 }
 
 int debug_file_find(struct debug_file *file, char *const *roots, const char *module,
-		    const struct build_id *id, struct obstacle *obstacle)
+		    const struct build_id *id, struct error *error)
 {
-	int error = refuse(obstacle, "no debug info was found; name its folder with --debug-info");
+	int err = error_set(error, "no debug info was found; name its folder with --debug-info");
 
 	elf_version(EV_CURRENT);
 	for (; *roots; roots++) {
@@ -109,11 +109,10 @@ int debug_file_find(struct debug_file *file, char *const *roots, const char *mod
 
 		snprintf(path, sizeof(path), "%s/.build-id/%.2s/%s.debug", *roots, id->text,
 			 id->text + 2);
-		if (try_file(file, path, id, obstacle) ||
-		    search_tree(file, *roots, module, id, obstacle))
+		if (try_file(file, path, id, error) || search_tree(file, *roots, module, id, error))
 			return 0;
 	}
-	return error;
+	return err;
 }
 
 const char *debug_file_triplet(const struct debug_file *file)

@@ -22,7 +22,7 @@ struct code_place {
 
 /* Searches files and folders, whose list ends with NULL, for exactly that build. */
 int debug_file_find(struct debug_file *file, char *const *roots, const char *module,
-		    const struct build_id *id, struct obstacle *obstacle);
+		    const struct build_id *id, struct error *error);
 void debug_file_close(struct debug_file *file);
 
 /* As in the name of its binutils, or NULL. */

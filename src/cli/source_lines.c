@@ -60,11 +60,11 @@ static FILE *start(char **arguments, pid_t *child)
 	/* Its complaints quote the file, and would reach the terminal as they are. */
 	posix_spawn_file_actions_addopen(&actions, STDERR_FILENO, "/dev/null", O_WRONLY, 0);
 
-	int error = posix_spawnp(child, arguments[0], &actions, NULL, arguments, environ);
+	int err = posix_spawnp(child, arguments[0], &actions, NULL, arguments, environ);
 
 	posix_spawn_file_actions_destroy(&actions);
 	close(ends[1]);
-	if (!error)
+	if (!err)
 		return fdopen(ends[0], "r");
 	close(ends[0]);
 	return NULL;
@@ -115,7 +115,7 @@ static void read_answers(FILE *answers, struct lookup **asked, json_object *sour
 
 /* Each section of a module starts at 0, so each takes a run of its own. */
 static int resolve_section(struct debug_file *file, const char *section, struct lookups *lookups,
-			   json_object *source, struct obstacle *obstacle)
+			   json_object *source, struct error *error)
 {
 	const char *triplet = debug_file_triplet(file) ?: "unknown";
 	struct lookup *asked[MOST_FRAMES + 1] = {};
@@ -143,20 +143,20 @@ static int resolve_section(struct debug_file *file, const char *section, struct 
 	FILE *answers = start(arguments, &child);
 
 	if (!answers)
-		return refuse(obstacle, "cannot run %s; install binutils", program);
+		return error_set(error, "cannot run %s; install binutils", program);
 	read_answers(answers, asked, source);
 	fclose(answers);
 	waitpid(child, &status, 0);
-	return status ? refuse(obstacle, "%s cannot read %s", program, file->path) : 0;
+	return status ? error_set(error, "%s cannot read %s", program, file->path) : 0;
 }
 
 static int resolve_module(json_object *alert, char *const *roots, const char *module,
-			  struct lookups *lookups, json_object *source, struct obstacle *obstacle)
+			  struct lookups *lookups, json_object *source, struct error *error)
 {
 	__attribute__((cleanup(debug_file_close))) struct debug_file file = { .descriptor = -1 };
 	struct build_id id = build_id_in_alert(alert, module);
-	int error = id.text[0] ? debug_file_find(&file, roots, module, &id, obstacle) :
-				 refuse(obstacle, "the alert does not name its build");
+	int err = id.text[0] ? debug_file_find(&file, roots, module, &id, error) :
+			       error_set(error, "the alert does not name its build");
 
 	for (size_t i = 0; i < lookups->count; i++) {
 		struct lookup *lookup = &lookups->all[i];
@@ -165,14 +165,14 @@ static int resolve_module(json_object *alert, char *const *roots, const char *mo
 		if (strcmp(lookup->frame.module, module) != 0)
 			continue;
 		lookup->is_tried = true;
-		if (!error)
+		if (!err)
 			debug_file_locate(&file, &lookup->frame, &lookup->place);
 	}
-	for (size_t i = 0; !error && i < lookups->count; i++)
+	for (size_t i = 0; !err && i < lookups->count; i++)
 		if (lookups->all[i].place.section)
-			error = resolve_section(&file, lookups->all[i].place.section, lookups,
-						source, obstacle);
-	return error;
+			err = resolve_section(&file, lookups->all[i].place.section, lookups, source,
+					      error);
+	return err;
 }
 
 void source_lines_find(json_object *alert, const struct debug_paths *paths, json_object *notes)
@@ -195,12 +195,12 @@ void source_lines_find(json_object *alert, const struct debug_paths *paths, json
 	gather(alert, &lookups);
 	for (size_t i = 0; source && i < lookups.count; i++) {
 		const char *module = lookups.all[i].frame.module;
-		struct obstacle obstacle;
+		struct error error;
 
 		if (lookups.all[i].is_tried ||
-		    !resolve_module(alert, roots, module, &lookups, source, &obstacle))
+		    !resolve_module(alert, roots, module, &lookups, source, &error))
 			continue;
-		refuse(&obstacle, "No source lines for %s: %s.", module, obstacle.text);
-		json_append(notes, "without_source", json_text(obstacle.text));
+		error_set(&error, "No source lines for %s: %s.", module, error.text);
+		json_append(notes, "without_source", json_text(error.text));
 	}
 }

@@ -10,55 +10,57 @@
 /* While losses go on, attempts take a hundredth of the time. */
 #define REST_PER_WORK 100
 
-void episode_open(struct episode *episode, struct lull *lull, uint64_t losses, uint64_t now,
-		  bool is_supervised)
+void backoff_open(struct backoff *backoff, struct quiet_period *quiet_period, uint64_t losses,
+		  uint64_t now, bool is_supervised)
 {
-	if (!episode->ended_at || now - episode->ended_at > MOST_PATIENCE_NS)
-		episode->patience_ns = FIRST_PATIENCE_NS;
-	else if (episode->patience_ns <
+	if (!backoff->ended_at || now - backoff->ended_at > MOST_PATIENCE_NS)
+		backoff->patience_ns = FIRST_PATIENCE_NS;
+	else if (backoff->patience_ns <
 		 (is_supervised ? MOST_SUPERVISED_PATIENCE_NS : MOST_PATIENCE_NS))
-		episode->patience_ns *= 2;
-	episode->open = true;
-	episode->before = episode->seen;
-	episode->seen = losses;
-	episode->due = now + episode->patience_ns;
-	*lull = (struct lull){ .losses = losses };
+		backoff->patience_ns *= 2;
+	backoff->open = true;
+	backoff->before = backoff->seen;
+	backoff->seen = losses;
+	backoff->due = now + backoff->patience_ns;
+	*quiet_period = (struct quiet_period){ .losses = losses };
 }
 
 /* Each false end doubles the wait, or well-timed losses would buy any number of attempts. */
-static void await_lull(const struct episode *episode, struct lull *lull, uint64_t now)
+static void await_quiet_period(const struct backoff *backoff, struct quiet_period *quiet_period,
+			       uint64_t now)
 {
-	lull->due = now + (episode->patience_ns << lull->false_ends);
+	quiet_period->due = now + (backoff->patience_ns << quiet_period->false_ends);
 }
 
-bool episode_wants_attempt(struct episode *episode, struct lull *lull, uint64_t losses,
-			   uint64_t now)
+bool backoff_wants_attempt(struct backoff *backoff, struct quiet_period *quiet_period,
+			   uint64_t losses, uint64_t now)
 {
-	if (losses != lull->losses) {
-		lull->losses = losses;
-		await_lull(episode, lull, now);
+	if (losses != quiet_period->losses) {
+		quiet_period->losses = losses;
+		await_quiet_period(backoff, quiet_period, now);
 	}
-	if (!lull->due || now < lull->due)
-		return now >= episode->due;
-	episode->seen = losses;
-	lull->due = 0;
-	lull->false_ends += lull->false_ends < MOST_FALSE_ENDS;
+	if (!quiet_period->due || now < quiet_period->due)
+		return now >= backoff->due;
+	backoff->seen = losses;
+	quiet_period->due = 0;
+	quiet_period->false_ends += quiet_period->false_ends < MOST_FALSE_ENDS;
 	return true;
 }
 
-void episode_attempt_failed(struct episode *episode, struct lull *lull, uint64_t losses,
-			    uint64_t began, uint64_t ended)
+void backoff_attempt_failed(struct backoff *backoff, struct quiet_period *quiet_period,
+			    uint64_t losses, uint64_t began, uint64_t ended)
 {
 	uint64_t rest = (ended - began) * REST_PER_WORK;
 
-	episode->seen = losses;
-	episode->due = began + (rest > episode->patience_ns ? rest : episode->patience_ns);
-	lull->losses = losses;
-	if (lull->due)
-		await_lull(episode, lull, ended);
+	backoff->seen = losses;
+	backoff->due = began + (rest > backoff->patience_ns ? rest : backoff->patience_ns);
+	quiet_period->losses = losses;
+	if (quiet_period->due)
+		await_quiet_period(backoff, quiet_period, ended);
 }
 
-uint64_t episode_next_look(const struct episode *episode, const struct lull *lull)
+uint64_t backoff_next_look(const struct backoff *backoff, const struct quiet_period *quiet_period)
 {
-	return lull->due && lull->due < episode->due ? lull->due : episode->due;
+	return quiet_period->due && quiet_period->due < backoff->due ? quiet_period->due :
+								       backoff->due;
 }

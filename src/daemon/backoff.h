@@ -7,7 +7,7 @@
 #include <stdint.h>
 
 /* An episode lasts until its cause has been still for a while, which doubles when it returns. */
-struct episode {
+struct backoff {
 	bool open;
 	uint64_t seen;
 	uint64_t before;
@@ -17,22 +17,22 @@ struct episode {
 };
 
 /* Watches for the end of an episode's losses. Unlike the episode, it ends with the daemon. */
-struct lull {
+struct quiet_period {
 	uint64_t losses;
 	uint64_t due; /* 0 unless there have been losses that no attempt caused */
 	unsigned false_ends;
 };
 
-void episode_open(struct episode *episode, struct lull *lull, uint64_t losses, uint64_t now,
-		  bool is_supervised);
+void backoff_open(struct backoff *backoff, struct quiet_period *quiet_period, uint64_t losses,
+		  uint64_t now, bool is_supervised);
 
 /* Whether to make an attempt now. It has succeeded if the losses are no more than episode->seen. */
-bool episode_wants_attempt(struct episode *episode, struct lull *lull, uint64_t losses,
-			   uint64_t now);
+bool backoff_wants_attempt(struct backoff *backoff, struct quiet_period *quiet_period,
+			   uint64_t losses, uint64_t now);
 
-void episode_attempt_failed(struct episode *episode, struct lull *lull, uint64_t losses,
-			    uint64_t began, uint64_t ended);
+void backoff_attempt_failed(struct backoff *backoff, struct quiet_period *quiet_period,
+			    uint64_t losses, uint64_t began, uint64_t ended);
 
-uint64_t episode_next_look(const struct episode *episode, const struct lull *lull);
+uint64_t backoff_next_look(const struct backoff *backoff, const struct quiet_period *quiet_period);
 
 #endif

@@ -70,19 +70,19 @@ static void report_hook(struct coverage *coverage, enum dmg_hook id, const struc
 {
 	const char *cause = hook_loss(hook);
 	json_object *record =
-		cause ? journal_begin(coverage->journal, "coverage-lost", SEVERITY_MEDIUM, 0) :
-			journal_begin(coverage->journal, "coverage-restored", SEVERITY_LOW, 0);
+		cause ? output_begin(coverage->output, "coverage-lost", SEVERITY_MEDIUM, 0) :
+			output_begin(coverage->output, "coverage-restored", SEVERITY_LOW, 0);
 
 	json_set_text(record, "dmguard.cause", cause ?: SILENT_HOOK);
 	json_set_text(record, "dmguard.hook", hook_specs[id].program);
 	if (cause)
 		json_set_format(record, "message",
 				"coverage lost: hook %s does not watch %s, since %s",
-				hook_specs[id].program, hook->function, hook_obstacle(hook).text);
+				hook_specs[id].program, hook->function, hook_error(hook).text);
 	else
 		json_set_format(record, "message", "coverage restored: hook %s is silent no longer",
 				hook_specs[id].program);
-	journal_write(coverage->journal, record);
+	output_write(coverage->output, record);
 }
 
 void coverage_report_hooks(struct coverage *coverage)
@@ -102,51 +102,51 @@ static bool kernel_has_btf(const struct coverage *coverage)
 	return monitor_settings(coverage->monitor)->kernel_has_btf;
 }
 
-void coverage_report_loss(struct journal *journal, const char *cause, const char *meaning)
+void coverage_report_loss(struct output *output, const char *cause, const char *meaning)
 {
-	json_object *record = journal_begin(journal, "coverage-lost", SEVERITY_MEDIUM, 0);
+	json_object *record = output_begin(output, "coverage-lost", SEVERITY_MEDIUM, 0);
 
 	json_set_text(record, "dmguard.cause", cause);
 	json_set_format(record, "message", "coverage lost: %s", meaning);
-	journal_write(journal, record);
+	output_write(output, record);
 }
 
 void coverage_report_at_start(struct coverage *coverage)
 {
 	coverage_report_hooks(coverage);
 	if (!kernel_has_btf(coverage))
-		coverage_report_loss(coverage->journal, NO_KERNEL_BTF, LOST_WITHOUT_BTF);
+		coverage_report_loss(coverage->output, NO_KERNEL_BTF, LOST_WITHOUT_BTF);
 	if (!sees_all_processes())
 		coverage_report_loss(
-			coverage->journal, PID_NAMESPACE,
+			coverage->output, PID_NAMESPACE,
 			"of processes outside the daemon's PID namespace, older mappings are unknown and ordinary ones are not searched: run it in the host's");
 }
 
 void coverage_rebase(struct coverage *coverage)
 {
 	for (int cause = 0; cause < LOSS_CAUSE_COUNT; cause++) {
-		struct episode *episode = &coverage->memory->episodes[cause];
+		struct backoff *backoff = &coverage->memory->episodes[cause];
 		uint64_t losses = coverage_losses(coverage, cause);
 
-		if (losses >= episode->seen)
+		if (losses >= backoff->seen)
 			continue;
 		/* It may wrap, and the difference is still the episode's count. */
-		episode->before -= episode->seen - losses;
-		episode->seen = losses;
+		backoff->before -= backoff->seen - losses;
+		backoff->seen = losses;
 	}
 }
 
-static void open_episode(struct coverage *coverage, enum loss_cause cause, uint64_t losses,
+static void open_backoff(struct coverage *coverage, enum loss_cause cause, uint64_t losses,
 			 uint64_t now)
 {
-	struct episode *episode = &coverage->memory->episodes[cause];
-	json_object *record = journal_begin(coverage->journal, "coverage-lost", SEVERITY_MEDIUM, 0);
+	struct backoff *backoff = &coverage->memory->episodes[cause];
+	json_object *record = output_begin(coverage->output, "coverage-lost", SEVERITY_MEDIUM, 0);
 
-	episode_open(episode, &coverage->lulls[cause], losses, now, coverage->is_supervised);
+	backoff_open(backoff, &coverage->lulls[cause], losses, now, coverage->is_supervised);
 	json_set_text(record, "dmguard.cause", causes[cause].name);
-	json_set_number(record, "dmguard.count", losses - episode->before);
+	json_set_number(record, "dmguard.count", losses - backoff->before);
 	json_set_format(record, "message", "coverage lost: %s", causes[cause].meaning);
-	journal_write(coverage->journal, record);
+	output_write(coverage->output, record);
 }
 
 static int make_up_for(struct coverage *coverage, enum loss_cause cause)
@@ -158,31 +158,30 @@ static int make_up_for(struct coverage *coverage, enum loss_cause cause)
 	return 0;
 }
 
-static void try_to_close_episode(struct coverage *coverage, enum loss_cause cause, uint64_t now)
+static void try_to_close_backoff(struct coverage *coverage, enum loss_cause cause, uint64_t now)
 {
-	struct episode *episode = &coverage->memory->episodes[cause];
-	int error = make_up_for(coverage, cause);
+	struct backoff *backoff = &coverage->memory->episodes[cause];
+	int err = make_up_for(coverage, cause);
 	uint64_t losses = coverage_losses(coverage, cause);
 
-	if (error || losses > episode->seen) {
-		episode_attempt_failed(episode, &coverage->lulls[cause], losses, now,
+	if (err || losses > backoff->seen) {
+		backoff_attempt_failed(backoff, &coverage->lulls[cause], losses, now,
 				       clock_ns(CLOCK_MONOTONIC));
 		return;
 	}
 
-	json_object *record =
-		journal_begin(coverage->journal, "coverage-restored", SEVERITY_LOW, 0);
+	json_object *record = output_begin(coverage->output, "coverage-restored", SEVERITY_LOW, 0);
 
-	episode->open = false;
-	episode->ended_at = now;
+	backoff->open = false;
+	backoff->ended_at = now;
 	json_set_text(record, "dmguard.cause", causes[cause].name);
-	json_set_number(record, "dmguard.count", episode->seen - episode->before);
+	json_set_number(record, "dmguard.count", backoff->seen - backoff->before);
 	json_set_format(record, "message", "coverage restored after %s: %s", causes[cause].name,
 			cause == LOSS_RING_FULL || cause == LOSS_PROFILE_MISSED ||
 					kernel_has_btf(coverage) ?
 				causes[cause].afterwards :
 				"what was missed stays unknown, for want of the kernel's BTF");
-	journal_write(coverage->journal, record);
+	output_write(coverage->output, record);
 }
 
 static void report_unmatched_unmaps(struct coverage *coverage)
@@ -192,14 +191,14 @@ static void report_unmatched_unmaps(struct coverage *coverage)
 	if (!unmatched || coverage->memory->unmatched_reported)
 		return;
 
-	json_object *record = journal_begin(coverage->journal, "unmatched-unmap", SEVERITY_LOW, 0);
+	json_object *record = output_begin(coverage->output, "unmatched-unmap", SEVERITY_LOW, 0);
 
 	coverage->memory->unmatched_reported = true;
 	json_set_number(record, "dmguard.count", unmatched);
 	json_set_text(
 		record, "message",
 		"an IOMMU unmap matched no map, as is usual for mappings older than the monitor; `dmguard status` counts further ones");
-	journal_write(coverage->journal, record);
+	output_write(coverage->output, record);
 }
 
 uint64_t coverage_check(struct coverage *coverage, uint64_t now)
@@ -208,20 +207,20 @@ uint64_t coverage_check(struct coverage *coverage, uint64_t now)
 
 	report_unmatched_unmaps(coverage);
 	for (int cause = 0; cause < LOSS_CAUSE_COUNT; cause++) {
-		struct episode *episode = &coverage->memory->episodes[cause];
-		struct lull *lull = &coverage->lulls[cause];
+		struct backoff *backoff = &coverage->memory->episodes[cause];
+		struct quiet_period *quiet_period = &coverage->lulls[cause];
 
-		if (episode->open &&
-		    episode_wants_attempt(episode, lull, coverage_losses(coverage, cause), now))
-			try_to_close_episode(coverage, cause, now);
-		if (!episode->open) {
+		if (backoff->open && backoff_wants_attempt(backoff, quiet_period,
+							   coverage_losses(coverage, cause), now))
+			try_to_close_backoff(coverage, cause, now);
+		if (!backoff->open) {
 			uint64_t losses = coverage_losses(coverage, cause);
 
-			if (losses > episode->seen)
-				open_episode(coverage, cause, losses, now);
+			if (losses > backoff->seen)
+				open_backoff(coverage, cause, losses, now);
 		}
-		if (episode->open && (!next || episode_next_look(episode, lull) < next))
-			next = episode_next_look(episode, lull);
+		if (backoff->open && (!next || backoff_next_look(backoff, quiet_period) < next))
+			next = backoff_next_look(backoff, quiet_period);
 	}
 	return next;
 }

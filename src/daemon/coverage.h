@@ -18,22 +18,22 @@ enum loss_cause {
 
 /* What has been reported of the kernel's counts. */
 struct coverage_memory {
-	struct episode episodes[LOSS_CAUSE_COUNT];
+	struct backoff episodes[LOSS_CAUSE_COUNT];
 	bool unmatched_reported;
 };
 
 struct coverage {
 	struct monitor *monitor;
-	struct journal *journal;
+	struct output *output;
 	struct drivers *drivers;
 	struct coverage_memory *memory;
-	struct lull lulls[LOSS_CAUSE_COUNT];
+	struct quiet_period lulls[LOSS_CAUSE_COUNT];
 	uint64_t lost_hooks;
 	bool is_supervised; /* a long episode would be taken for blindness */
 };
 
 void coverage_report_at_start(struct coverage *coverage);
-void coverage_report_loss(struct journal *journal, const char *cause, const char *meaning);
+void coverage_report_loss(struct output *output, const char *cause, const char *meaning);
 
 /* After a change of monitor, with which some counts begin again. */
 void coverage_rebase(struct coverage *coverage);

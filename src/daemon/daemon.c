@@ -19,7 +19,7 @@ static void report_start(struct daemon *daemon)
 
 	daemon->resumption = monitor_resumption(daemon->monitor);
 	json_set_text(record, "dmguard.resumed", resumption_names[daemon->resumption]);
-	journal_write(&daemon->journal, record);
+	output_write(&daemon->output, record);
 	if (plan_lacks_denial(monitor_hooks(daemon->monitor)))
 		daemon_report_no_denial(daemon);
 	coverage_report_at_start(&daemon->coverage);
@@ -40,21 +40,21 @@ static int listen_to_clients(struct daemon *daemon)
 
 static int start(struct daemon *daemon)
 {
-	struct generation *before = daemon->can_pin ? generation_find() : NULL;
-	struct obstacle obstacle;
-	int error = daemon_load(daemon, before, &obstacle);
+	struct instance *before = daemon->can_pin ? instance_find() : NULL;
+	struct error error;
+	int err = daemon_load(daemon, before, &error);
 
-	if (error) {
-		if (obstacle.text[0])
-			log_line("%s", obstacle.text);
+	if (err) {
+		if (error.text[0])
+			log_line("%s", error.text);
 		if (before)
 			log_line("the earlier monitor runs on, until `dmguard detach`");
-		generation_close(before);
-		return error;
+		instance_close(before);
+		return err;
 	}
-	error = daemon_connect(daemon) ?: listen_to_clients(daemon);
-	if (error)
-		return error;
+	err = daemon_connect(daemon) ?: listen_to_clients(daemon);
+	if (err)
+		return err;
 	report_start(daemon);
 	return daemon_take_over(daemon, before);
 }
@@ -65,13 +65,13 @@ static void detach(struct daemon *daemon)
 
 	daemon_catch_up(daemon, true);
 	monitor_stop(daemon->monitor);
-	intake_drain(&daemon->intake, ALL_EVENTS);
-	monitor_command(daemon->monitor, DMG_COMMAND_DRAIN_TALLIES, 0, 0);
-	intake_drain(&daemon->intake, ALL_EVENTS);
-	journal_report_losses(&daemon->journal);
+	ring_reader_drain(&daemon->ring_reader, ALL_EVENTS);
+	monitor_command(daemon->monitor, DMG_COMMAND_FLUSH_COUNTS, 0, 0);
+	ring_reader_drain(&daemon->ring_reader, ALL_EVENTS);
+	output_report_losses(&daemon->output);
 	record = daemon_begin_record(daemon, "detach", "monitor detached");
-	generation_retire(daemon_let_go(daemon));
-	journal_write(&daemon->journal, record);
+	instance_retire(daemon_let_go(daemon));
+	output_write(&daemon->output, record);
 }
 
 static void hand_over(struct daemon *daemon)
@@ -79,21 +79,21 @@ static void hand_over(struct daemon *daemon)
 	daemon_catch_up(daemon, true);
 	enforcer_pursue(&daemon->enforcer,
 			monitor_settings(daemon->monitor)->mode != DMG_MODE_AUDIT);
-	journal_write(&daemon->journal,
-		      daemon_begin_record(daemon, "hand-over",
-					  "monitor left running for the next daemon"));
+	output_write(&daemon->output,
+		     daemon_begin_record(daemon, "hand-over",
+					 "monitor left running for the next daemon"));
 }
 
 /* A daemon that fails leaves the monitor as a crash would. */
 static int run_monitor(struct daemon *daemon, int signals)
 {
-	int error = start(daemon) ?: daemon_serve(daemon, signals);
+	int err = start(daemon) ?: daemon_serve(daemon, signals);
 
 	control_remove();
-	if (error)
-		return error;
+	if (err)
+		return err;
 	notify("STOPPING=1");
-	if (daemon->ending == HANDS_OVER && monitor_generation(daemon->monitor)->pinned)
+	if (daemon->ending == HANDS_OVER && monitor_instance(daemon->monitor)->pinned)
 		hand_over(daemon);
 	else
 		detach(daemon);
@@ -136,8 +136,8 @@ static void daemon_free(struct daemon **pointer)
 	if (!daemon)
 		return;
 	tracer_close(&daemon->tracer);
-	generation_close(daemon_let_go(daemon));
-	journal_close(&daemon->journal);
+	instance_close(daemon_let_go(daemon));
+	output_close(&daemon->output);
 	daemon_memory_close(daemon->memory);
 	for (int request = 0; request < CONTROL_REQUEST_COUNT; request++)
 		close_descriptor(&daemon->servers[request]);
@@ -151,7 +151,7 @@ static void daemon_free(struct daemon **pointer)
 static struct daemon *daemon_new(const struct daemon_options *options, const struct policy *policy)
 {
 	struct daemon *daemon = calloc(1, sizeof(*daemon));
-	struct obstacle error;
+	struct error error;
 	struct log_writer log;
 
 	if (daemon)
@@ -163,7 +163,7 @@ static struct daemon *daemon_new(const struct daemon_options *options, const str
 	daemon->options = options;
 	daemon->policy = *policy;
 	memset(daemon->servers, -1, sizeof(daemon->servers));
-	if (journal_init(&daemon->journal, &daemon->memory->delivery, options->transient)) {
+	if (output_init(&daemon->output, &daemon->memory->delivery, options->transient)) {
 		daemon_free(&daemon);
 		return NULL;
 	}
@@ -171,14 +171,14 @@ static struct daemon *daemon_new(const struct daemon_options *options, const str
 		daemon_free(&daemon);
 		return fail(NULL, "%s", error.text);
 	}
-	journal_set_outputs(&daemon->journal, &log, &policy->outputs);
+	output_set_outputs(&daemon->output, &log, &policy->outputs);
 	return daemon;
 }
 
 static int run_locked(const struct daemon_options *options, const struct policy *policy,
 		      int signals)
 {
-	struct obstacle unpinned;
+	struct error unpinned;
 	auto_close int pins = options->transient ? -ENOENT : bpffs_lock(true, &unpinned);
 
 	if (pins == -EWOULDBLOCK)
@@ -211,54 +211,54 @@ int daemon_run(const struct daemon_options *options, const struct policy *policy
 	allow_all_descriptors();
 
 	auto_close int signals = catch_signals(policy->resilient);
-	int error = signals < 0 ? fail(-EIO, "cannot catch signals: %s", strerror(errno)) :
-				  run_locked(options, policy, signals);
+	int err = signals < 0 ? fail(-EIO, "cannot catch signals: %s", strerror(errno)) :
+				run_locked(options, policy, signals);
 
 	if (options->transient && makes_directory)
 		control_remove_directory();
-	return error;
+	return err;
 }
 
 int daemon_detach_orphan(bool *found)
 {
 	static const struct daemon_options options;
 	static struct policy policy;
-	struct obstacle obstacle;
+	struct error error;
 
 	*found = !access(PIN_FOLDER, F_OK);
 	if (!*found)
 		return 0;
 
-	auto_close int pins = bpffs_lock(false, &obstacle);
+	auto_close int pins = bpffs_lock(false, &error);
 
 	if (pins == -EWOULDBLOCK)
 		return fail(
 			pins,
 			"a dmguardd in another mount namespace has the monitor: detach it there");
 	if (pins < 0)
-		return fail(pins, "%s", obstacle.text);
+		return fail(pins, "%s", error.text);
 	allow_all_descriptors();
 
-	struct generation *generation = generation_find();
-	struct monitor *monitor = generation ? monitor_adopt(generation) : NULL;
+	struct instance *instance = instance_find();
+	struct monitor *monitor = instance ? monitor_adopt(instance) : NULL;
 
-	*found = generation != NULL;
+	*found = instance != NULL;
 	policy = policy_defaults();
 	if (monitor)
-		policy.outputs = generation->ledger->outputs;
+		policy.outputs = instance->metadata->outputs;
 
-	auto_daemon struct daemon *daemon = generation ? daemon_new(&options, &policy) : NULL;
+	auto_daemon struct daemon *daemon = instance ? daemon_new(&options, &policy) : NULL;
 
 	/* Rather than lose the last alerts, it prints them. */
-	if (generation && !daemon) {
+	if (instance && !daemon) {
 		snprintf(policy.outputs.log_path, sizeof(policy.outputs.log_path), "-");
 		daemon = daemon_new(&options, &policy);
 	}
 	if (!daemon) {
 		monitor_hand_over(monitor);
-		generation_retire(generation);
+		instance_retire(instance);
 	} else if (!monitor) {
-		daemon_retire_foreign(daemon, generation);
+		daemon_retire_foreign(daemon, instance);
 	} else {
 		daemon->monitor = monitor;
 		daemon_connect(daemon);

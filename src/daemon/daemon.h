@@ -20,7 +20,7 @@ struct daemon_options {
 
 /* Reads the policy, if there is one, and lays the options over it. */
 int daemon_read_policy(const struct daemon_options *options, struct policy *policy,
-		       struct obstacle *error);
+		       struct error *error);
 
 /* Returns when the daemon is told to end, or at once if the monitor cannot start. */
 int daemon_run(const struct daemon_options *options, const struct policy *policy);

@@ -23,7 +23,7 @@ const char *const resumption_names[] = {
 json_object *daemon_begin_record(struct daemon *daemon, const char *kind, const char *what)
 {
 	const char *mode = mode_names[monitor_mode(daemon->monitor)];
-	json_object *record = journal_begin(&daemon->journal, kind, SEVERITY_LOW, 0);
+	json_object *record = output_begin(&daemon->output, kind, SEVERITY_LOW, 0);
 
 	json_set_text(record, "dmguard.mode", mode);
 	json_set_format(record, "message", "%s, in %s mode", what, mode);
@@ -44,12 +44,11 @@ json_object *daemon_begin_policy_record(struct daemon *daemon, const char *kind,
 
 void daemon_report_no_denial(struct daemon *daemon)
 {
-	json_object *record = journal_begin(&daemon->journal, "no-denial", SEVERITY_MEDIUM, 0);
+	json_object *record = output_begin(&daemon->output, "no-denial", SEVERITY_MEDIUM, 0);
 
-	json_set_format(
-		record, "message", "holders are killed but not denied the device, since %s",
-		hook_obstacle(&monitor_hooks(daemon->monitor)->all[DMG_HOOK_LSM_OPEN]).text);
-	journal_write(&daemon->journal, record);
+	json_set_format(record, "message", "holders are killed but not denied the device, since %s",
+			hook_error(&monitor_hooks(daemon->monitor)->all[DMG_HOOK_LSM_OPEN]).text);
+	output_write(&daemon->output, record);
 }
 
 static bool is_live(const struct daemon *daemon)
@@ -81,16 +80,16 @@ static void check_requirements(struct daemon *daemon)
 	daemon->unmet = copy;
 	if (is_news) {
 		bool live = is_live(daemon);
-		json_object *record = journal_begin(&daemon->journal,
-						    live ? "requirement-met" : "requirement-unmet",
-						    live ? SEVERITY_LOW : SEVERITY_HIGH, 0);
+		json_object *record = output_begin(&daemon->output,
+						   live ? "requirement-met" : "requirement-unmet",
+						   live ? SEVERITY_LOW : SEVERITY_HIGH, 0);
 
 		json_set(record, "dmguard.requirements", json_object_get(unmet));
 		json_set_format(record, "message", "%s%s",
 				live ? "the monitor has all that the policy requires" :
 				       "the monitor is not live: the policy requires ",
 				live ? "" : copy);
-		journal_write(&daemon->journal, record);
+		output_write(&daemon->output, record);
 	}
 	daemon_notify_state(daemon);
 }
@@ -101,7 +100,7 @@ static void beat(struct daemon *daemon)
 
 	json_set_flag(record, "dmguard.live", is_live(daemon));
 	json_set(record, "dmguard.coverage_lost", coverage_lost(&daemon->coverage));
-	journal_write(&daemon->journal, record);
+	output_write(&daemon->output, record);
 	footprint_shrink();
 }
 
@@ -116,7 +115,7 @@ void daemon_tell_health(struct daemon *daemon, uint64_t now)
 	    daemon->deadlines[DUE_HEARTBEAT] > now + period)
 		daemon->deadlines[DUE_HEARTBEAT] = period ? now + period : 0;
 	daemon->deadlines[DUE_LOG_LOSS] =
-		journal_report_losses(&daemon->journal) ? now + LOG_RETRY_NS : 0;
+		output_report_losses(&daemon->output) ? now + LOG_RETRY_NS : 0;
 	daemon->deadlines[DUE_WATCHDOG] = notify_alive();
 }
 

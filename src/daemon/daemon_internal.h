@@ -11,7 +11,7 @@
 
 /* Each is a time of CLOCK_MONOTONIC, or 0. An idle daemon wakes only for its signs of life. */
 enum deadline {
-	DUE_SLOW_BELLS,
+	DUE_SLOW_WAKEUPS,
 	DUE_COVERAGE,
 	DUE_SENTENCES,
 	DUE_REVIEW,
@@ -32,9 +32,9 @@ struct daemon {
 	const struct daemon_options *options;
 	struct policy policy;
 	struct daemon_memory *memory;
-	struct journal journal;
+	struct output output;
 	struct monitor *monitor;
-	struct intake intake;
+	struct ring_reader ring_reader;
 	struct coverage coverage;
 	struct enforcer enforcer;
 	struct drivers drivers;
@@ -55,24 +55,24 @@ struct daemon {
  * Makes a monitor under the daemon's policy. On failure the generation before, which may be NULL,
  * runs on and stays the caller's.
  */
-int daemon_load(struct daemon *daemon, struct generation *before, struct obstacle *error);
+int daemon_load(struct daemon *daemon, struct instance *before, struct error *error);
 
 /* Points the daemon's parts at its monitor. */
 int daemon_connect(struct daemon *daemon);
 
 /* Completes what daemon_load() began, and disposes of the generation before. */
-int daemon_take_over(struct daemon *daemon, struct generation *before);
+int daemon_take_over(struct daemon *daemon, struct instance *before);
 
 /* Writes what a generation whose tables are of no use has left in its ring, and retires it. */
-void daemon_retire_foreign(struct daemon *daemon, struct generation *generation);
+void daemon_retire_foreign(struct daemon *daemon, struct instance *instance);
 
 /* Returns the generation, which runs on, or NULL if there is no monitor. */
-struct generation *daemon_let_go(struct daemon *daemon);
+struct instance *daemon_let_go(struct daemon *daemon);
 
 /* daemon_reload.c. Returns the record of the outcome, which the caller releases. */
 json_object *daemon_reload(struct daemon *daemon);
 int daemon_open_log(const struct daemon_options *options, const struct policy *policy,
-		    struct log_writer *log, struct obstacle *error);
+		    struct log_writer *log, struct error *error);
 
 /* daemon_loop.c. With at_once, nothing is held back for later. */
 void daemon_catch_up(struct daemon *daemon, bool at_once);

@@ -21,16 +21,16 @@
 /* The file that an exception names may be replaced, as by an upgrade. */
 #define LOOK_UP_NS (5 * NS_PER_SECOND)
 
-#define URGENT_BELLS \
-	(DMG_BELL_CONDEMNED | DMG_BELL_SEARCH | DMG_BELL_KILL_LIMIT | DMG_BELL_QUARANTINE)
-#define SLOW_BELLS (DMG_BELL_TALLY | DMG_BELL_LOSS)
+#define URGENT_WAKEUPS \
+	(DMG_WAKEUP_KILL | DMG_WAKEUP_SEARCH | DMG_WAKEUP_KILL_LIMIT | DMG_WAKEUP_QUARANTINE)
+#define SLOW_WAKEUPS (DMG_WAKEUP_COUNTS | DMG_WAKEUP_LOSS)
 
 /* A bell is reset before its cause is looked at, so that nothing after the look goes unrung. */
-static uint64_t take_bells(struct daemon *daemon, uint64_t bells)
+static uint64_t take_wakeups(struct daemon *daemon, uint64_t wakeups)
 {
-	return __atomic_fetch_and(&monitor_state(daemon->monitor)->bells, ~bells,
+	return __atomic_fetch_and(&monitor_state(daemon->monitor)->wakeups, ~wakeups,
 				  __ATOMIC_SEQ_CST) &
-	       bells;
+	       wakeups;
 }
 
 bool daemon_is_due(struct daemon *daemon, enum deadline deadline, uint64_t now)
@@ -43,13 +43,13 @@ bool daemon_is_due(struct daemon *daemon, enum deadline deadline, uint64_t now)
 
 static void enforce(struct daemon *daemon, uint64_t now)
 {
-	uint64_t bells = take_bells(daemon, URGENT_BELLS);
+	uint64_t wakeups = take_wakeups(daemon, URGENT_WAKEUPS);
 
 	/* A kill can run the driver's code, and so bring down the kernel: the alerts go first. */
-	intake_drain(&daemon->intake, EVENTS_PER_TURN);
-	if (bells & DMG_BELL_SEARCH)
+	ring_reader_drain(&daemon->ring_reader, EVENTS_PER_TURN);
+	if (wakeups & DMG_WAKEUP_SEARCH)
 		enforcer_finish_searches(&daemon->enforcer);
-	if ((bells & DMG_BELL_CONDEMNED || daemon_is_due(daemon, DUE_SENTENCES, now)) &&
+	if ((wakeups & DMG_WAKEUP_KILL || daemon_is_due(daemon, DUE_SENTENCES, now)) &&
 	    enforcer_carry_out(&daemon->enforcer))
 		daemon->deadlines[DUE_SENTENCES] = now + HOLD_OFF_NS;
 	enforcer_check_limits(&daemon->enforcer);
@@ -61,18 +61,18 @@ void daemon_catch_up(struct daemon *daemon, bool at_once)
 	uint64_t now = clock_ns(CLOCK_MONOTONIC);
 
 	/* The last alerts of a driver that is going still need its profile. */
-	bool modules_changed = take_bells(daemon, DMG_BELL_MODULES);
+	bool modules_changed = take_wakeups(daemon, DMG_WAKEUP_MODULES);
 
 	enforce(daemon, now);
 	if (modules_changed)
 		drivers_update(&daemon->drivers);
 
 	uint64_t walks_failed = monitor_failed_walks(daemon->monitor);
-	bool look = daemon_is_due(daemon, DUE_SLOW_BELLS, now) || at_once;
+	bool look = daemon_is_due(daemon, DUE_SLOW_WAKEUPS, now) || at_once;
 
-	if (look && take_bells(daemon, SLOW_BELLS) & DMG_BELL_TALLY) {
-		monitor_command(daemon->monitor, DMG_COMMAND_DRAIN_TALLIES, 0, 0);
-		intake_drain(&daemon->intake, EVENTS_PER_TURN * 8);
+	if (look && take_wakeups(daemon, SLOW_WAKEUPS) & DMG_WAKEUP_COUNTS) {
+		monitor_command(daemon->monitor, DMG_COMMAND_FLUSH_COUNTS, 0, 0);
+		ring_reader_drain(&daemon->ring_reader, EVENTS_PER_TURN * 8);
 	}
 	if (look || daemon_is_due(daemon, DUE_COVERAGE, now) ||
 	    walks_failed != daemon->walks_failed)
@@ -80,14 +80,14 @@ void daemon_catch_up(struct daemon *daemon, bool at_once)
 	daemon->walks_failed = walks_failed;
 
 	/* The bell for unmatched unmaps is never reset, so it rings once. */
-	bool unmatched =
-		state->bells & DMG_BELL_UNMATCHED && !daemon->memory->coverage.unmatched_reported;
+	bool unmatched = state->wakeups & DMG_WAKEUP_UNMATCHED &&
+			 !daemon->memory->coverage.unmatched_reported;
 
-	if ((state->bells & SLOW_BELLS || unmatched) && !daemon->deadlines[DUE_SLOW_BELLS])
-		daemon->deadlines[DUE_SLOW_BELLS] = now + HOLD_OFF_NS;
+	if ((state->wakeups & SLOW_WAKEUPS || unmatched) && !daemon->deadlines[DUE_SLOW_WAKEUPS])
+		daemon->deadlines[DUE_SLOW_WAKEUPS] = now + HOLD_OFF_NS;
 }
 
-static void do_chores(struct daemon *daemon)
+static void run_due_timers(struct daemon *daemon)
 {
 	uint64_t now = clock_ns(CLOCK_MONOTONIC);
 
@@ -95,8 +95,8 @@ static void do_chores(struct daemon *daemon)
 	    monitor_resynchronize(daemon->monitor) == -EAGAIN)
 		daemon->deadlines[DUE_REVIEW] = now + LOOK_UP_NS;
 	if (daemon_is_due(daemon, DUE_EXCEPTIONS, now))
-		clause_table_install(daemon->monitor, &daemon->policy);
-	if (!daemon->deadlines[DUE_EXCEPTIONS] && clause_table_can_go_stale(&daemon->policy))
+		policy_table_install(daemon->monitor, &daemon->policy);
+	if (!daemon->deadlines[DUE_EXCEPTIONS] && policy_table_can_go_stale(&daemon->policy))
 		daemon->deadlines[DUE_EXCEPTIONS] = now + LOOK_UP_NS;
 	daemon_tell_health(daemon, now);
 }
@@ -107,7 +107,7 @@ static int milliseconds_to_wait(const struct daemon *daemon)
 	int wait = -1;
 
 	/* The event that rang the bell may have been drained after the bells were taken. */
-	if (monitor_state(daemon->monitor)->bells & (URGENT_BELLS | DMG_BELL_MODULES))
+	if (monitor_state(daemon->monitor)->wakeups & (URGENT_WAKEUPS | DMG_WAKEUP_MODULES))
 		return 0;
 	for (int i = 0; i < DEADLINE_COUNT; i++) {
 		uint64_t due = daemon->deadlines[i];
@@ -185,9 +185,10 @@ int daemon_serve(struct daemon *daemon, int signals)
 			(struct pollfd){ .fd = daemon->servers[request], .events = POLLIN };
 	while (daemon->ending == GOES_ON && daemon->monitor) {
 		daemon_catch_up(daemon, false);
-		do_chores(daemon);
-		sources[EVENTS] = (struct pollfd){ .fd = intake_descriptor(&daemon->intake),
-						   .events = POLLIN };
+		run_due_timers(daemon);
+		sources[EVENTS] =
+			(struct pollfd){ .fd = ring_reader_descriptor(&daemon->ring_reader),
+					 .events = POLLIN };
 		tracer_prepare(&daemon->tracer, sources + TRACER);
 		if (poll(sources, ARRAY_SIZE(sources), milliseconds_to_wait(daemon)) < 0) {
 			if (errno == EINTR || errno == ENOMEM)

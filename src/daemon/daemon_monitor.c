@@ -12,19 +12,18 @@
 /* A call that the old programs saw begin is not seen to end. By then its claim has expired. */
 #define SECOND_REVIEW_NS (35 * NS_PER_SECOND)
 
-static void report_fallback(struct daemon *daemon, enum dmg_mode from,
-			    const struct obstacle *obstacle)
+static void report_fallback(struct daemon *daemon, enum dmg_mode from, const struct error *error)
 {
-	json_object *record = journal_begin(&daemon->journal, "fallback", SEVERITY_MEDIUM, 0);
+	json_object *record = output_begin(&daemon->output, "fallback", SEVERITY_MEDIUM, 0);
 
 	json_set_text(record, "dmguard.requested_mode", mode_names[from]);
 	json_set_text(record, "dmguard.mode", mode_names[from - 1]);
 	json_set_format(record, "message", "falling back from %s to %s mode, since %s",
-			mode_names[from], mode_names[from - 1], obstacle->text);
-	journal_write(&daemon->journal, record);
+			mode_names[from], mode_names[from - 1], error->text);
+	output_write(&daemon->output, record);
 }
 
-int daemon_load(struct daemon *daemon, struct generation *before, struct obstacle *error)
+int daemon_load(struct daemon *daemon, struct instance *before, struct error *error)
 {
 	enum dmg_mode mode = policy_strongest_mode(&daemon->policy);
 	int result;
@@ -34,7 +33,7 @@ int daemon_load(struct daemon *daemon, struct generation *before, struct obstacl
 		if (!error->text[0])
 			return result;
 		if (!daemon->policy.fallback)
-			return refuse(
+			return error_set(
 				error,
 				"no %s mode, since %s (or set \"fallback\": true in the policy)",
 				mode_names[mode], error->text);
@@ -45,64 +44,65 @@ int daemon_load(struct daemon *daemon, struct generation *before, struct obstacl
 
 static struct reporter reporter_of(struct daemon *daemon)
 {
-	return (struct reporter){ .journal = &daemon->journal,
+	return (struct reporter){ .output = &daemon->output,
 				  .policy = &daemon->policy,
 				  .memory = &daemon->memory->alerts };
 }
 
 int daemon_connect(struct daemon *daemon)
 {
-	struct generation *generation = monitor_generation(daemon->monitor);
+	struct instance *instance = monitor_instance(daemon->monitor);
 
-	daemon_memory_turn_to(daemon->memory, generation->ledger->header.event_prefix);
+	daemon_memory_turn_to(daemon->memory, instance->metadata->header.event_prefix);
 	daemon->tracer.drivers = &daemon->drivers;
 	daemon->drivers.monitor = daemon->monitor;
-	daemon->drivers.journal = &daemon->journal;
+	daemon->drivers.output = &daemon->output;
 	daemon->drivers.btf_path = daemon->options->kernel.btf_path;
 	daemon->coverage.monitor = daemon->monitor;
-	daemon->coverage.journal = &daemon->journal;
+	daemon->coverage.output = &daemon->output;
 	daemon->coverage.drivers = &daemon->drivers;
 	daemon->coverage.is_supervised = daemon->policy.resilient;
 	daemon->coverage.memory = &daemon->memory->coverage;
 	daemon->enforcer = (struct enforcer){ .monitor = daemon->monitor,
-					      .journal = &daemon->journal,
+					      .output = &daemon->output,
 					      .memory = &daemon->memory->enforcer };
-	daemon->intake =
-		(struct intake){ .reporter = reporter_of(daemon), .enforcer = &daemon->enforcer };
-	daemon->intake.reporter.slots = generation->ledger->slots;
+	daemon->ring_reader = (struct ring_reader){ .reporter = reporter_of(daemon),
+						    .enforcer = &daemon->enforcer };
+	daemon->ring_reader.reporter.slots = instance->metadata->slots;
 	daemon->walks_failed = 0;
 	monitor_state(daemon->monitor)->tracing = false;
 
 	/* A daemon may have died between taking a bell and acting on it. */
 	if (monitor_resumption(daemon->monitor) != RESUMED_NO) {
-		__atomic_fetch_or(&monitor_state(daemon->monitor)->bells,
-				  DMG_BELL_CONDEMNED | DMG_BELL_SEARCH | DMG_BELL_TALLY |
-					  DMG_BELL_LOSS,
+		__atomic_fetch_or(&monitor_state(daemon->monitor)->wakeups,
+				  DMG_WAKEUP_KILL | DMG_WAKEUP_SEARCH | DMG_WAKEUP_COUNTS |
+					  DMG_WAKEUP_LOSS,
 				  __ATOMIC_SEQ_CST);
 	}
 
-	int error = intake_open(&daemon->intake, generation);
+	int err = ring_reader_open(&daemon->ring_reader, instance);
 
-	return error ? fail(error, "cannot map the ring buffer: %s", strerror(-error)) : 0;
+	return err ? fail(err, "cannot map the ring buffer: %s", strerror(-err)) : 0;
 }
 
-void daemon_retire_foreign(struct daemon *daemon, struct generation *generation)
+void daemon_retire_foreign(struct daemon *daemon, struct instance *instance)
 {
-	struct intake intake = { .reporter = reporter_of(daemon) };
-	bool is_readable = monitor_reads_events_of(generation) && !intake_open(&intake, generation);
+	struct ring_reader ring_reader = { .reporter = reporter_of(daemon) };
+	bool is_readable =
+		monitor_reads_events_of(instance) && !ring_reader_open(&ring_reader, instance);
 
 	if (is_readable)
-		monitor_drain_tallies_of(generation);
-	intake_drain(&intake, ALL_EVENTS);
+		monitor_flush_counts_of(instance);
+	ring_reader_drain(&ring_reader, ALL_EVENTS);
 	if (daemon->monitor)
-		monitor_succeed(daemon->monitor, generation);
+		monitor_succeed(daemon->monitor, instance);
 	else
-		generation_retire(generation);
-	intake_drain(&intake, ALL_EVENTS);
-	intake_close(&intake);
+		instance_retire(instance);
+	ring_reader_drain(&ring_reader, ALL_EVENTS);
+	ring_reader_close(&ring_reader);
 	if (!is_readable)
 		coverage_report_loss(
-			&daemon->journal, "alerts_unreadable",
+			&daemon->output, "alerts_unreadable",
 			"alerts that the earlier monitor raised after its daemon had ended, if any, cannot be read by this version");
 }
 
@@ -114,26 +114,26 @@ static void report_rebuilding(struct daemon *daemon)
 		meaning, sizeof(meaning),
 		"the tables were built anew, since %s; CPU mappings were read again, but earlier device mappings and sentences are unknown",
 		monitor_rebuilt_since(daemon->monitor));
-	coverage_report_loss(&daemon->journal, STATE_REBUILT, meaning);
+	coverage_report_loss(&daemon->output, STATE_REBUILT, meaning);
 }
 
 static void pin(struct daemon *daemon)
 {
-	struct generation *generation = monitor_generation(daemon->monitor);
-	struct outputs *outputs = &generation->ledger->outputs;
-	int error = daemon->can_pin && !generation->pinned ? generation_pin(generation) : 0;
+	struct instance *instance = monitor_instance(daemon->monitor);
+	struct output_settings *outputs = &instance->metadata->outputs;
+	int err = daemon->can_pin && !instance->pinned ? instance_pin(instance) : 0;
 
-	if (error)
-		log_line("cannot pin the monitor (%s): it ends with the daemon", strerror(-error));
+	if (err)
+		log_line("cannot pin the monitor (%s): it ends with the daemon", strerror(-err));
 	*outputs = daemon->policy.outputs;
-	if (strlen(daemon->journal.log.path) < sizeof(outputs->log_path))
-		memcpy(outputs->log_path, daemon->journal.log.path, sizeof(outputs->log_path));
+	if (strlen(daemon->output.log.path) < sizeof(outputs->log_path))
+		memcpy(outputs->log_path, daemon->output.log.path, sizeof(outputs->log_path));
 }
 
-int daemon_take_over(struct daemon *daemon, struct generation *before)
+int daemon_take_over(struct daemon *daemon, struct instance *before)
 {
 	enum resumption resumption = monitor_resumption(daemon->monitor);
-	struct generation *donor = resumption == RESUMED_REPLACED ? before : NULL;
+	struct instance *previous = resumption == RESUMED_REPLACED ? before : NULL;
 
 	pin(daemon);
 	if (resumption == RESUMED_REBUILT) {
@@ -142,12 +142,12 @@ int daemon_take_over(struct daemon *daemon, struct generation *before)
 	}
 
 	/* The alerts of a driver that has gone meanwhile still need its profile. */
-	intake_drain(&daemon->intake, ALL_EVENTS);
+	ring_reader_drain(&daemon->ring_reader, ALL_EVENTS);
 
-	int error =
-		drivers_start(&daemon->drivers, &daemon->options->profiles, &daemon->policy, donor);
+	int err = drivers_start(&daemon->drivers, &daemon->options->profiles, &daemon->policy,
+				previous);
 
-	monitor_succeed(daemon->monitor, donor);
+	monitor_succeed(daemon->monitor, previous);
 	if (resumption == RESUMED_REPLACED || resumption == RESUMED_REBUILT) {
 		monitor_resynchronize(daemon->monitor);
 		daemon->deadlines[DUE_REVIEW] = clock_ns(CLOCK_MONOTONIC) + SECOND_REVIEW_NS;
@@ -155,15 +155,15 @@ int daemon_take_over(struct daemon *daemon, struct generation *before)
 	coverage_rebase(&daemon->coverage);
 	/* Loading takes far more memory than running. */
 	footprint_shrink();
-	return error;
+	return err;
 }
 
-struct generation *daemon_let_go(struct daemon *daemon)
+struct instance *daemon_let_go(struct daemon *daemon)
 {
 	struct monitor *monitor = daemon->monitor;
 
 	tracer_drop_ring(&daemon->tracer);
-	intake_close(&daemon->intake);
+	ring_reader_close(&daemon->ring_reader);
 	drivers_free(&daemon->drivers);
 	daemon->monitor = NULL;
 	return monitor_hand_over(monitor);

@@ -8,7 +8,7 @@
 #include "daemon/notify.h"
 
 int daemon_read_policy(const struct daemon_options *options, struct policy *policy,
-		       struct obstacle *error)
+		       struct error *error)
 {
 	*policy = policy_defaults();
 	if (options->policy_path && policy_load(options->policy_path, policy, error))
@@ -21,35 +21,35 @@ int daemon_read_policy(const struct daemon_options *options, struct policy *poli
 }
 
 int daemon_open_log(const struct daemon_options *options, const struct policy *policy,
-		    struct log_writer *log, struct obstacle *error)
+		    struct log_writer *log, struct error *error)
 {
 	return log_writer_open(log, options->alerts_path ?: policy->outputs.log_path,
 			       &policy->outputs, error);
 }
 
 static int check_policy(const struct daemon *daemon, struct policy *policy, struct log_writer *log,
-			struct obstacle *error)
+			struct error *error)
 {
 	if (daemon_read_policy(daemon->options, policy, error))
-		return refuse(error, "%s: %s", daemon->options->policy_path, error->text);
+		return error_set(error, "%s: %s", daemon->options->policy_path, error->text);
 	if (drivers_check_files(&daemon->drivers, &daemon->options->profiles, error))
 		return -EINVAL;
 	if (policy->resilient != daemon->policy.resilient)
-		return refuse(error, "\"resilient\" changes only when the daemon is started");
+		return error_set(error, "\"resilient\" changes only when the daemon is started");
 	if (policy->outputs.kmsg && kmsg_check())
-		return refuse(error, "outputs.kmsg: the kernel log cannot be written");
+		return error_set(error, "outputs.kmsg: the kernel log cannot be written");
 	return daemon_open_log(daemon->options, policy, log, error);
 }
 
 /* The hooks run on throughout. If not even the old policy can be had, there is no monitor. */
 static int swap_policy(struct daemon *daemon, const struct policy *old, const struct policy *policy,
-		       const struct log_writer *log, struct obstacle *error)
+		       const struct log_writer *log, struct error *error)
 {
-	struct obstacle ignored;
+	struct error ignored;
 
 	daemon_catch_up(daemon, true);
 
-	struct generation *before = daemon_let_go(daemon);
+	struct instance *before = daemon_let_go(daemon);
 
 	daemon->policy = *policy;
 
@@ -57,29 +57,30 @@ static int swap_policy(struct daemon *daemon, const struct policy *old, const st
 
 	if (result) {
 		if (!error->text[0])
-			refuse(error,
-			       "the monitor cannot be loaded with it, as the daemon's output explains");
+			error_set(
+				error,
+				"the monitor cannot be loaded with it, as the daemon's output explains");
 		daemon->policy = *old;
 		daemon_load(daemon, before, &ignored);
 	} else {
-		journal_set_outputs(&daemon->journal, log, &policy->outputs);
+		output_set_outputs(&daemon->output, log, &policy->outputs);
 	}
 	if (!daemon->monitor)
-		generation_close(before);
+		instance_close(before);
 	else if (daemon_connect(daemon) || daemon_take_over(daemon, before))
-		generation_close(daemon_let_go(daemon));
+		instance_close(daemon_let_go(daemon));
 	else
 		coverage_report_hooks(&daemon->coverage);
 	return result;
 }
 
-static int reload(struct daemon *daemon, struct obstacle *error)
+static int reload(struct daemon *daemon, struct error *error)
 {
 	auto_free struct policy *policies = calloc(2, sizeof(*policies));
 	struct log_writer log = { .file = -1 };
 
 	if (!policies)
-		return refuse(error, "out of memory");
+		return error_set(error, "out of memory");
 	policies[0] = daemon->policy;
 
 	int result = check_policy(daemon, &policies[1], &log, error) ?:
@@ -92,7 +93,7 @@ static int reload(struct daemon *daemon, struct obstacle *error)
 
 json_object *daemon_reload(struct daemon *daemon)
 {
-	struct obstacle error;
+	struct error error;
 	json_object *record;
 
 	if (daemon->said_ready)
@@ -105,12 +106,12 @@ json_object *daemon_reload(struct daemon *daemon)
 	if (!daemon->monitor)
 		return fail(NULL, "cannot go on after the reload");
 	if (result) {
-		record = journal_begin(&daemon->journal, "policy-refused", SEVERITY_MEDIUM, 0);
+		record = output_begin(&daemon->output, "policy-refused", SEVERITY_MEDIUM, 0);
 		json_set_format(record, "message", "the old policy stays in force: %s", error.text);
 	} else {
 		record = daemon_begin_policy_record(daemon, "policy", "policy reloaded");
 	}
-	journal_write(&daemon->journal, json_object_get(record));
+	output_write(&daemon->output, json_object_get(record));
 	if (!lacked_denial && plan_lacks_denial(monitor_hooks(daemon->monitor)))
 		daemon_report_no_denial(daemon);
 	daemon_tell_health(daemon, clock_ns(CLOCK_MONOTONIC));

@@ -14,40 +14,39 @@
 #define KILL_BATCH 128
 #define MAX_KEYS   2048
 
-struct convicts {
-	struct dmg_convict *all;
+struct targets {
+	struct dmg_kill_target *all;
 	size_t count;
 };
 
-static void free_convicts(struct convicts *convicts)
+static void free_kill_targets(struct targets *targets)
 {
-	free(convicts->all);
+	free(targets->all);
 }
 
-#define auto_convicts __attribute__((cleanup(free_convicts)))
+#define auto_kill_targets __attribute__((cleanup(free_kill_targets)))
 
-static int list_convicts(struct monitor *monitor, struct convicts *convicts)
+static int list_kill_targets(struct monitor *monitor, struct targets *targets)
 {
 	size_t size = 0;
-	int error = monitor_iterate(monitor, ITERATE_CONVICTS, (void **)&convicts->all, &size);
+	int err = monitor_iterate(monitor, ITERATE_KILL_TARGETS, (void **)&targets->all, &size);
 
-	convicts->count = size / sizeof(*convicts->all);
-	return error ? fail(error, "cannot list the processes to contain: %s", strerror(-error)) :
-		       0;
+	targets->count = size / sizeof(*targets->all);
+	return err ? fail(err, "cannot list the processes to contain: %s", strerror(-err)) : 0;
 }
 
-static bool is_listed(const struct convicts *convicts, uint64_t process)
+static bool is_listed(const struct targets *targets, uint64_t process)
 {
-	for (size_t i = 0; i < convicts->count; i++)
-		if (convicts->all[i].process == process)
+	for (size_t i = 0; i < targets->count; i++)
+		if (targets->all[i].process == process)
 			return true;
 	return false;
 }
 
 /* A process that is listed both before and after its pid is opened is the one that was opened. */
-static void kill_batch(struct monitor *monitor, const struct dmg_convict *batch, size_t count)
+static void kill_batch(struct monitor *monitor, const struct dmg_kill_target *batch, size_t count)
 {
-	auto_convicts struct convicts after = {};
+	auto_kill_targets struct targets after = {};
 	int handles[KILL_BATCH];
 
 	for (size_t i = 0; i < count; i++) {
@@ -56,7 +55,7 @@ static void kill_batch(struct monitor *monitor, const struct dmg_convict *batch,
 		handles[i] =
 			batch[i].kill && !another_thread ? pidfd_open((pid_t)batch[i].pid, 0) : -1;
 	}
-	list_convicts(monitor, &after);
+	list_kill_targets(monitor, &after);
 	for (size_t i = 0; i < count; i++) {
 		auto_close int handle = handles[i];
 
@@ -69,7 +68,7 @@ static void kill_batch(struct monitor *monitor, const struct dmg_convict *batch,
 /* A sentence on an address space ends with it, but one on a process has no hook to end it. */
 static size_t list_process_sentences(const struct monitor *monitor, uint64_t keys[MAX_KEYS])
 {
-	int map = monitor_map(monitor, "condemned");
+	int map = monitor_map(monitor, "kill_entries");
 	size_t count = 0;
 	uint64_t key = 0;
 
@@ -81,12 +80,12 @@ static size_t list_process_sentences(const struct monitor *monitor, uint64_t key
 
 static bool anyone_awaits_death(const struct monitor *monitor)
 {
-	int map = monitor_map(monitor, "condemned");
-	struct dmg_sentence sentence;
+	int map = monitor_map(monitor, "kill_entries");
+	struct dmg_kill_entry kill_entry;
 	uint64_t key = 0;
 
 	for (int step = 0; step < MAX_KEYS && !bpf_map_get_next_key(map, &key, &key); step++)
-		if (!bpf_map_lookup_elem(map, &key, &sentence) && sentence.kill)
+		if (!bpf_map_lookup_elem(map, &key, &kill_entry) && kill_entry.kill)
 			return true;
 	return false;
 }
@@ -94,78 +93,79 @@ static bool anyone_awaits_death(const struct monitor *monitor)
 void enforcer_pursue(struct enforcer *enforcer, bool wanted)
 {
 	static const char *const tracepoints[] = { "sched_switch", "sys_exit" };
-	struct generation *generation = monitor_generation(enforcer->monitor);
+	struct instance *instance = monitor_instance(enforcer->monitor);
 
 	for (size_t i = 0; i < ARRAY_SIZE(tracepoints); i++) {
 		if (!wanted)
-			generation_drop(generation, PART_LINK, tracepoints[i]);
-		else if (tracepoint_attach(generation, "pursue_convicts", tracepoints[i]))
+			instance_drop(instance, PART_LINK, tracepoints[i]);
+		else if (tracepoint_attach(instance, "signal_kill_targets", tracepoints[i]))
 			log_line("cannot pursue holders through %s", tracepoints[i]);
 	}
 }
 
 bool enforcer_carry_out(struct enforcer *enforcer)
 {
-	auto_convicts struct convicts convicts = {};
+	auto_kill_targets struct targets targets = {};
 	uint64_t processes[MAX_KEYS];
 	size_t process_count = list_process_sentences(enforcer->monitor, processes);
 	bool is_confined = !sees_all_processes();
 	bool remain = is_confined && anyone_awaits_death(enforcer->monitor);
 
 	enforcer_pursue(enforcer, remain);
-	if (list_convicts(enforcer->monitor, &convicts))
+	if (list_kill_targets(enforcer->monitor, &targets))
 		return true;
-	for (size_t done = 0; done < convicts.count; done += KILL_BATCH) {
-		size_t left = convicts.count - done;
+	for (size_t done = 0; done < targets.count; done += KILL_BATCH) {
+		size_t left = targets.count - done;
 
-		kill_batch(enforcer->monitor, convicts.all + done,
+		kill_batch(enforcer->monitor, targets.all + done,
 			   left < KILL_BATCH ? left : KILL_BATCH);
 	}
 	for (size_t i = 0; i < process_count; i++)
-		remain |= is_listed(&convicts, processes[i]) ||
-			  monitor_command(enforcer->monitor, DMG_COMMAND_LIFT_SENTENCE,
+		remain |= is_listed(&targets, processes[i]) ||
+			  monitor_command(enforcer->monitor, DMG_COMMAND_DROP_KILL_ENTRY,
 					  processes[i], is_confined);
 	return remain;
 }
 
-static void add_sighting(struct dmg_violation *violation, const struct dmg_sighting *sighting)
+static void add_search_hit(struct dmg_violation_event *event,
+			   const struct dmg_search_hit *search_hit)
 {
-	struct dmg_finding *finding = &violation->finding;
-	uint32_t pid = DMG_PROCESS_PID(sighting->holder.process);
+	struct dmg_violation *violation = &event->violation;
+	uint32_t pid = DMG_PROCESS_PID(search_hit->holder.process);
 
-	if (!violation->holder.process) {
-		violation->holder = sighting->holder;
-		finding->mapping.address = sighting->address;
-		finding->located = true;
+	if (!event->holder.process) {
+		event->holder = search_hit->holder;
+		violation->mapping.address = search_hit->address;
+		violation->located = true;
 	}
-	if (sighting->spared) {
-		finding->spared = sighting->spared;
+	if (search_hit->spared) {
+		violation->spared = search_hit->spared;
 		return;
 	}
-	if (finding->response == DMG_REPORTED)
-		finding->response = sighting->response;
-	for (uint32_t i = 0; i < finding->holder_count; i++)
-		if (finding->holders[i] == pid)
+	if (violation->response == DMG_REPORTED)
+		violation->response = search_hit->response;
+	for (uint32_t i = 0; i < violation->holder_count; i++)
+		if (violation->holders[i] == pid)
 			return;
-	if (finding->holder_count < DMG_MAX_HOLDERS)
-		finding->holders[finding->holder_count++] = pid;
+	if (violation->holder_count < DMG_MAX_HOLDERS)
+		violation->holders[violation->holder_count++] = pid;
 }
 
 static void run_search(struct enforcer *enforcer, const struct dmg_search *search,
-		       struct dmg_violation *violation)
+		       struct dmg_violation_event *event)
 {
-	auto_free struct dmg_sighting *sightings = NULL;
+	auto_free struct dmg_search_hit *sightings = NULL;
 	size_t size = 0;
 
 	monitor_state(enforcer->monitor)->searching = *search;
 	monitor_iterate(enforcer->monitor, ITERATE_SEARCH, (void **)&sightings, &size);
-	for (size_t i = 0; violation && i < size / sizeof(*sightings); i++)
-		add_sighting(violation, &sightings[i]);
+	for (size_t i = 0; event && i < size / sizeof(*sightings); i++)
+		add_search_hit(event, &sightings[i]);
 }
 
-void enforcer_find_holders(struct enforcer *enforcer, struct dmg_violation *violation)
+void enforcer_find_holders(struct enforcer *enforcer, struct dmg_violation_event *event)
 {
-	run_search(enforcer, &violation->finding.search, violation);
+	run_search(enforcer, &event->violation.search, event);
 }
 
 void enforcer_finish_searches(struct enforcer *enforcer)
@@ -190,7 +190,7 @@ static void check_kill_limit(struct enforcer *enforcer)
 	    enforcer->memory->kill_limit_window == state->kill_window_start)
 		return;
 
-	json_object *record = journal_begin(enforcer->journal, "kill-limit", SEVERITY_HIGH, 0);
+	json_object *record = output_begin(enforcer->output, "kill-limit", SEVERITY_HIGH, 0);
 
 	enforcer->memory->kill_limit_window = state->kill_window_start;
 	json_set_number(record, "dmguard.limit", limit);
@@ -198,14 +198,14 @@ static void check_kill_limit(struct enforcer *enforcer)
 		record, "message",
 		"the limit of %u kills a minute is reached: further holders are only denied the device",
 		limit);
-	journal_write(enforcer->journal, record);
+	output_write(enforcer->output, record);
 }
 
 static void report_quarantine(struct enforcer *enforcer, bool full, uint64_t pages)
 {
 	json_object *record =
-		journal_begin(enforcer->journal, full ? "quarantine-full" : "quarantine-drained",
-			      full ? SEVERITY_HIGH : SEVERITY_LOW, 0);
+		output_begin(enforcer->output, full ? "quarantine-full" : "quarantine-drained",
+			     full ? SEVERITY_HIGH : SEVERITY_LOW, 0);
 
 	enforcer->memory->quarantine_full = full;
 	json_set_number(record, "dmguard.pages", pages);
@@ -215,7 +215,7 @@ static void report_quarantine(struct enforcer *enforcer, bool full, uint64_t pag
 		record, "message",
 		full ? "the quarantine is full: holders are killed, and their users are denied the device" :
 		       "the quarantine is half empty: users have the device again");
-	journal_write(enforcer->journal, record);
+	output_write(enforcer->output, record);
 }
 
 void enforcer_check_limits(struct enforcer *enforcer)
@@ -229,6 +229,6 @@ void enforcer_check_limits(struct enforcer *enforcer)
 	if (!enforcer->memory->quarantine_full)
 		report_quarantine(enforcer, true, pages);
 	if (pages <= monitor_policy(enforcer->monitor)->quarantine_limit / 2 &&
-	    !monitor_command(enforcer->monitor, DMG_COMMAND_LIFT_BARS, 0, 0))
+	    !monitor_command(enforcer->monitor, DMG_COMMAND_DROP_DENY_ENTRIES, 0, 0))
 		report_quarantine(enforcer, false, pages);
 }

@@ -14,7 +14,7 @@ struct enforcer_memory {
 
 struct enforcer {
 	struct monitor *monitor;
-	struct journal *journal;
+	struct output *output;
 	struct enforcer_memory *memory;
 };
 
@@ -25,7 +25,7 @@ void enforcer_pursue(struct enforcer *enforcer, bool wanted);
 bool enforcer_carry_out(struct enforcer *enforcer);
 
 /* Finds who holds an ordinary mapping of the freed page, and completes the violation with it. */
-void enforcer_find_holders(struct enforcer *enforcer, struct dmg_violation *violation);
+void enforcer_find_holders(struct enforcer *enforcer, struct dmg_violation_event *event);
 
 /* The same for the pages whose alerts were folded. */
 void enforcer_finish_searches(struct enforcer *enforcer);

@@ -5,54 +5,54 @@
 
 #include "daemon/notify.h"
 
-static void take_violation(struct intake *intake, struct dmg_violation violation)
+static void take_violation(struct ring_reader *ring_reader, struct dmg_violation_event event)
 {
-	bool needs_search = violation.finding.search.pages && intake->enforcer;
+	bool needs_search = event.violation.search.pages && ring_reader->enforcer;
 
 	if (needs_search) {
-		report_draft(&intake->reporter, &violation);
-		enforcer_find_holders(intake->enforcer, &violation);
+		report_draft(&ring_reader->reporter, &event);
+		enforcer_find_holders(ring_reader->enforcer, &event);
 	}
-	report_violation(&intake->reporter, &violation);
+	report_violation(&ring_reader->reporter, &event);
 	if (needs_search)
-		journal_draft(intake->reporter.journal, NULL);
+		output_draft(ring_reader->reporter.output, NULL);
 }
 
 static int take_event(void *context, void *data, size_t size)
 {
-	struct intake *intake = context;
+	struct ring_reader *ring_reader = context;
 	uint32_t type = *(const uint32_t *)data;
 
-	if (type == DMG_EVENT_VIOLATION && size == sizeof(struct dmg_violation))
-		take_violation(intake, *(const struct dmg_violation *)data);
-	else if (type == DMG_EVENT_TALLY && size == sizeof(struct dmg_tally))
-		report_tally(&intake->reporter, data);
+	if (type == DMG_EVENT_VIOLATION && size == sizeof(struct dmg_violation_event))
+		take_violation(ring_reader, *(const struct dmg_violation_event *)data);
+	else if (type == DMG_EVENT_COUNTS && size == sizeof(struct dmg_counts_event))
+		report_counts(&ring_reader->reporter, data);
 	notify_alive();
-	return --intake->events_left ? 0 : -EAGAIN;
+	return --ring_reader->events_left ? 0 : -EAGAIN;
 }
 
-int intake_open(struct intake *intake, const struct generation *generation)
+int ring_reader_open(struct ring_reader *ring_reader, const struct instance *instance)
 {
-	intake->reporter.event_prefix = generation->ledger->header.event_prefix;
-	intake->ring = ring_buffer__new(generation_get(generation, PART_MAP, "events"), take_event,
-					intake, NULL);
-	return intake->ring ? 0 : -errno;
+	ring_reader->reporter.event_prefix = instance->metadata->header.event_prefix;
+	ring_reader->ring = ring_buffer__new(instance_get(instance, PART_MAP, "events"), take_event,
+					     ring_reader, NULL);
+	return ring_reader->ring ? 0 : -errno;
 }
 
-void intake_close(struct intake *intake)
+void ring_reader_close(struct ring_reader *ring_reader)
 {
-	ring_buffer__free(intake->ring);
-	intake->ring = NULL;
+	ring_buffer__free(ring_reader->ring);
+	ring_reader->ring = NULL;
 }
 
-int intake_descriptor(const struct intake *intake)
+int ring_reader_descriptor(const struct ring_reader *ring_reader)
 {
-	return ring_buffer__epoll_fd(intake->ring);
+	return ring_buffer__epoll_fd(ring_reader->ring);
 }
 
-void intake_drain(struct intake *intake, unsigned int most)
+void ring_reader_drain(struct ring_reader *ring_reader, unsigned int most)
 {
-	intake->events_left = most;
-	if (intake->ring)
-		ring_buffer__consume(intake->ring);
+	ring_reader->events_left = most;
+	if (ring_reader->ring)
+		ring_buffer__consume(ring_reader->ring);
 }

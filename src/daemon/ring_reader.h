@@ -8,7 +8,7 @@
 
 #define ALL_EVENTS (1U << 20)
 
-struct intake {
+struct ring_reader {
 	struct reporter reporter;
 	struct enforcer *enforcer; /* or NULL, if the programs that sent the events are gone */
 	struct ring_buffer *ring;
@@ -17,10 +17,10 @@ struct intake {
 
 /* The reporter has its journal, policy and memory. The ring stays readable if the generation goes.
  */
-int intake_open(struct intake *intake, const struct generation *generation);
-void intake_close(struct intake *intake);
+int ring_reader_open(struct ring_reader *ring_reader, const struct instance *instance);
+void ring_reader_close(struct ring_reader *ring_reader);
 
-int intake_descriptor(const struct intake *intake);
-void intake_drain(struct intake *intake, unsigned int most);
+int ring_reader_descriptor(const struct ring_reader *ring_reader);
+void ring_reader_drain(struct ring_reader *ring_reader, unsigned int most);
 
 #endif

@@ -18,7 +18,7 @@ json_object *status_describe_hook(enum dmg_hook id, const struct hook *hook)
 		json_set_text(entry, "by", hook_way_name(hook));
 	if (hook->state == HOOK_UNUSED || hook->state == HOOK_MISSING ||
 	    hook->proof == PROOF_SILENT)
-		json_set_text(entry, "reason", hook_obstacle(hook).text);
+		json_set_text(entry, "reason", hook_error(hook).text);
 	return entry;
 }
 
@@ -42,15 +42,15 @@ static void add_counters(json_object *status, const struct coverage *coverage)
 {
 	json_object *counters = json_set(status, "counters", json_object_new_object());
 
-	json_set_number(counters, "alerts", coverage->journal->delivery->alerts);
+	json_set_number(counters, "alerts", coverage->output->delivery->alerts);
 	for (int counter = 0; counter < DMG_COUNTER_COUNT; counter++)
 		json_set_number(counters, counter_names[counter],
 				monitor_counter(coverage->monitor, counter));
 	json_set_number(counters, "recursion_missed", coverage_losses(coverage, LOSS_RECURSION));
 	json_set_number(counters, "walk_failed", coverage_losses(coverage, LOSS_WALK_FAILED));
 	json_set_number(counters, "profile_missed", coverage_losses(coverage, LOSS_PROFILE_MISSED));
-	json_set_number(counters, "records_unwritten", coverage->journal->unwritten);
-	json_set_number(counters, "journald_unsent", coverage->journal->journald.unsent);
+	json_set_number(counters, "records_unwritten", coverage->output->unwritten);
+	json_set_number(counters, "journald_unsent", coverage->output->journald.unsent);
 	json_set_number(counters, "excepted", monitor_state(coverage->monitor)->excepted);
 }
 
@@ -74,10 +74,10 @@ json_object *status_to_json(const struct coverage *coverage, const struct policy
 	json_set_flag(status, "denies_devices",
 		      monitor_hooks(coverage->monitor)->all[DMG_HOOK_LSM_OPEN].state == HOOK_LIVE);
 	json_set_flag(status, "sees_imports", !state->imports_unseen);
-	json_set_flag(status, "trusts_device_records", !state->device_records_doubtful);
-	json_set_flag(status, "pinned", monitor_generation(coverage->monitor)->pinned);
-	json_set_text(status, "log.path", coverage->journal->log.path);
-	clause_table_describe(coverage->monitor, policy, status);
+	json_set_flag(status, "trusts_device_records", !state->device_mappings_doubtful);
+	json_set_flag(status, "pinned", monitor_instance(coverage->monitor)->pinned);
+	json_set_text(status, "log.path", coverage->output->log.path);
+	policy_table_describe(coverage->monitor, policy, status);
 	coverage_describe(coverage, status);
 	status_add_hooks(status, coverage->monitor);
 	status_add_profiles(status, coverage->drivers);

@@ -31,18 +31,18 @@ bool driver_programs_own(const char *map)
 }
 
 /* Constants are copied, since libbpf fills and freezes their map itself. */
-static int share_tables(struct dmguard_bpf *bpf, const struct generation *generation)
+static int share_tables(struct dmguard_bpf *bpf, const struct instance *instance)
 {
 	struct bpf_map *map;
 	char name[32];
-	int error = 0;
+	int err = 0;
 
-	bpf->rodata->settings = generation->ledger->settings;
+	bpf->rodata->settings = instance->metadata->settings;
 	bpf_object__for_each_map(map, bpf->obj)
-		if (!error && !strstr(loader_map_name(map, name), "rodata") &&
-		    generation_get(generation, PART_MAP, name) >= 0)
-			error = loader_share(map, generation);
-	return error;
+		if (!err && !strstr(loader_map_name(map, name), "rodata") &&
+		    instance_get(instance, PART_MAP, name) >= 0)
+			err = loader_share(map, instance);
+	return err;
 }
 
 static int load(struct monitor *monitor, const struct kernel *kernel)
@@ -59,42 +59,41 @@ static int load(struct monitor *monitor, const struct kernel *kernel)
 	bpf_object__for_each_program(program, bpf->obj)
 		bpf_program__set_autoload(program, text_has_word(OWN_PROGRAMS " watch_probe", " ",
 								 bpf_program__name(program)));
-	bpf_program__set_autoload(bpf->progs.driver_question, settings->mode == DMG_MODE_BLOCK);
+	bpf_program__set_autoload(bpf->progs.driver_request, settings->mode == DMG_MODE_BLOCK);
 	bpf_map__set_max_entries(bpf->maps.driver_calls, room_for_open_calls(settings->cpus));
-	return share_tables(bpf, monitor->generation) ?: loader_load(&loader, monitor->generation);
+	return share_tables(bpf, monitor->instance) ?: loader_load(&loader, monitor->instance);
 }
 
 static bool is_loaded(const struct monitor *monitor)
 {
 	const char *const names[] = { "driver_probe", "driver_control", "watch_probe",
-				      "driver_question" };
+				      "driver_request" };
 	size_t needed = ARRAY_SIZE(names) - (monitor_settings(monitor)->mode != DMG_MODE_BLOCK);
 
-	while (needed && generation_get(monitor->generation, PART_PROGRAM, names[needed - 1]) >= 0)
+	while (needed && instance_get(monitor->instance, PART_PROGRAM, names[needed - 1]) >= 0)
 		needed--;
 	return !needed;
 }
 
-int driver_programs_load(struct monitor *monitor, const struct kernel *kernel,
-			 struct obstacle *obstacle)
+int driver_programs_load(struct monitor *monitor, const struct kernel *kernel, struct error *error)
 {
-	int error = is_loaded(monitor) ? 0 : load(monitor, kernel);
+	int err = is_loaded(monitor) ? 0 : load(monitor, kernel);
 
-	if (!error && monitor_settings(monitor)->mode == DMG_MODE_BLOCK)
-		error = tracepoint_attach(monitor->generation, "driver_question",
-					  DMG_GATE_DRIVER_TRACEPOINT);
-	if (!error)
+	if (!err && monitor_settings(monitor)->mode == DMG_MODE_BLOCK)
+		err = tracepoint_attach(monitor->instance, "driver_request",
+					DMG_GATE_DRIVER_TRACEPOINT);
+	if (!err)
 		return 0;
-	return refuse(
-		obstacle,
+	return error_set(
+		error,
 		"the kernel refuses the programs that run profiles (%s): it needs CONFIG_KPROBE_EVENTS, and --verbose shows the details",
-		strerror(-error));
+		strerror(-err));
 }
 
-int driver_programs_command(const struct generation *generation, enum dmg_rule_command command,
+int driver_programs_command(const struct instance *instance, enum dmg_rule_command command,
 			    uint64_t argument)
 {
-	return program_run(generation, "driver_control", command, argument, 0);
+	return program_run(instance, "driver_control", command, argument, 0);
 }
 
 int driver_programs_watch_modules(struct monitor *monitor)
@@ -102,12 +101,11 @@ int driver_programs_watch_modules(struct monitor *monitor)
 	static const char *const tracepoints[] = { "module_load", "module_free" };
 
 	for (size_t i = 0; i < ARRAY_SIZE(tracepoints); i++) {
-		int error =
-			tracepoint_attach(monitor->generation, "modules_changed", tracepoints[i]);
+		int err = tracepoint_attach(monitor->instance, "modules_changed", tracepoints[i]);
 
 		/* A kernel without modules has no such tracepoint. */
-		if (error && error != -ENOENT)
-			return error;
+		if (err && err != -ENOENT)
+			return err;
 	}
 	return 0;
 }

@@ -6,11 +6,10 @@
 #include "monitor/monitor.h"
 
 /* Does nothing the second time. The kernel needs only its BTF. */
-int driver_programs_load(struct monitor *monitor, const struct kernel *kernel,
-			 struct obstacle *obstacle);
+int driver_programs_load(struct monitor *monitor, const struct kernel *kernel, struct error *error);
 
 /* Returns the program's result, or a negative errno. */
-int driver_programs_command(const struct generation *generation, enum dmg_rule_command command,
+int driver_programs_command(const struct instance *instance, enum dmg_rule_command command,
 			    uint64_t argument);
 
 /* From now on DMG_BELL_MODULES rings when a module comes or goes. */

@@ -20,8 +20,8 @@ static json_object *begin_record(const struct drivers *drivers, const char *prof
 				 const char *kind, const char *cause)
 {
 	json_object *record =
-		journal_begin(drivers->journal, kind,
-			      strcmp(kind, "coverage-lost") ? SEVERITY_LOW : SEVERITY_MEDIUM, 0);
+		output_begin(drivers->output, kind,
+			     strcmp(kind, "coverage-lost") ? SEVERITY_LOW : SEVERITY_MEDIUM, 0);
 
 	json_set_text(record, "dmguard.profile", profile);
 	if (cause)
@@ -37,7 +37,7 @@ static void report_loss(const struct drivers *drivers, const struct watch *watch
 
 	json_set_format(record, "message", "coverage lost: profile %s%s: %s",
 			watch->entry->profile.name, watch->slot ? "" : " is refused", reason);
-	journal_write(drivers->journal, record);
+	output_write(drivers->output, record);
 }
 
 static void report_change(const struct drivers *drivers, const char *profile, const char *kind,
@@ -46,7 +46,7 @@ static void report_change(const struct drivers *drivers, const char *profile, co
 	json_object *record = begin_record(drivers, profile, kind, cause);
 
 	json_set_format(record, "message", "profile %s %s", profile, what);
-	journal_write(drivers->journal, record);
+	output_write(drivers->output, record);
 }
 
 static void refuse_profile(const struct drivers *drivers, struct watch *watch, const char *reason)
@@ -56,13 +56,13 @@ static void refuse_profile(const struct drivers *drivers, struct watch *watch, c
 	report_loss(drivers, watch, reason);
 }
 
-static uint64_t instance_of(const struct profile *profile)
+static uint64_t load_id_of(const struct profile *profile)
 {
 	bool is_wanted = !json_flag_at(profile->root, "needs_driver");
 
 	for (size_t i = 0; !is_wanted && profile_driver(profile, i); i++)
-		is_wanted = module_instance(profile_driver(profile, i));
-	return is_wanted && profile->module ? module_instance(profile->module) : is_wanted;
+		is_wanted = module_load_id(profile_driver(profile, i));
+	return is_wanted && profile->module ? module_load_id(profile->module) : is_wanted;
 }
 
 static void empty_slot(struct drivers *drivers, struct watch *watch)
@@ -77,7 +77,7 @@ static void release_slot(struct drivers *drivers, struct watch *watch)
 {
 	if (!watch->slot)
 		return;
-	watch->missed += slot_unsettled_losses(watch->slot);
+	watch->missed += slot_unhandled_losses(watch->slot);
 	slot_clear(drivers->monitor, watch->slot->number, NULL);
 	empty_slot(drivers, watch);
 }
@@ -99,69 +99,68 @@ static void let_go(struct drivers *drivers, struct watch *watch)
 }
 
 static int compile(const struct drivers *drivers, const struct profile *profile,
-		   struct kernel *kernel, struct rules *rules, struct obstacle *obstacle)
+		   struct kernel *kernel, struct rules *rules, struct error *error)
 {
 	struct btf *btf = NULL;
-	int error = kernel->btf ? 0 : kernel_open_btf(kernel, drivers->btf_path, obstacle);
+	int err = kernel->btf ? 0 : kernel_open_btf(kernel, drivers->btf_path, error);
 
-	error = error ?:
-			module_open_btf(profile->module, drivers->btfs, kernel->btf, &btf,
-					obstacle);
-	error = error ?: profile_compile(profile, btf, rules, obstacle);
+	err = err ?: module_open_btf(profile->module, drivers->btfs, kernel->btf, &btf, error);
+	err = err ?: profile_compile(profile, btf, rules, error);
 	module_close_btf(btf, kernel->btf);
-	return error;
+	return err;
 }
 
 /* Gives the watch a slot that is ready to attach or to resume. */
 static int fill_slot(struct drivers *drivers, struct watch *watch, unsigned int number,
-		     struct kernel *kernel, struct obstacle *obstacle)
+		     struct kernel *kernel, struct error *error)
 {
 	const struct profile *profile = &watch->entry->profile;
 	struct profile_slot *slot = calloc(1, sizeof(*slot));
 
 	if (!slot)
-		return refuse(obstacle, "out of memory");
+		return error_set(error, "out of memory");
 	slot->monitor = drivers->monitor;
 	slot->number = number;
 	slot->profile = profile;
 	slot->flags = profile->flags | (watch->enforces ? DMG_PROFILE_ENFORCES : 0);
-	slot->instance = watch->instance;
+	slot->load_id = watch->load_id;
 	drivers->by_slot[number] = watch;
 	watch->slot = slot;
-	return compile(drivers, profile, kernel, &slot->rules, obstacle) ?:
-		       driver_programs_load(drivers->monitor, kernel, obstacle);
+	return compile(drivers, profile, kernel, &slot->rules, error) ?:
+		       driver_programs_load(drivers->monitor, kernel, error);
 }
 
 static int attach(struct drivers *drivers, struct watch *watch, struct kernel *kernel,
-		  struct obstacle *obstacle)
+		  struct error *error)
 {
 	unsigned int number = 0;
 
 	while (drivers->by_slot[number])
 		if (++number == DMG_PROFILE_SLOTS)
-			return refuse(obstacle,
-				      "%d profiles are attached already: disable one in the policy",
-				      DMG_PROFILE_SLOTS);
+			return error_set(
+				error,
+				"%d profiles are attached already: disable one in the policy",
+				DMG_PROFILE_SLOTS);
 
-	int error = fill_slot(drivers, watch, number, kernel, obstacle) ?:
-			    slot_attach(watch->slot, obstacle);
+	int err =
+		fill_slot(drivers, watch, number, kernel, error) ?: slot_attach(watch->slot, error);
 
-	if (error)
+	if (err)
 		empty_slot(drivers, watch);
-	return error;
+	return err;
 }
 
 static void take_up(struct drivers *drivers, struct watch *watch, struct kernel *kernel)
 {
-	struct obstacle obstacle;
-	int error = attach(drivers, watch, kernel, &obstacle);
+	struct error error;
+	int err = attach(drivers, watch, kernel, &error);
 
 	/* The rules may be for a module that has gone meanwhile. Its going has rung the bell. */
-	if (instance_of(&watch->entry->profile) != watch->instance) {
+	if (load_id_of(&watch->entry->profile) != watch->load_id) {
 		release_slot(drivers, watch);
-		watch->instance = 0;
-	} else if (error) {
-		refuse_profile(drivers, watch, obstacle.text);
+		watch->load_id = 0;
+	} else if (err) {
+		refuse_profile(drivers, watch, error.text);
 	} else {
 		watch->state = PROFILE_IS_LIVE;
 		report_change(drivers, watch->entry->profile.name, "profile-attached", NULL,
@@ -181,13 +180,13 @@ void drivers_update(struct drivers *drivers)
 		if (watch->state == PROFILE_IS_DISABLED || !watch->entry->profile.root)
 			continue;
 
-		uint64_t instance = instance_of(&watch->entry->profile);
+		uint64_t load_id = load_id_of(&watch->entry->profile);
 
-		if (instance == watch->instance)
+		if (load_id == watch->load_id)
 			continue;
 		let_go(drivers, watch);
-		watch->instance = instance;
-		if (instance)
+		watch->load_id = load_id;
+		if (load_id)
 			take_up(drivers, watch, &kernel);
 	}
 	if (!kernel.btf)
@@ -209,22 +208,22 @@ static struct watch *watch_named(struct drivers *drivers, const char *name)
 }
 
 static void resume_slot(struct drivers *drivers, unsigned int number, struct kernel *kernel,
-			const struct generation *before)
+			const struct instance *before)
 {
-	const struct slot_note note = monitor_generation(drivers->monitor)->ledger->slots[number];
+	const struct slot_note note = monitor_instance(drivers->monitor)->metadata->slots[number];
 	struct watch *watch = watch_named(drivers, note.name);
-	struct obstacle obstacle;
+	struct error error;
 
 	if (watch)
-		watch->instance = instance_of(&watch->entry->profile);
-	if (watch && watch->instance == note.instance &&
-	    !fill_slot(drivers, watch, number, kernel, &obstacle) &&
+		watch->load_id = load_id_of(&watch->entry->profile);
+	if (watch && watch->load_id == note.load_id &&
+	    !fill_slot(drivers, watch, number, kernel, &error) &&
 	    slot_resume(watch->slot, before)) {
 		watch->state = PROFILE_IS_LIVE;
 		return;
 	}
 	slot_clear(drivers->monitor, number, before);
-	if (!watch || !watch->instance)
+	if (!watch || !watch->load_id)
 		report_change(drivers, note.name, "profile-detached", NULL,
 			      watch ? "has gone with its driver" : "is no longer wanted");
 	else
@@ -233,16 +232,16 @@ static void resume_slot(struct drivers *drivers, unsigned int number, struct ker
 			"or its driver has changed, or it has missed events: it begins anew, and knows nothing of what the driver did before");
 	if (watch) {
 		empty_slot(drivers, watch);
-		watch->instance = 0;
+		watch->load_id = 0;
 	}
 }
 
-static void resume_slots(struct drivers *drivers, const struct generation *before)
+static void resume_slots(struct drivers *drivers, const struct instance *before)
 {
 	auto_kernel struct kernel kernel = {};
 
 	for (unsigned int number = 0; number < DMG_PROFILE_SLOTS; number++)
-		if (monitor_generation(drivers->monitor)->ledger->slots[number].epoch)
+		if (monitor_instance(drivers->monitor)->metadata->slots[number].epoch)
 			resume_slot(drivers, number, &kernel, before);
 }
 
@@ -250,37 +249,37 @@ static int open_library(struct profile_library *library, const struct profile_op
 {
 	library->trusted_only = true;
 
-	int error = library_open(library);
+	int err = library_open(library);
 
-	for (size_t i = 0; !error && i < options->count; i++)
+	for (size_t i = 0; !err && i < options->count; i++)
 		library_add_file(library, options->files[i]);
-	return error;
+	return err;
 }
 
 int drivers_check_files(const struct drivers *drivers, const struct profile_options *options,
-			struct obstacle *fault)
+			struct error *error)
 {
 	auto_library struct profile_library now = {};
 
 	if (open_library(&now, options))
-		return refuse(fault, "out of memory");
+		return error_set(error, "out of memory");
 	/* A malformed profile is named by its source. */
 	for (size_t i = 0; i < now.count; i++)
 		if (!now.entries[i]->profile.root &&
 		    !library_find(&drivers->library, now.entries[i]->source))
-			return refuse(fault, "%s: %s", now.entries[i]->source,
-				      now.entries[i]->fault.text);
+			return error_set(error, "%s: %s", now.entries[i]->source,
+					 now.entries[i]->error.text);
 	return 0;
 }
 
 int drivers_start(struct drivers *drivers, const struct profile_options *options,
-		  const struct policy *policy, const struct generation *before)
+		  const struct policy *policy, const struct instance *before)
 {
-	int error = open_library(&drivers->library, options) ?:
-			    driver_programs_watch_modules(drivers->monitor);
+	int err = open_library(&drivers->library, options) ?:
+			  driver_programs_watch_modules(drivers->monitor);
 
-	if (error)
-		return fail(error, "cannot watch for drivers: %s", strerror(-error));
+	if (err)
+		return fail(err, "cannot watch for drivers: %s", strerror(-err));
 	drivers->btfs = &options->btfs;
 	library_warn_of_unknown(&drivers->library, policy->enforced_profiles);
 	library_warn_of_unknown(&drivers->library, policy->disabled_profiles);
@@ -294,7 +293,7 @@ int drivers_start(struct drivers *drivers, const struct profile_options *options
 			entry->profile.proof == PROVED_BY_RUNNING ||
 			text_has_word(policy->enforced_profiles, " ", entry->profile.name);
 		if (!entry->profile.root)
-			refuse_profile(drivers, watch, entry->fault.text);
+			refuse_profile(drivers, watch, entry->error.text);
 		else if (text_has_word(policy->disabled_profiles, " ", entry->profile.name))
 			watch->state = PROFILE_IS_DISABLED;
 	}
@@ -320,7 +319,7 @@ uint64_t drivers_missed_events(const struct drivers *drivers)
 	for (size_t i = 0; i < drivers->library.count; i++) {
 		const struct watch *watch = &drivers->watches[i];
 
-		missed += watch->missed + (watch->slot ? slot_unsettled_losses(watch->slot) : 0);
+		missed += watch->missed + (watch->slot ? slot_unhandled_losses(watch->slot) : 0);
 	}
 	return missed;
 }
@@ -330,7 +329,7 @@ void drivers_make_up_for_misses(struct drivers *drivers)
 	for (size_t slot = 0; slot < DMG_PROFILE_SLOTS; slot++) {
 		struct watch *watch = drivers->by_slot[slot];
 
-		if (watch && slot_unsettled_losses(watch->slot))
+		if (watch && slot_unhandled_losses(watch->slot))
 			watch->missed += slot_begin_anew(watch->slot);
 	}
 }

@@ -30,7 +30,7 @@ struct watch {
 	const struct library_entry *entry;
 	enum profile_state state;
 	bool enforces;
-	uint64_t instance; /* of the module that the state is about */
+	uint64_t load_id; /* of the module that the state is about */
 	struct profile_slot *slot;
 	char *reason; /* why it is refused */
 	uint64_t missed;
@@ -38,7 +38,7 @@ struct watch {
 
 struct drivers {
 	struct monitor *monitor;
-	struct journal *journal;
+	struct output *output;
 	const struct module_btfs *btfs;
 	const char *btf_path;
 	struct profile_library library;
@@ -51,11 +51,11 @@ struct drivers {
  * the generation before, whose tables the monitor shares, or with NULL the monitor's own.
  */
 int drivers_start(struct drivers *drivers, const struct profile_options *options,
-		  const struct policy *policy, const struct generation *before);
+		  const struct policy *policy, const struct instance *before);
 
 /* Fails if a profile's file has become malformed since the start. */
 int drivers_check_files(const struct drivers *drivers, const struct profile_options *options,
-			struct obstacle *fault);
+			struct error *error);
 
 /* The profiles stay attached for as long as the monitor's generation lives. */
 void drivers_free(struct drivers *drivers);

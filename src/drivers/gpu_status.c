@@ -22,14 +22,14 @@ static void add_functions(json_object *description, const struct profile_slot *s
 {
 	for (unsigned int i = 0; i < slot->rules.count; i++) {
 		const struct rule *rule = &slot->rules.all[i];
-		struct dmg_rule_tally tally = slot_tally(slot, i);
+		struct dmg_rule_counter counter = slot_counter(slot, i);
 		json_object *function = json_object_new_object();
 
 		json_set_text(function, "name", rule->function);
 		json_set_text(function, "event", rule_event_names[rule->compiled.event]);
 		json_set_text(function, "by", slot_note(slot)->gated[i] ? "gate" : "kprobe");
-		json_set_number(function, "calls", tally.calls);
-		json_set_number(function, "pages", tally.pages);
+		json_set_number(function, "calls", counter.calls);
+		json_set_number(function, "pages", counter.pages);
 		json_append(description, "functions", function);
 	}
 }

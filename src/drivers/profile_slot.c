@@ -12,14 +12,14 @@
 #include "monitor/loader.h"
 #include "monitor/policy_table.h"
 
-static struct generation *generation_of(const struct profile_slot *slot)
+static struct instance *instance_of(const struct profile_slot *slot)
 {
-	return monitor_generation(slot->monitor);
+	return monitor_instance(slot->monitor);
 }
 
 struct slot_note *slot_note(const struct profile_slot *slot)
 {
-	return &generation_of(slot)->ledger->slots[slot->number];
+	return &instance_of(slot)->metadata->slots[slot->number];
 }
 
 static struct dmg_profile_state *state_of(const struct profile_slot *slot)
@@ -42,33 +42,33 @@ static uint32_t probe_of(const struct profile_slot *slot, unsigned int rule, enu
 	return DMG_PROBE(DMG_RULE_HOOK(index_of(slot, rule)), moment);
 }
 
-static uint64_t count_losses(const struct generation *generation, unsigned int number)
+static uint64_t count_losses(const struct instance *instance, unsigned int number)
 {
-	int losses = driver_programs_command(generation, DMG_RULES_COUNT_LOSSES, number);
+	int losses = driver_programs_command(instance, DMG_RULES_COUNT_LOSSES, number);
 
 	return losses > 0 ? losses : 0;
 }
 
-uint64_t slot_unsettled_losses(const struct profile_slot *slot)
+uint64_t slot_unhandled_losses(const struct profile_slot *slot)
 {
-	uint64_t losses = count_losses(generation_of(slot), slot->number);
-	uint64_t settled = probes_of(slot)->losses_settled;
+	uint64_t losses = count_losses(instance_of(slot), slot->number);
+	uint64_t settled = probes_of(slot)->losses_handled;
 
 	return losses > settled ? losses - settled : 0;
 }
 
 /* A key that has gone makes the walk start over, so each is forgotten after the next is read. */
-static void forget(const struct profile_slot *slot, const struct generation *programs)
+static void forget(const struct profile_slot *slot, const struct instance *programs)
 {
 	int spaces = monitor_map(slot->monitor, "spaces");
 	uint64_t next;
 
 	__atomic_store_n(&state_of(slot)->live, false, __ATOMIC_SEQ_CST);
 	driver_programs_command(programs, DMG_RULES_FORGET_TAGS, slot->number);
-	for (int error = bpf_map_get_next_key(spaces, NULL, &next); !error;) {
+	for (int err = bpf_map_get_next_key(spaces, NULL, &next); !err;) {
 		uint64_t space = next;
 
-		error = bpf_map_get_next_key(spaces, &space, &next);
+		err = bpf_map_get_next_key(spaces, &space, &next);
 		if (DMG_SPACE_PROFILE(space) == slot->number)
 			driver_programs_command(programs, DMG_RULES_FORGET_SPACE, space);
 	}
@@ -76,39 +76,39 @@ static void forget(const struct profile_slot *slot, const struct generation *pro
 
 static void go_live(const struct profile_slot *slot)
 {
-	probes_of(slot)->losses_settled = count_losses(generation_of(slot), slot->number);
+	probes_of(slot)->losses_handled = count_losses(instance_of(slot), slot->number);
 	__atomic_store_n(&state_of(slot)->live, true, __ATOMIC_SEQ_CST);
 }
 
 uint64_t slot_begin_anew(struct profile_slot *slot)
 {
-	uint64_t before = probes_of(slot)->losses_settled;
+	uint64_t before = probes_of(slot)->losses_handled;
 
-	forget(slot, generation_of(slot));
+	forget(slot, instance_of(slot));
 	go_live(slot);
-	return probes_of(slot)->losses_settled > before ? probes_of(slot)->losses_settled - before :
+	return probes_of(slot)->losses_handled > before ? probes_of(slot)->losses_handled - before :
 							  0;
 }
 
 /* An earlier user of the slot has left its counts. */
 static int store_rule(const struct profile_slot *slot, unsigned int rule)
 {
-	_Static_assert(sizeof(struct dmg_rule_tally) == sizeof(struct dmg_probe_tally),
+	_Static_assert(sizeof(struct dmg_rule_counter) == sizeof(struct dmg_probe_runs),
 		       "one blank");
 	uint32_t index = index_of(slot, rule);
-	auto_free struct dmg_rule_tally *blank =
+	auto_free struct dmg_rule_counter *blank =
 		calloc(monitor_settings(slot->monitor)->cpus, sizeof(*blank));
-	int error = blank ? bpf_map_update_elem(monitor_map(slot->monitor, "rule_tallies"), &index,
-						blank, 0) :
-			    -ENOMEM;
+	int err = blank ? bpf_map_update_elem(monitor_map(slot->monitor, "rule_counters"), &index,
+					      blank, 0) :
+			  -ENOMEM;
 
-	for (int moment = 0; !error && moment < DMG_MOMENT_COUNT; moment++) {
+	for (int moment = 0; !err && moment < DMG_MOMENT_COUNT; moment++) {
 		uint32_t probe = probe_of(slot, rule, moment);
 
-		error = bpf_map_update_elem(monitor_map(slot->monitor, "probe_tallies"), &probe,
-					    blank, 0);
+		err = bpf_map_update_elem(monitor_map(slot->monitor, "probe_runs"), &probe, blank,
+					  0);
 	}
-	return error ?:
+	return err   ?:
 		       bpf_map_update_elem(monitor_map(slot->monitor, "rules"), &index,
 					   &slot->rules.all[rule].compiled, 0);
 }
@@ -119,24 +119,25 @@ static int attach_probe(struct profile_slot *slot, unsigned int rule, const char
 {
 	uint64_t cookie = probe_of(slot, rule, moment) | state_of(slot)->epoch
 								 << DMG_PROBE_EPOCH_SHIFT;
-	int error = probe_attach(generation_of(slot), "driver_probe", whole_name, cookie);
+	int err = probe_attach(instance_of(slot), "driver_probe", whole_name, cookie);
 
-	if (error != -ENOENT)
-		return error;
-	return probe_attach(generation_of(slot), "driver_probe", slot->rules.all[rule].function,
+	if (err != -ENOENT)
+		return err;
+	return probe_attach(instance_of(slot), "driver_probe", slot->rules.all[rule].function,
 			    cookie);
 }
 
 static void gate_rule(struct profile_slot *slot, unsigned int rule, const char *whole_name)
 {
-	int error = gate_add_driver_function(index_of(slot, rule), slot->rules.all[rule].refusal,
-					     whole_name);
+	int err = gate_add_driver_function(index_of(slot, rule), slot->rules.all[rule].refusal,
+					   whole_name);
 
-	slot_note(slot)->gated[rule] = !error;
-	if (error)
-		refuse(&slot_note(slot)->ungated,
-		       "the gate cannot stand before %s (%s), as when it is livepatched or built without ftrace, so its holders are only contained",
-		       whole_name, strerror(-error));
+	slot_note(slot)->gated[rule] = !err;
+	if (err)
+		error_set(
+			&slot_note(slot)->ungated,
+			"the gate cannot stand before %s (%s), as when it is livepatched or built without ftrace, so its holders are only contained",
+			whole_name, strerror(-err));
 }
 
 /*
@@ -150,19 +151,19 @@ static int attach_rule(struct profile_slot *slot, unsigned int rule, const char 
 	bool wants_gate = monitor_settings(slot->monitor)->mode == DMG_MODE_BLOCK &&
 			  slot->flags & DMG_PROFILE_ENFORCES &&
 			  rule_can_be_refused(&slot->rules.all[rule]);
-	int error = store_rule(slot, rule);
+	int err = store_rule(slot, rule);
 
 	*gated &= wants_gate;
-	if (!error && wants_gate && !*gated)
+	if (!err && wants_gate && !*gated)
 		gate_rule(slot, rule, whole_name);
-	if (!error && compiled->returns)
-		error = attach_probe(slot, rule, whole_name, DMG_AT_EXIT);
-	if (!error && !*gated)
-		error = attach_probe(slot, rule, whole_name, DMG_AT_ENTRY);
-	return error;
+	if (!err && compiled->returns)
+		err = attach_probe(slot, rule, whole_name, DMG_AT_EXIT);
+	if (!err && !*gated)
+		err = attach_probe(slot, rule, whole_name, DMG_AT_ENTRY);
+	return err;
 }
 
-static int attach_rules(struct profile_slot *slot, struct obstacle *obstacle)
+static int attach_rules(struct profile_slot *slot, struct error *error)
 {
 	const char *module = slot->profile->module;
 	bool is_loadable = module && !module_is_built_in(module);
@@ -174,11 +175,11 @@ static int attach_rules(struct profile_slot *slot, struct obstacle *obstacle)
 		snprintf(name, sizeof(name), "%s%s%s", is_loadable ? module_name(module).text : "",
 			 is_loadable ? ":" : "", slot->rules.all[rule].function);
 
-		int error = attach_rule(slot, rule, name);
+		int err = attach_rule(slot, rule, name);
 
-		if (error)
-			return refuse(obstacle, "the kernel refuses a kprobe on %s (%s)", name,
-				      strerror(-error));
+		if (err)
+			return error_set(error, "the kernel refuses a kprobe on %s (%s)", name,
+					 strerror(-err));
 	}
 	probes_of(slot)->rules = slot->rules.count;
 	return 0;
@@ -200,12 +201,12 @@ static uint64_t digest_of(const struct profile_slot *slot)
 }
 
 /* The note comes first and its digest last, so that a daemon's death leaves it to be cleared. */
-int slot_attach(struct profile_slot *slot, struct obstacle *obstacle)
+int slot_attach(struct profile_slot *slot, struct error *error)
 {
 	struct dmg_profile_state *state = state_of(slot);
 	struct slot_note *note = slot_note(slot);
 
-	*note = (struct slot_note){ .epoch = state->epoch + 1, .instance = slot->instance };
+	*note = (struct slot_note){ .epoch = state->epoch + 1, .load_id = slot->load_id };
 	snprintf(note->name, sizeof(note->name), "%s", slot->profile->name);
 	for (unsigned int i = 0; i < slot->rules.count; i++)
 		if (rule_can_be_refused(&slot->rules.all[i]))
@@ -213,66 +214,65 @@ int slot_attach(struct profile_slot *slot, struct obstacle *obstacle)
 	*state = (struct dmg_profile_state){
 		.flags = slot->flags,
 		.epoch = note->epoch,
-		.name = clause_name(slot->monitor, slot->profile->name),
-		.module = clause_name(slot->monitor, slot->profile->module ?: ""),
+		.name = rule_name(slot->monitor, slot->profile->name),
+		.module = rule_name(slot->monitor, slot->profile->module ?: ""),
 	};
 	*probes_of(slot) = (struct dmg_profile_probes){ .epoch = note->epoch };
 
-	int error = attach_rules(slot, obstacle);
+	int err = attach_rules(slot, error);
 
-	if (error) {
+	if (err) {
 		slot_clear(slot->monitor, slot->number, NULL);
-		return error;
+		return err;
 	}
 	go_live(slot);
 	note->digest = digest_of(slot);
 	return 0;
 }
 
-static bool has_its_probes(const struct profile_slot *slot, const struct generation *generation)
+static bool has_its_probes(const struct profile_slot *slot, const struct instance *instance)
 {
 	for (unsigned int rule = 0; rule < slot->rules.count; rule++)
 		if ((slot->rules.all[rule].compiled.returns &&
-		     !probe_is_attached(generation, probe_of(slot, rule, DMG_AT_EXIT))) ||
+		     !probe_is_attached(instance, probe_of(slot, rule, DMG_AT_EXIT))) ||
 		    (!slot_note(slot)->gated[rule] &&
-		     !probe_is_attached(generation, probe_of(slot, rule, DMG_AT_ENTRY))))
+		     !probe_is_attached(instance, probe_of(slot, rule, DMG_AT_ENTRY))))
 			return false;
 	return true;
 }
 
-static bool has_missed_events(const struct generation *generation, unsigned int number)
+static bool has_missed_events(const struct instance *instance, unsigned int number)
 {
 	size_t bytes;
-	struct dmg_own_state *own = generation_map_memory(generation, OWN_STATE_MAP, &bytes);
-	bool missed =
-		!own || count_losses(generation, number) > own->profiles[number].losses_settled;
+	struct dmg_own_state *own = instance_map_memory(instance, OWN_STATE_MAP, &bytes);
+	bool missed = !own || count_losses(instance, number) > own->profiles[number].losses_handled;
 
 	if (own)
 		munmap(own, bytes);
 	return missed;
 }
 
-bool slot_resume(struct profile_slot *slot, const struct generation *before)
+bool slot_resume(struct profile_slot *slot, const struct instance *before)
 {
 	const struct slot_note *note = slot_note(slot);
-	struct obstacle obstacle;
+	struct error error;
 
-	if (note->instance != slot->instance || note->digest != digest_of(slot) ||
+	if (note->load_id != slot->load_id || note->digest != digest_of(slot) ||
 	    note->epoch != state_of(slot)->epoch || !state_of(slot)->live ||
-	    !has_its_probes(slot, before ?: generation_of(slot)))
+	    !has_its_probes(slot, before ?: instance_of(slot)))
 		return false;
 	if (!before)
 		return true;
 	/* Until the new probes are all there, the old ones alone have to be without a miss. */
 	*probes_of(slot) =
-		(struct dmg_profile_probes){ .epoch = note->epoch, .losses_settled = UINT64_MAX };
-	if (attach_rules(slot, &obstacle))
+		(struct dmg_profile_probes){ .epoch = note->epoch, .losses_handled = UINT64_MAX };
+	if (attach_rules(slot, &error))
 		return false;
 	go_live(slot);
 	return !has_missed_events(before, slot->number);
 }
 
-void slot_clear(struct monitor *monitor, unsigned int number, const struct generation *before)
+void slot_clear(struct monitor *monitor, unsigned int number, const struct instance *before)
 {
 	const struct profile_slot *slot =
 		&(struct profile_slot){ .monitor = monitor, .number = number };
@@ -286,26 +286,26 @@ void slot_clear(struct monitor *monitor, unsigned int number, const struct gener
 		for (int moment = DMG_MOMENT_COUNT; moment--;) {
 			/* The kernel's counts go with the probe. */
 			monitor_own_state(monitor)->probes[probe_of(slot, rule, moment)].hits = 0;
-			probe_detach(generation_of(slot), probe_of(slot, rule, moment));
+			probe_detach(instance_of(slot), probe_of(slot, rule, moment));
 		}
 	}
-	forget(slot, before ?: generation_of(slot));
+	forget(slot, before ?: instance_of(slot));
 	*slot_note(slot) = (struct slot_note){};
 }
 
-struct dmg_rule_tally slot_tally(const struct profile_slot *slot, unsigned int rule)
+struct dmg_rule_counter slot_counter(const struct profile_slot *slot, unsigned int rule)
 {
 	uint32_t cpus = monitor_settings(slot->monitor)->cpus;
-	auto_free struct dmg_rule_tally *tallies = calloc(cpus, sizeof(*tallies));
-	struct dmg_rule_tally total = {};
+	auto_free struct dmg_rule_counter *counters = calloc(cpus, sizeof(*counters));
+	struct dmg_rule_counter total = {};
 	uint32_t index = index_of(slot, rule);
 
-	if (!tallies ||
-	    bpf_map_lookup_elem(monitor_map(slot->monitor, "rule_tallies"), &index, tallies))
+	if (!counters ||
+	    bpf_map_lookup_elem(monitor_map(slot->monitor, "rule_counters"), &index, counters))
 		return total;
 	for (uint32_t cpu = 0; cpu < cpus; cpu++) {
-		total.calls += tallies[cpu].calls;
-		total.pages += tallies[cpu].pages;
+		total.calls += counters[cpu].calls;
+		total.pages += counters[cpu].pages;
 	}
 	return total;
 }

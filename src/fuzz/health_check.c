@@ -15,16 +15,16 @@
 /* The daemon makes up for these by itself, and sees less until it has. */
 #define HEALING "walk_failed profile_missed"
 
-static void decide(struct lookout *lookout, const char *title, const char *cause,
+static void decide(struct health_check *health_check, const char *title, const char *cause,
 		   const char *reason)
 {
-	if (lookout->verdict[0])
+	if (health_check->verdict[0])
 		return;
-	snprintf(lookout->verdict, sizeof(lookout->verdict), "%s%s", title, cause);
-	lookout->reason = reason;
+	snprintf(health_check->verdict, sizeof(health_check->verdict), "%s%s", title, cause);
+	health_check->reason = reason;
 }
 
-static void see_losses(struct lookout *lookout, json_object *lost, uint64_t now)
+static void see_losses(struct health_check *health_check, json_object *lost, uint64_t now)
 {
 	const char *healing = NULL;
 
@@ -35,59 +35,63 @@ static void see_losses(struct lookout *lookout, json_object *lost, uint64_t now)
 		if (text_has_word(HEALING, " ", cause))
 			healing = healing ?: cause;
 		else if (!text_has_word(SPORADIC, " ", cause))
-			decide(lookout, LOST, cause, "bugs go unseen; dmguard status says more");
+			decide(health_check, LOST, cause,
+			       "bugs go unseen; dmguard status says more");
 	}
-	lookout->degraded_since = healing ? lookout->degraded_since ?: now : 0;
-	if (healing && now - lookout->degraded_since >= LOOKOUT_PATIENCE_SECONDS)
-		decide(lookout, LOST, healing,
+	health_check->degraded_since = healing ? health_check->degraded_since ?: now : 0;
+	if (healing && now - health_check->degraded_since >= HEALTH_CHECK_PATIENCE_SECONDS)
+		decide(health_check, LOST, healing,
 		       "the daemon cannot make up for the events it misses");
 }
 
-static void see_sporadic_losses(struct lookout *lookout, json_object *counters, uint64_t now)
+static void see_sporadic_losses(struct health_check *health_check, json_object *counters,
+				uint64_t now)
 {
 	int64_t skipped = json_number_at(counters, "recursion_missed");
 	int64_t undecided = json_number_at(counters, "undecided");
-	int64_t seconds = (int64_t)(now - lookout->counted_at);
+	int64_t seconds = (int64_t)(now - health_check->counted_at);
 
-	if (lookout->counted_at && seconds < LOOKOUT_PATIENCE_SECONDS)
+	if (health_check->counted_at && seconds < HEALTH_CHECK_PATIENCE_SECONDS)
 		return;
-	if (lookout->counted_at &&
-	    skipped + undecided - lookout->misses > LOOKOUT_MISSES_PER_SECOND * seconds)
-		decide(lookout, LOST, skipped > undecided ? "recursion_missed" : "undecided",
+	if (health_check->counted_at &&
+	    skipped + undecided - health_check->misses > HEALTH_CHECK_MISSES_PER_SECOND * seconds)
+		decide(health_check, LOST, skipped > undecided ? "recursion_missed" : "undecided",
 		       "the monitor misses too many events to keep up");
-	lookout->misses = skipped + undecided;
-	lookout->counted_at = now;
+	health_check->misses = skipped + undecided;
+	health_check->counted_at = now;
 }
 
-void lookout_see_status(struct lookout *lookout, json_object *status, uint64_t now)
+void health_check_see_status(struct health_check *health_check, json_object *status, uint64_t now)
 {
 	/* Such a loss can begin and end between two looks, and what it dropped is gone. */
 	static const char *const lasting_counters[] = { "table_full", "ring_full" };
 
-	if (json_flag_at(status, "live") || !lookout->has_answered)
-		lookout->live_at = now;
-	lookout->has_answered = true;
-	lookout->deaths_since_answer = 0;
-	if (lookout->is_restarted &&
+	if (json_flag_at(status, "live") || !health_check->has_answered)
+		health_check->live_at = now;
+	health_check->has_answered = true;
+	health_check->deaths_since_answer = 0;
+	if (health_check->is_restarted &&
 	    !text_has_word("kept replaced", " ", json_text_at(status, "resumed")))
-		decide(lookout, DIED, "", "the next daemon found nothing of its state to resume");
+		decide(health_check, DIED, "",
+		       "the next daemon found nothing of its state to resume");
 	for (size_t i = 0; i < ARRAY_SIZE(lasting_counters); i++)
 		if (json_number_at(json_at(status, "counters"), lasting_counters[i]))
-			decide(lookout, LOST, lasting_counters[i],
+			decide(health_check, LOST, lasting_counters[i],
 			       "mappings or alerts were dropped; dmguard status says more");
-	see_sporadic_losses(lookout, json_at(status, "counters"), now);
-	see_losses(lookout, json_at(status, "coverage.lost"), now);
+	see_sporadic_losses(health_check, json_at(status, "counters"), now);
+	see_losses(health_check, json_at(status, "coverage.lost"), now);
 }
 
-void lookout_see_death(struct lookout *lookout)
+void health_check_see_death(struct health_check *health_check)
 {
-	lookout->is_restarted = lookout->has_answered;
-	if (++lookout->deaths_since_answer > LOOKOUT_FAILED_STARTS)
-		decide(lookout, DIED, "", "the daemon does not start again");
+	health_check->is_restarted = health_check->has_answered;
+	if (++health_check->deaths_since_answer > HEALTH_CHECK_FAILED_STARTS)
+		decide(health_check, DIED, "", "the daemon does not start again");
 }
 
-void lookout_see_time(struct lookout *lookout, uint64_t now)
+void health_check_see_time(struct health_check *health_check, uint64_t now)
 {
-	if (lookout->has_answered && now - lookout->live_at >= LOOKOUT_PATIENCE_SECONDS)
-		decide(lookout, DIED, "", "the daemon does not answer, or is not live");
+	if (health_check->has_answered &&
+	    now - health_check->live_at >= HEALTH_CHECK_PATIENCE_SECONDS)
+		decide(health_check, DIED, "", "the daemon does not answer, or is not live");
 }

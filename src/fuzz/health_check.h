@@ -6,12 +6,12 @@
 #include "base/json.h"
 
 /* How long the daemon has to answer, or to make up for events that it missed. */
-#define LOOKOUT_PATIENCE_SECONDS  120
-#define LOOKOUT_FAILED_STARTS	  3
-#define LOOKOUT_MISSES_PER_SECOND 1000
+#define HEALTH_CHECK_PATIENCE_SECONDS  120
+#define HEALTH_CHECK_FAILED_STARTS     3
+#define HEALTH_CHECK_MISSES_PER_SECOND 1000
 
 /* Starts as all zeros. Times are in seconds, above 0. A verdict stays once it is reached. */
-struct lookout {
+struct health_check {
 	bool has_answered;
 	bool is_restarted;
 	unsigned int deaths_since_answer;
@@ -23,8 +23,8 @@ struct lookout {
 	const char *reason;
 };
 
-void lookout_see_status(struct lookout *lookout, json_object *status, uint64_t now);
-void lookout_see_death(struct lookout *lookout);
-void lookout_see_time(struct lookout *lookout, uint64_t now);
+void health_check_see_status(struct health_check *health_check, json_object *status, uint64_t now);
+void health_check_see_death(struct health_check *health_check);
+void health_check_see_time(struct health_check *health_check, uint64_t now);
 
 #endif

@@ -32,7 +32,7 @@
 struct supervisor {
 	const struct daemon_options *options;
 	const struct policy *policy;
-	struct lookout lookout;
+	struct health_check health_check;
 	pid_t daemon; /* or 0 */
 	int child_signals;
 	int question; /* a connection that awaits the status, or negative */
@@ -76,7 +76,7 @@ static void watch_supervisor(void)
 static int be_daemon(const struct supervisor *supervisor)
 {
 	static struct policy newest;
-	struct obstacle error;
+	struct error error;
 
 	if (daemon_read_policy(supervisor->options, &newest, &error))
 		return fail(EXIT_USAGE, "%s: %s", supervisor->options->policy_path, error.text);
@@ -95,7 +95,7 @@ static void start_daemon(struct supervisor *supervisor, uint64_t now)
 		exit(be_daemon(supervisor));
 	if (child < 0) {
 		log_line("cannot start the daemon: %s", strerror(errno));
-		lookout_see_death(&supervisor->lookout);
+		health_check_see_death(&supervisor->health_check);
 	}
 	supervisor->daemon = child < 0 ? 0 : child;
 	supervisor->start_at = now + 2;
@@ -157,7 +157,7 @@ static void take_answer(struct supervisor *supervisor, uint64_t now)
 
 	drop_question(supervisor);
 	if (status && json_number_at(status, "pid") == supervisor->daemon) {
-		lookout_see_status(&supervisor->lookout, status, now);
+		health_check_see_status(&supervisor->health_check, status, now);
 		supervisor->ask_at = now + ASK_SECONDS;
 	}
 }
@@ -172,7 +172,7 @@ static void note_death(struct supervisor *supervisor, int status)
 	log_line("%s", message);
 	if (supervisor->policy->outputs.kmsg)
 		kmsg_note(message);
-	lookout_see_death(&supervisor->lookout);
+	health_check_see_death(&supervisor->health_check);
 	drop_question(supervisor);
 	supervisor->daemon = 0;
 }
@@ -189,7 +189,8 @@ static int tend_daemon(struct supervisor *supervisor)
 		return -1;
 	if (WIFSTOPPED(status))
 		kill(supervisor->daemon, SIGCONT);
-	else if (WIFEXITED(status) && (!WEXITSTATUS(status) || !supervisor->lookout.has_answered))
+	else if (WIFEXITED(status) &&
+		 (!WEXITSTATUS(status) || !supervisor->health_check.has_answered))
 		return WEXITSTATUS(status);
 	else
 		note_death(supervisor, status);
@@ -198,14 +199,14 @@ static int tend_daemon(struct supervisor *supervisor)
 
 static void tell_verdict(struct supervisor *supervisor, uint64_t now)
 {
-	const struct lookout *lookout = &supervisor->lookout;
+	const struct health_check *health_check = &supervisor->health_check;
 
-	if (!lookout->verdict[0] || now < supervisor->repeat_at)
+	if (!health_check->verdict[0] || now < supervisor->repeat_at)
 		return;
 	if (!supervisor->repeat_at)
-		log_line("%s (%s)", lookout->verdict, lookout->reason);
+		log_line("%s (%s)", health_check->verdict, health_check->reason);
 	if (supervisor->policy->outputs.kmsg)
-		kmsg_failure(lookout->verdict, lookout->reason);
+		kmsg_failure(health_check->verdict, health_check->reason);
 	supervisor->repeat_at = now + REPEAT_SECONDS;
 }
 
@@ -227,7 +228,7 @@ static int take_turn(struct supervisor *supervisor)
 
 	if (poll(sources, ARRAY_SIZE(sources), TURN_MILLISECONDS) > 0 && sources[0].revents)
 		take_answer(supervisor, now);
-	lookout_see_time(&supervisor->lookout, now);
+	health_check_see_time(&supervisor->health_check, now);
 	tell_verdict(supervisor, now);
 	return tend_daemon(supervisor);
 }

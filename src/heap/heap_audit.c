@@ -6,11 +6,13 @@
 #include <string.h>
 
 #include "base/util.h"
-#include "heap.skel.h"
 #include "heap/facts.h"
 #include "heap/load.h"
 #include "heap/system.h"
 #include "kernel/preflight.h"
+
+/* It needs the types above. */
+#include "heap.skel.h"
 
 #define MOST_WALKS 16
 
@@ -21,24 +23,24 @@ static int run(const struct bpf_program *program)
 	return bpf_prog_test_run_opts(bpf_program__fd(program), &options) ?: (int)options.retval;
 }
 
-static int observe(struct heap_bpf *bpf, struct heap_facts *facts, struct obstacle *obstacle)
+static int observe(struct heap_bpf *bpf, struct heap_facts *facts, struct error *error)
 {
 	const struct load_watch watch = { bpf_program__fd(bpf->progs.heap_enrol), &bpf->data->phase,
 					  &bpf->bss->observations };
-	int error = heap_bpf__attach(bpf);
+	int err = heap_bpf__attach(bpf);
 
-	if (error)
-		return blocked_by(
-			obstacle,
+	if (err)
+		return error_set(
+			error,
 			"cannot attach to the allocators' tracepoints (%s): use Linux 6.1 or later with CONFIG_BPF_EVENTS",
-			strerror(-error));
-	error = heap_run_load(&watch);
+			strerror(-err));
+	err = heap_run_load(&watch);
 	heap_bpf__detach(bpf);
-	if (error)
-		return blocked_by(
-			obstacle,
+	if (err)
+		return error_set(
+			error,
 			"the heap audit's load failed (%s): let dmguard have a second process, 64 MiB and a few open files",
-			strerror(-error));
+			strerror(-err));
 	facts->observations = bpf->bss->observations;
 	return 0;
 }
@@ -67,7 +69,7 @@ static uint64_t digest_of_defects(const struct heap_facts *facts)
 }
 
 /* Caches come and go while they are read without a lock, so a defect must show twice running. */
-static int walk(struct heap_bpf *bpf, struct heap_facts *facts, struct obstacle *obstacle)
+static int walk(struct heap_bpf *bpf, struct heap_facts *facts, struct error *error)
 {
 	uint64_t before = FNV_SEED;
 
@@ -81,8 +83,8 @@ static int walk(struct heap_bpf *bpf, struct heap_facts *facts, struct obstacle 
 			return 0;
 		before = defects;
 	}
-	return blocked_by(
-		obstacle,
+	return error_set(
+		error,
 		"cannot read the list of slab caches, which keeps changing, has more than %d, or is not as the BTF describes it: try again, with the BTF of this very build",
 		HEAP_MAX_CACHES);
 }
@@ -99,59 +101,57 @@ static struct heap_switch read_key(struct heap_bpf *bpf, const char *name, enum 
 				     "static_key" };
 }
 
-static int measure(struct heap_bpf *bpf, struct heap_facts *facts, struct obstacle *obstacle)
+static int measure(struct heap_bpf *bpf, struct heap_facts *facts, struct error *error)
 {
 	bpf->rodata->page_shift = __builtin_ctz(getpagesize());
 
-	int error = heap_bpf__load(bpf);
+	int err = heap_bpf__load(bpf);
 
-	if (error)
-		return blocked_by(
-			obstacle,
+	if (err)
+		return error_set(
+			error,
 			"the kernel refuses the heap audit's programs (%s): use Linux 6.1 or later, or a newer dmguard",
-			strerror(-error));
+			strerror(-err));
 	facts->init_on_alloc = read_key(bpf, "init_on_alloc", HEAP_KEY_ON);
 	facts->init_on_free = read_key(bpf, "init_on_free", HEAP_KEY_ON);
 	if (facts->has_page_table_check)
 		facts->page_table_check = read_key(bpf, "page_table_check_disabled", HEAP_KEY_OFF);
 	/* The load also finds the cache that the walk starts from. */
-	return observe(bpf, facts, obstacle) ?: walk(bpf, facts, obstacle);
+	return observe(bpf, facts, error) ?: walk(bpf, facts, error);
 }
 
-static int gather(const char *btf_path, struct heap_facts *facts, struct obstacle *obstacle)
+static int gather(const char *btf_path, struct heap_facts *facts, struct error *error)
 {
 	auto_kernel struct kernel kernel = {};
-	int error = preflight_machine(obstacle);
+	int err = preflight_machine(error);
 
-	if (!error && !is_administrator())
-		error = blocked_by(obstacle,
-				   "not root: run dmguard as root, for example with sudo");
-	error = error ?: kernel_open(&kernel, btf_path, obstacle);
-	error = error ?: preflight_kernel(&kernel, obstacle);
-	error = error ?: heap_read_btf(&kernel, facts, obstacle);
-	if (error)
-		return error;
+	if (!err && !is_administrator())
+		err = error_set(error, "not root: run dmguard as root, for example with sudo");
+	err = err ?: kernel_open(&kernel, btf_path, error);
+	err = err ?: preflight_kernel(&kernel, error);
+	err = err ?: heap_read_btf(&kernel, facts, error);
+	if (err)
+		return err;
 
 	LIBBPF_OPTS(bpf_object_open_opts, options, .btf_custom_path = kernel.btf_path);
 	struct heap_bpf *bpf = heap_bpf__open_opts(&options);
 
 	if (!bpf)
-		return blocked_by(obstacle, "cannot open the heap audit's programs (%s)",
-				  strerror(errno));
-	error = measure(bpf, facts, obstacle);
+		return error_set(error, "cannot open the heap audit's programs (%s)",
+				 strerror(errno));
+	err = measure(bpf, facts, error);
 	heap_bpf__destroy(bpf);
-	return error;
+	return err;
 }
 
-int heap_audit(const char *btf_path, json_object *heap, struct obstacle *obstacle)
+int heap_audit(const char *btf_path, json_object *heap, struct error *error)
 {
 	auto_free struct heap_cache *caches = calloc(HEAP_MAX_CACHES, sizeof(*caches));
 	struct heap_facts facts = { .caches = caches };
-	int error =
-		caches ? gather(btf_path, &facts, obstacle) : blocked_by(obstacle, "out of memory");
+	int err = caches ? gather(btf_path, &facts, error) : error_set(error, "out of memory");
 
-	if (error)
-		return error;
+	if (err)
+		return err;
 	heap_read_sysfs(&facts);
 	heap_read_kernel_log(&facts);
 

@@ -10,7 +10,7 @@
  * Fills the object. Returns 0 if it is clean, 1 with findings, or an error with the obstacle.
  * The file, which may be NULL, is used only where the kernel has no BTF.
  */
-int heap_audit(const char *btf_path, json_object *heap, struct obstacle *obstacle);
+int heap_audit(const char *btf_path, json_object *heap, struct error *error);
 
 void heap_print(json_object *heap);
 

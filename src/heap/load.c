@@ -174,23 +174,23 @@ static int stay_on_this_cpu(void)
 	CPU_ZERO_S(size, set);
 	CPU_SET_S(cpu, size, set);
 
-	int error = sched_setaffinity(0, size, set) ? -errno : 0;
+	int err = sched_setaffinity(0, size, set) ? -errno : 0;
 
 	CPU_FREE(set);
-	return error;
+	return err;
 }
 
 static int run_watched(const struct load_watch *watch)
 {
 	LIBBPF_OPTS(bpf_test_run_opts, run);
-	int error = stay_on_this_cpu();
+	int err = stay_on_this_cpu();
 
-	error = error ?: bpf_prog_test_run_opts(watch->enrol, &run);
-	error = error ?: recycle_kernel_pages(watch);
-	error = error ?: recycle_user_pages(watch);
-	error = error ?: hold_objects(watch);
+	err = err ?: bpf_prog_test_run_opts(watch->enrol, &run);
+	err = err ?: recycle_kernel_pages(watch);
+	err = err ?: recycle_user_pages(watch);
+	err = err ?: hold_objects(watch);
 	*watch->phase = HEAP_PHASE_IDLE;
-	return error;
+	return err;
 }
 
 int heap_run_load(const struct load_watch *watch)
@@ -205,8 +205,8 @@ int heap_run_load(const struct load_watch *watch)
 		_exit(-run_watched(watch));
 	}
 
-	int error = child < 0 || TEMP_FAILURE_RETRY(waitpid(child, &status, 0)) < 0 ? -errno : 0;
+	int err = child < 0 || TEMP_FAILURE_RETRY(waitpid(child, &status, 0)) < 0 ? -errno : 0;
 
 	signal(SIGCHLD, handler);
-	return error ?: WIFEXITED(status) ? -WEXITSTATUS(status) : -EINTR;
+	return err ?: WIFEXITED(status) ? -WEXITSTATUS(status) : -EINTR;
 }

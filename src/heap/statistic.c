@@ -8,11 +8,11 @@
 
 uint32_t order_neighbours(const uint32_t *order, size_t length)
 {
-	struct heap_tally tally = {};
+	struct heap_counter counter = {};
 
 	for (size_t i = 0; i < length; i++)
-		heap_tally_add(&tally, order[i]);
-	return heap_tally_neighbours(&tally);
+		heap_counter_add(&counter, order[i]);
+	return heap_counter_neighbours(&counter);
 }
 
 double neighbour_chance(uint32_t length)

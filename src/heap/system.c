@@ -30,13 +30,13 @@ static const char *partition_option(const struct btf *btf)
 	return NULL;
 }
 
-int heap_read_btf(const struct kernel *kernel, struct heap_facts *facts, struct obstacle *obstacle)
+int heap_read_btf(const struct kernel *kernel, struct heap_facts *facts, struct error *error)
 {
 	int cache = btf__find_by_name_kind(kernel->btf, "kmem_cache", BTF_KIND_STRUCT);
 
 	if (cache < 0 || kernel_member_offset(kernel, cache, "oo") < 0)
-		return blocked_by(
-			obstacle,
+		return error_set(
+			error,
 			"this kernel's slab allocator is not SLUB, the only one that dmguard can measure: use a kernel with CONFIG_SLUB");
 	facts->has_orders = kernel_member_offset(kernel, cache, "random_seq") >= 0;
 	facts->has_hardening = kernel_member_offset(kernel, cache, "random") >= 0;

@@ -7,7 +7,7 @@
 #include "kernel/kernel.h"
 
 /* Fails if the allocator is not SLUB. */
-int heap_read_btf(const struct kernel *kernel, struct heap_facts *facts, struct obstacle *obstacle);
+int heap_read_btf(const struct kernel *kernel, struct heap_facts *facts, struct error *error);
 
 void heap_read_sysfs(struct heap_facts *facts);
 

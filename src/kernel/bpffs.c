@@ -18,23 +18,23 @@ static bool is_mounted(void)
 	return !statfs(BPFFS, &status) && (uint32_t)status.f_type == BPF_FS_MAGIC;
 }
 
-int bpffs_lock(bool create, struct obstacle *obstacle)
+int bpffs_lock(bool create, struct error *error)
 {
 	struct stat status;
 
 	if (create && !is_mounted() &&
 	    mount("bpf", BPFFS, "bpf", MS_NOSUID | MS_NODEV | MS_NOEXEC, "mode=0700"))
-		return blocked_by(obstacle, "no BPF file system can be mounted on " BPFFS " (%s)",
-				  strerror(errno));
+		return error_set(error, "no BPF file system can be mounted on " BPFFS " (%s)",
+				 strerror(errno));
 	if (create && mkdir(PIN_FOLDER, 0700) && errno != EEXIST)
-		return blocked_by(obstacle, "cannot make " PIN_FOLDER " (%s)", strerror(errno));
+		return error_set(error, "cannot make " PIN_FOLDER " (%s)", strerror(errno));
 
 	auto_close int folder = open(PIN_FOLDER, O_RDONLY | O_DIRECTORY | O_NOFOLLOW | O_CLOEXEC);
 
 	if (folder < 0 || fstat(folder, &status))
-		return blocked_by(obstacle, "cannot open " PIN_FOLDER " (%s)", strerror(errno));
+		return error_set(error, "cannot open " PIN_FOLDER " (%s)", strerror(errno));
 	/* Unless it is mounted with a mode, anybody can make folders in this file system. */
 	if (status.st_uid != geteuid() || status.st_mode & 077)
-		return blocked_by(obstacle, PIN_FOLDER " is not root's alone: remove it");
+		return error_set(error, PIN_FOLDER " is not root's alone: remove it");
 	return lock_patiently(folder) ?: fcntl(folder, F_DUPFD_CLOEXEC, 0);
 }

@@ -14,6 +14,6 @@
  * Returns a descriptor that holds the folder's lock, -EWOULDBLOCK if another daemon has it, or
  * another error with the obstacle. With create, it mounts and makes what is missing.
  */
-int bpffs_lock(bool create, struct obstacle *obstacle);
+int bpffs_lock(bool create, struct error *error);
 
 #endif

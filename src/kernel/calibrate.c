@@ -128,13 +128,13 @@ static int run_program(const struct kernel *kernel, struct dmg_calibration *cali
 		return -errno;
 	program->bss->calibration = *calibration;
 
-	int error = calibrate_bpf__load(program);
+	int err = calibrate_bpf__load(program);
 
-	error = error ?: bpf_prog_test_run_opts(bpf_program__fd(program->progs.calibrate), &run);
+	err = err ?: bpf_prog_test_run_opts(bpf_program__fd(program->progs.calibrate), &run);
 
 	*calibration = program->bss->calibration;
 	calibrate_bpf__destroy(program);
-	return error;
+	return err;
 }
 
 /*
@@ -180,14 +180,14 @@ int calibrate(const struct kernel *kernel, const struct ram *ram, struct dmg_lay
 		return fail(-errno, "cannot map a page to measure on: %s", strerror(errno));
 	calibration.ram_end = ram->ranges[ram->count - 1].end * page_size;
 
-	int error = measure_on(kernel, file, page, &calibration);
+	int err = measure_on(kernel, file, page, &calibration);
 
 	munmap(page, page_size);
-	if (error)
+	if (err)
 		return fail(
-			error,
+			err,
 			"cannot measure the kernel's memory layout (%s): dmguardd needs Linux 6.1 or later, and --verbose shows the details",
-			strerror(-error));
+			strerror(-err));
 
 	int types = btf__find_by_name_kind(kernel->btf, "pagetype", BTF_KIND_ENUM);
 

@@ -76,12 +76,12 @@ static int copy_through_child(int reader, FILE *stream)
 	if (child < 0)
 		return -EAGAIN;
 
-	int error = copy_to_end(from_child, stream, child);
+	int err = copy_to_end(from_child, stream, child);
 
-	if (error)
+	if (err)
 		kill(child, SIGKILL);
 	waitpid(child, &status, 0);
-	return error ?: status ? -EIO : 0;
+	return err ?: status ? -EIO : 0;
 }
 
 int iterate(int link, bool may_stall, void **output, size_t *size)
@@ -98,16 +98,16 @@ int iterate(int link, bool may_stall, void **output, size_t *size)
 	if (!stream)
 		return -ENOMEM;
 
-	int error = may_stall ? copy_through_child(reader, stream) : copy_to_end(reader, stream, 0);
+	int err = may_stall ? copy_through_child(reader, stream) : copy_to_end(reader, stream, 0);
 
 	fclose(stream);
 	if (!output) {
 		free(collected);
-		return error;
+		return err;
 	}
 	*output = collected;
 	*size = length;
-	return error;
+	return err;
 }
 
 bool sees_all_processes(void)

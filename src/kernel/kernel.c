@@ -46,43 +46,43 @@ static int index_symbols(struct kernel *kernel)
 	return 0;
 }
 
-int kernel_open_btf(struct kernel *kernel, const char *btf_path, struct obstacle *obstacle)
+int kernel_open_btf(struct kernel *kernel, const char *btf_path, struct error *error)
 {
 	if (!access(KERNEL_BTF, R_OK)) {
 		kernel->btf = btf__parse_raw(KERNEL_BTF);
 		return kernel->btf ?
 			       0 :
-			       blocked_by(
-				       obstacle,
+			       error_set(
+				       error,
 				       "cannot read the kernel's BTF: rebuild dmguard with a libbpf as new as the kernel");
 	}
 	if (!btf_path)
-		return blocked_by(
-			obstacle,
+		return error_set(
+			error,
 			"this kernel has no BTF at " KERNEL_BTF
 			": boot one that was built with CONFIG_DEBUG_INFO_BTF=y, or pass its BTF with --btf FILE");
 	kernel->btf_path = btf_path;
 	kernel->btf = btf__parse(btf_path, NULL);
 	if (!kernel->btf)
-		return blocked_by(
-			obstacle,
+		return error_set(
+			error,
 			"cannot read BTF from %.200s (%s): make the file with `pahole --btf_encode_detached=FILE vmlinux`",
 			btf_path, access(btf_path, R_OK) ? strerror(errno) : "it holds none");
 	return 0;
 }
 
-int kernel_open(struct kernel *kernel, const char *btf_path, struct obstacle *obstacle)
+int kernel_open(struct kernel *kernel, const char *btf_path, struct error *error)
 {
 	*kernel = (struct kernel){};
 
-	int error = kernel_open_btf(kernel, btf_path, obstacle);
+	int err = kernel_open_btf(kernel, btf_path, error);
 
-	if (error)
-		return error;
+	if (err)
+		return err;
 	if (btf_path && !kernel->btf_path)
 		log_line("this kernel has BTF of its own, so %s is not used", btf_path);
 	if (index_symbols(kernel))
-		return blocked_by(obstacle, "out of memory");
+		return error_set(error, "out of memory");
 	/* The kernel checks a trampoline's program against BTF of its own. */
 	kernel->has_trampolines =
 		!kernel->btf_path && kernel_symbol(kernel, "register_ftrace_direct");

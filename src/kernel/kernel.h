@@ -26,11 +26,11 @@ struct kernel {
 };
 
 /* The file, which may be NULL, is used only where the kernel has no BTF. */
-int kernel_open(struct kernel *kernel, const char *btf_path, struct obstacle *obstacle);
+int kernel_open(struct kernel *kernel, const char *btf_path, struct error *error);
 void kernel_close(struct kernel *kernel);
 
 /* The same for an empty structure, but it fills in only the BTF. */
-int kernel_open_btf(struct kernel *kernel, const char *btf_path, struct obstacle *obstacle);
+int kernel_open_btf(struct kernel *kernel, const char *btf_path, struct error *error);
 
 #define auto_kernel __attribute__((cleanup(kernel_close)))
 

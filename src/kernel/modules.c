@@ -24,14 +24,15 @@ struct module_name module_name(const char *name)
 	return spelled;
 }
 
-int module_btfs_add(struct module_btfs *btfs, const char *argument, struct obstacle *fault)
+int module_btfs_add(struct module_btfs *btfs, const char *argument, struct error *error)
 {
 	const char *file = strchr(argument, '=');
 
 	if (!file || !file[1] || !text_is_name(module_name(argument).text))
-		return refuse(fault, "--module-btf takes MODULE=FILE, not \"%s\"", argument);
+		return error_set(error, "--module-btf takes MODULE=FILE, not \"%s\"", argument);
 	if (btfs->count == MOST_MODULE_BTFS)
-		return refuse(fault, "--module-btf is given more than %d times", MOST_MODULE_BTFS);
+		return error_set(error, "--module-btf is given more than %d times",
+				 MOST_MODULE_BTFS);
 	btfs->all[btfs->count++] = argument;
 	return 0;
 }
@@ -58,7 +59,7 @@ static bool is_loadable(const char *module)
 	return false;
 }
 
-uint64_t module_instance(const char *module)
+uint64_t module_load_id(const char *module)
 {
 	char path[PATH_MAX];
 	char state[16];
@@ -78,7 +79,7 @@ bool module_is_built_in(const char *module)
 {
 	char state[16];
 
-	return !read_state(module, state) && module_instance(module);
+	return !read_state(module, state) && module_load_id(module);
 }
 
 /* An ELF file must hold the note with the loaded module's build id, where there is one. */
@@ -112,26 +113,26 @@ static bool is_of_another_build(const char *module, const char *file)
 
 /* BTF that builds on the kernel's does not parse alone. */
 static int open_file(const char *module, const char *file, bool of_any_machine, struct btf *kernel,
-		     struct btf **btf, struct obstacle *obstacle)
+		     struct btf **btf, struct error *error)
 {
 	struct stat status;
 
 	if (stat(file, &status) || access(file, R_OK))
-		return refuse(obstacle, "cannot read %s: %s", file, strerror(errno));
+		return error_set(error, "cannot read %s: %s", file, strerror(errno));
 	if (!S_ISREG(status.st_mode))
-		return refuse(obstacle, "%s is no regular file", file);
+		return error_set(error, "%s is no regular file", file);
 	if (!of_any_machine && is_of_another_build(module, file))
-		return refuse(obstacle, "%s is of another build than the loaded %s", file, module);
+		return error_set(error, "%s is of another build than the loaded %s", file, module);
 	*btf = btf__parse(file, NULL) ?: kernel ? btf__parse_split(file, kernel) : NULL;
 	if (!*btf)
-		return refuse(obstacle,
-			      "%s holds no BTF that fits this kernel: add it with `pahole -J`",
-			      file);
+		return error_set(error,
+				 "%s holds no BTF that fits this kernel: add it with `pahole -J`",
+				 file);
 	return 0;
 }
 
 int module_open_btf(const char *module, const struct module_btfs *btfs, struct btf *kernel,
-		    struct btf **btf, struct obstacle *obstacle)
+		    struct btf **btf, struct error *error)
 {
 	char path[PATH_MAX];
 
@@ -139,9 +140,9 @@ int module_open_btf(const char *module, const struct module_btfs *btfs, struct b
 	for (size_t i = btfs->count; module && i--;)
 		if (!strcmp(module_name(btfs->all[i]).text, module_name(module).text))
 			return open_file(module, strchr(btfs->all[i], '=') + 1,
-					 btfs->of_any_machine, kernel, btf, obstacle);
+					 btfs->of_any_machine, kernel, btf, error);
 	if (!kernel)
-		return refuse(obstacle, "the kernel has no BTF: pass it with --btf FILE");
+		return error_set(error, "the kernel has no BTF: pass it with --btf FILE");
 	if (!module || module_is_built_in(module)) {
 		*btf = kernel;
 		return 0;
@@ -150,8 +151,8 @@ int module_open_btf(const char *module, const struct module_btfs *btfs, struct b
 	*btf = btf__parse_raw_split(path, kernel);
 	if (*btf)
 		return 0;
-	return refuse(obstacle, "module %s %s: pass its BTF with --module-btf %s=FILE", module,
-		      module_instance(module) ? "has no BTF" : "is not loaded", module);
+	return error_set(error, "module %s %s: pass its BTF with --module-btf %s=FILE", module,
+			 module_load_id(module) ? "has no BTF" : "is not loaded", module);
 }
 
 void module_close_btf(struct btf *btf, const struct btf *kernel)

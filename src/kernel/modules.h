@@ -19,7 +19,7 @@ struct module_btfs {
 	bool of_any_machine; /* so they need not be of the modules that are loaded here */
 };
 
-int module_btfs_add(struct module_btfs *btfs, const char *argument, struct obstacle *fault);
+int module_btfs_add(struct module_btfs *btfs, const char *argument, struct error *error);
 
 /* The kernel spells a module's name with underscores. */
 struct module_name {
@@ -29,7 +29,7 @@ struct module_name {
 struct module_name module_name(const char *name);
 
 /* Differs each time that the module is loaded. 0 while it is absent or on its way out. */
-uint64_t module_instance(const char *module);
+uint64_t module_load_id(const char *module);
 
 bool module_is_built_in(const char *module);
 
@@ -38,7 +38,7 @@ bool module_is_built_in(const char *module);
  * where the module is built in or NULL. A file that was given for the module comes first.
  */
 int module_open_btf(const char *module, const struct module_btfs *btfs, struct btf *kernel,
-		    struct btf **btf, struct obstacle *obstacle);
+		    struct btf **btf, struct error *error);
 void module_close_btf(struct btf *btf, const struct btf *kernel);
 
 #endif

@@ -29,44 +29,44 @@ bool is_administrator(void)
 	       sets[0].effective & CAP_TO_MASK(CAP_SYS_ADMIN);
 }
 
-static int check_program_types(struct obstacle *obstacle)
+static int check_program_types(struct error *error)
 {
 	int supported = libbpf_probe_bpf_prog_type(BPF_PROG_TYPE_SOCKET_FILTER, NULL);
 
 	if (supported != 1)
-		return blocked_by(
-			obstacle,
+		return error_set(
+			error,
 			"the bpf system call is refused: run dmguardd on the host, outside any seccomp filter or user namespace, on a kernel with CONFIG_BPF_SYSCALL");
 	if (libbpf_probe_bpf_prog_type(BPF_PROG_TYPE_RAW_TRACEPOINT, NULL) != 1)
-		return blocked_by(
-			obstacle,
+		return error_set(
+			error,
 			"this kernel refuses BPF tracing programs: use one with CONFIG_BPF_EVENTS, and let the security policy allow them");
 	if (!tiny_may_read_kernel_memory())
-		return blocked_by(
-			obstacle,
+		return error_set(
+			error,
 			"kernel lockdown forbids BPF to read kernel memory: boot with lockdown=integrity in place of lockdown=confidentiality");
 	return 0;
 }
 
-int preflight_machine(struct obstacle *obstacle)
+int preflight_machine(struct error *error)
 {
 	if (switched_off_at_boot())
-		return blocked_by(
-			obstacle,
+		return error_set(
+			error,
 			"dmguard_off is on the kernel command line, so nothing is loaded: boot without it to run the monitor");
 	if (access("/proc/self/pagemap", F_OK) || access("/sys/kernel", F_OK))
-		return blocked_by(
-			obstacle,
+		return error_set(
+			error,
 			"/proc or /sys is missing: mount both, on a kernel with CONFIG_PROC_PAGE_MONITOR");
-	return is_administrator() ? check_program_types(obstacle) : 0;
+	return is_administrator() ? check_program_types(error) : 0;
 }
 
 int preflight(void)
 {
-	struct obstacle obstacle;
+	struct error error;
 
-	if (preflight_machine(&obstacle))
-		return fail(-EPERM, "%s", obstacle.text);
+	if (preflight_machine(&error))
+		return fail(-EPERM, "%s", error.text);
 	if (!is_administrator())
 		return fail(-EPERM, "not root: run %s as root, for example with sudo",
 			    program_invocation_short_name);
@@ -86,19 +86,19 @@ static bool cfi_forbids_callbacks(const struct kernel *kernel)
 	       !kernel_lists_symbol("cfi_bpf_subprog_hash", &address);
 }
 
-int preflight_kernel(const struct kernel *kernel, struct obstacle *obstacle)
+int preflight_kernel(const struct kernel *kernel, struct error *error)
 {
 	if (!kernel_symbol(kernel, "bpf_map_lookup_percpu_elem"))
-		return blocked_by(
-			obstacle,
+		return error_set(
+			error,
 			"this kernel's BPF is too old, or the BTF is not a kernel's: use Linux 6.1 or later with CONFIG_BPF_SYSCALL");
 	if (!kernel->has_trampolines && !kernel->has_kprobes)
-		return blocked_by(
-			obstacle,
+		return error_set(
+			error,
 			"this kernel lets BPF attach to no function: use one with CONFIG_DYNAMIC_FTRACE_WITH_DIRECT_CALLS or CONFIG_KPROBE_EVENTS");
 	if (cfi_forbids_callbacks(kernel))
-		return blocked_by(
-			obstacle,
+		return error_set(
+			error,
 			"this kernel's control-flow integrity would panic on a BPF callback: use one whose BPF JIT supports CFI, with CONFIG_KALLSYMS_ALL to show that it does");
 	return 0;
 }

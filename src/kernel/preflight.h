@@ -8,8 +8,8 @@
 bool is_administrator(void);
 
 /* Only for root does this try the bpf system call. */
-int preflight_machine(struct obstacle *obstacle);
-int preflight_kernel(const struct kernel *kernel, struct obstacle *obstacle);
+int preflight_machine(struct error *error);
+int preflight_kernel(const struct kernel *kernel, struct error *error);
 
 /* Checks the machine and the user, and explains a failure in one sentence with its remedy. */
 int preflight(void);

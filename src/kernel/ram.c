@@ -21,7 +21,7 @@ static int add_range(struct ram *ram, uint64_t start, uint64_t end)
 	else if (ram->count == RAM_MAX_RANGES)
 		return -E2BIG;
 	else
-		ram->ranges[ram->count++] = (struct frame_range){ start, end };
+		ram->ranges[ram->count++] = (struct pfn_range){ start, end };
 	ram->pages += end - start;
 	return 0;
 }
@@ -32,7 +32,7 @@ static int cut_range(struct ram *ram, uint64_t start, uint64_t end)
 	if (!ram->count)
 		return 0;
 
-	struct frame_range last = ram->ranges[ram->count - 1];
+	struct pfn_range last = ram->ranges[ram->count - 1];
 
 	if (start >= last.end || end <= last.start)
 		return 0;
@@ -46,11 +46,11 @@ int ram_read(FILE *iomem, unsigned int page_shift, struct ram *ram)
 	const uint64_t page_size = 1ULL << page_shift;
 	uint64_t image_start = 0;
 	char line[256];
-	int error = 0;
+	int err = 0;
 
 	ram->count = 0;
 	ram->pages = 0;
-	while (!error && fgets(line, sizeof(line), iomem)) {
+	while (!err && fgets(line, sizeof(line), iomem)) {
 		char *rest;
 		uint64_t start = strtoull(line, &rest, 16);
 
@@ -60,16 +60,16 @@ int ram_read(FILE *iomem, unsigned int page_shift, struct ram *ram)
 		uint64_t end = strtoull(rest + 1, &rest, 16) + 1;
 
 		if (strstr(rest, " : System RAM") == rest)
-			error = add_range(ram, (start + page_size - 1) >> page_shift,
-					  end >> page_shift);
+			err = add_range(ram, (start + page_size - 1) >> page_shift,
+					end >> page_shift);
 		if (strstr(rest, " : Kernel ") != rest)
 			continue;
 		/* The vDSO's data, which every process maps, lies between the parts of the image.
 		 */
 		image_start = image_start ?: start >> page_shift;
-		error = cut_range(ram, image_start, (end + page_size - 1) >> page_shift);
+		err = cut_range(ram, image_start, (end + page_size - 1) >> page_shift);
 	}
-	return error ?: ram->count ? 0 : -EPERM;
+	return err ?: ram->count ? 0 : -EPERM;
 }
 
 static uint64_t hole_before(const struct ram *ram, size_t index)
@@ -108,11 +108,11 @@ uint64_t ram_plan_spans(const struct ram *ram, struct dmg_span spans[DMG_MAX_SPA
 	return span->first_index + span->groups;
 }
 
-struct frame_range ram_next_hole(const struct ram *ram, const struct dmg_span *span, uint64_t from)
+struct pfn_range ram_next_hole(const struct ram *ram, const struct dmg_span *span, uint64_t from)
 {
 	uint64_t first = span->first_group * DMG_GROUP_PAGES;
-	struct frame_range hole = { from > first ? from : first,
-				    first + span->groups * DMG_GROUP_PAGES };
+	struct pfn_range hole = { from > first ? from : first,
+				  first + span->groups * DMG_GROUP_PAGES };
 
 	for (size_t i = 0; i < ram->count; i++) {
 		if (ram->ranges[i].start > hole.start) {

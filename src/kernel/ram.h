@@ -11,13 +11,13 @@
 #define RAM_MAX_RANGES 1024
 
 /* Frames from start up to, and without, end. */
-struct frame_range {
+struct pfn_range {
 	uint64_t start;
 	uint64_t end;
 };
 
 struct ram {
-	struct frame_range ranges[RAM_MAX_RANGES]; /* rising, and without the kernel's image */
+	struct pfn_range ranges[RAM_MAX_RANGES]; /* rising, and without the kernel's image */
 	size_t count;
 	uint64_t pages;
 };
@@ -29,6 +29,6 @@ int ram_read(FILE *iomem, unsigned int page_shift, struct ram *ram);
 uint64_t ram_plan_spans(const struct ram *ram, struct dmg_span spans[DMG_MAX_SPANS]);
 
 /* Finds the first frames at or after from that lie in the span and are no RAM. Empty at the end. */
-struct frame_range ram_next_hole(const struct ram *ram, const struct dmg_span *span, uint64_t from);
+struct pfn_range ram_next_hole(const struct ram *ram, const struct dmg_span *span, uint64_t from);
 
 #endif

@@ -160,7 +160,7 @@ const char *hook_proof_name(const struct hook *hook)
 	return names[hook->proof];
 }
 
-struct obstacle hook_obstacle(const struct hook *hook)
+struct error hook_error(const struct hook *hook)
 {
 	static const char *const reasons[] = {
 		[GAP_NONE] = "it is not needed",
@@ -178,18 +178,17 @@ struct obstacle hook_obstacle(const struct hook *hook)
 			"it attaches but does not fire: check that kernel.ftrace_enabled is 1 and kprobes are enabled; else the kernel has inlined the function",
 		[GAP_IN_GROUP] = "a hook that it depends on is missing",
 	};
-	struct obstacle obstacle;
+	struct error error;
 
 	if (hook->gap == GAP_REFUSED)
 		snprintf(
-			obstacle.text, sizeof(obstacle.text),
+			error.text, sizeof(error.text),
 			"the kernel refuses it (%s): set kernel.ftrace_enabled=1, and end any other tracer of the function",
 			strerror(-hook->error));
 	else if (hook->gap == GAP_NO_FUNCTION && hook->state == HOOK_UNUSED)
-		snprintf(obstacle.text, sizeof(obstacle.text),
-			 "this kernel does without the function");
+		snprintf(error.text, sizeof(error.text), "this kernel does without the function");
 	else
-		snprintf(obstacle.text, sizeof(obstacle.text), "%s",
+		snprintf(error.text, sizeof(error.text), "%s",
 			 reasons[hook->proof == PROOF_SILENT ? GAP_SILENT : hook->gap]);
-	return obstacle;
+	return error;
 }

@@ -82,6 +82,6 @@ const char *hook_way_name(const struct hook *hook);
 const char *hook_proof_name(const struct hook *hook);
 
 /* Why the hook is not there, with the remedy. */
-struct obstacle hook_obstacle(const struct hook *hook);
+struct error hook_error(const struct hook *hook);
 
 #endif

@@ -3,20 +3,20 @@
 
 #include "gate.h"
 
-#define AREA "vm_area_struct "
+#define VMA "vm_area_struct "
 
 /* clang-format off */
 #define CORE { { "bpf_strtoul", "" } }
 #define IMPORT { { "dma_buf_map_attachment", "dma_buf_attachment" } }
 #define IMPORT_UNLOCKED { { "dma_buf_map_attachment_unlocked", "dma_buf_attachment" } }
 #define ATTACH { { "dma_buf_dynamic_attach", "dma_buf" } }
-#define MOVE { { "move_page_tables", AREA "# " AREA "# #" }, \
+#define MOVE { { "move_page_tables", VMA "# " VMA "# #" }, \
 	       { "move_page_tables", "pagetable_move_control", DMG_FORM_PACKED } }
-#define REMAP { { "remap_pfn_range", AREA "# # #" } }
-#define REMAP_INNER { { "remap_pfn_range_notrack", AREA "# # #" }, \
-		      { "remap_pfn_range_complete", AREA "# # #" }, \
-		      { "remap_pfn_range_complete", AREA "mmap_action", DMG_FORM_PACKED } }
-#define INSERT { { "insert_pfn", AREA "# #" } }
+#define REMAP { { "remap_pfn_range", VMA "# # #" } }
+#define REMAP_INNER { { "remap_pfn_range_notrack", VMA "# # #" }, \
+		      { "remap_pfn_range_complete", VMA "# # #" }, \
+		      { "remap_pfn_range_complete", VMA "mmap_action", DMG_FORM_PACKED } }
+#define INSERT { { "insert_pfn", VMA "# #" } }
 #define INSERT_PMD { { "vmf_insert_pfn_pmd_prot", "vm_fault #" }, \
 		     { "vmf_insert_pfn_pmd", "vm_fault #" } }
 #define INSERT_PUD { { "vmf_insert_pfn_pud_prot", "vm_fault #" }, \
@@ -49,23 +49,23 @@ const struct hook_spec hook_specs[DMG_HOOK_COUNT] = {
 	[DMG_HOOK_SPACE_END] = { "mm_ended", GROUP_CPU, NEED_VITAL,
 		{ { "exit_mmap", "mm_struct" } }, false },
 	[DMG_HOOK_UNMAP] = { "unmapped", GROUP_CPU, NEED_VITAL,
-		{ { "unmap_vmas", "mmu_gather * " AREA "# #" },
+		{ { "unmap_vmas", "mmu_gather * " VMA "# #" },
 		  { "unmap_vmas", "mmu_gather unmap_desc", DMG_FORM_PACKED } }, false },
 	[DMG_HOOK_ZAP] = { "zapped", GROUP_CPU, NEED_VITAL,
-		{ { "zap_page_range_single", AREA "# #" }, { "zap_vma_range", AREA "# #" } }, false },
-	[DMG_HOOK_ZAP_AREAS] = { "zapped_areas", GROUP_CPU, NEED_IF_EXISTS,
-		{ { "zap_page_range", AREA "# #" } }, false },
+		{ { "zap_page_range_single", VMA "# #" }, { "zap_vma_range", VMA "# #" } }, false },
+	[DMG_HOOK_ZAP_VMAS] = { "zapped_areas", GROUP_CPU, NEED_IF_EXISTS,
+		{ { "zap_page_range", VMA "# #" } }, false },
 	[DMG_HOOK_ZAP_BATCHED] = { "zapped_in_batch", GROUP_CPU, NEED_IF_EXISTS,
-		{ { "zap_page_range_single_batched", "mmu_gather " AREA "# #" },
-		  { "zap_vma_range_batched", "mmu_gather " AREA "# #" } }, false },
+		{ { "zap_page_range_single_batched", "mmu_gather " VMA "# #" },
+		  { "zap_vma_range_batched", "mmu_gather " VMA "# #" } }, false },
 	[DMG_HOOK_SPLIT_PMD] = { "split_pmd", GROUP_CPU, NEED_IF_EXISTS,
-		{ { "__split_huge_pmd", AREA "* #" } }, false },
+		{ { "__split_huge_pmd", VMA "* #" } }, false },
 	[DMG_HOOK_SPLIT_PUD] = { "split_pud", GROUP_CPU, NEED_IF_EXISTS,
-		{ { "__split_huge_pud", AREA "* #" } }, false },
+		{ { "__split_huge_pud", VMA "* #" } }, false },
 	/* On x86 the last step of dup_mmap, which may be inlined, still holds the parent's lock. */
 	[DMG_HOOK_FORK] = { "forked", GROUP_CPU, NEED_WANTED,
 		{ { "ldt_dup_context", "mm_struct mm_struct" },
-		  { "copy_page_range", AREA AREA, DMG_FORM_PER_AREA } }, false },
+		  { "copy_page_range", VMA VMA, DMG_FORM_PER_VMA } }, false },
 	[DMG_HOOK_MOVE_EXIT] = { "move_exit", GROUP_CPU, NEED_WANTED, MOVE, false },
 	[DMG_HOOK_MOVE_ENTRY] = { "move_entry", GROUP_CPU, NEED_WANTED, MOVE, false },
 	[DMG_HOOK_APPLY] = { "apply_range", GROUP_CPU, NEED_WANTED,
@@ -88,7 +88,7 @@ const struct hook_spec hook_specs[DMG_HOOK_COUNT] = {
 	[DMG_HOOK_INSERT_PUD_ENTRY] = { "insert_pud_entry", GROUP_CPU, NEED_IF_EXISTS,
 		INSERT_PUD, true },
 	[DMG_HOOK_INSERT_PAGE] = { "page_inserted", GROUP_CPU, NEED_WANTED,
-		{ { "vm_insert_page", AREA "# page" } }, true },
+		{ { "vm_insert_page", VMA "# page" } }, true },
 
 	[DMG_HOOK_DOMAIN_FREE] = { "domain_freed", GROUP_IOMMU, NEED_VITAL,
 		{ { "iommu_domain_free", "iommu_domain" } }, false },

@@ -91,7 +91,7 @@ static void aim_hook(struct bpf_object *object, enum dmg_hook id, struct hook *h
 		bpf_object__find_program_by_name(object, name_with(id, "_raw").text);
 	struct bpf_program *programs[] = {
 		raw && !kernel_has_btf ? raw : typed,
-		bpf_object__find_program_by_name(object, name_with(id, "_twin").text),
+		bpf_object__find_program_by_name(object, name_with(id, "_backup").text),
 	};
 
 	if (raw)
@@ -108,14 +108,14 @@ static void aim_hook(struct bpf_object *object, enum dmg_hook id, struct hook *h
 			  bpf_program__expected_attach_type(typed) == BPF_TRACE_FEXIT;
 }
 
-void hooks_aim(struct ledger *ledger, struct bpf_object *object)
+void hooks_aim(struct pinned_metadata *metadata, struct bpf_object *object)
 {
 	static const char *const kprobe_programs[] = { "probe_hit", "core_for_probes",
 						       "watch_probe" };
-	struct dmg_settings *settings = &ledger->settings;
+	struct dmg_settings *settings = &metadata->settings;
 
 	for (int id = 0; id < DMG_HOOK_COUNT; id++) {
-		struct hook *hook = &ledger->plan.all[id];
+		struct hook *hook = &metadata->plan.all[id];
 
 		aim_hook(object, id, hook, settings->kernel_has_btf);
 		settings->forms[id] = hook->form;
@@ -130,55 +130,55 @@ void hooks_aim(struct ledger *ledger, struct bpf_object *object)
 				 settings->probed ? room_for_open_calls(settings->cpus) : 1);
 }
 
-int hook_program(const struct generation *generation, enum dmg_hook id)
+int hook_program(const struct instance *instance, enum dmg_hook id)
 {
-	int typed = generation_get(generation, PART_PROGRAM, name_with(id, "").text);
+	int typed = instance_get(instance, PART_PROGRAM, name_with(id, "").text);
 
 	return typed >= 0 ? typed :
-			    generation_get(generation, PART_PROGRAM, name_with(id, "_raw").text);
+			    instance_get(instance, PART_PROGRAM, name_with(id, "_raw").text);
 }
 
 /* A program with BTF knows its function already. */
-static int link_program(struct generation *generation, int program, const char *function,
+static int link_program(struct instance *instance, int program, const char *function,
 			const char *link)
 {
 	uint32_t type = program_info(program).type;
 	bool is_typed = type == BPF_PROG_TYPE_TRACING || type == BPF_PROG_TYPE_LSM;
 
-	return generation_put(generation, PART_LINK, link,
-			      bpf_raw_tracepoint_open(is_typed ? NULL : function, program));
+	return instance_put(instance, PART_LINK, link,
+			    bpf_raw_tracepoint_open(is_typed ? NULL : function, program));
 }
 
-int tracepoint_attach(struct generation *generation, const char *program, const char *tracepoint)
+int tracepoint_attach(struct instance *instance, const char *program, const char *tracepoint)
 {
-	if (generation_get(generation, PART_LINK, tracepoint) >= 0)
+	if (instance_get(instance, PART_LINK, tracepoint) >= 0)
 		return 0;
-	return link_program(generation, generation_get(generation, PART_PROGRAM, program),
-			    tracepoint, tracepoint);
+	return link_program(instance, instance_get(instance, PART_PROGRAM, program), tracepoint,
+			    tracepoint);
 }
 
 /* A trampoline runs the program that came last first, so the twin is attached before it. */
-static int attach_programs(struct generation *generation, enum dmg_hook id)
+static int attach_programs(struct instance *instance, enum dmg_hook id)
 {
-	const char *function = generation->ledger->plan.all[id].function;
-	int twin = generation_get(generation, PART_PROGRAM, name_with(id, "_twin").text);
-	int error = twin < 0 ?
-			    0 :
-			    link_program(generation, twin, function, name_with(id, "_twin").text);
+	const char *function = instance->metadata->plan.all[id].function;
+	int backup = instance_get(instance, PART_PROGRAM, name_with(id, "_backup").text);
+	int err = backup < 0 ?
+			  0 :
+			  link_program(instance, backup, function, name_with(id, "_backup").text);
 
-	return error ?:
-		       link_program(generation, hook_program(generation, id), function,
+	return err   ?:
+		       link_program(instance, hook_program(instance, id), function,
 				    name_with(id, "").text);
 }
 
-int program_run(const struct generation *generation, const char *program, uint64_t first,
+int program_run(const struct instance *instance, const char *program, uint64_t first,
 		uint64_t second, uint64_t third)
 {
 	uint64_t arguments[] = { first, second, third };
 	LIBBPF_OPTS(bpf_test_run_opts, run, .ctx_in = arguments, .ctx_size_in = sizeof(arguments));
-	int error = bpf_prog_test_run_opts(generation_get(generation, PART_PROGRAM, program), &run);
+	int err = bpf_prog_test_run_opts(instance_get(instance, PART_PROGRAM, program), &run);
 
-	return error ?: (int)run.retval;
+	return err ?: (int)run.retval;
 }
 
 static struct name probe_name(uint32_t probe)
@@ -189,49 +189,49 @@ static struct name probe_name(uint32_t probe)
 	return name;
 }
 
-int probe_attach(struct generation *generation, const char *program, const char *function,
+int probe_attach(struct instance *instance, const char *program, const char *function,
 		 uint64_t cookie)
 {
 	uint32_t probe = cookie;
-	int link = kprobe_link(generation_get(generation, PART_PROGRAM, program), function,
-			       probe % 2, cookie);
-	int result = generation_put(generation, PART_LINK, probe_name(probe).text, link) ?:
-			     program_run(generation, "watch_probe", probe, link, 0);
+	int link = kprobe_link(instance_get(instance, PART_PROGRAM, program), function, probe % 2,
+			       cookie);
+	int result = instance_put(instance, PART_LINK, probe_name(probe).text, link) ?:
+			     program_run(instance, "watch_probe", probe, link, 0);
 
 	return result > 0 ? -EPROTO : result;
 }
 
-void probe_detach(struct generation *generation, uint32_t probe)
+void probe_detach(struct instance *instance, uint32_t probe)
 {
-	generation_drop(generation, PART_LINK, probe_name(probe).text);
+	instance_drop(instance, PART_LINK, probe_name(probe).text);
 }
 
-bool probe_is_attached(const struct generation *generation, uint32_t probe)
+bool probe_is_attached(const struct instance *instance, uint32_t probe)
 {
-	return generation_get(generation, PART_LINK, probe_name(probe).text) >= 0;
+	return instance_get(instance, PART_LINK, probe_name(probe).text) >= 0;
 }
 
 /* The entry comes first, so that every return finds its arguments. */
-static int attach_probes(struct generation *generation, enum dmg_hook id)
+static int attach_probes(struct instance *instance, enum dmg_hook id)
 {
-	const struct hook *hook = &generation->ledger->plan.all[id];
-	int core = generation_get(generation, PART_PROGRAM, "core_for_probes");
+	const struct hook *hook = &instance->metadata->plan.all[id];
+	int core = instance_get(instance, PART_PROGRAM, "core_for_probes");
 	uint32_t only = 0;
-	int error = bpf_map_update_elem(generation_get(generation, PART_MAP, "probed_core"), &only,
-					&core, BPF_ANY);
+	int err = bpf_map_update_elem(instance_get(instance, PART_MAP, "probed_core"), &only, &core,
+				      BPF_ANY);
 
-	error = error ?:
-			probe_attach(generation, "probe_hit", hook->function,
-				     DMG_PROBE(id, false) |
-					     (hook->at_return ? DMG_PROBE_AWAITS_RETURN : 0));
-	if (error || !hook->at_return)
-		return error;
-	return probe_attach(generation, "probe_hit", hook->function, DMG_PROBE(id, true));
+	err = err   ?:
+		      probe_attach(instance, "probe_hit", hook->function,
+				   DMG_PROBE(id, false) |
+					   (hook->at_return ? DMG_PROBE_AWAITS_RETURN : 0));
+	if (err || !hook->at_return)
+		return err;
+	return probe_attach(instance, "probe_hit", hook->function, DMG_PROBE(id, true));
 }
 
-static int guard_unmaps(const struct generation *generation, const char *function)
+static int guard_unmaps(const struct instance *instance, const char *function)
 {
-	int program = generation_get(generation, PART_PROGRAM, "guard_unmap");
+	int program = instance_get(instance, PART_PROGRAM, "guard_unmap");
 	int link = program < 0 ? program : kprobe_link(program, function, false, 0);
 
 	/* The calls that began without it get the time to end. */
@@ -240,61 +240,61 @@ static int guard_unmaps(const struct generation *generation, const char *functio
 	return link;
 }
 
-uint64_t hooks_attach(struct generation *generation, int *guard)
+uint64_t hooks_attach(struct instance *instance, int *guard)
 {
 	uint64_t refused = 0;
 
 	for (int id = 0; id < DMG_HOOK_COUNT; id++) {
-		struct hook *hook = &generation->ledger->plan.all[id];
+		struct hook *hook = &instance->metadata->plan.all[id];
 
 		if (hook->state != HOOK_CHOSEN)
 			continue;
 		if (id == DMG_HOOK_IOMMU_UNMAP)
-			*guard = guard_unmaps(generation, hook->function);
+			*guard = guard_unmaps(instance, hook->function);
 		hook->state = HOOK_LIVE;
-		hook->error = hook->way == WAY_KPROBE ? attach_probes(generation, id) :
-							attach_programs(generation, id);
+		hook->error = hook->way == WAY_KPROBE ? attach_probes(instance, id) :
+							attach_programs(instance, id);
 		if (!hook->error)
 			continue;
 		if (hook->way == WAY_TRAMPOLINE && hook_specs[id].group != GROUP_LSM)
 			refused |= HOOK_BIT(id);
-		hooks_lose(generation, id, GAP_REFUSED);
+		hooks_lose(instance, id, GAP_REFUSED);
 	}
 	return refused;
 }
 
-static bool hook_is_whole(const struct generation *generation, enum dmg_hook id)
+static bool hook_is_whole(const struct instance *instance, enum dmg_hook id)
 {
-	const struct hook *hook = &generation->ledger->plan.all[id];
+	const struct hook *hook = &instance->metadata->plan.all[id];
 
 	if (hook->way != WAY_KPROBE)
-		return hook_program(generation, id) >= 0 &&
-		       generation_get(generation, PART_LINK, name_with(id, "").text) >= 0;
-	return probe_is_attached(generation, DMG_PROBE(id, false)) &&
-	       probe_is_attached(generation, DMG_PROBE(id, hook->at_return));
+		return hook_program(instance, id) >= 0 &&
+		       instance_get(instance, PART_LINK, name_with(id, "").text) >= 0;
+	return probe_is_attached(instance, DMG_PROBE(id, false)) &&
+	       probe_is_attached(instance, DMG_PROBE(id, hook->at_return));
 }
 
-bool hooks_are_whole(const struct generation *generation)
+bool hooks_are_whole(const struct instance *instance)
 {
 	for (int id = 0; id < DMG_HOOK_COUNT; id++)
-		if (generation->ledger->plan.all[id].state == HOOK_LIVE &&
-		    !hook_is_whole(generation, id))
+		if (instance->metadata->plan.all[id].state == HOOK_LIVE &&
+		    !hook_is_whole(instance, id))
 			return false;
 	return true;
 }
 
-void hooks_lose(struct generation *generation, enum dmg_hook id, enum hook_gap gap)
+void hooks_lose(struct instance *instance, enum dmg_hook id, enum hook_gap gap)
 {
-	struct hook_plan *plan = &generation->ledger->plan;
+	struct hook_plan *plan = &instance->metadata->plan;
 
 	plan_lose_hook(plan, id, gap);
 	for (int other = 0; other < DMG_HOOK_COUNT; other++) {
 		if (plan->all[other].state != HOOK_MISSING)
 			continue;
-		generation_drop(generation, PART_LINK, name_with(other, "").text);
-		generation_drop(generation, PART_LINK, name_with(other, "_twin").text);
-		probe_detach(generation, DMG_PROBE(other, true));
-		probe_detach(generation, DMG_PROBE(other, false));
+		instance_drop(instance, PART_LINK, name_with(other, "").text);
+		instance_drop(instance, PART_LINK, name_with(other, "_backup").text);
+		probe_detach(instance, DMG_PROBE(other, true));
+		probe_detach(instance, DMG_PROBE(other, false));
 	}
 }
 
@@ -314,11 +314,11 @@ struct bpf_map_info map_info(int map)
 	return bpf_obj_get_info_by_fd(map, &info, &size) ? (struct bpf_map_info){} : info;
 }
 
-uint64_t hook_skips(const struct generation *generation, enum dmg_hook id)
+uint64_t hook_skips(const struct instance *instance, enum dmg_hook id)
 {
-	if (generation->ledger->plan.all[id].state != HOOK_LIVE)
+	if (instance->metadata->plan.all[id].state != HOOK_LIVE)
 		return 0;
-	return program_info(hook_program(generation, id)).recursion_misses;
+	return program_info(hook_program(instance, id)).recursion_misses;
 }
 
 uint64_t program_runs(int program)
@@ -326,24 +326,24 @@ uint64_t program_runs(int program)
 	return program_info(program).run_cnt;
 }
 
-uint64_t hook_runs(const struct generation *generation, enum dmg_hook id)
+uint64_t hook_runs(const struct instance *instance, enum dmg_hook id)
 {
-	const struct hook *hook = &generation->ledger->plan.all[id];
-	uint32_t cpus = generation->ledger->settings.cpus;
+	const struct hook *hook = &instance->metadata->plan.all[id];
+	uint32_t cpus = instance->metadata->settings.cpus;
 
 	if (hook->state != HOOK_LIVE)
 		return 0;
 	if (hook->way != WAY_KPROBE)
-		return program_runs(hook_program(generation, id));
+		return program_runs(hook_program(instance, id));
 
-	auto_free struct dmg_probe_tally *tallies = calloc(cpus, sizeof(*tallies));
+	auto_free struct dmg_probe_runs *counters = calloc(cpus, sizeof(*counters));
 	uint32_t probe = DMG_PROBE(id, hook->at_return);
 	uint64_t runs = 0;
 
-	if (!tallies || bpf_map_lookup_elem(generation_get(generation, PART_MAP, "probe_tallies"),
-					    &probe, tallies))
+	if (!counters ||
+	    bpf_map_lookup_elem(instance_get(instance, PART_MAP, "probe_runs"), &probe, counters))
 		return 0;
 	for (uint32_t cpu = 0; cpu < cpus; cpu++)
-		runs += tallies[cpu].runs;
+		runs += counters[cpu].runs;
 	return runs;
 }

@@ -15,7 +15,7 @@
 #include "monitor/hooks.h"
 #include "monitor/loader.h"
 
-#define LEDGER	      "ledger"
+#define METADATA_PIN  "ledger"
 #define POLL_US	      2000
 #define RETIREMENT_NS (10 * NS_PER_SECOND)
 
@@ -34,81 +34,80 @@ static struct path path_of(uint64_t number, const char *type, const char *name)
 	return path;
 }
 
-static struct path pin_of(const struct generation *generation, const struct part *part)
+static struct path pin_of(const struct instance *instance, const struct part *part)
 {
-	return path_of(generation->number, type_names[part->type], part->name);
+	return path_of(instance->number, type_names[part->type], part->name);
 }
 
-static struct part *find_part(const struct generation *generation, enum part_type type,
+static struct part *find_part(const struct instance *instance, enum part_type type,
 			      const char *name)
 {
-	for (size_t i = 0; i < generation->count; i++)
-		if (generation->parts[i].type == type && !strcmp(generation->parts[i].name, name))
-			return &generation->parts[i];
+	for (size_t i = 0; i < instance->count; i++)
+		if (instance->parts[i].type == type && !strcmp(instance->parts[i].name, name))
+			return &instance->parts[i];
 	return NULL;
 }
 
-int generation_get(const struct generation *generation, enum part_type type, const char *name)
+int instance_get(const struct instance *instance, enum part_type type, const char *name)
 {
-	const struct part *part = find_part(generation, type, name);
+	const struct part *part = find_part(instance, type, name);
 
 	return part ? part->descriptor : -ENOENT;
 }
 
-size_t generation_count(const struct generation *generation, enum part_type type)
+size_t instance_count(const struct instance *instance, enum part_type type)
 {
 	size_t count = 0;
 
-	for (size_t i = 0; i < generation->count; i++)
-		count += generation->parts[i].type == type;
+	for (size_t i = 0; i < instance->count; i++)
+		count += instance->parts[i].type == type;
 	return count;
 }
 
-int generation_put(struct generation *generation, enum part_type type, const char *name,
-		   int descriptor)
+int instance_put(struct instance *instance, enum part_type type, const char *name, int descriptor)
 {
 	if (descriptor < 0)
 		return descriptor;
-	generation_drop(generation, type, name);
+	instance_drop(instance, type, name);
 
 	struct part part = { .type = type, .descriptor = descriptor };
-	struct part *parts = reallocarray(generation->parts, generation->count + 1, sizeof(part));
-	int error = parts ? 0 : -ENOMEM;
+	struct part *parts = reallocarray(instance->parts, instance->count + 1, sizeof(part));
+	int err = parts ? 0 : -ENOMEM;
 
-	generation->parts = parts ?: generation->parts;
+	instance->parts = parts ?: instance->parts;
 	snprintf(part.name, sizeof(part.name), "%s", name);
-	if (!error && generation->pinned)
-		error = bpf_obj_pin(descriptor, pin_of(generation, &part).text);
-	if (error)
+	if (!err && instance->pinned)
+		err = bpf_obj_pin(descriptor, pin_of(instance, &part).text);
+	if (err)
 		close(descriptor);
 	else
-		generation->parts[generation->count++] = part;
-	return error;
+		instance->parts[instance->count++] = part;
+	return err;
 }
 
-int generation_put_copy(struct generation *generation, enum part_type type, const char *name,
-			int descriptor)
+int instance_put_copy(struct instance *instance, enum part_type type, const char *name,
+		      int descriptor)
 {
 	int copy = fcntl(descriptor, F_DUPFD_CLOEXEC, 0);
 
-	return generation_put(generation, type, name, copy < 0 ? -errno : copy);
+	return instance_put(instance, type, name, copy < 0 ? -errno : copy);
 }
 
-void generation_drop(struct generation *generation, enum part_type type, const char *name)
+void instance_drop(struct instance *instance, enum part_type type, const char *name)
 {
-	struct part *part = find_part(generation, type, name);
+	struct part *part = find_part(instance, type, name);
 
 	if (!part)
 		return;
-	if (generation->pinned)
-		unlink(pin_of(generation, part).text);
+	if (instance->pinned)
+		unlink(pin_of(instance, part).text);
 	close(part->descriptor);
-	memmove(part, part + 1, (generation->parts + --generation->count - part) * sizeof(*part));
+	memmove(part, part + 1, (instance->parts + --instance->count - part) * sizeof(*part));
 }
 
-void *generation_map_memory(const struct generation *generation, const char *name, size_t *bytes)
+void *instance_map_memory(const struct instance *instance, const char *name, size_t *bytes)
 {
-	int map = generation_get(generation, PART_MAP, name);
+	int map = instance_get(instance, PART_MAP, name);
 
 	if (map < 0)
 		return NULL;
@@ -119,26 +118,26 @@ void *generation_map_memory(const struct generation *generation, const char *nam
 	return memory == MAP_FAILED ? NULL : memory;
 }
 
-static bool map_ledger(struct generation *generation)
+static bool map_metadata(struct instance *instance)
 {
-	generation->ledger = generation_map_memory(generation, LEDGER, &generation->ledger_bytes);
-	return generation->ledger && generation->ledger_bytes >= sizeof(struct ledger_header);
+	instance->metadata = instance_map_memory(instance, METADATA_PIN, &instance->metadata_bytes);
+	return instance->metadata && instance->metadata_bytes >= sizeof(struct metadata_header);
 }
 
-struct generation *generation_new(uint64_t number)
+struct instance *instance_new(uint64_t number)
 {
 	LIBBPF_OPTS(bpf_map_create_opts, options, .map_flags = BPF_F_MMAPABLE);
-	struct generation *generation = calloc(1, sizeof(*generation));
+	struct instance *instance = calloc(1, sizeof(*instance));
 
-	if (!generation)
+	if (!instance)
 		return NULL;
-	generation->number = number;
-	if (!generation_put(generation, PART_MAP, LEDGER,
-			    bpf_map_create(BPF_MAP_TYPE_ARRAY, "dmguard_ledger", sizeof(uint32_t),
-					   sizeof(struct ledger), 1, &options)) &&
-	    map_ledger(generation))
-		return generation;
-	generation_close(generation);
+	instance->number = number;
+	if (!instance_put(instance, PART_MAP, METADATA_PIN,
+			  bpf_map_create(BPF_MAP_TYPE_ARRAY, "dmguard_ledger", sizeof(uint32_t),
+					 sizeof(struct pinned_metadata), 1, &options)) &&
+	    map_metadata(instance))
+		return instance;
+	instance_close(instance);
 	return NULL;
 }
 
@@ -153,27 +152,27 @@ static void remove_pins(uint64_t number)
 	rmdir(path_of(number, "", "").text);
 }
 
-int generation_pin(struct generation *generation)
+int instance_pin(struct instance *instance)
 {
-	int error = mkdir(path_of(generation->number, "", "").text, 0700) ? -errno : 0;
+	int err = mkdir(path_of(instance->number, "", "").text, 0700) ? -errno : 0;
 
-	for (size_t i = 0; !error && i < generation->count; i++)
-		error = bpf_obj_pin(generation->parts[i].descriptor,
-				    pin_of(generation, &generation->parts[i]).text);
-	if (error)
-		remove_pins(generation->number);
-	generation->pinned = !error;
-	return error;
+	for (size_t i = 0; !err && i < instance->count; i++)
+		err = bpf_obj_pin(instance->parts[i].descriptor,
+				  pin_of(instance, &instance->parts[i]).text);
+	if (err)
+		remove_pins(instance->number);
+	instance->pinned = !err;
+	return err;
 }
 
 /* A pin that cannot be opened is as good as missing, and the monitor looks for those. */
-static struct generation *open_pins(uint64_t number)
+static struct instance *open_pins(uint64_t number)
 {
-	struct generation *generation = calloc(1, sizeof(*generation));
-	DIR *folder = generation ? opendir(path_of(number, "", "").text) : NULL;
+	struct instance *instance = calloc(1, sizeof(*instance));
+	DIR *folder = instance ? opendir(path_of(number, "", "").text) : NULL;
 
 	if (!folder) {
-		free(generation);
+		free(instance);
 		return NULL;
 	}
 	for (struct dirent *entry; (entry = readdir(folder));) {
@@ -181,47 +180,46 @@ static struct generation *open_pins(uint64_t number)
 			size_t length = strlen(type_names[type]);
 
 			if (!strncmp(entry->d_name, type_names[type], length))
-				generation_put(
-					generation, type, entry->d_name + length,
-					bpf_obj_get(path_of(number, "", entry->d_name).text));
+				instance_put(instance, type, entry->d_name + length,
+					     bpf_obj_get(path_of(number, "", entry->d_name).text));
 		}
 	}
 	closedir(folder);
-	generation->number = number;
-	generation->pinned = true;
-	return generation;
+	instance->number = number;
+	instance->pinned = true;
+	return instance;
 }
 
-struct generation *generation_find(void)
+struct instance *instance_find(void)
 {
-	struct generation *newest = NULL;
+	struct instance *newest = NULL;
 	struct dirent **entries = NULL;
 	int count = scandir(PIN_FOLDER, &entries, NULL, versionsort);
 
 	while (count-- > 0) {
 		auto_free struct dirent *entry = entries[count];
 		uint64_t number = strtoull(entry->d_name, NULL, 10);
-		struct generation *found = number ? open_pins(number) : NULL;
+		struct instance *found = number ? open_pins(number) : NULL;
 
-		if (found && !newest && map_ledger(found) && found->ledger->header.complete)
+		if (found && !newest && map_metadata(found) && found->metadata->header.complete)
 			newest = found;
 		else
-			generation_retire(found);
+			instance_retire(found);
 	}
 	free((void *)entries);
 	return newest;
 }
 
-void generation_close(struct generation *generation)
+void instance_close(struct instance *instance)
 {
-	if (!generation)
+	if (!instance)
 		return;
-	if (generation->ledger)
-		munmap(generation->ledger, generation->ledger_bytes);
-	while (generation->count)
-		close(generation->parts[--generation->count].descriptor);
-	free(generation->parts);
-	free(generation);
+	if (instance->metadata)
+		munmap(instance->metadata, instance->metadata_bytes);
+	while (instance->count)
+		close(instance->parts[--instance->count].descriptor);
+	free(instance->parts);
+	free(instance);
 }
 
 static bool program_exists(uint32_t id)
@@ -231,10 +229,10 @@ static bool program_exists(uint32_t id)
 	return id && !bpf_prog_get_next_id(id - 1, &next) && next == id;
 }
 
-static void mark_as_retiring(const struct generation *generation)
+static void mark_as_retiring(const struct instance *instance)
 {
 	size_t bytes;
-	struct dmg_own_state *own = generation_map_memory(generation, OWN_STATE_MAP, &bytes);
+	struct dmg_own_state *own = instance_map_memory(instance, OWN_STATE_MAP, &bytes);
 
 	if (!own)
 		return;
@@ -243,24 +241,25 @@ static void mark_as_retiring(const struct generation *generation)
 }
 
 /* The kernel lets go of what was pinned only after a grace period. */
-void generation_retire(struct generation *generation)
+void instance_retire(struct instance *instance)
 {
-	if (!generation)
+	if (!instance)
 		return;
 
-	size_t count = generation->pinned ? generation->count : 0;
+	size_t count = instance->pinned ? instance->count : 0;
 	auto_free uint32_t *programs = calloc(count + 1, sizeof(*programs));
 
-	mark_as_retiring(generation);
+	mark_as_retiring(instance);
 	for (size_t i = 0; programs && i < count; i++)
-		if (generation->parts[i].type == PART_PROGRAM)
-			programs[i] = program_info(generation->parts[i].descriptor).id;
-	if (generation->pinned) {
-		if (generation->ledger && generation->ledger_bytes >= sizeof(struct ledger_header))
-			generation->ledger->header.complete = false;
-		remove_pins(generation->number);
+		if (instance->parts[i].type == PART_PROGRAM)
+			programs[i] = program_info(instance->parts[i].descriptor).id;
+	if (instance->pinned) {
+		if (instance->metadata &&
+		    instance->metadata_bytes >= sizeof(struct metadata_header))
+			instance->metadata->header.complete = false;
+		remove_pins(instance->number);
 	}
-	generation_close(generation);
+	instance_close(instance);
 
 	uint64_t deadline = clock_ns(CLOCK_MONOTONIC) + RETIREMENT_NS;
 

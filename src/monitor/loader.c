@@ -11,7 +11,7 @@
 #include "monitor/hooks.h"
 
 static struct {
-	struct ledger_header header;
+	struct metadata_header header;
 	size_t state_offset;
 } this_build;
 
@@ -36,18 +36,18 @@ static uint64_t hash_programs(void)
 static void identify(const struct dmguard_bpf *bpf)
 {
 	const struct btf *btf = bpf_object__btf(bpf->obj);
-	uint64_t events = btf_hash_layout(DMG_EVENT_VERSION, btf, "dmg_violation");
-	uint64_t state = events + DMG_STATE_VERSION + (sizeof(struct ledger) << 16);
+	uint64_t events = btf_hash_layout(DMG_EVENT_VERSION, btf, "dmg_violation_event");
+	uint64_t state = events + DMG_STATE_VERSION + (sizeof(struct pinned_metadata) << 16);
 
-	this_build.header = (struct ledger_header){
+	this_build.header = (struct metadata_header){
 		.build = hash_programs(),
 		.state_format = btf_hash_layout(btf_hash_layout(state, btf, ".maps"), btf, ".bss"),
-		.event_format = events + sizeof(struct dmg_tally),
+		.event_format = events + sizeof(struct dmg_counts_event),
 	};
 	this_build.state_offset = (char *)&bpf->bss->state - (char *)bpf->bss;
 }
 
-struct ledger_header loader_identity(void)
+struct metadata_header loader_identity(void)
 {
 	struct dmguard_bpf *bpf =
 		this_build.header.build || hooks_claim_sections() ? NULL : dmguard_bpf__open();
@@ -115,38 +115,36 @@ const char *loader_map_name(const struct bpf_map *map, char name[32])
 	return name;
 }
 
-int loader_share(struct bpf_map *map, const struct generation *generation)
+int loader_share(struct bpf_map *map, const struct instance *instance)
 {
 	char name[32];
 
-	return bpf_map__reuse_fd(map,
-				 generation_get(generation, PART_MAP, loader_map_name(map, name)));
+	return bpf_map__reuse_fd(map, instance_get(instance, PART_MAP, loader_map_name(map, name)));
 }
 
-static int give(struct generation *generation, enum part_type type, const char *name,
-		int descriptor)
+static int give(struct instance *instance, enum part_type type, const char *name, int descriptor)
 {
-	if (generation_get(generation, type, name) >= 0)
+	if (instance_get(instance, type, name) >= 0)
 		return 0;
-	return generation_put_copy(generation, type, name, descriptor);
+	return instance_put_copy(instance, type, name, descriptor);
 }
 
-int loader_load(struct loader *loader, struct generation *generation)
+int loader_load(struct loader *loader, struct instance *instance)
 {
-	int error = dmguard_bpf__load(loader->bpf);
+	int err = dmguard_bpf__load(loader->bpf);
 	struct bpf_program *program;
 	struct bpf_map *map;
 	char name[32];
 
 	bpf_object__for_each_map(map, loader->bpf->obj)
-		if (!error && bpf_map__autocreate(map))
-			error = give(generation, PART_MAP, loader_map_name(map, name),
-				     bpf_map__fd(map));
+		if (!err && bpf_map__autocreate(map))
+			err = give(instance, PART_MAP, loader_map_name(map, name),
+				   bpf_map__fd(map));
 	bpf_object__for_each_program(program, loader->bpf->obj)
-		if (!error && bpf_program__autoload(program))
-			error = give(generation, PART_PROGRAM, bpf_program__name(program),
-				     bpf_program__fd(program));
-	generation->ledger->maps = generation_count(generation, PART_MAP);
-	generation->ledger->programs = generation_count(generation, PART_PROGRAM);
-	return error;
+		if (!err && bpf_program__autoload(program))
+			err = give(instance, PART_PROGRAM, bpf_program__name(program),
+				   bpf_program__fd(program));
+	instance->metadata->maps = instance_count(instance, PART_MAP);
+	instance->metadata->programs = instance_count(instance, PART_PROGRAM);
+	return err;
 }

@@ -20,7 +20,7 @@ struct loader {
 #define auto_loader __attribute__((cleanup(loader_close)))
 
 /* What this build writes into a ledger's header. The formats are 0 without memory. */
-struct ledger_header loader_identity(void);
+struct metadata_header loader_identity(void);
 
 /* Where the state lies in its map. */
 size_t loader_state_offset(void);
@@ -32,9 +32,9 @@ void loader_close(struct loader *loader);
 const char *loader_map_name(const struct bpf_map *map, char name[32]);
 
 /* Has the programs use the generation's map of that name. */
-int loader_share(struct bpf_map *map, const struct generation *generation);
+int loader_share(struct bpf_map *map, const struct instance *instance);
 
 /* The generation gets each map and program for whose name it has none yet. */
-int loader_load(struct loader *loader, struct generation *generation);
+int loader_load(struct loader *loader, struct instance *instance);
 
 #endif

@@ -7,17 +7,17 @@
 #include "base/util.h"
 #include "monitor/gate_state.h"
 
-static int lsm_is_inactive(struct obstacle *obstacle)
+static int lsm_is_inactive(struct error *error)
 {
-	return blocked_by(
-		obstacle,
+	return error_set(
+		error,
 		"BPF LSM is not active: add bpf to the lsm= list on the kernel command line");
 }
 
-static int livepatch_is_in_the_way(const char *function, struct obstacle *obstacle)
+static int livepatch_is_in_the_way(const char *function, struct error *error)
 {
-	return blocked_by(
-		obstacle,
+	return error_set(
+		error,
 		"a livepatch or another tracer already redirects %.100s, which the gate needs: remove it, or reboot into the patched kernel",
 		function);
 }
@@ -30,31 +30,31 @@ static bool modules_need_signing(void)
 	return enforced[0] == 'Y' || kernel_is_locked_down();
 }
 
-static int check_gate_module(const struct kernel *kernel, struct obstacle *obstacle)
+static int check_gate_module(const struct kernel *kernel, struct error *error)
 {
 	char abi[16];
 
 	if (!kernel_symbol(kernel, "ftrace_set_filter") || !kernel_symbol(kernel, "load_module"))
-		return blocked_by(
-			obstacle,
+		return error_set(
+			error,
 			"this kernel cannot run the gate: use one with CONFIG_MODULES and CONFIG_DYNAMIC_FTRACE");
 	if (!text_read_line(GATE_PARAMETERS "abi", abi, sizeof(abi)))
-		return blocked_by(
-			obstacle,
+		return error_set(
+			error,
 			"the gate module is not loaded: build it with `make gate`%s and load " DMG_GATE_MODULE
 			".ko",
 			modules_need_signing() ?
 				", sign it as lockdown or module.sig_enforce demands," :
 				"");
 	if (strtol(abi, NULL, 10) != DMG_GATE_ABI)
-		return blocked_by(
-			obstacle,
+		return error_set(
+			error,
 			"the gate module belongs to another version of dmguard: rebuild and reload it");
 	return 0;
 }
 
 /* A claim that the gate opens is closed by the exit hook just before in the table. */
-static int check_gated_maps(const struct hook_plan *plan, struct obstacle *obstacle)
+static int check_gated_maps(const struct hook_plan *plan, struct error *error)
 {
 	for (int id = 0; id < DMG_HOOK_COUNT; id++) {
 		const struct hook *hook = &plan->all[id];
@@ -63,16 +63,15 @@ static int check_gated_maps(const struct hook_plan *plan, struct obstacle *obsta
 			continue;
 		if (hook->state == HOOK_MISSING ||
 		    (hook->state == HOOK_GATED && hook[-1].state == HOOK_MISSING))
-			return blocked_by(
-				obstacle,
-				"%s cannot be gated on this kernel: use a supported kernel",
+			return error_set(
+				error, "%s cannot be gated on this kernel: use a supported kernel",
 				hook->function);
 	}
 	return 0;
 }
 
 int mode_check_planned(enum dmg_mode mode, const struct kernel *kernel,
-		       const struct hook_plan *plan, struct obstacle *obstacle)
+		       const struct hook_plan *plan, struct error *error)
 {
 	const struct hook *gap = plan_vital_gap(plan, GROUP_LSM);
 	char active[256];
@@ -80,38 +79,38 @@ int mode_check_planned(enum dmg_mode mode, const struct kernel *kernel,
 	if (mode == DMG_MODE_AUDIT)
 		return 0;
 	if (kernel->btf_path)
-		return blocked_by(
-			obstacle,
+		return error_set(
+			error,
 			"only a kernel with BTF of its own lets BPF find the holders: use one with CONFIG_DEBUG_INFO_BTF=y");
 	if (gap)
-		return blocked_by(obstacle, "%.500s", hook_obstacle(gap).text);
+		return error_set(error, "%.500s", hook_error(gap).text);
 	/* Where securityfs is not mounted, only the self-test can tell. */
 	if (!plan_lacks_denial(plan) &&
 	    text_read_line("/sys/kernel/security/lsm", active, sizeof(active)) &&
 	    !text_has_word(active, ",", "bpf"))
-		return lsm_is_inactive(obstacle);
+		return lsm_is_inactive(error);
 	if (mode != DMG_MODE_BLOCK)
 		return 0;
 
 	const char *patched = gate_livepatched_function(plan);
 
 	if (patched)
-		return livepatch_is_in_the_way(patched, obstacle);
-	return check_gated_maps(plan, obstacle) ?: check_gate_module(kernel, obstacle);
+		return livepatch_is_in_the_way(patched, error);
+	return check_gated_maps(plan, error) ?: check_gate_module(kernel, error);
 }
 
-static int check_gate(const struct hook_plan *plan, struct obstacle *obstacle)
+static int check_gate(const struct hook_plan *plan, struct error *error)
 {
 	const struct hook *gate = &plan->all[DMG_HOOK_GATE];
 	char function[128];
 
 	if (gate->error == -EBUSY) {
 		text_read_line(GATE_PARAMETERS "conflict", function, sizeof(function));
-		return livepatch_is_in_the_way(function, obstacle);
+		return livepatch_is_in_the_way(function, error);
 	}
 	if (gate->state != HOOK_LIVE)
-		return blocked_by(
-			obstacle,
+		return error_set(
+			error,
 			"the gate does not take questions (%s): reload the module, with kernel.ftrace_enabled=1",
 			gate->error ? strerror(-gate->error) : "it asks none");
 	for (int id = 0; id < DMG_HOOK_COUNT; id++) {
@@ -119,22 +118,21 @@ static int check_gate(const struct hook_plan *plan, struct obstacle *obstacle)
 
 		if (hook->state == HOOK_GATED &&
 		    (hook->proof == PROOF_SILENT || !gate_lists("functions", id, hook)))
-			return blocked_by(
-				obstacle,
+			return error_set(
+				error,
 				"the gate does not see every call behind %s: use a supported kernel, and a gate that was built for it",
 				hook->function);
 	}
-	return check_gated_maps(plan, obstacle);
+	return check_gated_maps(plan, error);
 }
 
-int mode_check_attached(enum dmg_mode mode, const struct hook_plan *plan, struct obstacle *obstacle)
+int mode_check_attached(enum dmg_mode mode, const struct hook_plan *plan, struct error *error)
 {
 	const struct hook *gap = plan_vital_gap(plan, GROUP_LSM);
 
 	if (gap && gap->gap == GAP_SILENT)
-		return lsm_is_inactive(obstacle);
+		return lsm_is_inactive(error);
 	if (gap)
-		return blocked_by(obstacle, "BPF LSM cannot attach: %.400s",
-				  hook_obstacle(gap).text);
-	return mode == DMG_MODE_BLOCK ? check_gate(plan, obstacle) : 0;
+		return error_set(error, "BPF LSM cannot attach: %.400s", hook_error(gap).text);
+	return mode == DMG_MODE_BLOCK ? check_gate(plan, error) : 0;
 }

@@ -7,10 +7,9 @@
 
 /* What can be told before anything is loaded. */
 int mode_check_planned(enum dmg_mode mode, const struct kernel *kernel,
-		       const struct hook_plan *plan, struct obstacle *obstacle);
+		       const struct hook_plan *plan, struct error *error);
 
 /* What attaching and the self-test have shown. */
-int mode_check_attached(enum dmg_mode mode, const struct hook_plan *plan,
-			struct obstacle *obstacle);
+int mode_check_attached(enum dmg_mode mode, const struct hook_plan *plan, struct error *error);
 
 #endif

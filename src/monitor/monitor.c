@@ -16,14 +16,14 @@
 /* Each function of a program also gets a page, and a record of about this size. */
 #define FUNCTION_BYTES 2048
 
-struct monitor *monitor_new(struct generation *generation)
+struct monitor *monitor_new(struct instance *instance)
 {
-	struct monitor *monitor = generation ? calloc(1, sizeof(*monitor)) : NULL;
+	struct monitor *monitor = instance ? calloc(1, sizeof(*monitor)) : NULL;
 
 	if (!monitor)
 		return NULL;
-	monitor->generation = generation;
-	monitor->ledger = generation->ledger;
+	monitor->instance = instance;
+	monitor->metadata = instance->metadata;
 	monitor->unmap_guard = -1;
 	for (int i = 0; i < ITERATOR_COUNT; i++)
 		monitor->iterators[i] = -1;
@@ -38,13 +38,13 @@ static int open_iterators(struct monitor *monitor)
 		[ITERATE_REVIEW] = { "review_records", "chunks" },
 		[ITERATE_REVIEW_RESERVE] = { "review_records", "reserve_chunks" },
 		[ITERATE_SEARCH] = { "search_holders" },
-		[ITERATE_CONVICTS] = { "list_convicts" },
+		[ITERATE_KILL_TARGETS] = { "list_kill_targets" },
 	};
 
 	for (int i = 0; monitor_settings(monitor)->kernel_has_btf && i < ITERATOR_COUNT; i++) {
 		const char *map = programs_and_maps[i][1];
 		int program =
-			generation_get(monitor->generation, PART_PROGRAM, programs_and_maps[i][0]);
+			instance_get(monitor->instance, PART_PROGRAM, programs_and_maps[i][0]);
 		union bpf_iter_link_info target = { .map.map_fd =
 							    map ? monitor_map(monitor, map) : 0 };
 		LIBBPF_OPTS(bpf_link_create_opts, options, .iter_info = map ? &target : NULL,
@@ -60,17 +60,17 @@ static int open_iterators(struct monitor *monitor)
 int monitor_connect(struct monitor *monitor)
 {
 	monitor->shared_memory =
-		generation_map_memory(monitor->generation, STATE_MAP, &monitor->shared_bytes);
+		instance_map_memory(monitor->instance, STATE_MAP, &monitor->shared_bytes);
 	monitor->own_state =
-		generation_map_memory(monitor->generation, OWN_STATE_MAP, &monitor->own_bytes);
+		instance_map_memory(monitor->instance, OWN_STATE_MAP, &monitor->own_bytes);
 	if (!monitor->shared_memory || !monitor->own_state)
 		return -ENOMEM;
 	return open_iterators(monitor) ?: monitor_command(monitor, DMG_COMMAND_INTRODUCE, 0, 0);
 }
 
-struct generation *monitor_generation(const struct monitor *monitor)
+struct instance *monitor_instance(const struct monitor *monitor)
 {
-	return monitor->generation;
+	return monitor->instance;
 }
 
 struct dmg_state *monitor_state(const struct monitor *monitor)
@@ -92,7 +92,7 @@ const struct dmg_policy *monitor_policy(const struct monitor *monitor)
 
 const struct dmg_settings *monitor_settings(const struct monitor *monitor)
 {
-	return &monitor->ledger->settings;
+	return &monitor->metadata->settings;
 }
 
 enum dmg_mode monitor_mode(const struct monitor *monitor)
@@ -102,7 +102,7 @@ enum dmg_mode monitor_mode(const struct monitor *monitor)
 
 const struct hook_plan *monitor_hooks(const struct monitor *monitor)
 {
-	return &monitor->ledger->plan;
+	return &monitor->metadata->plan;
 }
 
 enum resumption monitor_resumption(const struct monitor *monitor)
@@ -117,7 +117,7 @@ const char *monitor_rebuilt_since(const struct monitor *monitor)
 
 int monitor_map(const struct monitor *monitor, const char *name)
 {
-	return generation_get(monitor->generation, PART_MAP, name);
+	return instance_get(monitor->instance, PART_MAP, name);
 }
 
 uint64_t monitor_counter(const struct monitor *monitor, enum dmg_counter counter)
@@ -138,21 +138,21 @@ uint64_t monitor_counter(const struct monitor *monitor, enum dmg_counter counter
 static int run_control(const struct monitor *monitor, enum dmg_command command, uint64_t first,
 		       uint64_t second)
 {
-	return program_run(monitor->generation, "control", command, first, second);
+	return program_run(monitor->instance, "control", command, first, second);
 }
 
 uint64_t monitor_missed_events(const struct monitor *monitor, enum dmg_hook hook)
 {
 	/* A skipped copy of the core leaves the call to the next one. */
 	if (hook_specs[hook].group == GROUP_CORE)
-		return hook == DMG_HOOK_CORE_FIRST ? monitor_state(monitor)->unanswered_calls : 0;
+		return hook == DMG_HOOK_CORE_FIRST ? monitor_state(monitor)->lost_calls : 0;
 	if (monitor_hooks(monitor)->all[hook].way == WAY_KPROBE) {
 		int losses = run_control(monitor, DMG_COMMAND_COUNT_LOSSES, hook, 0);
 
 		return losses > 0 ? losses : 0;
 	}
 
-	uint64_t skips = hook_skips(monitor->generation, hook);
+	uint64_t skips = hook_skips(monitor->instance, hook);
 	uint64_t rescued = __atomic_load_n(&monitor->own_state->rescued[hook], __ATOMIC_ACQUIRE);
 
 	return monitor->own_state->inherited_losses[hook] + (skips > rescued ? skips - rescued : 0);
@@ -165,7 +165,7 @@ static int64_t elements_in(const struct dmg_state *state, const char *map)
 		return (int64_t)state->chunks;
 	if (!strcmp(map, "spaces"))
 		return (int64_t)state->spaces;
-	return strcmp(map, "late_words") ? -1 : (int64_t)state->late_blocks;
+	return strcmp(map, "late_metadata") ? -1 : (int64_t)state->late_blocks;
 }
 
 static uint64_t map_bytes(const struct monitor *monitor, const struct part *part)
@@ -202,8 +202,8 @@ uint64_t monitor_kernel_bytes(const struct monitor *monitor)
 {
 	uint64_t total = 0;
 
-	for (size_t i = 0; i < monitor->generation->count; i++) {
-		const struct part *part = &monitor->generation->parts[i];
+	for (size_t i = 0; i < monitor->instance->count; i++) {
+		const struct part *part = &monitor->instance->parts[i];
 
 		if (part->type == PART_MAP)
 			total += map_bytes(monitor, part);
@@ -215,8 +215,8 @@ uint64_t monitor_kernel_bytes(const struct monitor *monitor)
 
 void monitor_describe_programs(const struct monitor *monitor, json_object *verified)
 {
-	for (size_t i = 0; i < monitor->generation->count; i++) {
-		const struct part *part = &monitor->generation->parts[i];
+	for (size_t i = 0; i < monitor->instance->count; i++) {
+		const struct part *part = &monitor->instance->parts[i];
 
 		if (part->type == PART_PROGRAM)
 			json_set_number(verified, part->name,
@@ -235,16 +235,16 @@ int monitor_command(const struct monitor *monitor, enum dmg_command command, uin
 int monitor_iterate(struct monitor *monitor, enum monitor_iterator iterator, void **output,
 		    size_t *size)
 {
-	bool walks_areas = iterator == ITERATE_ADOPT || iterator == ITERATE_SEARCH;
+	bool walks_vmas = iterator == ITERATE_ADOPT || iterator == ITERATE_SEARCH;
 
 	/* Only a kernel with BTF of its own has iterators, and their absence is reported once. */
 	if (monitor->iterators[iterator] < 0)
 		return 0;
 
-	int error = iterate(monitor->iterators[iterator], walks_areas, output, size);
+	int err = iterate(monitor->iterators[iterator], walks_vmas, output, size);
 
-	monitor->failed_walks += error && walks_areas;
-	return error;
+	monitor->failed_walks += err && walks_vmas;
+	return err;
 }
 
 uint64_t monitor_failed_walks(const struct monitor *monitor)
@@ -254,31 +254,31 @@ uint64_t monitor_failed_walks(const struct monitor *monitor)
 
 int monitor_resynchronize(struct monitor *monitor)
 {
-	int error = monitor_command(monitor, DMG_COMMAND_EXPIRE_CLAIMS, 0, 0);
+	int err = monitor_command(monitor, DMG_COMMAND_EXPIRE_PENDING_MAPS, 0, 0);
 
-	error = error ?: monitor_command(monitor, DMG_COMMAND_FORGET_TAKERS, 0, 0);
-	error = error ?: monitor_iterate(monitor, ITERATE_REVIEW, NULL, NULL);
-	error = error ?: monitor_iterate(monitor, ITERATE_REVIEW_RESERVE, NULL, NULL);
-	if (!error && !plan_vital_gap(monitor_hooks(monitor), GROUP_CPU))
-		error = monitor_iterate(monitor, ITERATE_ADOPT, NULL, NULL);
+	err = err ?: monitor_command(monitor, DMG_COMMAND_FORGET_NEW_OWNERS, 0, 0);
+	err = err ?: monitor_iterate(monitor, ITERATE_REVIEW, NULL, NULL);
+	err = err ?: monitor_iterate(monitor, ITERATE_REVIEW_RESERVE, NULL, NULL);
+	if (!err && !plan_vital_gap(monitor_hooks(monitor), GROUP_CPU))
+		err = monitor_iterate(monitor, ITERATE_ADOPT, NULL, NULL);
 	if (__atomic_exchange_n(&monitor_state(monitor)->review_again, false, __ATOMIC_SEQ_CST))
 		return -EAGAIN;
-	return error;
+	return err;
 }
 
 /* A daemon that dies after this must not leave idle hooks that look complete. */
 void monitor_stop(struct monitor *monitor)
 {
-	monitor->ledger->header.complete = false;
+	monitor->metadata->header.complete = false;
 	__atomic_store_n(&monitor_state(monitor)->live, false, __ATOMIC_SEQ_CST);
 }
 
-struct generation *monitor_hand_over(struct monitor *monitor)
+struct instance *monitor_hand_over(struct monitor *monitor)
 {
 	if (!monitor)
 		return NULL;
 
-	struct generation *generation = monitor->generation;
+	struct instance *instance = monitor->instance;
 
 	for (int i = 0; i < ITERATOR_COUNT; i++)
 		close_descriptor(&monitor->iterators[i]);
@@ -288,12 +288,12 @@ struct generation *monitor_hand_over(struct monitor *monitor)
 	if (monitor->own_state)
 		munmap(monitor->own_state, monitor->own_bytes);
 	free(monitor);
-	return generation;
+	return instance;
 }
 
 void monitor_free(struct monitor *monitor)
 {
 	if (monitor)
 		monitor_stop(monitor);
-	generation_retire(monitor_hand_over(monitor));
+	instance_retire(monitor_hand_over(monitor));
 }

@@ -21,7 +21,7 @@ enum monitor_iterator {
 	ITERATE_REVIEW,
 	ITERATE_REVIEW_RESERVE,
 	ITERATE_SEARCH,
-	ITERATE_CONVICTS,
+	ITERATE_KILL_TARGETS,
 	ITERATOR_COUNT,
 };
 
@@ -41,16 +41,16 @@ enum resumption {
  * the monitor; otherwise the caller is to give it to monitor_succeed().
  */
 int monitor_resume(struct monitor **monitor, const struct monitor_options *options,
-		   const struct policy *policy, enum dmg_mode mode, struct generation *before,
-		   struct obstacle *obstacle);
+		   const struct policy *policy, enum dmg_mode mode, struct instance *before,
+		   struct error *error);
 int monitor_start(struct monitor **monitor, const struct monitor_options *options,
-		  const struct policy *policy, enum dmg_mode mode, struct obstacle *obstacle);
+		  const struct policy *policy, enum dmg_mode mode, struct error *error);
 
 /* Takes a generation of this state format as it is. Returns NULL if it is damaged or of another. */
-struct monitor *monitor_adopt(struct generation *generation);
+struct monitor *monitor_adopt(struct instance *instance);
 
 /* Marks the monitor's generation as the one that counts, and retires the one before. */
-void monitor_succeed(struct monitor *monitor, struct generation *before);
+void monitor_succeed(struct monitor *monitor, struct instance *before);
 
 enum resumption monitor_resumption(const struct monitor *monitor);
 
@@ -64,10 +64,10 @@ const char *monitor_rebuilt_since(const struct monitor *monitor);
 bool monitor_is_short_of_stacks(const struct monitor *monitor);
 
 /* Whether this build can read the events in the generation's ring. */
-bool monitor_reads_events_of(const struct generation *generation);
+bool monitor_reads_events_of(const struct instance *instance);
 
 /* Has it send the counts that it holds back, if this build knows how to ask. */
-void monitor_drain_tallies_of(const struct generation *generation);
+void monitor_flush_counts_of(const struct instance *instance);
 
 /* Tests the hooks of a live monitor again. */
 int monitor_selftest(struct monitor *monitor);
@@ -79,9 +79,9 @@ void monitor_stop(struct monitor *monitor);
 void monitor_free(struct monitor *monitor);
 
 /* Ends the monitor, and returns its generation, which runs on. */
-struct generation *monitor_hand_over(struct monitor *monitor);
+struct instance *monitor_hand_over(struct monitor *monitor);
 
-struct generation *monitor_generation(const struct monitor *monitor);
+struct instance *monitor_instance(const struct monitor *monitor);
 struct dmg_state *monitor_state(const struct monitor *monitor);
 struct dmg_own_state *monitor_own_state(const struct monitor *monitor);
 const struct dmg_policy *monitor_policy(const struct monitor *monitor);

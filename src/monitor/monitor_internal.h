@@ -8,8 +8,8 @@
 #include "monitor/monitor.h"
 
 struct monitor {
-	struct generation *generation;
-	struct ledger *ledger; /* the generation's */
+	struct instance *instance;
+	struct pinned_metadata *metadata; /* the generation's */
 	char *shared_memory;
 	size_t shared_bytes;
 	struct dmg_own_state *own_state;
@@ -22,7 +22,7 @@ struct monitor {
 };
 
 /* The monitor owns the generation. Returns NULL without memory. */
-struct monitor *monitor_new(struct generation *generation);
+struct monitor *monitor_new(struct instance *instance);
 
 /* Once the generation is loaded: maps its state, and opens the iterators. */
 int monitor_connect(struct monitor *monitor);
@@ -32,7 +32,7 @@ int monitor_connect(struct monitor *monitor);
  * of the donor, if there is one.
  */
 int monitor_configure(struct monitor *monitor, struct dmguard_bpf *bpf, const struct kernel *kernel,
-		      const struct policy *policy, const struct generation *donor);
+		      const struct policy *policy, const struct instance *previous);
 
 /* Between loading and attaching: fills the tables. */
 int monitor_prepare(struct monitor *monitor);

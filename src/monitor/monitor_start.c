@@ -17,43 +17,44 @@ static int test_hooks(struct monitor *monitor, bool on_request)
 
 	for (int id = 0; id < DMG_HOOK_COUNT; id++)
 		if (hook_specs[id].group == GROUP_CORE &&
-		    monitor->ledger->plan.all[id].state == HOOK_LIVE)
-			monitor->ledger->plan.all[id].proof = answers ? PROOF_FIRED : PROOF_SILENT;
-	return selftest_run(monitor->generation, on_request);
+		    monitor->metadata->plan.all[id].state == HOOK_LIVE)
+			monitor->metadata->plan.all[id].proof =
+				answers ? PROOF_FIRED : PROOF_SILENT;
+	return selftest_run(monitor->instance, on_request);
 }
 
 /* Records are made already, so the hooks stay, and a device's can no longer get anybody killed. */
 int monitor_selftest(struct monitor *monitor)
 {
-	int error = test_hooks(monitor, true);
+	int err = test_hooks(monitor, true);
 
-	if (monitor->ledger->plan.all[DMG_HOOK_IOMMU_UNMAP].proof == PROOF_SILENT)
-		monitor_state(monitor)->device_records_doubtful = true;
-	return error;
+	if (monitor->metadata->plan.all[DMG_HOOK_IOMMU_UNMAP].proof == PROOF_SILENT)
+		monitor_state(monitor)->device_mappings_doubtful = true;
+	return err;
 }
 
-static int go_live(struct monitor *monitor, const struct policy *policy, struct obstacle *obstacle)
+static int go_live(struct monitor *monitor, const struct policy *policy, struct error *error)
 {
-	const struct hook_plan *plan = &monitor->ledger->plan;
+	const struct hook_plan *plan = &monitor->metadata->plan;
 
 	for (int id = 0; id < DMG_HOOK_COUNT; id++)
 		if (plan->all[id].state == HOOK_LIVE && plan->all[id].proof == PROOF_SILENT &&
 		    hook_specs[id].need == NEED_VITAL)
-			hooks_lose(monitor->generation, id, GAP_SILENT);
+			hooks_lose(monitor->instance, id, GAP_SILENT);
 
 	const struct hook *gap = plan_fatal_gap(plan);
 
 	if (gap)
 		return fail(-ENOTSUP, "cannot watch %s, since %s", gap->function,
-			    hook_obstacle(gap).text);
+			    hook_error(gap).text);
 
-	int error = mode_check_attached(monitor_settings(monitor)->mode, plan, obstacle);
+	int err = mode_check_attached(monitor_settings(monitor)->mode, plan, error);
 
-	if (error)
-		return error;
+	if (err)
+		return err;
 	for (int hook = DMG_HOOK_IMPORT; hook <= DMG_HOOK_ATTACH_ENTRY; hook++)
 		monitor_state(monitor)->imports_unseen |= plan->all[hook].state == HOOK_MISSING;
-	clause_table_install(monitor, policy);
+	policy_table_install(monitor, policy);
 	if (__atomic_exchange_n(&monitor_state(monitor)->live, true, __ATOMIC_SEQ_CST))
 		return 0;
 	/* A failure is lost coverage, and the walk is tried again later. */
@@ -69,7 +70,7 @@ struct attempt {
 	enum dmg_mode mode;
 	uint64_t avoid_trampolines;
 	uint64_t number;
-	struct generation *donor; /* whose tables are taken over, or NULL */
+	struct instance *previous; /* whose tables are taken over, or NULL */
 };
 
 static bool falls_back_to_kprobes(struct attempt *attempt, uint64_t hooks)
@@ -85,9 +86,9 @@ static bool falls_back_to_kprobes(struct attempt *attempt, uint64_t hooks)
 
 static bool needs_unmap_guard(const struct monitor *monitor, const struct attempt *attempt)
 {
-	const struct hook *unmap = &monitor->ledger->plan.all[DMG_HOOK_IOMMU_UNMAP];
+	const struct hook *unmap = &monitor->metadata->plan.all[DMG_HOOK_IOMMU_UNMAP];
 
-	return attempt->donor && unmap->state == HOOK_CHOSEN && unmap->way == WAY_TRAMPOLINE;
+	return attempt->previous && unmap->state == HOOK_CHOSEN && unmap->way == WAY_TRAMPOLINE;
 }
 
 /* The kernel does not say which program it refused, as for one with too many arguments. */
@@ -98,50 +99,50 @@ static int load(struct monitor *monitor, struct attempt *attempt)
 	if (loader_open(&loader, attempt->kernel))
 		return fail(-ENOMEM, "cannot prepare the BPF programs: %s", strerror(errno));
 
-	int error = monitor_configure(monitor, loader.bpf, attempt->kernel, attempt->policy,
-				      attempt->donor);
+	int err = monitor_configure(monitor, loader.bpf, attempt->kernel, attempt->policy,
+				    attempt->previous);
 
-	if (error)
-		return error;
+	if (err)
+		return err;
 	bpf_program__set_autoload(loader.bpf->progs.guard_unmap,
 				  needs_unmap_guard(monitor, attempt) &&
 					  attempt->kernel->has_kprobes);
-	error = loader_load(&loader, monitor->generation);
-	if (!error)
+	err = loader_load(&loader, monitor->instance);
+	if (!err)
 		return 0;
-	if (error != -ENOMEM && falls_back_to_kprobes(attempt, ALL_HOOKS))
+	if (err != -ENOMEM && falls_back_to_kprobes(attempt, ALL_HOOKS))
 		return -ERESTART;
 	return fail(
 		-ENOTSUP,
 		"the kernel refused the monitor's BPF programs (%s): it needs Linux 6.1 or later with CONFIG_BPF_JIT, and --verbose shows the details",
-		strerror(-error));
+		strerror(-err));
 }
 
 static int attach(struct monitor *monitor, struct attempt *attempt)
 {
-	const struct hook *core = &monitor->ledger->plan.all[DMG_HOOK_CORE_FIRST];
+	const struct hook *core = &monitor->metadata->plan.all[DMG_HOOK_CORE_FIRST];
 
-	monitor_state(monitor)->doubled = attempt->donor != NULL;
+	monitor_state(monitor)->doubled = attempt->previous != NULL;
 
 	bool needs_guard = needs_unmap_guard(monitor, attempt);
-	uint64_t refused = hooks_attach(monitor->generation, &monitor->unmap_guard);
-	int error = test_hooks(monitor, false);
+	uint64_t refused = hooks_attach(monitor->instance, &monitor->unmap_guard);
+	int err = test_hooks(monitor, false);
 
 	if (needs_guard && monitor->unmap_guard < 0) {
-		monitor_state(monitor)->device_records_doubtful = true;
+		monitor_state(monitor)->device_mappings_doubtful = true;
 		log_line(
 			"an IOMMU unmap may be missed as the programs are replaced, for want of a kprobe: device mappings that cannot be confirmed get nobody killed any more");
 	}
 	if (core->state == HOOK_MISSING || core->proof == PROOF_SILENT)
 		refused = ALL_HOOKS;
-	return error ?: falls_back_to_kprobes(attempt, refused) ? -ERESTART : 0;
+	return err ?: falls_back_to_kprobes(attempt, refused) ? -ERESTART : 0;
 }
 
 /* What the old programs missed still casts its doubt on the tables. */
-static void inherit_losses(struct monitor *monitor, const struct generation *donor)
+static void inherit_losses(struct monitor *monitor, const struct instance *previous)
 {
-	for (int id = 0; donor && id < DMG_HOOK_COUNT; id++) {
-		int losses = program_run(donor, "control", DMG_COMMAND_COUNT_LOSSES, id, 0);
+	for (int id = 0; previous && id < DMG_HOOK_COUNT; id++) {
+		int losses = program_run(previous, "control", DMG_COMMAND_COUNT_LOSSES, id, 0);
 
 		monitor->own_state->inherited_losses[id] = losses > 0 ? losses : 0;
 	}
@@ -152,94 +153,95 @@ static void abandon(struct monitor *monitor)
 {
 	struct dmg_state *state = monitor->shared_memory ? monitor_state(monitor) : NULL;
 
-	generation_retire(monitor->generation);
+	instance_retire(monitor->instance);
 	if (state)
 		state->doubled = false;
 	monitor_hand_over(monitor);
 }
 
-static int try_to_start(struct monitor **result, struct attempt *attempt, struct obstacle *obstacle)
+static int try_to_start(struct monitor **result, struct attempt *attempt, struct error *error)
 {
-	struct generation *generation = generation_new(attempt->number);
-	struct monitor *monitor = monitor_new(generation);
+	struct instance *instance = instance_new(attempt->number);
+	struct monitor *monitor = monitor_new(instance);
 
 	if (!monitor) {
-		generation_close(generation);
+		instance_close(instance);
 		return fail(-ENOMEM,
 			    "cannot make the monitor's tables: out of memory or descriptors");
 	}
-	monitor->resumption = attempt->donor ? RESUMED_REPLACED : RESUMED_NO;
-	monitor->ledger->settings.mode = attempt->mode;
-	plan_hooks(&monitor->ledger->plan, attempt->kernel, attempt->mode,
+	monitor->resumption = attempt->previous ? RESUMED_REPLACED : RESUMED_NO;
+	monitor->metadata->settings.mode = attempt->mode;
+	plan_hooks(&monitor->metadata->plan, attempt->kernel, attempt->mode,
 		   attempt->avoid_trampolines);
 
-	int error = mode_check_planned(attempt->mode, attempt->kernel, &monitor->ledger->plan,
-				       obstacle);
+	int err =
+		mode_check_planned(attempt->mode, attempt->kernel, &monitor->metadata->plan, error);
 
-	error = error ?: load(monitor, attempt);
-	error = error ?: monitor_prepare(monitor);
-	if (!error)
-		inherit_losses(monitor, attempt->donor);
-	error = error ?: attach(monitor, attempt);
-	error = error ?: go_live(monitor, attempt->policy, obstacle);
-	if (error)
+	err = err ?: load(monitor, attempt);
+	err = err ?: monitor_prepare(monitor);
+	if (!err)
+		inherit_losses(monitor, attempt->previous);
+	err = err ?: attach(monitor, attempt);
+	err = err ?: go_live(monitor, attempt->policy, error);
+	if (err)
 		abandon(monitor);
 	else
 		*result = monitor;
-	return error;
+	return err;
 }
 
-static bool has_this_format(const struct generation *generation)
+static bool has_this_format(const struct instance *instance)
 {
-	return generation->ledger->header.state_format == loader_identity().state_format &&
-	       generation->ledger_bytes == sizeof(struct ledger);
+	return instance->metadata->header.state_format == loader_identity().state_format &&
+	       instance->metadata_bytes == sizeof(struct pinned_metadata);
 }
 
-bool monitor_reads_events_of(const struct generation *generation)
+bool monitor_reads_events_of(const struct instance *instance)
 {
-	return generation->ledger->header.event_format == loader_identity().event_format;
+	return instance->metadata->header.event_format == loader_identity().event_format;
 }
 
-void monitor_drain_tallies_of(const struct generation *generation)
+void monitor_flush_counts_of(const struct instance *instance)
 {
-	if (has_this_format(generation))
-		program_run(generation, "control", DMG_COMMAND_DRAIN_TALLIES, 0, 0);
+	if (has_this_format(instance))
+		program_run(instance, "control", DMG_COMMAND_FLUSH_COUNTS, 0, 0);
 }
 
-static bool is_whole(const struct generation *generation)
+static bool is_whole(const struct instance *instance)
 {
-	return hooks_are_whole(generation) &&
-	       generation_count(generation, PART_MAP) >= generation->ledger->maps &&
-	       generation_count(generation, PART_PROGRAM) >= generation->ledger->programs;
+	return hooks_are_whole(instance) &&
+	       instance_count(instance, PART_MAP) >= instance->metadata->maps &&
+	       instance_count(instance, PART_PROGRAM) >= instance->metadata->programs;
 }
 
 /* Why the generation's tables cannot serve, or NULL. */
-static const char *fault_of(const struct generation *before, const struct policy *policy)
+static const char *fault_of(const struct instance *before, const struct policy *policy)
 {
 	if (!has_this_format(before))
 		return "they are of another version of dmguard";
 	if (!is_whole(before))
 		return "some of what was pinned has been removed";
-	if (before->ledger->mapped_pages != policy->mapped_pages)
+	if (before->metadata->mapped_pages != policy->mapped_pages)
 		return "limits.mapped_pages has changed";
 	return NULL;
 }
 
-static bool programs_can_stay(const struct ledger *ledger, const struct monitor_options *options,
-			      const struct policy *policy, enum dmg_mode mode)
+static bool programs_can_stay(const struct pinned_metadata *metadata,
+			      const struct monitor_options *options, const struct policy *policy,
+			      enum dmg_mode mode)
 {
-	const struct dmg_settings *settings = &ledger->settings;
+	const struct dmg_settings *settings = &metadata->settings;
 
-	return ledger->header.build == loader_identity().build && settings->mode == mode &&
-	       ledger->kprobes_asked == options->kprobes && settings->history == policy->history &&
-	       (settings->has_clauses || !(policy->mode_count + policy->exception_count));
+	return metadata->header.build == loader_identity().build && settings->mode == mode &&
+	       metadata->kprobes_asked == options->kprobes &&
+	       settings->history == policy->history &&
+	       (settings->has_policy_rules || !(policy->mode_count + policy->exception_count));
 }
 
-struct monitor *monitor_adopt(struct generation *generation)
+struct monitor *monitor_adopt(struct instance *instance)
 {
-	struct monitor *monitor = has_this_format(generation) && is_whole(generation) ?
-					  monitor_new(generation) :
-					  NULL;
+	struct monitor *monitor =
+		has_this_format(instance) && is_whole(instance) ? monitor_new(instance) : NULL;
 
 	if (!monitor || monitor_connect(monitor)) {
 		monitor_hand_over(monitor);
@@ -251,26 +253,26 @@ struct monitor *monitor_adopt(struct generation *generation)
 }
 
 static int start_anew(struct monitor **result, const struct monitor_options *options,
-		      struct attempt attempt, struct obstacle *obstacle)
+		      struct attempt attempt, struct error *error)
 {
 	auto_kernel struct kernel kernel = {};
-	struct obstacle fatal;
-	int error;
+	struct error fatal;
+	int err;
 
 	if (kernel_open(&kernel, options->btf_path, &fatal) || preflight_kernel(&kernel, &fatal))
 		return fail(-ENOTSUP, "%s", fatal.text);
 	attempt.kernel = &kernel;
 	do
-		error = try_to_start(result, &attempt, obstacle);
-	while (error == -ERESTART);
-	if (!error)
-		(*result)->ledger->kprobes_asked = options->kprobes;
-	return error;
+		err = try_to_start(result, &attempt, error);
+	while (err == -ERESTART);
+	if (!err)
+		(*result)->metadata->kprobes_asked = options->kprobes;
+	return err;
 }
 
 int monitor_resume(struct monitor **result, const struct monitor_options *options,
-		   const struct policy *policy, enum dmg_mode mode, struct generation *before,
-		   struct obstacle *obstacle)
+		   const struct policy *policy, enum dmg_mode mode, struct instance *before,
+		   struct error *error)
 {
 	const char *fault = before ? fault_of(before, policy) : NULL;
 	struct attempt attempt = {
@@ -278,32 +280,32 @@ int monitor_resume(struct monitor **result, const struct monitor_options *option
 		.mode = mode,
 		.avoid_trampolines = options->kprobes ? ALL_HOOKS : 0,
 		.number = before ? before->number + 1 : 1,
-		.donor = fault ? NULL : before,
+		.previous = fault ? NULL : before,
 	};
 
-	obstacle->text[0] = '\0';
-	if (attempt.donor && programs_can_stay(before->ledger, options, policy, mode)) {
+	error->text[0] = '\0';
+	if (attempt.previous && programs_can_stay(before->metadata, options, policy, mode)) {
 		*result = monitor_adopt(before);
 		if (!*result)
 			return fail(-EIO, "cannot take over the running monitor: %s",
 				    strerror(errno));
-		clause_table_install(*result, policy);
+		policy_table_install(*result, policy);
 		return 0;
 	}
 
-	int error = start_anew(result, options, attempt, obstacle);
+	int err = start_anew(result, options, attempt, error);
 
-	if (!error && fault) {
+	if (!err && fault) {
 		(*result)->resumption = RESUMED_REBUILT;
 		(*result)->rebuilt_since = fault;
 	}
-	return error;
+	return err;
 }
 
 int monitor_start(struct monitor **result, const struct monitor_options *options,
-		  const struct policy *policy, enum dmg_mode mode, struct obstacle *obstacle)
+		  const struct policy *policy, enum dmg_mode mode, struct error *error)
 {
-	return monitor_resume(result, options, policy, mode, NULL, obstacle);
+	return monitor_resume(result, options, policy, mode, NULL, error);
 }
 
 /* With nobody to ask, the gate would release a ripe block whose mark stays. Without it, none. */
@@ -313,25 +315,25 @@ static void abandon_quarantine(struct monitor *monitor)
 		return;
 	if (monitor_state(monitor)->held_pages)
 		monitor_command(monitor, DMG_COMMAND_ABANDON_QUARANTINE, 0, 0);
-	monitor_command(monitor, DMG_COMMAND_LIFT_BARS, 0, 0);
+	monitor_command(monitor, DMG_COMMAND_DROP_DENY_ENTRIES, 0, 0);
 }
 
 static void drop_unmap_guard(struct monitor *monitor)
 {
 	close_descriptor(&monitor->unmap_guard);
 	monitor->unmap_guard = -1;
-	monitor->ledger->programs -=
-		generation_get(monitor->generation, PART_PROGRAM, "guard_unmap") >= 0;
-	generation_drop(monitor->generation, PART_PROGRAM, "guard_unmap");
+	monitor->metadata->programs -=
+		instance_get(monitor->instance, PART_PROGRAM, "guard_unmap") >= 0;
+	instance_drop(monitor->instance, PART_PROGRAM, "guard_unmap");
 }
 
-void monitor_succeed(struct monitor *monitor, struct generation *before)
+void monitor_succeed(struct monitor *monitor, struct instance *before)
 {
-	__atomic_store_n(&monitor->ledger->header.complete, true, __ATOMIC_SEQ_CST);
+	__atomic_store_n(&monitor->metadata->header.complete, true, __ATOMIC_SEQ_CST);
 	if (!before)
 		return;
 	abandon_quarantine(monitor);
-	generation_retire(before);
+	instance_retire(before);
 	drop_unmap_guard(monitor);
 	abandon_quarantine(monitor);
 	monitor_state(monitor)->doubled = false;

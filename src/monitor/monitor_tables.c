@@ -20,13 +20,13 @@
 static int read_ram(struct ram *ram)
 {
 	auto_fclose FILE *iomem = fopen("/proc/iomem", "re");
-	int error = iomem ? ram_read(iomem, __builtin_ctz(getpagesize()), ram) : -ENOENT;
+	int err = iomem ? ram_read(iomem, __builtin_ctz(getpagesize()), ram) : -ENOENT;
 
-	if (error)
+	if (err)
 		return fail(
-			error,
+			err,
 			"cannot learn where RAM is from /proc/iomem (%s): run dmguardd as root on the host",
-			strerror(-error));
+			strerror(-err));
 	return 0;
 }
 
@@ -48,18 +48,18 @@ static bool is_unshared(const char *map)
 	       driver_programs_own(map) || !strncmp(map, "rodata", strlen("rodata"));
 }
 
-static int share_tables(struct dmguard_bpf *bpf, const struct generation *donor, bool history)
+static int share_tables(struct dmguard_bpf *bpf, const struct instance *previous, bool history)
 {
 	struct bpf_map *map;
 	char name[32];
-	int error = 0;
+	int err = 0;
 
 	bpf_object__for_each_map(map, bpf->obj)
-		if (!error && !is_unshared(loader_map_name(map, name)) &&
-		    (history == donor->ledger->settings.history || strcmp(name, "histories") != 0))
-			error = loader_share(map, donor);
-	return error ? fail(error, "cannot take over the monitor's tables: %s", strerror(-error)) :
-		       0;
+		if (!err && !is_unshared(loader_map_name(map, name)) &&
+		    (history == previous->metadata->settings.history ||
+		     strcmp(name, "histories") != 0))
+			err = loader_share(map, previous);
+	return err ? fail(err, "cannot take over the monitor's tables: %s", strerror(-err)) : 0;
 }
 
 static int random_word(__u64 *word)
@@ -69,16 +69,16 @@ static int random_word(__u64 *word)
 	return 0;
 }
 
-static int size_tables(struct ledger *ledger, struct dmguard_bpf *bpf, const struct kernel *kernel,
-		       const struct policy *policy)
+static int size_tables(struct pinned_metadata *metadata, struct dmguard_bpf *bpf,
+		       const struct kernel *kernel, const struct policy *policy)
 {
-	struct dmg_settings *settings = &ledger->settings;
+	struct dmg_settings *settings = &metadata->settings;
 	int cpus = libbpf_num_possible_cpus();
 	struct ram ram = {};
-	int error = read_ram(&ram);
+	int err = read_ram(&ram);
 
-	if (error)
-		return error;
+	if (err)
+		return err;
 	if (cpus < 0)
 		return fail(cpus, "cannot count the CPUs: mount /sys");
 
@@ -87,57 +87,57 @@ static int size_tables(struct ledger *ledger, struct dmguard_bpf *bpf, const str
 	settings->cpus = cpus;
 	settings->chunk_capacity = chunk_capacity(policy, &ram);
 	settings->space_cost = (settings->chunk_capacity + MOST_SPACES - 1) / MOST_SPACES;
-	bpf_map__set_max_entries(bpf->maps.page_words, ram_plan_spans(&ram, settings->spans));
-	bpf_map__set_max_entries(bpf->maps.late_words,
+	bpf_map__set_max_entries(bpf->maps.page_metadata, ram_plan_spans(&ram, settings->spans));
+	bpf_map__set_max_entries(bpf->maps.late_metadata,
 				 late_blocks > LEAST_LATE_BLOCKS ? late_blocks : LEAST_LATE_BLOCKS);
 	bpf_map__set_max_entries(bpf->maps.chunks, settings->chunk_capacity);
 	bpf_map__set_max_entries(bpf->maps.spaces, MOST_SPACES);
 	/* A secret seed keeps a process from choosing addresses whose keys collide. */
-	error = random_word(&settings->seed) ?: random_word((__u64 *)&ledger->header.event_prefix);
-	return error ?: calibrate(kernel, &ram, &settings->layout);
+	err = random_word(&settings->seed) ?: random_word((__u64 *)&metadata->header.event_prefix);
+	return err ?: calibrate(kernel, &ram, &settings->layout);
 }
 
-static void inherit_tables(struct ledger *ledger, const struct ledger *donor)
+static void inherit_tables(struct pinned_metadata *metadata, const struct pinned_metadata *previous)
 {
-	struct dmg_settings *settings = &ledger->settings;
+	struct dmg_settings *settings = &metadata->settings;
 
-	settings->layout = donor->settings.layout;
-	memcpy(settings->spans, donor->settings.spans, sizeof(settings->spans));
-	settings->seed = donor->settings.seed;
-	settings->chunk_capacity = donor->settings.chunk_capacity;
-	settings->space_cost = donor->settings.space_cost;
-	settings->cpus = donor->settings.cpus;
-	ledger->header.event_prefix = donor->header.event_prefix;
-	memcpy(ledger->slots, donor->slots, sizeof(ledger->slots));
+	settings->layout = previous->settings.layout;
+	memcpy(settings->spans, previous->settings.spans, sizeof(settings->spans));
+	settings->seed = previous->settings.seed;
+	settings->chunk_capacity = previous->settings.chunk_capacity;
+	settings->space_cost = previous->settings.space_cost;
+	settings->cpus = previous->settings.cpus;
+	metadata->header.event_prefix = previous->header.event_prefix;
+	memcpy(metadata->slots, previous->slots, sizeof(metadata->slots));
 }
 
 int monitor_configure(struct monitor *monitor, struct dmguard_bpf *bpf, const struct kernel *kernel,
-		      const struct policy *policy, const struct generation *donor)
+		      const struct policy *policy, const struct instance *previous)
 {
-	struct ledger *ledger = monitor->ledger;
-	struct dmg_settings *settings = &ledger->settings;
+	struct pinned_metadata *metadata = monitor->metadata;
+	struct dmg_settings *settings = &metadata->settings;
 	struct bpf_program *program;
 
-	ledger->header = loader_identity();
-	ledger->mapped_pages = policy->mapped_pages;
+	metadata->header = loader_identity();
+	metadata->mapped_pages = policy->mapped_pages;
 	settings->history = policy->history;
-	settings->has_clauses = policy->mode_count || policy->exception_count;
+	settings->has_policy_rules = policy->mode_count || policy->exception_count;
 	settings->kernel_has_btf = !kernel->btf_path;
 	bpf_map__set_max_entries(bpf->maps.histories, policy->history ? HISTORY_PAGES : 1);
 	if (policy->history)
 		bpf_map__set_max_entries(bpf->maps.stacks, HISTORY_STACKS);
-	if (donor)
-		inherit_tables(ledger, donor->ledger);
+	if (previous)
+		inherit_tables(metadata, previous->metadata);
 
-	int error = donor ? share_tables(bpf, donor, policy->history) :
-			    size_tables(ledger, bpf, kernel, policy);
+	int err = previous ? share_tables(bpf, previous, policy->history) :
+			     size_tables(metadata, bpf, kernel, policy);
 
-	error = error ?: random_word(&settings->call_secret);
-	if (error)
-		return error;
+	err = err ?: random_word(&settings->call_secret);
+	if (err)
+		return err;
 	driver_programs_leave_out(bpf);
-	hooks_aim(ledger, bpf->obj);
-	bpf_program__set_autoload(bpf->progs.pursue_convicts, settings->mode != DMG_MODE_AUDIT);
+	hooks_aim(metadata, bpf->obj);
+	bpf_program__set_autoload(bpf->progs.signal_kill_targets, settings->mode != DMG_MODE_AUDIT);
 	bpf_object__for_each_program(program, bpf->obj)
 		if (bpf_program__expected_attach_type(program) == BPF_TRACE_ITER)
 			bpf_program__set_autoload(program, settings->kernel_has_btf);
@@ -147,7 +147,7 @@ int monitor_configure(struct monitor *monitor, struct dmguard_bpf *bpf, const st
 
 bool monitor_is_short_of_stacks(const struct monitor *monitor)
 {
-	int stacks = generation_get(monitor->generation, PART_MAP, "stacks");
+	int stacks = instance_get(monitor->instance, PART_MAP, "stacks");
 
 	return monitor_settings(monitor)->history && map_info(stacks).max_entries < HISTORY_STACKS;
 }
@@ -155,42 +155,42 @@ bool monitor_is_short_of_stacks(const struct monitor *monitor)
 static int exclude_holes(const struct monitor *monitor, const struct ram *ram,
 			 const struct dmg_span *span)
 {
-	struct frame_range hole = {};
-	int error = 0;
+	struct pfn_range hole = {};
+	int err = 0;
 
-	while (!error) {
+	while (!err) {
 		hole = ram_next_hole(ram, span, hole.end);
 		if (hole.start == hole.end)
 			break;
 		if (hole.end - hole.start > PAGES_PER_COMMAND)
 			hole.end = hole.start + PAGES_PER_COMMAND;
-		error = monitor_command(monitor, DMG_COMMAND_EXCLUDE, hole.start,
-					hole.end - hole.start);
+		err = monitor_command(monitor, DMG_COMMAND_EXCLUDE, hole.start,
+				      hole.end - hole.start);
 	}
-	return error;
+	return err;
 }
 
 static int exclude_all_holes(const struct monitor *monitor)
 {
 	struct ram ram = {};
-	int error = read_ram(&ram);
+	int err = read_ram(&ram);
 
-	for (int i = 0; !error && i < DMG_MAX_SPANS; i++)
-		error = exclude_holes(monitor, &ram, &monitor_settings(monitor)->spans[i]);
-	return error;
+	for (int i = 0; !err && i < DMG_MAX_SPANS; i++)
+		err = exclude_holes(monitor, &ram, &monitor_settings(monitor)->spans[i]);
+	return err;
 }
 
 int monitor_prepare(struct monitor *monitor)
 {
 	const struct hook_plan *plan = monitor_hooks(monitor);
-	int error = monitor_connect(monitor);
+	int err = monitor_connect(monitor);
 
-	if (!error && monitor->resumption != RESUMED_REPLACED)
-		error = exclude_all_holes(monitor);
-	for (int id = 0; !error && id < DMG_HOOK_COUNT; id++)
+	if (!err && monitor->resumption != RESUMED_REPLACED)
+		err = exclude_all_holes(monitor);
+	for (int id = 0; !err && id < DMG_HOOK_COUNT; id++)
 		if (plan->all[id].state == HOOK_CHOSEN && plan->all[id].way != WAY_KPROBE &&
 		    hook_specs[id].group != GROUP_CORE)
-			error = monitor_command(monitor, DMG_COMMAND_WATCH_PROGRAM, id,
-						hook_program(monitor->generation, id));
-	return error ? fail(error, "cannot set up the monitor's tables: %s", strerror(-error)) : 0;
+			err = monitor_command(monitor, DMG_COMMAND_WATCH_PROGRAM, id,
+					      hook_program(monitor->instance, id));
+	return err ? fail(err, "cannot set up the monitor's tables: %s", strerror(-err)) : 0;
 }

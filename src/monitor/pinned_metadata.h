@@ -7,7 +7,7 @@
 #include "policy.h"
 
 /* Every build reads this much of every other's ledger, so it never changes. */
-struct ledger_header {
+struct metadata_header {
 	uint64_t complete;     /* all is pinned, and older generations are only leftovers */
 	uint64_t build;	       /* the programs and their hooks */
 	uint64_t state_format; /* the tables, and the rest of the ledger */
@@ -18,17 +18,17 @@ struct ledger_header {
 /* A profile that is attached. */
 struct slot_note {
 	uint64_t epoch; /* 0 for a free slot */
-	uint64_t instance;
+	uint64_t load_id;
 	uint64_t digest;
 	uint64_t refusable[DMG_PROFILE_RULES]; /* hashes of the names of its frees and maps */
 	bool gated[DMG_PROFILE_RULES];
 	char name[64];
-	struct obstacle ungated; /* why a free or a map cannot be refused in block mode, if so */
+	struct error ungated; /* why a free or a map cannot be refused in block mode, if so */
 };
 
 /* It lives in a map. DMG_STATE_VERSION covers its layout. */
-struct ledger {
-	struct ledger_header header;
+struct pinned_metadata {
+	struct metadata_header header;
 	struct dmg_settings settings;
 	struct hook_plan plan;
 	size_t maps; /* how many it has, so that a missing pin shows */
@@ -36,7 +36,7 @@ struct ledger {
 	uint64_t mapped_pages; /* as the policy asked */
 	bool kprobes_asked;
 	struct slot_note slots[DMG_PROFILE_SLOTS];
-	struct outputs outputs; /* where the alerts go that no daemon has read */
+	struct output_settings outputs; /* where the alerts go that no daemon has read */
 };
 
 #endif

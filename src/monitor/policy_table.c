@@ -18,7 +18,7 @@ static uint64_t hash_name(const struct monitor *monitor, const char *name)
 	return *name ? hash : 0;
 }
 
-uint64_t clause_name(const struct monitor *monitor, const char *name)
+uint64_t rule_name(const struct monitor *monitor, const char *name)
 {
 	return hash_name(monitor, module_name(name).text);
 }
@@ -45,15 +45,15 @@ static bool find_user(const char *user, __u32 *uid)
 
 /* A program that an upgrade replaces runs on from its old file, and must not lose its exception. */
 static bool find_executable(const struct monitor *monitor, const char *path,
-			    struct dmg_clause *clause)
+			    struct dmg_policy_rule *rule)
 {
 	const struct dmg_policy *old = monitor_policy(monitor);
 	auto_close int file = open(path, O_PATH | O_CLOEXEC);
-	__u64 *versions = clause->executables;
+	__u64 *versions = rule->executables;
 
-	for (uint32_t i = 0; i < old->clause_count; i++)
-		if (old->clauses[i].identity == clause->identity)
-			memcpy(versions, old->clauses[i].executables, sizeof(clause->executables));
+	for (uint32_t i = 0; i < old->rule_count; i++)
+		if (old->rules[i].identity == rule->identity)
+			memcpy(versions, old->rules[i].executables, sizeof(rule->executables));
 	if (file >= 0 && !monitor_command(monitor, DMG_COMMAND_IDENTIFY, file, 0) &&
 	    versions[0] != monitor_state(monitor)->identified) {
 		memmove(versions + 1, versions, (DMG_FILE_VERSIONS - 1) * sizeof(*versions));
@@ -74,7 +74,7 @@ static uint64_t identity_of(const struct exception *exception)
 }
 
 static void compile_exception(const struct monitor *monitor, const struct exception *exception,
-			      struct dmg_clause *clause)
+			      struct dmg_policy_rule *rule)
 {
 	_Static_assert(sizeof(exception->function) <= DMG_FUNCTION_BYTES, "no name is cut short");
 	char function[sizeof(exception->function)];
@@ -82,37 +82,37 @@ static void compile_exception(const struct monitor *monitor, const struct except
 	/* The compiler's suffixes differ between builds, and frames are compared without them. */
 	snprintf(function, sizeof(function), "%.*s", (int)strcspn(exception->function, "."),
 		 exception->function);
-	clause->function = hash_name(monitor, function);
-	clause->module = clause_name(monitor, exception->module);
-	clause->cgroup = hash_name(monitor, exception->cgroup);
-	clause->identity = identity_of(exception);
-	clause->domain = clause->kind = DMG_ANY;
-	clause->mode = DMG_MODE_AUDIT;
-	clause->conditions = (*exception->function || *exception->module ? DMG_IF_CODE : 0) |
-			     (*exception->cgroup ? DMG_IF_CGROUP : 0);
+	rule->function = hash_name(monitor, function);
+	rule->module = rule_name(monitor, exception->module);
+	rule->cgroup = hash_name(monitor, exception->cgroup);
+	rule->identity = identity_of(exception);
+	rule->domain = rule->kind = DMG_ANY;
+	rule->mode = DMG_MODE_AUDIT;
+	rule->conditions = (*exception->function || *exception->module ? DMG_IF_CODE : 0) |
+			   (*exception->cgroup ? DMG_IF_CGROUP : 0);
 	if (*exception->user)
-		clause->conditions |=
-			find_user(exception->user, &clause->uid) ? DMG_IF_USER : DMG_IF_NEVER;
+		rule->conditions |=
+			find_user(exception->user, &rule->uid) ? DMG_IF_USER : DMG_IF_NEVER;
 	if (*exception->executable)
-		clause->conditions |= find_executable(monitor, exception->executable, clause) ?
-					      DMG_IF_EXECUTABLE :
-					      DMG_IF_NEVER;
+		rule->conditions |= find_executable(monitor, exception->executable, rule) ?
+					    DMG_IF_EXECUTABLE :
+					    DMG_IF_NEVER;
 }
 
 static void compile_mode(const struct monitor *monitor, const struct mode_rule *rule,
-			 struct dmg_clause *clause)
+			 struct dmg_policy_rule *compiled)
 {
-	clause->module = clause_name(monitor, rule->driver);
-	clause->conditions = *rule->driver ? DMG_IF_CODE : 0;
-	clause->domain = rule->domain == POLICY_ANY ? DMG_ANY : rule->domain;
-	clause->kind = rule->kind == POLICY_ANY ? DMG_ANY : rule->kind;
-	clause->mode = rule->mode;
+	compiled->module = rule_name(monitor, rule->driver);
+	compiled->conditions = *rule->driver ? DMG_IF_CODE : 0;
+	compiled->domain = rule->domain == POLICY_ANY ? DMG_ANY : rule->domain;
+	compiled->kind = rule->kind == POLICY_ANY ? DMG_ANY : rule->kind;
+	compiled->mode = rule->mode;
 }
 
 static bool uses_counter(const struct dmg_policy *table, uint8_t counter)
 {
-	for (uint32_t i = 0; i < table->clause_count; i++)
-		if (table->clauses[i].counter == counter)
+	for (uint32_t i = 0; i < table->rule_count; i++)
+		if (table->rules[i].counter == counter)
 			return true;
 	return false;
 }
@@ -121,20 +121,20 @@ static bool uses_counter(const struct dmg_policy *table, uint8_t counter)
 static uint8_t choose_counter(struct dmg_state *state, const struct dmg_policy *old,
 			      const struct dmg_policy *table, uint64_t identity)
 {
-	_Static_assert(DMG_CLAUSE_SLOTS >= 2 * DMG_MAX_EXCEPTIONS, "both tables have room");
+	_Static_assert(DMG_POLICY_RULE_SLOTS >= 2 * DMG_MAX_EXCEPTIONS, "both tables have room");
 	uint8_t counter = 1;
 
-	for (uint32_t i = 0; i < old->clause_count; i++)
-		if (old->clauses[i].counter && old->clauses[i].identity == identity &&
-		    !uses_counter(table, old->clauses[i].counter))
-			return old->clauses[i].counter;
+	for (uint32_t i = 0; i < old->rule_count; i++)
+		if (old->rules[i].counter && old->rules[i].identity == identity &&
+		    !uses_counter(table, old->rules[i].counter))
+			return old->rules[i].counter;
 	while (uses_counter(old, counter) || uses_counter(table, counter))
 		counter++;
 	state->hits[counter - 1] = 0;
 	return counter;
 }
 
-void clause_table_install(const struct monitor *monitor, const struct policy *policy)
+void policy_table_install(const struct monitor *monitor, const struct policy *policy)
 {
 	static const char *const tracers[DMG_TRACER_MODULES] = { "bpf", "__builtin__ftrace",
 								 DMG_GATE_MODULE };
@@ -150,20 +150,20 @@ void clause_table_install(const struct monitor *monitor, const struct policy *po
 	table.alerts_per_minute = policy->alerts_per_minute;
 	table.fold_repeats = policy->fold_repeats;
 	table.mode = policy->mode;
-	table.kernel_name = clause_name(monitor, "kernel");
+	table.kernel_name = rule_name(monitor, "kernel");
 	for (int i = 0; i < DMG_TRACER_MODULES; i++)
-		table.tracer_modules[i] = clause_name(monitor, tracers[i]);
+		table.tracer_modules[i] = rule_name(monitor, tracers[i]);
 	for (size_t i = 0; i < policy->exception_count; i++) {
-		struct dmg_clause *clause = &table.clauses[table.clause_count];
+		struct dmg_policy_rule *rule = &table.rules[table.rule_count];
 
-		compile_exception(monitor, &policy->exceptions[i], clause);
-		clause->counter = choose_counter(state, old, &table, clause->identity);
-		table.clause_count++;
+		compile_exception(monitor, &policy->exceptions[i], rule);
+		rule->counter = choose_counter(state, old, &table, rule->identity);
+		table.rule_count++;
 	}
 	for (size_t i = 0; i < policy->mode_count; i++)
-		compile_mode(monitor, &policy->modes[i], &table.clauses[table.clause_count++]);
-	for (uint32_t i = 0; i < table.clause_count; i++)
-		table.conditions |= table.clauses[i].conditions;
+		compile_mode(monitor, &policy->modes[i], &table.rules[table.rule_count++]);
+	for (uint32_t i = 0; i < table.rule_count; i++)
+		table.conditions |= table.rules[i].conditions;
 
 	/* NOLINTNEXTLINE(bugprone-suspicious-memory-comparison) */
 	if (memcmp(&table, old, sizeof(table)) != 0) {
@@ -174,7 +174,7 @@ void clause_table_install(const struct monitor *monitor, const struct policy *po
 	}
 }
 
-bool clause_table_can_go_stale(const struct policy *policy)
+bool policy_table_can_go_stale(const struct policy *policy)
 {
 	for (size_t i = 0; i < policy->exception_count; i++)
 		if (*policy->exceptions[i].executable || *policy->exceptions[i].user)
@@ -182,18 +182,18 @@ bool clause_table_can_go_stale(const struct policy *policy)
 	return false;
 }
 
-void clause_table_describe(const struct monitor *monitor, const struct policy *policy,
+void policy_table_describe(const struct monitor *monitor, const struct policy *policy,
 			   json_object *status)
 {
 	json_set(status, "exceptions", json_object_new_array());
 	for (size_t i = 0; i < policy->exception_count; i++) {
-		const struct dmg_clause *clause = &monitor_policy(monitor)->clauses[i];
+		const struct dmg_policy_rule *rule = &monitor_policy(monitor)->rules[i];
 		json_object *entry = policy_exception_to_json(&policy->exceptions[i]);
 
-		json_set_flag(entry, "active", !(clause->conditions & DMG_IF_NEVER));
+		json_set_flag(entry, "active", !(rule->conditions & DMG_IF_NEVER));
 		json_set_number(
 			entry, "hits",
-			monitor_state(monitor)->hits[(clause->counter - 1U) % DMG_CLAUSE_SLOTS]);
+			monitor_state(monitor)->hits[(rule->counter - 1U) % DMG_POLICY_RULE_SLOTS]);
 		json_append(status, "exceptions", entry);
 	}
 }

@@ -19,32 +19,32 @@
 
 /* Of each set of hooks, one must fire. The others in it serve other callers. */
 static const struct check {
-	bool (*trial)(void);
+	bool (*trigger)(void);
 	uint64_t needs[MOST_NEEDS];
 	bool only_on_request;
 } checks[] = {
-	{ trial_pages, { BIT(ALLOC), BIT(FREE), BIT(UNMAP), BIT(GATE) }, false },
-	{ trial_fork, { BIT(FORK), BIT(SPACE_END) }, false },
-	{ trial_discard, { BIT(ZAP) | BIT(ZAP_AREAS) | BIT(ZAP_BATCHED) }, false },
-	{ trial_truncate, { BIT(ZAP) | BIT(ZAP_BATCHED) }, false },
-	{ trial_move, { BIT(MOVE_ENTRY), BIT(MOVE_EXIT) }, false },
-	{ trial_split, { BIT(SPLIT_PMD) }, false },
-	{ trial_hugetlb, { BIT(HUGETLB_FREE) }, true },
-	{ trial_raw_fault, { BIT(INSERT_ENTRY), BIT(INSERT_EXIT) }, false },
-	{ trial_remap_btf, { REMAP_ENTRIES, REMAP_EXITS }, false },
-	{ trial_remap_memory, { REMAP_ENTRIES, REMAP_EXITS }, false },
-	{ trial_insert_page, { BIT(INSERT_PAGE) }, false },
-	{ trial_dma, { BIT(IOMMU_MAP_ENTRY), BIT(IOMMU_MAP_EXIT), BIT(IOMMU_UNMAP) }, false },
-	{ trial_files, { BIT(LSM_OPEN), BIT(LSM_MMAP), BIT(LSM_IOCTL) }, false },
+	{ trigger_pages, { BIT(ALLOC), BIT(FREE), BIT(UNMAP), BIT(GATE) }, false },
+	{ trigger_fork, { BIT(FORK), BIT(SPACE_END) }, false },
+	{ trigger_discard, { BIT(ZAP) | BIT(ZAP_VMAS) | BIT(ZAP_BATCHED) }, false },
+	{ trigger_truncate, { BIT(ZAP) | BIT(ZAP_BATCHED) }, false },
+	{ trigger_move, { BIT(MOVE_ENTRY), BIT(MOVE_EXIT) }, false },
+	{ trigger_split, { BIT(SPLIT_PMD) }, false },
+	{ trigger_hugetlb, { BIT(HUGETLB_FREE) }, true },
+	{ trigger_raw_fault, { BIT(INSERT_ENTRY), BIT(INSERT_EXIT) }, false },
+	{ trigger_remap_btf, { REMAP_ENTRIES, REMAP_EXITS }, false },
+	{ trigger_remap_memory, { REMAP_ENTRIES, REMAP_EXITS }, false },
+	{ trigger_insert_page, { BIT(INSERT_PAGE) }, false },
+	{ trigger_dma, { BIT(IOMMU_MAP_ENTRY), BIT(IOMMU_MAP_EXIT), BIT(IOMMU_UNMAP) }, false },
+	{ trigger_files, { BIT(LSM_OPEN), BIT(LSM_MMAP), BIT(LSM_IOCTL) }, false },
 };
 
-static uint64_t attached_hooks(const struct generation *generation)
+static uint64_t attached_hooks(const struct instance *instance)
 {
 	uint64_t attached = 0;
 
 	for (int id = 0; id < DMG_HOOK_COUNT; id++)
-		if (generation->ledger->plan.all[id].state == HOOK_LIVE ||
-		    generation->ledger->plan.all[id].state == HOOK_GATED)
+		if (instance->metadata->plan.all[id].state == HOOK_LIVE ||
+		    instance->metadata->plan.all[id].state == HOOK_GATED)
 			attached |= HOOK_BIT(id);
 	return attached;
 }
@@ -53,25 +53,25 @@ struct runs {
 	uint64_t of[DMG_HOOK_COUNT];
 };
 
-static struct runs count_runs(const struct generation *generation, uint64_t chosen)
+static struct runs count_runs(const struct instance *instance, uint64_t chosen)
 {
 	struct runs runs = {};
 
 	for (int id = 0; id < DMG_HOOK_COUNT; id++)
 		if (chosen & HOOK_BIT(id))
-			runs.of[id] = hook_runs(generation, id);
+			runs.of[id] = hook_runs(instance, id);
 	return runs;
 }
 
 /* The gate only knows whether a function has been called since it was armed. */
-static uint64_t fired_since(const struct generation *generation, uint64_t chosen,
+static uint64_t fired_since(const struct instance *instance, uint64_t chosen,
 			    const struct runs *before)
 {
-	struct runs after = count_runs(generation, chosen);
+	struct runs after = count_runs(instance, chosen);
 	uint64_t fired = 0;
 
 	for (int id = 0; id < DMG_HOOK_COUNT; id++) {
-		const struct hook *hook = &generation->ledger->plan.all[id];
+		const struct hook *hook = &instance->metadata->plan.all[id];
 
 		if (chosen & HOOK_BIT(id) &&
 		    (hook->state == HOOK_GATED ? gate_lists("fired", id, hook) :
@@ -86,19 +86,19 @@ struct outcome {
 	uint64_t silent;
 };
 
-static void run_check(const struct generation *generation, const struct check *check,
+static void run_check(const struct instance *instance, const struct check *check,
 		      struct outcome *outcome)
 {
 	uint64_t chosen = 0;
 	uint64_t silent = 0;
 
 	for (int i = 0; i < MOST_NEEDS; i++)
-		chosen |= check->needs[i] & attached_hooks(generation);
+		chosen |= check->needs[i] & attached_hooks(instance);
 
-	struct runs before = count_runs(generation, chosen);
+	struct runs before = count_runs(instance, chosen);
 
-	for (int try = 0; chosen && try < TRIES && check->trial(); try++) {
-		uint64_t fired = fired_since(generation, chosen, &before);
+	for (int try = 0; chosen && try < TRIES && check->trigger(); try++) {
+		uint64_t fired = fired_since(instance, chosen, &before);
 
 		outcome->tried |= chosen;
 		silent = 0;
@@ -111,7 +111,7 @@ static void run_check(const struct generation *generation, const struct check *c
 	outcome->silent |= silent;
 }
 
-int selftest_run(struct generation *generation, bool on_request)
+int selftest_run(struct instance *instance, bool on_request)
 {
 	auto_close int statistics = bpf_enable_stats(BPF_STATS_RUN_TIME);
 	struct outcome outcome = {};
@@ -120,19 +120,19 @@ int selftest_run(struct generation *generation, bool on_request)
 		return fail(statistics, "cannot count the runs of the hooks: %s",
 			    strerror(-statistics));
 
-	struct runs before = count_runs(generation, ALL_HOOKS);
+	struct runs before = count_runs(instance, ALL_HOOKS);
 
 	for (size_t i = 0; i < ARRAY_SIZE(checks); i++)
 		if (on_request || !checks[i].only_on_request)
-			run_check(generation, &checks[i], &outcome);
+			run_check(instance, &checks[i], &outcome);
 
-	uint64_t fired = fired_since(generation, ALL_HOOKS, &before);
+	uint64_t fired = fired_since(instance, ALL_HOOKS, &before);
 
 	for (int id = 0; id < DMG_HOOK_COUNT; id++) {
-		struct hook *hook = &generation->ledger->plan.all[id];
+		struct hook *hook = &instance->metadata->plan.all[id];
 
 		if (hook_specs[id].group == GROUP_CORE ||
-		    !(attached_hooks(generation) & HOOK_BIT(id)))
+		    !(attached_hooks(instance) & HOOK_BIT(id)))
 			continue;
 		if (outcome.silent & HOOK_BIT(id))
 			hook->proof = PROOF_SILENT;

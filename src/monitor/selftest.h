@@ -9,6 +9,6 @@
  * Sets the proof of every hook but the core's. On request it also borrows a page from the hugetlb
  * pool, which at boot another service may be about to reserve.
  */
-int selftest_run(struct generation *generation, bool on_request);
+int selftest_run(struct instance *instance, bool on_request);
 
 #endif

@@ -27,30 +27,30 @@
 /* The slots of such a pipe take a block that is too large for any per-CPU list. */
 #define LARGE_PIPE_PAGES 4096
 
-struct area {
+struct vma {
 	char *start; /* NULL if it could not be mapped */
 	size_t size;
 };
 
-static struct area map_area(size_t size, int protection, int flags, int file)
+static struct vma map_vma(size_t size, int protection, int flags, int file)
 {
 	void *start = mmap(NULL, size, protection, flags, file, 0);
 
-	return (struct area){ start == MAP_FAILED ? NULL : start, size };
+	return (struct vma){ start == MAP_FAILED ? NULL : start, size };
 }
 
-static void unmap_area(const struct area *area)
+static void unmap_vma(const struct vma *vma)
 {
-	if (area->start)
-		munmap(area->start, area->size);
+	if (vma->start)
+		munmap(vma->start, vma->size);
 }
 
-#define auto_unmap __attribute__((cleanup(unmap_area)))
+#define auto_unmap __attribute__((cleanup(unmap_vma)))
 
-static struct area map_filled(size_t size, int flags)
+static struct vma map_filled(size_t size, int flags)
 {
-	return map_area(size, PROT_READ | PROT_WRITE,
-			MAP_PRIVATE | MAP_ANONYMOUS | MAP_POPULATE | flags, -1);
+	return map_vma(size, PROT_READ | PROT_WRITE,
+		       MAP_PRIVATE | MAP_ANONYMOUS | MAP_POPULATE | flags, -1);
 }
 
 /* A child that hangs, as on a dead disk, is left behind with none of the monitor's descriptors. */
@@ -74,9 +74,9 @@ static bool in_child(bool (*work)(void))
 	return waitpid(child, &status, ending.revents ? 0 : WNOHANG) == child && !status;
 }
 
-bool trial_pages(void)
+bool trigger_pages(void)
 {
-	auto_unmap struct area area = map_filled(64UL * getpagesize(), 0);
+	auto_unmap struct vma vma = map_filled(64UL * getpagesize(), 0);
 	int ends[2];
 
 	if (pipe2(ends, O_CLOEXEC))
@@ -85,7 +85,7 @@ bool trial_pages(void)
 	auto_close int reader = ends[0];
 	auto_close int writer = ends[1];
 
-	return area.start && write(writer, "", 1) == 1 &&
+	return vma.start && write(writer, "", 1) == 1 &&
 	       fcntl(reader, F_SETPIPE_SZ, LARGE_PIPE_PAGES * getpagesize()) > 0;
 }
 
@@ -94,39 +94,39 @@ static bool do_nothing(void)
 	return true;
 }
 
-bool trial_fork(void)
+bool trigger_fork(void)
 {
 	return in_child(do_nothing);
 }
 
-bool trial_discard(void)
+bool trigger_discard(void)
 {
-	auto_unmap struct area area = map_filled(getpagesize(), 0);
+	auto_unmap struct vma vma = map_filled(getpagesize(), 0);
 
-	return area.start && !madvise(area.start, area.size, MADV_DONTNEED);
+	return vma.start && !madvise(vma.start, vma.size, MADV_DONTNEED);
 }
 
 /* This is how a driver takes its mappings back. */
-bool trial_truncate(void)
+bool trigger_truncate(void)
 {
 	auto_close int file = memfd_create("dmguard-selftest", MFD_CLOEXEC);
 
 	if (file < 0 || ftruncate(file, getpagesize()))
 		return false;
 
-	auto_unmap struct area area =
-		map_area(getpagesize(), PROT_READ, MAP_SHARED | MAP_POPULATE, file);
+	auto_unmap struct vma vma =
+		map_vma(getpagesize(), PROT_READ, MAP_SHARED | MAP_POPULATE, file);
 
-	return area.start && !ftruncate(file, 0);
+	return vma.start && !ftruncate(file, 0);
 }
 
-bool trial_move(void)
+bool trigger_move(void)
 {
 	size_t page = getpagesize();
-	auto_unmap struct area area = map_filled(3 * page, 0);
+	auto_unmap struct vma vma = map_filled(3 * page, 0);
 
-	return area.start && mremap(area.start + page, page, page, MREMAP_MAYMOVE | MREMAP_FIXED,
-				    area.start + 2 * page) != MAP_FAILED;
+	return vma.start && mremap(vma.start + page, page, page, MREMAP_MAYMOVE | MREMAP_FIXED,
+				   vma.start + 2 * page) != MAP_FAILED;
 }
 
 /* MADV_COLLAPSE overrides the machine's setting of huge pages, but not the daemon's refusal. */
@@ -139,19 +139,19 @@ static bool split_huge_page(void)
 		return false;
 	footprint_allow_huge_pages(true);
 
-	auto_unmap struct area area =
-		map_area(2 * huge, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1);
+	auto_unmap struct vma vma =
+		map_vma(2 * huge, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1);
 
-	if (!area.start)
+	if (!vma.start)
 		return false;
 
-	char *aligned = area.start + -(uintptr_t)area.start % huge;
+	char *aligned = vma.start + -(uintptr_t)vma.start % huge;
 
 	*aligned = 1;
 	return !madvise(aligned, huge, MADV_COLLAPSE) && !mprotect(aligned, page, PROT_READ);
 }
 
-bool trial_split(void)
+bool trigger_split(void)
 {
 	return in_child(split_huge_page);
 }
@@ -162,19 +162,19 @@ static bool take_huge_page(void)
 	return map_filled(1, MAP_HUGETLB).start;
 }
 
-bool trial_hugetlb(void)
+bool trigger_hugetlb(void)
 {
 	return in_child(take_huge_page);
 }
 
 /* Whether the area whose first line in smaps has this text holds raw entries. */
-static bool area_is_raw(const char *text)
+static bool vma_is_raw(const char *text)
 {
-	auto_fclose FILE *areas = fopen("/proc/self/smaps", "re");
+	auto_fclose FILE *vmas = fopen("/proc/self/smaps", "re");
 	bool found = false;
 	char line[PATH_MAX];
 
-	while (areas && fgets(line, sizeof(line), areas)) {
+	while (vmas && fgets(line, sizeof(line), vmas)) {
 		found |= strstr(line, text) != NULL;
 		if (found && !strncmp(line, "VmFlags:", strlen("VmFlags:")))
 			return text_has_word(line, " ", "pf");
@@ -191,10 +191,10 @@ static bool fault_clock_data(void)
 	auto_close int namespace = open("/proc/self/ns/time_for_children", O_RDONLY | O_CLOEXEC);
 
 	return !setns(namespace, CLONE_NEWTIME) && clock_ns(CLOCK_MONOTONIC) &&
-	       area_is_raw("[vvar]");
+	       vma_is_raw("[vvar]");
 }
 
-bool trial_raw_fault(void)
+bool trigger_raw_fault(void)
 {
 	return in_child(fault_clock_data);
 }
@@ -203,9 +203,9 @@ bool trial_raw_fault(void)
 static bool maps_raw_at_once(const char *path)
 {
 	auto_close int file = open(path, O_RDONLY | O_CLOEXEC);
-	auto_unmap struct area area = map_area(getpagesize(), PROT_READ, MAP_PRIVATE, file);
+	auto_unmap struct vma vma = map_vma(getpagesize(), PROT_READ, MAP_PRIVATE, file);
 
-	return area.start && area_is_raw(path);
+	return vma.start && vma_is_raw(path);
 }
 
 /* The first page of /dev/mem is the firmware's on x86. Elsewhere it must not be RAM. */
@@ -217,24 +217,24 @@ static bool first_page_is_no_ram(void)
 	       (strtoull(line, NULL, 16) || !strstr(line, "System RAM"));
 }
 
-bool trial_remap_btf(void)
+bool trigger_remap_btf(void)
 {
 	return maps_raw_at_once(KERNEL_BTF);
 }
 
 /* Under lockdown, opening /dev/mem would put a complaint in the kernel's log. */
-bool trial_remap_memory(void)
+bool trigger_remap_memory(void)
 {
 	return first_page_is_no_ram() && !kernel_is_locked_down() && maps_raw_at_once("/dev/mem");
 }
 
 /* The kernel maps a BPF ring page by page, as a driver does its buffers. */
-bool trial_insert_page(void)
+bool trigger_insert_page(void)
 {
 	auto_close int ring = bpf_map_create(BPF_MAP_TYPE_RINGBUF, NULL, 0, 0, getpagesize(), NULL);
-	auto_unmap struct area area = map_area(getpagesize(), PROT_READ, MAP_SHARED, ring);
+	auto_unmap struct vma vma = map_vma(getpagesize(), PROT_READ, MAP_SHARED, ring);
 
-	return area.start;
+	return vma.start;
 }
 
 static bool does_translated_dma(const char *disk)
@@ -282,23 +282,23 @@ static bool read_first_block(void)
 	auto_close int map_link = bpf_raw_tracepoint_open("map", maps);
 	auto_close int unmap_link = bpf_raw_tracepoint_open("unmap", unmaps);
 	auto_close int disk = open(node, O_RDONLY | O_DIRECT | O_CLOEXEC);
-	auto_unmap struct area buffer = map_filled(getpagesize(), 0);
+	auto_unmap struct vma buffer = map_filled(getpagesize(), 0);
 
 	return map_link >= 0 && unmap_link >= 0 && read(disk, buffer.start, buffer.size) > 0 &&
 	       program_runs(maps) && program_runs(unmaps);
 }
 
-bool trial_dma(void)
+bool trigger_dma(void)
 {
 	return in_child(read_first_block);
 }
 
-bool trial_files(void)
+bool trigger_files(void)
 {
 	auto_close int file = open("/proc/self/stat", O_RDONLY | O_CLOEXEC);
-	auto_unmap struct area area = map_filled(1, 0);
+	auto_unmap struct vma vma = map_filled(1, 0);
 	int waiting;
 
 	ioctl(file, FIONREAD, &waiting);
-	return file >= 0 && area.start;
+	return file >= 0 && vma.start;
 }

@@ -8,18 +8,18 @@
 
 #include <stdbool.h>
 
-bool trial_pages(void);
-bool trial_fork(void);
-bool trial_discard(void);
-bool trial_truncate(void);
-bool trial_move(void);
-bool trial_split(void);
-bool trial_hugetlb(void);
-bool trial_raw_fault(void);
-bool trial_remap_btf(void);
-bool trial_remap_memory(void);
-bool trial_insert_page(void);
-bool trial_dma(void);
-bool trial_files(void);
+bool trigger_pages(void);
+bool trigger_fork(void);
+bool trigger_discard(void);
+bool trigger_truncate(void);
+bool trigger_move(void);
+bool trigger_split(void);
+bool trigger_hugetlb(void);
+bool trigger_raw_fault(void);
+bool trigger_remap_btf(void);
+bool trigger_remap_memory(void);
+bool trigger_insert_page(void);
+bool trigger_dma(void);
+bool trigger_files(void);
 
 #endif

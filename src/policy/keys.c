@@ -9,14 +9,14 @@
 
 /* Ends the error with the value that the user wrote. */
 static int refuse_value(const struct policy_key *key, json_object *value, const char *predicate,
-			struct obstacle *error)
+			struct error *error)
 {
-	return refuse(error, "\"%s\" %s, not %.60s", key->path, predicate,
-		      json_object_to_json_string_ext(value, JSON_ONE_LINE));
+	return error_set(error, "\"%s\" %s, not %.60s", key->path, predicate,
+			 json_object_to_json_string_ext(value, JSON_ONE_LINE));
 }
 
 static int read_section(const struct policy_key *key, json_object *value, void *field UNUSED,
-			struct obstacle *error)
+			struct error *error)
 {
 	if (!json_object_is_type(value, json_type_object))
 		return refuse_value(key, value, "must be an object", error);
@@ -24,7 +24,7 @@ static int read_section(const struct policy_key *key, json_object *value, void *
 }
 
 static int read_note(const struct policy_key *key, json_object *value, void *field UNUSED,
-		     struct obstacle *error)
+		     struct error *error)
 {
 	if (!json_object_is_type(value, json_type_string))
 		return refuse_value(key, value, "must be a string", error);
@@ -32,7 +32,7 @@ static int read_note(const struct policy_key *key, json_object *value, void *fie
 }
 
 static int read_flag(const struct policy_key *key, json_object *value, void *field,
-		     struct obstacle *error)
+		     struct error *error)
 {
 	if (!json_object_is_type(value, json_type_boolean))
 		return refuse_value(key, value, "must be true or false", error);
@@ -61,15 +61,15 @@ static bool is_whole(json_object *value, uint64_t least, uint64_t most, uint64_t
 }
 
 static int read_number(const struct policy_key *key, json_object *value, void *field,
-		       struct obstacle *error)
+		       struct error *error)
 {
 	if (is_whole(value, key->least, key->most, field))
 		return 0;
 	if (key->least == key->most)
-		refuse(error, "must be the number %" PRIu64, key->least);
+		error_set(error, "must be the number %" PRIu64, key->least);
 	else
-		refuse(error, "must be a whole number from %" PRIu64 " to %" PRIu64, key->least,
-		       key->most);
+		error_set(error, "must be a whole number from %" PRIu64 " to %" PRIu64, key->least,
+			  key->most);
 	return refuse_value(key, value, error->text, error);
 }
 
@@ -79,7 +79,7 @@ static json_object *write_number(const struct policy_key *key UNUSED, const void
 }
 
 static int read_choice(const struct policy_key *key, json_object *value, void *field,
-		       struct obstacle *error)
+		       struct error *error)
 {
 	struct nearest nearest = { .word = json_whole_string(value) ?: "" };
 
@@ -88,11 +88,11 @@ static int read_choice(const struct policy_key *key, json_object *value, void *f
 			*(int *)field = (int)i;
 			return 0;
 		}
-	refuse(error, "must be");
+	error_set(error, "must be");
 	for (unsigned int i = 0; i < key->most; i++) {
 		const char *joint = i + 1 == key->most ? " or" : ",";
 
-		refuse(error, "%s%s \"%s\"", error->text, i ? joint : "", key->choices[i]);
+		error_set(error, "%s%s \"%s\"", error->text, i ? joint : "", key->choices[i]);
 		nearest_offer(&nearest, key->choices[i]);
 	}
 	refuse_value(key, value, error->text, error);
@@ -107,7 +107,7 @@ static json_object *write_choice(const struct policy_key *key, const void *field
 }
 
 static int read_severity(const struct policy_key *key, json_object *value, void *field,
-			 struct obstacle *error)
+			 struct error *error)
 {
 	const char *const names[] = { severity_name(SEVERITY_LOW), severity_name(SEVERITY_MEDIUM),
 				      severity_name(SEVERITY_HIGH) };
@@ -125,15 +125,15 @@ static json_object *write_severity(const struct policy_key *key UNUSED, const vo
 }
 
 static int read_text(const struct policy_key *key, json_object *value, void *field,
-		     struct obstacle *error)
+		     struct error *error)
 {
 	const char *text = json_whole_string(value);
 
 	if (!text)
 		return refuse_value(key, value, "must be a string", error);
 	if (strlen(text) > key->most)
-		return refuse(error, "\"%s\" is longer than %" PRIu64 " bytes", key->path,
-			      key->most);
+		return error_set(error, "\"%s\" is longer than %" PRIu64 " bytes", key->path,
+				 key->most);
 
 	auto_free char *harmless = text_for_terminal(text);
 
@@ -145,7 +145,7 @@ static int read_text(const struct policy_key *key, json_object *value, void *fie
 }
 
 static int read_text_or_number(const struct policy_key *key, json_object *value, void *field,
-			       struct obstacle *error)
+			       struct error *error)
 {
 	uint64_t number;
 
@@ -163,14 +163,14 @@ static json_object *write_text(const struct policy_key *key UNUSED, const void *
 }
 
 int policy_names_add(const struct policy_key *key, char names[POLICY_NAMES_TEXT], const char *name,
-		     struct obstacle *error)
+		     struct error *error)
 {
 	size_t length = strlen(names);
 
 	length += snprintf(names + length, POLICY_NAMES_TEXT - length, "%s ", name);
 	if (length >= POLICY_NAMES_TEXT)
-		return refuse(error, "the names in \"%s\" exceed %d bytes", key->path,
-			      POLICY_NAMES_TEXT - 1);
+		return error_set(error, "the names in \"%s\" exceed %d bytes", key->path,
+				 POLICY_NAMES_TEXT - 1);
 	return 0;
 }
 
@@ -186,16 +186,17 @@ void policy_names_append(json_object *list, const char *prefix, const char *name
 }
 
 static int read_names(const struct policy_key *key, json_object *list, void *field,
-		      struct obstacle *error)
+		      struct error *error)
 {
 	if (!json_object_is_type(list, json_type_array))
-		return refuse(error, "\"%s\" must be a list of the names of profiles", key->path);
+		return error_set(error, "\"%s\" must be a list of the names of profiles",
+				 key->path);
 	for (size_t i = 0; i < json_length(list); i++) {
 		const char *name = json_whole_string(json_object_array_get_idx(list, i));
 
 		if (!text_is_name(name))
-			return refuse(error, "item %zu of \"%s\" is not the name of a profile",
-				      i + 1, key->path);
+			return error_set(error, "item %zu of \"%s\" is not the name of a profile",
+					 i + 1, key->path);
 		if (policy_names_add(key, field, name, error))
 			return -EINVAL;
 	}
@@ -236,28 +237,28 @@ static bool is_in(const struct policy_key *key, const char *section)
 }
 
 static int refuse_key(const struct policy_key *keys, const char *section, const char *member,
-		      struct obstacle *error)
+		      struct error *error)
 {
 	struct nearest nearest = { .word = member };
 
-	refuse(error, "unknown key \"%s%s%.60s\"", section, *section ? "." : "", member);
+	error_set(error, "unknown key \"%s%s%.60s\"", section, *section ? "." : "", member);
 	for (const struct policy_key *key = keys; key->path; key++) {
 		const char *name = last_name(key->path);
 
 		if (is_in(key, section))
 			nearest_offer(&nearest, name);
 		else if (!strcmp(name, last_name(member)) && name == key->path)
-			return refuse(error, "%s; \"%s\" belongs at the top", error->text, name);
+			return error_set(error, "%s; \"%s\" belongs at the top", error->text, name);
 		else if (!strcmp(name, last_name(member)))
-			return refuse(error, "%s; \"%s\" belongs in the object \"%.*s\"",
-				      error->text, name, (int)(name - key->path - 1), key->path);
+			return error_set(error, "%s; \"%s\" belongs in the object \"%.*s\"",
+					 error->text, name, (int)(name - key->path - 1), key->path);
 	}
 	return nearest_suggest(&nearest, error);
 }
 
 /* NOLINTNEXTLINE(misc-no-recursion): as deep as the sections in the table of keys */
 static int read_members(const struct policy_key *keys, const char *section, json_object *object,
-			void *record, struct obstacle *error)
+			void *record, struct error *error)
 {
 	json_object_object_foreach(object, member, value) {
 		const struct policy_key *key = keys;
@@ -277,10 +278,10 @@ static int read_members(const struct policy_key *keys, const char *section, json
 }
 
 int policy_keys_read(const struct policy_key *keys, json_object *object, void *record,
-		     struct obstacle *error)
+		     struct error *error)
 {
 	if (!json_object_is_type(object, json_type_object))
-		return refuse(error, "not a JSON object");
+		return error_set(error, "not a JSON object");
 	return read_members(keys, "", object, record, error);
 }
 

@@ -12,7 +12,7 @@ struct policy_key;
 
 struct key_type {
 	int (*read)(const struct policy_key *key, json_object *value, void *field,
-		    struct obstacle *error);
+		    struct error *error);
 	/* NULL, as a member or as its result, leaves the key out. */
 	json_object *(*write)(const struct policy_key *key, const void *field);
 };
@@ -25,7 +25,7 @@ struct policy_key {
 	uint64_t most; /* of a number, of the choices, or of a text's bytes */
 	const char *const *choices;
 	/* May respell the text. Its error is a predicate: "must be ...". */
-	int (*check)(char *text, struct obstacle *error);
+	int (*check)(char *text, struct error *error);
 };
 
 #define UNUSED		    __attribute__((unused))
@@ -44,12 +44,12 @@ extern const struct key_type key_names;
 
 /* A table ends with an empty key. */
 int policy_keys_read(const struct policy_key *keys, json_object *object, void *record,
-		     struct obstacle *error);
+		     struct error *error);
 json_object *policy_keys_write(const struct policy_key *keys, const void *record);
 
 /* A list of names is one text, in which each is followed by a space. */
 int policy_names_add(const struct policy_key *key, char names[POLICY_NAMES_TEXT], const char *name,
-		     struct obstacle *error);
+		     struct error *error);
 void policy_names_append(json_object *list, const char *prefix, const char *names);
 
 #endif

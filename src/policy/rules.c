@@ -22,46 +22,47 @@ static bool is_made_of(const char *text, const char *characters)
 	return *text && !text[strspn(text, characters)];
 }
 
-static int check_driver(char *name, struct obstacle *error)
+static int check_driver(char *name, struct error *error)
 {
 	if (!text_is_name(name))
-		return refuse(error, "must be a name of 1 to 55 letters, digits, - and _");
+		return error_set(error, "must be a name of 1 to 55 letters, digits, - and _");
 	return 0;
 }
 
-static int check_module(char *name, struct obstacle *error)
+static int check_module(char *name, struct error *error)
 {
 	for (char *dash = name; (dash = strchr(dash, '-'));)
 		*dash = '_';
 	return check_driver(name, error);
 }
 
-static int check_function(char *name, struct obstacle *error)
+static int check_function(char *name, struct error *error)
 {
 	if (!is_made_of(name, WORD ".") || strchr(DIGITS ".", name[0]))
-		return refuse(error, "must be a function's name, without an offset or a pattern");
+		return error_set(error,
+				 "must be a function's name, without an offset or a pattern");
 	return 0;
 }
 
 /* A pattern would match nothing, and the program that it was to spare would be killed. */
-static int check_no_pattern(const char *path, struct obstacle *error)
+static int check_no_pattern(const char *path, struct error *error)
 {
-	return strchr(path, '*') ? refuse(error, "must be one path: there are no patterns") : 0;
+	return strchr(path, '*') ? error_set(error, "must be one path: there are no patterns") : 0;
 }
 
-static int check_executable(char *path, struct obstacle *error)
+static int check_executable(char *path, struct error *error)
 {
 	if (path[0] != '/' || path[strlen(path) - 1] == '/')
-		return refuse(error, "must be the absolute path of a file");
+		return error_set(error, "must be the absolute path of a file");
 	return check_no_pattern(path, error);
 }
 
-static int check_user(char *user, struct obstacle *error)
+static int check_user(char *user, struct error *error)
 {
 	if (is_made_of(user, DIGITS) && strtoull(user, NULL, 10) >= UINT32_MAX)
-		return refuse(error, "must be below %u", UINT32_MAX);
+		return error_set(error, "must be below %u", UINT32_MAX);
 	if (!is_made_of(user, WORD ".-@$") || user[0] == '-')
-		return refuse(error, "must be the name or the number of a user");
+		return error_set(error, "must be the name or the number of a user");
 	return 0;
 }
 
@@ -74,30 +75,30 @@ static unsigned int levels_of(const char *path)
 	return levels;
 }
 
-static int check_cgroup(char *path, struct obstacle *error)
+static int check_cgroup(char *path, struct error *error)
 {
 	size_t length = strlen(path);
 
 	if (path[0] != '/' || !strcmp(path, CGROUP_MOUNT) ||
 	    !strncmp(path, CGROUP_MOUNT "/", strlen(CGROUP_MOUNT "/")))
-		return refuse(error, "must be a path from the root of the cgroups, as in "
-				     "/proc/PID/cgroup, such as \"/system.slice/foo.service\"");
+		return error_set(error, "must be a path from the root of the cgroups, as in "
+					"/proc/PID/cgroup, such as \"/system.slice/foo.service\"");
 	if (path[length - 1] == '/')
 		path[length - 1] = '\0';
 	if (!*path)
-		return refuse(error, "must be beneath the root, which holds every process");
+		return error_set(error, "must be beneath the root, which holds every process");
 	if (text_has_word(path, "/", ".") || text_has_word(path, "/", "..") || strstr(path, "//") ||
 	    path[strlen(path) - 1] == '/')
-		return refuse(error, "must be a path without \".\", \"..\" or \"//\"");
+		return error_set(error, "must be a path without \".\", \"..\" or \"//\"");
 	if (levels_of(path) > DMG_CGROUP_LEVELS)
-		return refuse(error, "must be at most %d levels deep", DMG_CGROUP_LEVELS);
+		return error_set(error, "must be at most %d levels deep", DMG_CGROUP_LEVELS);
 	return check_no_pattern(path, error);
 }
 
-static int check_reason(char *reason, struct obstacle *error)
+static int check_reason(char *reason, struct error *error)
 {
 	return reason[strspn(reason, " ")] ? 0 :
-					     refuse(error, "must say why the exception is safe");
+					     error_set(error, "must say why the exception is safe");
 }
 
 #define IN_RULE(name) offsetof(struct mode_rule, name)
@@ -123,24 +124,24 @@ static const struct policy_key exception_keys[] = {
 };
 
 typedef int item_reader(const struct policy_key *key, json_object *item, struct policy *policy,
-			struct obstacle *error);
+			struct error *error);
 
 static int read_list(const struct policy_key *key, json_object *list, size_t most,
-		     item_reader *read_item, struct policy *policy, struct obstacle *error)
+		     item_reader *read_item, struct policy *policy, struct error *error)
 {
 	if (!json_object_is_type(list, json_type_array))
-		return refuse(error, "\"%s\" must be a list", key->path);
+		return error_set(error, "\"%s\" must be a list", key->path);
 	if (json_length(list) > most)
-		return refuse(error, "\"%s\" has more than %zu items", key->path, most);
+		return error_set(error, "\"%s\" has more than %zu items", key->path, most);
 	for (size_t i = 0; i < json_length(list); i++)
 		if (read_item(key, json_object_array_get_idx(list, i), policy, error))
-			return refuse(error, "item %zu of \"%s\": %s", i + 1, key->path,
-				      error->text);
+			return error_set(error, "item %zu of \"%s\": %s", i + 1, key->path,
+					 error->text);
 	return 0;
 }
 
 static int read_rule(const struct policy_key *key UNUSED, json_object *item, struct policy *policy,
-		     struct obstacle *error)
+		     struct error *error)
 {
 	struct mode_rule *rule = &policy->modes[policy->mode_count++];
 
@@ -148,14 +149,14 @@ static int read_rule(const struct policy_key *key UNUSED, json_object *item, str
 	if (policy_keys_read(rule_keys, item, rule, error))
 		return -EINVAL;
 	if (!json_at(item, "mode"))
-		return refuse(error, "\"mode\" is missing");
+		return error_set(error, "\"mode\" is missing");
 	if (json_object_object_length(item) == 1)
-		return refuse(error, "it needs a \"driver\", a \"domain\" or a \"kind\"");
+		return error_set(error, "it needs a \"driver\", a \"domain\" or a \"kind\"");
 	return 0;
 }
 
 static int read_modes(const struct policy_key *key, json_object *list, void *policy,
-		      struct obstacle *error)
+		      struct error *error)
 {
 	return read_list(key, list, DMG_MAX_MODE_RULES, read_rule, policy, error);
 }
@@ -170,23 +171,24 @@ static json_object *write_modes(const struct policy_key *key UNUSED, const void 
 	return list;
 }
 
-static int refuse_process_name(json_object *item, struct obstacle *error)
+static int refuse_process_name(json_object *item, struct error *error)
 {
 	if (!json_object_is_type(item, json_type_object))
 		return 0;
 	json_object_object_foreach(item, member, value) {
 		(void)value;
 		if (text_has_word(PROCESS_NAME_KEYS, " ", member))
-			return refuse(error,
-				      "\"%s\": a process name never grants an exception, since any "
-				      "process can take any name; use \"executable\"",
-				      member);
+			return error_set(
+				error,
+				"\"%s\": a process name never grants an exception, since any "
+				"process can take any name; use \"executable\"",
+				member);
 	}
 	return 0;
 }
 
 static int read_exception(const struct policy_key *key UNUSED, json_object *item,
-			  struct policy *policy, struct obstacle *error)
+			  struct policy *policy, struct error *error)
 {
 	struct exception *exception = &policy->exceptions[policy->exception_count++];
 
@@ -194,15 +196,15 @@ static int read_exception(const struct policy_key *key UNUSED, json_object *item
 	    policy_keys_read(exception_keys, item, exception, error))
 		return -EINVAL;
 	if (!*exception->reason)
-		return refuse(error, "\"reason\" is missing");
+		return error_set(error, "\"reason\" is missing");
 	if (json_object_object_length(item) == 1)
-		return refuse(error, "it needs a \"module\", \"function\", \"executable\", "
-				     "\"user\" or \"cgroup\"");
+		return error_set(error, "it needs a \"module\", \"function\", \"executable\", "
+					"\"user\" or \"cgroup\"");
 	return 0;
 }
 
 static int read_exceptions(const struct policy_key *key, json_object *list, void *policy,
-			   struct obstacle *error)
+			   struct error *error)
 {
 	return read_list(key, list, DMG_MAX_EXCEPTIONS, read_exception, policy, error);
 }
@@ -223,7 +225,7 @@ static json_object *write_exceptions(const struct policy_key *key UNUSED, const 
 }
 
 static int read_requirement(const struct policy_key *key, json_object *item, struct policy *policy,
-			    struct obstacle *error)
+			    struct error *error)
 {
 	struct nearest nearest = { .word = json_whole_string(item) ?: "" };
 	const size_t prefix = strlen(PROFILE_PREFIX);
@@ -239,9 +241,10 @@ static int read_requirement(const struct policy_key *key, json_object *item, str
 		}
 		nearest_offer(&nearest, requirement_names[i]);
 	}
-	refuse(error,
-	       "must be \"cpu\", \"iommu\", \"denial\", \"complete\" or \"profile:NAME\", not %.60s",
-	       json_object_to_json_string_ext(item, JSON_ONE_LINE));
+	error_set(
+		error,
+		"must be \"cpu\", \"iommu\", \"denial\", \"complete\" or \"profile:NAME\", not %.60s",
+		json_object_to_json_string_ext(item, JSON_ONE_LINE));
 	/* A GPU is covered by its driver's profile, and "cpu" would be bad advice. */
 	if (!strcasecmp(nearest.word, domain_names[DMG_DOMAIN_GPU]))
 		nearest.name = PROFILE_PREFIX "NAME";
@@ -249,7 +252,7 @@ static int read_requirement(const struct policy_key *key, json_object *item, str
 }
 
 static int read_requirements(const struct policy_key *key, json_object *list, void *policy,
-			     struct obstacle *error)
+			     struct error *error)
 {
 	return read_list(key, list, SIZE_MAX, read_requirement, policy, error);
 }

@@ -51,8 +51,8 @@ static bool takes(struct parser *parser, const char *sign)
 static int expected(struct parser *parser, const char *what)
 {
 	if (!*parser->at)
-		return refuse(parser->typing->fault, "%s is missing at the end", what);
-	return refuse(parser->typing->fault, "%s is missing at \"%.20s\"", what, parser->at);
+		return error_set(parser->typing->error, "%s is missing at the end", what);
+	return error_set(parser->typing->error, "%s is missing at \"%.20s\"", what, parser->at);
 }
 
 static int expect(struct parser *parser, const char *sign)
@@ -78,7 +78,7 @@ static int compile_number(struct parser *parser, const char *text)
 	errno = 0;
 	code_number(&parser->typing->code, strtoull(text, &end, 0));
 	if (errno || end[strspn(end, "uUlL")])
-		return refuse(parser->typing->fault, "\"%s\" is no number of 64 bits", text);
+		return error_set(parser->typing->error, "\"%s\" is no number of 64 bits", text);
 	return 0;
 }
 
@@ -95,8 +95,8 @@ static int compile_name(struct parser *parser, const char *name, struct value *v
 		if (strcmp(name, prototype->parameters[i]) != 0)
 			continue;
 		if (i >= DMG_RULE_ARGUMENTS)
-			return refuse(typing->fault, "only the first %d parameters can be read",
-				      DMG_RULE_ARGUMENTS);
+			return error_set(typing->error, "only the first %d parameters can be read",
+					 DMG_RULE_ARGUMENTS);
 		*value = value_of_variable(typing, (int)i,
 					   signature ? btf_params(signature)[i].type : 0);
 		return 0;
@@ -106,9 +106,9 @@ static int compile_name(struct parser *parser, const char *name, struct value *v
 	else if (!strcmp(name, "PAGE_SHIFT"))
 		code_number(&typing->code, __builtin_ctz(getpagesize()));
 	else if (strcmp(name, "ret") != 0)
-		return refuse(typing->fault, "\"%s\" is no parameter", name);
+		return error_set(typing->error, "\"%s\" is no parameter", name);
 	else if (typing->code.moment == DMG_AT_ENTRY)
-		return refuse(typing->fault, "\"ret\" is not known at entry");
+		return error_set(typing->error, "\"ret\" is not known at entry");
 	else
 		*value = value_of_variable(typing, DMG_VAR_RESULT, signature ? signature->type : 0);
 	return 0;
@@ -126,14 +126,14 @@ static int compile_before(struct parser *parser, struct value *value)
 {
 	struct scope *scope = parser->scope;
 	struct code *code = &parser->typing->code;
-	int error = expect(parser, "(");
+	int err = expect(parser, "(");
 	const char *text = parser->at;
 
-	if (error || code->moment == DMG_AT_ENTRY)
-		return error ?: refuse(parser->typing->fault, "before() is of use only at exit");
+	if (err || code->moment == DMG_AT_ENTRY)
+		return err ?: error_set(parser->typing->error, "before() is of use only at exit");
 	if (!scope->before_text) {
 		code->moment = DMG_AT_ENTRY;
-		error = compile_loaded(parser, 0, &scope->before) ?: expect(parser, ")");
+		err = compile_loaded(parser, 0, &scope->before) ?: expect(parser, ")");
 		code_set(code, DMG_VAR_BEFORE);
 		code->moment = DMG_AT_EXIT;
 		scope->before_text = text;
@@ -141,43 +141,43 @@ static int compile_before(struct parser *parser, struct value *value)
 	} else if (!strncmp(text, scope->before_text, scope->before_length)) {
 		parser->at += scope->before_length;
 	} else {
-		return refuse(parser->typing->fault, "before() can keep only one expression");
+		return error_set(parser->typing->error, "before() can keep only one expression");
 	}
 	code_get(code, DMG_VAR_BEFORE);
 	*value = scope->before;
-	return error;
+	return err;
 }
 
 static int compile_index(struct parser *parser, struct value *value)
 {
 	struct typing *typing = parser->typing;
 	struct value index;
-	int error = value_load(typing, value);
+	int err = value_load(typing, value);
 
-	error = error ?: compile_loaded(parser, 0, &index);
-	error = error ?: expect(parser, "]");
-	error = error ?: value_combine(typing, value, DMG_OP_ADD, &index);
-	return error ?: value_dereference(typing, value);
+	err = err ?: compile_loaded(parser, 0, &index);
+	err = err ?: expect(parser, "]");
+	err = err ?: value_combine(typing, value, DMG_OP_ADD, &index);
+	return err ?: value_dereference(typing, value);
 }
 
 static int compile_suffixes(struct parser *parser, struct value *value)
 {
 	char name[IDENTIFIER_TEXT];
-	int error = 0;
+	int err = 0;
 
-	while (!error) {
+	while (!err) {
 		if (takes(parser, "[")) {
-			error = compile_index(parser, value);
+			err = compile_index(parser, value);
 			continue;
 		}
 		if (takes(parser, "->"))
-			error = value_dereference(parser->typing, value);
+			err = value_dereference(parser->typing, value);
 		else if (!takes(parser, "."))
 			break;
-		error = error ?: take_name(parser, name);
-		error = error ?: value_member(parser->typing, value, name);
+		err = err ?: take_name(parser, name);
+		err = err ?: value_member(parser->typing, value, name);
 	}
-	return error;
+	return err;
 }
 
 static int compile_unary(struct parser *parser, struct value *value);
@@ -185,12 +185,12 @@ static int compile_unary(struct parser *parser, struct value *value);
 static int compile_cast(struct parser *parser, struct value *value)
 {
 	char name[IDENTIFIER_TEXT];
-	int error = take_name(parser, name);
+	int err = take_name(parser, name);
 
-	error = error ?: expect(parser, "*");
-	error = error ?: expect(parser, ")");
-	error = error ?: compile_unary(parser, value);
-	return error ?: value_cast(parser->typing, value, name);
+	err = err ?: expect(parser, "*");
+	err = err ?: expect(parser, ")");
+	err = err ?: compile_unary(parser, value);
+	return err ?: value_cast(parser->typing, value, name);
 }
 
 /* Each is a binary operation with a number on the left: 0 - x, -1 - x and 0 == x. */
@@ -199,17 +199,17 @@ static int compile_prefix(struct parser *parser, int64_t left, enum dmg_operatio
 {
 	code_number(&parser->typing->code, left);
 
-	int error = compile_unary(parser, value) ?: value_load(parser->typing, value);
+	int err = compile_unary(parser, value) ?: value_load(parser->typing, value);
 
 	code_operation(&parser->typing->code, operation);
 	*value = (struct value){ .kind = VALUE_NUMBER };
-	return error;
+	return err;
 }
 
 static int compile_operand(struct parser *parser, struct value *value)
 {
 	char name[IDENTIFIER_TEXT];
-	int error;
+	int err;
 
 	if (takes(parser, "*"))
 		return compile_unary(parser, value) ?: value_dereference(parser->typing, value);
@@ -222,27 +222,27 @@ static int compile_operand(struct parser *parser, struct value *value)
 	if (takes(parser, "!"))
 		return compile_prefix(parser, 0, DMG_OP_EQUAL, value);
 	if (takes(parser, "before"))
-		error = compile_before(parser, value);
+		err = compile_before(parser, value);
 	else if (!takes(parser, "("))
-		error = take_name(parser, name) ?: compile_name(parser, name, value);
+		err = take_name(parser, name) ?: compile_name(parser, name, value);
 	else if (takes(parser, "struct"))
 		return compile_cast(parser, value);
 	else
-		error = compile_binary(parser, 0, value) ?: expect(parser, ")");
-	return error ?: compile_suffixes(parser, value);
+		err = compile_binary(parser, 0, value) ?: expect(parser, ")");
+	return err ?: compile_suffixes(parser, value);
 }
 
 static int compile_unary(struct parser *parser, struct value *value)
 {
 	*value = (struct value){};
 	if (++parser->nesting > MAX_NESTING)
-		return refuse(parser->typing->fault, "nested more than %d levels deep",
-			      MAX_NESTING);
+		return error_set(parser->typing->error, "nested more than %d levels deep",
+				 MAX_NESTING);
 
-	int error = compile_operand(parser, value);
+	int err = compile_operand(parser, value);
 
 	parser->nesting--;
-	return error;
+	return err;
 }
 
 static const struct binary *next_binary(struct parser *parser)
@@ -256,29 +256,29 @@ static const struct binary *next_binary(struct parser *parser)
 static int compile_binary(struct parser *parser, int least_precedence, struct value *value)
 {
 	const struct binary *binary;
-	int error = compile_unary(parser, value);
+	int err = compile_unary(parser, value);
 
-	while (!error && (binary = next_binary(parser)) && binary->precedence >= least_precedence) {
+	while (!err && (binary = next_binary(parser)) && binary->precedence >= least_precedence) {
 		struct value right;
 
 		takes(parser, binary->sign);
-		error = value_load(parser->typing, value);
-		error = error ?: compile_loaded(parser, binary->precedence + 1, &right);
-		error = error ?: value_combine(parser->typing, value, binary->operation, &right);
+		err = value_load(parser->typing, value);
+		err = err ?: compile_loaded(parser, binary->precedence + 1, &right);
+		err = err ?: value_combine(parser->typing, value, binary->operation, &right);
 	}
-	return error;
+	return err;
 }
 /* NOLINTEND(misc-no-recursion) */
 
 int expression_compile(struct scope *scope, const char *text, struct value *value)
 {
 	struct parser parser = { scope, &scope->typing, text, 0 };
-	int error = compile_loaded(&parser, 0, value);
+	int err = compile_loaded(&parser, 0, value);
 
-	if (!error && *parser.at)
+	if (!err && *parser.at)
 		return expected(&parser, "an operator");
-	if (!error && scope->typing.code.too_deep)
-		return refuse(scope->typing.fault, "more than %d values are pending at once",
-			      DMG_RULE_STACK);
-	return error;
+	if (!err && scope->typing.code.too_deep)
+		return error_set(scope->typing.error, "more than %d values are pending at once",
+				 DMG_RULE_STACK);
+	return err;
 }

@@ -34,19 +34,19 @@ static size_t place_of(const struct profile_library *library, const char *name)
 /* A pipe could keep the daemon waiting with its hooks attached. */
 static int load(const struct profile_library *library, struct library_entry *entry)
 {
-	struct obstacle exposure;
+	struct error exposure;
 	struct stat status;
 
 	if (!stat(entry->source, &status) && !S_ISREG(status.st_mode))
-		return refuse(&entry->fault, "not a regular file");
+		return error_set(&entry->error, "not a regular file");
 	if (library->trusted_only)
-		return json_file_load_trusted(entry->source, &entry->root, &entry->fault);
+		return json_file_load_trusted(entry->source, &entry->root, &entry->error);
 
-	int error = json_file_load_judged(entry->source, &entry->root, &exposure, &entry->fault);
+	int err = json_file_load_judged(entry->source, &entry->root, &exposure, &entry->error);
 
 	if (*exposure.text)
 		log_line("warning: dmguardd would refuse %s: %s", entry->source, exposure.text);
-	return error;
+	return err;
 }
 
 static struct library_entry *add(struct profile_library *library, const char *source,
@@ -61,10 +61,10 @@ static struct library_entry *add(struct profile_library *library, const char *so
 		return fail(NULL, "out of memory");
 	}
 
-	int error = text ? json_file_parse(text, strlen(text), &entry->root, &entry->fault) :
-			   load(library, entry);
+	int err = text ? json_file_parse(text, strlen(text), &entry->root, &entry->error) :
+			 load(library, entry);
 
-	if (error || profile_read(entry->root, &entry->profile, &entry->fault))
+	if (err || profile_read(entry->root, &entry->profile, &entry->error))
 		entry->profile = (struct profile){ .name = entry->source };
 
 	size_t place = place_of(library, entry->profile.name);
@@ -121,14 +121,14 @@ void library_warn_of_unknown(const struct profile_library *library, const char *
 
 	for (char *rest = copy, *name; (name = strsep(&rest, " ")) && *name;) {
 		struct nearest nearest = { .word = name };
-		struct obstacle warning;
+		struct error warning;
 
 		if (library_find(library, name))
 			continue;
 		for (size_t i = 0; i < library->count; i++)
 			if (library->entries[i]->profile.root)
 				nearest_offer(&nearest, library->entries[i]->profile.name);
-		refuse(&warning, "the policy names a profile %s, but there is none", name);
+		error_set(&warning, "the policy names a profile %s, but there is none", name);
 		nearest_suggest(&nearest, &warning);
 		log_line("warning: %s", warning.text);
 	}
@@ -142,7 +142,7 @@ json_object *library_describe(const struct library_entry *entry)
 	json_set_text(description, "name", profile->name);
 	json_set_text(description, "source", entry->source);
 	if (!profile->root) {
-		json_set_text(description, "reason", entry->fault.text);
+		json_set_text(description, "reason", entry->error.text);
 		return description;
 	}
 	json_set_text(description, "description", json_text_at(profile->root, "description"));

@@ -12,8 +12,8 @@
 struct library_entry {
 	struct profile profile; /* of a malformed one, only the name is set: to its source */
 	json_object *root;
-	char *source;	       /* a path, or BUILT_IN */
-	struct obstacle fault; /* empty unless it is malformed */
+	char *source;	    /* a path, or BUILT_IN */
+	struct error error; /* empty unless it is malformed */
 };
 
 struct profile_library {

@@ -41,14 +41,14 @@ static size_t count_entries(const struct profile *profile)
 }
 
 /* Pages that go into a pool or a table and never come out would all be false alarms. */
-static int check_balance(unsigned int events, struct obstacle *fault)
+static int check_balance(unsigned int events, struct error *error)
 {
 	if (!events)
-		return refuse(fault, "there is no function to watch");
+		return error_set(error, "there is no function to watch");
 	if (events & 1U << DMG_RULE_FREE && !(events & 1U << DMG_RULE_ALLOC))
-		return refuse(fault, "there is a free but no alloc");
+		return error_set(error, "there is a free but no alloc");
 	if (events & 1U << DMG_RULE_MAP && !(events & (1U << DMG_RULE_UNMAP | 1U << DMG_RULE_END)))
-		return refuse(fault, "there is a map but neither an unmap nor an end");
+		return error_set(error, "there is a map but neither an unmap nor an end");
 	return 0;
 }
 
@@ -58,7 +58,7 @@ static bool has_another_event(const struct profile *profile, size_t index,
 {
 	const char *event = json_text_at(entry_at(profile, index), "event");
 	struct prototype earlier;
-	struct obstacle unused;
+	struct error unused;
 
 	for (size_t i = 0; i < index; i++)
 		if (strcasecmp(json_text_at(entry_at(profile, i), "event"), event) != 0 &&
@@ -68,42 +68,43 @@ static bool has_another_event(const struct profile *profile, size_t index,
 	return false;
 }
 
-static int check_entries(const struct profile *profile, struct obstacle *fault)
+static int check_entries(const struct profile *profile, struct error *error)
 {
 	unsigned int events = 0;
 
 	if (count_entries(profile) > MOST_ENTRIES)
-		return refuse(fault, "\"functions\" has more than %d entries", MOST_ENTRIES);
+		return error_set(error, "\"functions\" has more than %d entries", MOST_ENTRIES);
 	for (size_t i = 0; i < count_entries(profile); i++) {
 		struct prototype prototype;
 		struct rule rule;
 
-		if (rule_read(entry_at(profile, i), &prototype, fault))
-			return refuse(fault, "function %zu: %s", i + 1, fault->text);
+		if (rule_read(entry_at(profile, i), &prototype, error))
+			return error_set(error, "function %zu: %s", i + 1, error->text);
 		if (has_another_event(profile, i, &prototype))
-			return refuse(fault, "%s: a function can have only one event",
-				      prototype.name);
-		if (rule_compile(entry_at(profile, i), &prototype, NULL, 0, &rule, fault))
-			return refuse(fault, "%s: %s", prototype.name, fault->text);
+			return error_set(error, "%s: a function can have only one event",
+					 prototype.name);
+		if (rule_compile(entry_at(profile, i), &prototype, NULL, 0, &rule, error))
+			return error_set(error, "%s: %s", prototype.name, error->text);
 		events |= 1U << rule.compiled.event;
 	}
-	return check_balance(events, fault);
+	return check_balance(events, error);
 }
 
-int profile_read(json_object *root, struct profile *profile, struct obstacle *fault)
+int profile_read(json_object *root, struct profile *profile, struct error *error)
 {
 	if (json_at(root, "version") && json_number_at(root, "version") != PROFILE_VERSION)
-		return refuse(fault, "\"version\" must be %d: is the profile for a newer dmguard?",
-			      PROFILE_VERSION);
+		return error_set(error,
+				 "\"version\" must be %d: is the profile for a newer dmguard?",
+				 PROFILE_VERSION);
 
-	int proof = json_check_keys(root, profile_keys, "version name functions", fault) ?:
+	int proof = json_check_keys(root, profile_keys, "version name functions", error) ?:
 			    json_choice(root, "proof", profile_proof_names, PROFILE_PROOF_COUNT,
-					PROVED_FROM_SOURCE, fault);
+					PROVED_FROM_SOURCE, error);
 
 	if (proof < 0)
 		return proof;
-	if (json_at(root, "pool") && json_check_keys(json_at(root, "pool"), pool_keys, "", fault))
-		return refuse(fault, "\"pool\": %s", fault->text);
+	if (json_at(root, "pool") && json_check_keys(json_at(root, "pool"), pool_keys, "", error))
+		return error_set(error, "\"pool\": %s", error->text);
 	*profile = (struct profile){
 		.root = root,
 		.name = json_text_at(root, "name"),
@@ -113,7 +114,7 @@ int profile_read(json_object *root, struct profile *profile, struct obstacle *fa
 			 (json_flag_at(root, "pool.private") ? DMG_PROFILE_PRIVATE : 0) |
 			 (json_flag_at(root, "pool.plain_pages") ? DMG_PROFILE_PLAIN_PAGES : 0),
 	};
-	return check_entries(profile, fault);
+	return check_entries(profile, error);
 }
 
 const struct rule *rules_find(const struct rules *rules, const char *function)
@@ -126,28 +127,28 @@ const struct rule *rules_find(const struct rules *rules, const char *function)
 
 /* Takes the first entry for the function that fits. The fault of one that came nearest stays. */
 static int compile_function(const struct profile *profile, const struct btf *btf, __u32 function,
-			    struct rule *rule, struct obstacle *fault)
+			    struct rule *rule, struct error *error)
 {
 	const char *name = type_name(btf, btf__type_by_id(btf, function));
 	bool prototype_fitted = false;
 
 	for (size_t i = 0; i < count_entries(profile); i++) {
 		struct prototype prototype;
-		struct obstacle lesser;
+		struct error lesser;
 
 		if (rule_read(entry_at(profile, i), &prototype, &lesser) ||
 		    strcmp(prototype.name, name) != 0 ||
-		    prototype_check(&prototype, btf, function, prototype_fitted ? &lesser : fault))
+		    prototype_check(&prototype, btf, function, prototype_fitted ? &lesser : error))
 			continue;
-		if (!rule_compile(entry_at(profile, i), &prototype, btf, function, rule, fault))
+		if (!rule_compile(entry_at(profile, i), &prototype, btf, function, rule, error))
 			return 0;
 		prototype_fitted = true;
 	}
-	return refuse(fault, "%s: %s", name, fault->text);
+	return error_set(error, "%s: %s", name, error->text);
 }
 
 int profile_compile(const struct profile *profile, const struct btf *btf, struct rules *rules,
-		    struct obstacle *fault)
+		    struct error *error)
 {
 	unsigned int events = 0;
 
@@ -155,7 +156,7 @@ int profile_compile(const struct profile *profile, const struct btf *btf, struct
 	for (size_t i = 0; i < count_entries(profile); i++) {
 		struct prototype prototype;
 
-		if (rule_read(entry_at(profile, i), &prototype, fault))
+		if (rule_read(entry_at(profile, i), &prototype, error))
 			return -EINVAL;
 		if (rules_find(rules, prototype.name))
 			continue;
@@ -165,18 +166,18 @@ int profile_compile(const struct profile *profile, const struct btf *btf, struct
 		if (!function && json_flag_at(entry_at(profile, i), "optional"))
 			continue;
 		if (function <= 0)
-			return refuse(
-				fault, "%s: %s", prototype.name,
+			return error_set(
+				error, "%s: %s", prototype.name,
 				function ?
 					"BTF has more than one function of that name" :
 					"BTF has no such function: it is inlined, renamed or gone");
 		if (rules->count == DMG_PROFILE_RULES)
-			return refuse(fault, "more than %d functions", DMG_PROFILE_RULES);
-		if (compile_function(profile, btf, function, &rules->all[rules->count], fault))
+			return error_set(error, "more than %d functions", DMG_PROFILE_RULES);
+		if (compile_function(profile, btf, function, &rules->all[rules->count], error))
 			return -EINVAL;
 		events |= 1U << rules->all[rules->count++].compiled.event;
 	}
-	return check_balance(events, fault);
+	return check_balance(events, error);
 }
 
 const char *profile_driver(const struct profile *profile, size_t index)

@@ -30,9 +30,9 @@ struct rules {
 	unsigned int count;
 };
 
-int profile_read(json_object *root, struct profile *profile, struct obstacle *fault);
+int profile_read(json_object *root, struct profile *profile, struct error *error);
 int profile_compile(const struct profile *profile, const struct btf *btf, struct rules *rules,
-		    struct obstacle *fault);
+		    struct error *error);
 
 /* The modules whose GPUs the profile serves, one by one, and then NULL. */
 const char *profile_driver(const struct profile *profile, size_t index);

@@ -71,18 +71,18 @@ static void read_word(struct reading *reading, const char *word)
 }
 
 /* A declaration ends at a parenthesis or a comma. */
-static int end_declaration(struct reading *reading, char mark, struct obstacle *fault)
+static int end_declaration(struct reading *reading, char mark, struct error *error)
 {
 	struct prototype *prototype = reading->prototype;
 	bool is_void = mark == ')' && !prototype->count && reading->words == 1 &&
 		       !strcmp(reading->last_word, "void");
 
 	if (reading->opened == (mark == '('))
-		return refuse(fault, "unexpected \"%c\"", mark);
+		return error_set(error, "unexpected \"%c\"", mark);
 	if (!is_void && (reading->words < 2 || !reading->last_word[0]))
-		return refuse(fault, "a type and a name must come before \"%c\"", mark);
+		return error_set(error, "a type and a name must come before \"%c\"", mark);
 	if (prototype->count == PROTOTYPE_PARAMETERS)
-		return refuse(fault, "more than %d parameters", PROTOTYPE_PARAMETERS);
+		return error_set(error, "more than %d parameters", PROTOTYPE_PARAMETERS);
 	if (!is_void)
 		memcpy(mark == '(' ? prototype->name : prototype->parameters[prototype->count++],
 		       reading->last_word, IDENTIFIER_TEXT);
@@ -92,42 +92,43 @@ static int end_declaration(struct reading *reading, char mark, struct obstacle *
 	return 0;
 }
 
-static int read_mark(struct reading *reading, char mark, struct obstacle *fault)
+static int read_mark(struct reading *reading, char mark, struct error *error)
 {
 	if (!strchr("*(,)", mark))
-		return refuse(fault, "unexpected \"%c\"", mark);
+		return error_set(error, "unexpected \"%c\"", mark);
 	end_integer(reading);
 	append(reading->prototype, (char[]){ mark, '\0' });
 	if (mark != '*')
-		return end_declaration(reading, mark, fault);
+		return end_declaration(reading, mark, error);
 	reading->last_word[0] = '\0';
 	return 0;
 }
 
-int prototype_parse(const char *text, struct prototype *prototype, struct obstacle *fault)
+int prototype_parse(const char *text, struct prototype *prototype, struct error *error)
 {
 	struct reading reading = { .prototype = prototype };
-	int error = 0;
+	int err = 0;
 
 	*prototype = (struct prototype){};
 	if (strlen(text) >= PROTOTYPE_TEXT)
-		return refuse(fault, "longer than %d bytes", PROTOTYPE_TEXT - 1);
-	for (size_t length; !error && *text; text += length ?: 1) {
+		return error_set(error, "longer than %d bytes", PROTOTYPE_TEXT - 1);
+	for (size_t length; !err && *text; text += length ?: 1) {
 		char word[IDENTIFIER_TEXT];
 
 		length = identifier_length(text);
 		if (isspace((unsigned char)*text) || (reading.closed && *text == ';'))
 			continue;
 		if (reading.closed)
-			return refuse(fault, "text after the parameters");
+			return error_set(error, "text after the parameters");
 		if (snprintf(word, sizeof(word), "%.*s", (int)length, text) >= IDENTIFIER_TEXT)
-			return refuse(fault, "a name is longer than %d bytes", IDENTIFIER_TEXT - 1);
+			return error_set(error, "a name is longer than %d bytes",
+					 IDENTIFIER_TEXT - 1);
 		if (length)
 			read_word(&reading, word);
 		else
-			error = read_mark(&reading, *text, fault);
+			err = read_mark(&reading, *text, error);
 	}
-	return error ?: reading.closed ? 0 : refuse(fault, "it has no whole list of parameters");
+	return err ?: reading.closed ? 0 : error_set(error, "it has no whole list of parameters");
 }
 
 static void print_function(FILE *stream, const struct btf *btf, const struct btf_type *function)
@@ -153,7 +154,7 @@ static bool fits_a_register(const struct btf *btf, __u32 type)
 }
 
 int prototype_check(const struct prototype *prototype, const struct btf *btf, __u32 function,
-		    struct obstacle *fault)
+		    struct error *error)
 {
 	const struct btf_type *signature = plain_type(btf, btf__type_by_id(btf, function)->type);
 	char text[PROTOTYPE_TEXT] = "";
@@ -161,17 +162,17 @@ int prototype_check(const struct prototype *prototype, const struct btf *btf, __
 	FILE *stream = btf_is_func_proto(signature) ? fmemopen(text, sizeof(text) - 1, "w") : NULL;
 
 	if (!stream)
-		return refuse(fault, "its prototype cannot be read");
+		return error_set(error, "its prototype cannot be read");
 	print_function(stream, btf, btf__type_by_id(btf, function));
 	fclose(stream);
-	if (prototype_parse(text, &real, fault) ||
+	if (prototype_parse(text, &real, error) ||
 	    strcmp(real.canonical, prototype->canonical) != 0)
-		return refuse(fault, "the prototype differs: BTF has %s", text);
+		return error_set(error, "the prototype differs: BTF has %s", text);
 
 	bool fits = fits_a_register(btf, signature->type);
 
 	for (int i = 0; i < btf_vlen(signature); i++)
 		fits &= fits_a_register(btf, btf_params(signature)[i].type);
 	return fits ? 0 :
-		      refuse(fault, "it takes or returns a value that is wider than a register");
+		      error_set(error, "it takes or returns a value that is wider than a register");
 }

@@ -17,11 +17,11 @@ struct prototype {
 	char canonical[2 * PROTOTYPE_TEXT]; /* the same however the C is spelled */
 };
 
-int prototype_parse(const char *text, struct prototype *prototype, struct obstacle *fault);
+int prototype_parse(const char *text, struct prototype *prototype, struct error *error);
 
 /* The function is an id in the BTF. A mismatch is told with the prototype that the BTF has. */
 int prototype_check(const struct prototype *prototype, const struct btf *btf, __u32 function,
-		    struct obstacle *fault);
+		    struct error *error);
 
 /* The length of the word or number at the start of the text. */
 size_t identifier_length(const char *text);

@@ -55,32 +55,32 @@ struct compiler {
 	struct dmg_rule *rule;
 	struct code *code;
 	const struct btf *btf;
-	struct obstacle *fault;
+	struct error *error;
 };
 
-static int event_of(json_object *entry, struct obstacle *fault)
+static int event_of(json_object *entry, struct error *error)
 {
-	return json_choice(entry, "event", rule_event_names, DMG_RULE_EVENT_COUNT, 0, fault);
+	return json_choice(entry, "event", rule_event_names, DMG_RULE_EVENT_COUNT, 0, error);
 }
 
-int rule_read(json_object *entry, struct prototype *prototype, struct obstacle *fault)
+int rule_read(json_object *entry, struct prototype *prototype, struct error *error)
 {
-	int event = json_check_keys(entry, entry_keys, "prototype event", fault) ?:
-			    event_of(entry, fault);
+	int event = json_check_keys(entry, entry_keys, "prototype event", error) ?:
+			    event_of(entry, error);
 
 	if (event < 0)
 		return event;
-	if (prototype_parse(json_text_at(entry, "prototype"), prototype, fault))
-		return refuse(fault, "\"prototype\": %s", fault->text);
+	if (prototype_parse(json_text_at(entry, "prototype"), prototype, error))
+		return error_set(error, "\"prototype\": %s", error->text);
 	json_object_object_foreach(entry, key, value) {
 		(void)value;
 		if (!text_has_word(COMMON_KEYS, " ", key) &&
 		    !text_has_word(events[event].required, " ", key) &&
 		    !text_has_word(events[event].optional, " ", key))
-			return refuse(fault, "\"%s\" has no meaning for the event %s", key,
-				      rule_event_names[event]);
+			return error_set(error, "\"%s\" has no meaning for the event %s", key,
+					 rule_event_names[event]);
 	}
-	return json_check_keys(entry, entry_keys, events[event].required, fault);
+	return json_check_keys(entry, entry_keys, events[event].required, error);
 }
 
 static int evaluate(struct compiler *compiler, const char *path, const char *otherwise,
@@ -89,7 +89,7 @@ static int evaluate(struct compiler *compiler, const char *path, const char *oth
 	const char *text = json_object_get_string(json_at(compiler->entry, path)) ?: otherwise;
 
 	if (expression_compile(&compiler->scope, text, value))
-		return refuse(compiler->fault, "\"%s\": %s", path, compiler->fault->text);
+		return error_set(compiler->error, "\"%s\": %s", path, compiler->error->text);
 	return 0;
 }
 
@@ -103,12 +103,12 @@ static int assign(struct compiler *compiler, enum dmg_variable variable, const c
 	if (!otherwise && !json_at(compiler->entry, path))
 		return 0;
 
-	int error = evaluate(compiler, path, otherwise, &value);
+	int err = evaluate(compiler, path, otherwise, &value);
 
-	if (!error && is_quantity && compiler->btf && value.kind == VALUE_POINTER)
-		return refuse(compiler->fault, "\"%s\" is a pointer", path);
+	if (!err && is_quantity && compiler->btf && value.kind == VALUE_POINTER)
+		return error_set(compiler->error, "\"%s\" is a pointer", path);
 	code_set(compiler->code, variable);
-	return error;
+	return err;
 }
 
 /* The value is one element, loaded. */
@@ -119,11 +119,12 @@ static int check_element(const struct compiler *compiler, const struct value *va
 	if (!compiler->btf)
 		return 0;
 	if (!is_page && value->kind != VALUE_NUMBER)
-		return refuse(compiler->fault, "a pfn or an address must be a number");
+		return error_set(compiler->error, "a pfn or an address must be a number");
 	if (is_page && (value->kind != VALUE_POINTER ||
 			!type_is_struct(compiler->btf, value->member.type, "page")))
-		return refuse(compiler->fault,
-			      "a page must be a struct page *, unless \"element\" says what it is");
+		return error_set(
+			compiler->error,
+			"a page must be a struct page *, unless \"element\" says what it is");
 	return 0;
 }
 
@@ -132,33 +133,33 @@ static int measure_array(struct compiler *compiler, struct value value)
 {
 	struct dmg_page_form *form = &compiler->rule->form;
 	struct dmg_rule unused;
-	struct typing typing = { compiler->btf, { .rule = &unused }, compiler->fault };
+	struct typing typing = { compiler->btf, { .rule = &unused }, compiler->error };
 	auto_free char *path = strdup(json_text_at(compiler->entry, "pages.field"));
-	int error = path ? value_dereference(&typing, &value) : -ENOMEM;
+	int err = path ? value_dereference(&typing, &value) : -ENOMEM;
 
-	if (error || !compiler->btf)
-		return error;
+	if (err || !compiler->btf)
+		return err;
 	form->stride = type_size(compiler->btf, value.member.type);
 	form->indirect = *path && btf_is_ptr(plain_type(compiler->btf, value.member.type));
 	if (form->indirect)
-		error = value_dereference(&typing, &value);
-	for (char *rest = *path ? path : NULL; !error && rest;)
-		error = value_member(&typing, &value, strsep(&rest, "."));
-	if (!error && (!form->stride || value.member.bits ||
-		       btf_is_array(plain_type(compiler->btf, value.member.type))))
-		return refuse(compiler->fault,
-			      "the items must be of known size, and hold one page");
+		err = value_dereference(&typing, &value);
+	for (char *rest = *path ? path : NULL; !err && rest;)
+		err = value_member(&typing, &value, strsep(&rest, "."));
+	if (!err && (!form->stride || value.member.bits ||
+		     btf_is_array(plain_type(compiler->btf, value.member.type))))
+		return error_set(compiler->error,
+				 "the items must be of known size, and hold one page");
 	form->offset = value.member.bit_offset / 8;
 	form->bytes = type_size(compiler->btf, value.member.type);
-	error = error ?: value_load(&typing, &value);
-	return error ?: check_element(compiler, &value);
+	err = err ?: value_load(&typing, &value);
+	return err ?: check_element(compiler, &value);
 }
 
-static int read_form(json_object *pages, struct dmg_page_form *form, struct obstacle *fault)
+static int read_form(json_object *pages, struct dmg_page_form *form, struct error *error)
 {
-	int element = json_check_keys(pages, pages_keys, "", fault) ?:
+	int element = json_check_keys(pages, pages_keys, "", error) ?:
 			      json_choice(pages, "element", element_names, DMG_ELEMENT_COUNT,
-					  DMG_ELEMENT_PAGE, fault);
+					  DMG_ELEMENT_PAGE, error);
 	int layouts = 0;
 	char *end = NULL;
 
@@ -172,19 +173,19 @@ static int read_form(json_object *pages, struct dmg_page_form *form, struct obst
 		}
 	}
 	if (layouts != 1)
-		return refuse(fault,
-			      "it needs one of run, repeated, compound, array and scatterlist");
+		return error_set(error,
+				 "it needs one of run, repeated, compound, array and scatterlist");
 	if (json_at(pages, "field") && form->layout != DMG_PAGES_ARRAY)
-		return refuse(fault, "only an array has a \"field\"");
+		return error_set(error, "only an array has a \"field\"");
 	if (form->layout == DMG_PAGES_SCATTERLIST ? element || json_at(pages, "mask") :
 						    !!json_at(pages, "skip"))
-		return refuse(fault,
-			      "only a scatterlist has \"skip\", and it has no element or mask");
+		return error_set(error,
+				 "only a scatterlist has \"skip\", and it has no element or mask");
 	errno = 0;
 	if (json_at(pages, "mask"))
 		form->mask = strtoull(json_text_at(pages, "mask"), &end, 0);
 	if (errno || !form->mask || (end && *end))
-		return refuse(fault, "\"mask\" must be a number of 64 bits, and not 0");
+		return error_set(error, "\"mask\" must be a number of 64 bits, and not 0");
 	return 0;
 }
 
@@ -198,7 +199,7 @@ static int check_pages(struct compiler *compiler, const struct value *value)
 		return check_element(compiler, value);
 	if (compiler->btf && (value->kind != VALUE_POINTER ||
 			      !type_is_struct(compiler->btf, value->member.type, "scatterlist")))
-		return refuse(compiler->fault, "it is no struct scatterlist *");
+		return error_set(compiler->error, "it is no struct scatterlist *");
 	return 0;
 }
 
@@ -211,15 +212,15 @@ static int compile_pages(struct compiler *compiler)
 
 	if (!pages)
 		return 0;
-	if (read_form(pages, form, compiler->fault))
-		return refuse(compiler->fault, "\"pages\": %s", compiler->fault->text);
+	if (read_form(pages, form, compiler->error))
+		return error_set(compiler->error, "\"pages\": %s", compiler->error->text);
 	if (form->layout == DMG_PAGES_COMPOUND && json_at(compiler->entry, "count"))
-		return refuse(compiler->fault, "a compound page takes no \"count\"");
+		return error_set(compiler->error, "a compound page takes no \"count\"");
 	snprintf(path, sizeof(path), "pages.%s", pages_keys[form->layout].name);
 	if (evaluate(compiler, path, NULL, &value))
 		return -EINVAL;
 	if (check_pages(compiler, &value))
-		return refuse(compiler->fault, "\"%s\": %s", path, compiler->fault->text);
+		return error_set(compiler->error, "\"%s\": %s", path, compiler->error->text);
 	code_set(compiler->code, DMG_VAR_PAGES);
 	return assign(compiler, DMG_VAR_SKIP, "pages.skip", NULL);
 }
@@ -229,12 +230,12 @@ static int compile_move(struct compiler *compiler)
 	struct value value;
 
 	if (compiler->rule->form.layout != DMG_PAGES_RUN)
-		return refuse(compiler->fault, "a move takes its page as a \"run\"");
+		return error_set(compiler->error, "a move takes its page as a \"run\"");
 
-	int error = evaluate(compiler, "to", NULL, &value) ?: check_element(compiler, &value);
+	int err = evaluate(compiler, "to", NULL, &value) ?: check_element(compiler, &value);
 
 	code_set(compiler->code, DMG_VAR_TO);
-	return error;
+	return err;
 }
 
 static int compile_hole(struct compiler *compiler)
@@ -243,10 +244,10 @@ static int compile_hole(struct compiler *compiler)
 
 	if (!json_at(compiler->entry, "hole"))
 		return json_at(compiler->entry, "hole_if") ?
-			       refuse(compiler->fault, "\"hole_if\" needs \"hole\"") :
+			       error_set(compiler->error, "\"hole_if\" needs \"hole\"") :
 			       0;
 	if (form->layout != DMG_PAGES_ARRAY || (compiler->btf && form->bytes != sizeof(__u64)))
-		return refuse(compiler->fault, "\"hole\" needs an array of elements of 8 bytes");
+		return error_set(compiler->error, "\"hole\" needs an array of elements of 8 bytes");
 	return assign(compiler, DMG_VAR_HOLE, "hole", NULL) ?:
 		       assign(compiler, DMG_VAR_HOLE_FITS, "hole_if", "1");
 }
@@ -271,21 +272,21 @@ static int compile_outcome(struct compiler *compiler)
 	if (!has_ok && !has_mapped && returns_nothing(compiler))
 		return 0;
 	if (has_ok == has_mapped && (has_ok || !returns_an_errno(compiler)))
-		return refuse(compiler->fault, "it needs either \"ok\" or \"mapped\"");
+		return error_set(compiler->error, "it needs either \"ok\" or \"mapped\"");
 	if (!has_mapped && compiler->rule->form.layout == DMG_PAGES_COMPOUND)
-		return refuse(compiler->fault, "the map of a compound page needs \"mapped\"");
+		return error_set(compiler->error, "the map of a compound page needs \"mapped\"");
 	compiler->rule->returns = true;
 	compiler->code->moment = DMG_AT_EXIT;
 	if (has_mapped)
 		return assign(compiler, DMG_VAR_MAPPED, "mapped", NULL);
 
-	int error = evaluate(compiler, "ok", "ret == 0", &value);
+	int err = evaluate(compiler, "ok", "ret == 0", &value);
 
 	code_apply(compiler->code, DMG_OP_UNEQUAL, 0);
 	code_get(compiler->code, DMG_VAR_COUNT);
 	code_operation(compiler->code, DMG_OP_MULTIPLY);
 	code_set(compiler->code, DMG_VAR_MAPPED);
-	return error;
+	return err;
 }
 
 static int choose_refusal(const struct compiler *compiler, long *refusal)
@@ -296,19 +297,20 @@ static int choose_refusal(const struct compiler *compiler, long *refusal)
 	if (json_at(compiler->entry, "refusal") || returns_nothing(compiler) ||
 	    returns_an_errno(compiler))
 		return 0;
-	return refuse(compiler->fault, "it needs a \"refusal\", since it returns no signed number");
+	return error_set(compiler->error,
+			 "it needs a \"refusal\", since it returns no signed number");
 }
 
 static int choose_moment(struct compiler *compiler)
 {
 	const struct event *event = &events[compiler->rule->event];
 	int moment = json_choice(compiler->entry, "at", moment_names, DMG_MOMENT_COUNT,
-				 event->moment, compiler->fault);
+				 event->moment, compiler->error);
 
 	if (moment < 0)
 		return moment;
 	if (event->moment_is_fixed && moment != (int)event->moment)
-		return refuse(compiler->fault, "a free or a map is always at entry");
+		return error_set(compiler->error, "a free or a map is always at entry");
 	compiler->code->moment = moment;
 	compiler->rule->moment = moment;
 	compiler->rule->returns = moment == DMG_AT_EXIT;
@@ -316,17 +318,17 @@ static int choose_moment(struct compiler *compiler)
 }
 
 int rule_compile(json_object *entry, const struct prototype *prototype, const struct btf *btf,
-		 __u32 function, struct rule *rule, struct obstacle *fault)
+		 __u32 function, struct rule *rule, struct error *error)
 {
-	enum dmg_rule_event event = event_of(entry, fault);
+	enum dmg_rule_event event = event_of(entry, error);
 	struct compiler compiler = {
 		.entry = entry,
-		.scope = { .typing = { btf, { .rule = &rule->compiled }, fault },
+		.scope = { .typing = { btf, { .rule = &rule->compiled }, error },
 			   .prototype = prototype },
 		.rule = &rule->compiled,
 		.code = &compiler.scope.typing.code,
 		.btf = btf,
-		.fault = fault,
+		.error = error,
 	};
 
 	if (btf)
@@ -334,22 +336,22 @@ int rule_compile(json_object *entry, const struct prototype *prototype, const st
 	*rule = (struct rule){ .compiled.event = event };
 	memcpy(rule->function, prototype->name, sizeof(rule->function));
 
-	int error = choose_moment(&compiler);
+	int err = choose_moment(&compiler);
 
-	error = error ?: assign(&compiler, DMG_VAR_APPLIES, "if", NULL);
-	error = error ?: assign(&compiler, DMG_VAR_SPACE, "space", NULL);
-	error = error ?: assign(&compiler, DMG_VAR_ADDRESS, "address", NULL);
-	error = error ?: assign(&compiler, DMG_VAR_COUNT, "count", "1");
-	error = error ?: compile_pages(&compiler);
+	err = err ?: assign(&compiler, DMG_VAR_APPLIES, "if", NULL);
+	err = err ?: assign(&compiler, DMG_VAR_SPACE, "space", NULL);
+	err = err ?: assign(&compiler, DMG_VAR_ADDRESS, "address", NULL);
+	err = err ?: assign(&compiler, DMG_VAR_COUNT, "count", "1");
+	err = err ?: compile_pages(&compiler);
 	if (event == DMG_RULE_MOVE)
-		error = error ?: compile_move(&compiler);
+		err = err ?: compile_move(&compiler);
 	if (event == DMG_RULE_FREE)
-		error = error ?: compile_hole(&compiler);
+		err = err ?: compile_hole(&compiler);
 	if (event == DMG_RULE_MAP)
-		error = error ?: compile_outcome(&compiler);
+		err = err ?: compile_outcome(&compiler);
 	if (rule_can_be_refused(rule))
-		error = error ?: choose_refusal(&compiler, &rule->refusal);
-	if (!error && compiler.code->too_long)
-		return refuse(fault, "its expressions take more than %d steps", DMG_RULE_STEPS);
-	return error;
+		err = err ?: choose_refusal(&compiler, &rule->refusal);
+	if (!err && compiler.code->too_long)
+		return error_set(error, "its expressions take more than %d steps", DMG_RULE_STEPS);
+	return err;
 }

@@ -26,7 +26,8 @@ static int load_place(struct typing *typing, const struct member *place)
 	if (place->bits)
 		bytes = (low_bits + place->bits + 7) / 8;
 	if (place->bits && (is_signed || low_bits + place->bits >= WORD_BITS))
-		return refuse(typing->fault, "a bit field must be unsigned, and lie in one word");
+		return error_set(typing->error,
+				 "a bit field must be unsigned, and lie in one word");
 	code_step(&typing->code, (struct dmg_step){ DMG_OP_LOAD, bytes, is_signed,
 						    (__s32)(place->bit_offset / 8) });
 	if (place->bits) {
@@ -42,35 +43,35 @@ int value_load(struct typing *typing, struct value *value)
 		return 0;
 
 	const struct btf_type *type = plain_type(typing->btf, value->member.type);
-	int error = 0;
+	int err = 0;
 
 	if (value->kind == VALUE_PLACE && btf_is_array(type)) {
 		value->member.type = btf_array(type)->type;
 		return value_address(typing, value);
 	}
 	if (!btf_is_ptr(type) && !type_is_number(typing->btf, value->member.type))
-		return refuse(typing->fault, "\"%s\" is neither a number nor a pointer",
-			      type->name_off ? type_name(typing->btf, type) : "void");
+		return error_set(typing->error, "\"%s\" is neither a number nor a pointer",
+				 type->name_off ? type_name(typing->btf, type) : "void");
 	if (value->kind == VALUE_PLACE)
-		error = load_place(typing, &value->member);
+		err = load_place(typing, &value->member);
 	*value = btf_is_ptr(type) ? of_type(VALUE_POINTER, type->type) : of_type(VALUE_NUMBER, 0);
-	return error;
+	return err;
 }
 
 int value_dereference(struct typing *typing, struct value *value)
 {
-	int error = value_load(typing, value);
+	int err = value_load(typing, value);
 
-	if (!error && typing->btf && value->kind != VALUE_POINTER)
-		return refuse(typing->fault, "a number is used as a pointer");
+	if (!err && typing->btf && value->kind != VALUE_POINTER)
+		return error_set(typing->error, "a number is used as a pointer");
 	value->kind = VALUE_PLACE;
-	return error;
+	return err;
 }
 
 int value_address(struct typing *typing, struct value *value)
 {
 	if (value->kind != VALUE_PLACE || value->member.bits)
-		return refuse(typing->fault, "\"&\" needs something in memory");
+		return error_set(typing->error, "\"&\" needs something in memory");
 	if (value->member.bit_offset)
 		code_apply(&typing->code, DMG_OP_ADD, value->member.bit_offset / 8);
 	*value = of_type(VALUE_POINTER, value->member.type);
@@ -100,13 +101,13 @@ int value_member(struct typing *typing, struct value *value, const char *name)
 				    (int)value->member.type;
 
 	if (value->kind == VALUE_NUMBER || value->kind == VALUE_POINTER || btf_is_ptr(type))
-		return refuse(typing->fault, "what comes before \".%s\" is no structure", name);
+		return error_set(typing->error, "what comes before \".%s\" is no structure", name);
 	if (id <= 0 || !type_member(btf, id, name, &member))
-		return refuse(typing->fault, "\"%s\" has no member \"%s\"", type_name(btf, type),
-			      name);
+		return error_set(typing->error, "\"%s\" has no member \"%s\"", type_name(btf, type),
+				 name);
 	if (value->kind == VALUE_REGISTER &&
 	    (member.bits || type_size(btf, member.type) != type_size(btf, id)))
-		return refuse(typing->fault, "\"%s\" is only a part of its register", name);
+		return error_set(typing->error, "\"%s\" is only a part of its register", name);
 	member.bit_offset += value->member.bit_offset;
 	value->member = member;
 	return 0;
@@ -117,13 +118,13 @@ int value_cast(struct typing *typing, struct value *value, const char *structure
 	int id = typing->btf ? struct_named(typing->btf, structure) : 0;
 
 	if (typing->btf && id <= 0)
-		return refuse(typing->fault, "BTF has %s struct %s", id ? "more than one" : "no",
-			      structure);
+		return error_set(typing->error, "BTF has %s struct %s", id ? "more than one" : "no",
+				 structure);
 
-	int error = value_load(typing, value);
+	int err = value_load(typing, value);
 
 	*value = of_type(VALUE_POINTER, id);
-	return error;
+	return err;
 }
 
 int value_combine(struct typing *typing, struct value *left, enum dmg_operation operation,
@@ -132,14 +133,14 @@ int value_combine(struct typing *typing, struct value *left, enum dmg_operation 
 	bool adds = typing->btf && (operation == DMG_OP_ADD || operation == DMG_OP_SUBTRACT);
 
 	if (adds && right->kind == VALUE_POINTER)
-		return refuse(typing->fault, "a pointer must be on the left of \"+\" or \"-\"");
+		return error_set(typing->error, "a pointer must be on the left of \"+\" or \"-\"");
 	if (!adds || left->kind != VALUE_POINTER) {
 		*left = of_type(VALUE_NUMBER, 0);
 	} else if (!btf_is_void(plain_type(typing->btf, left->member.type))) {
 		__u32 size = type_size(typing->btf, left->member.type);
 
 		if (!size)
-			return refuse(typing->fault, "the size of an element is unknown");
+			return error_set(typing->error, "the size of an element is unknown");
 		code_apply(&typing->code, DMG_OP_MULTIPLY, size);
 	}
 	code_operation(&typing->code, operation);

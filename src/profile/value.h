@@ -23,7 +23,7 @@ struct value {
 struct typing {
 	const struct btf *btf;
 	struct code code;
-	struct obstacle *fault;
+	struct error *error;
 };
 
 /* The variable is the place of an argument, or DMG_VAR_RESULT. */

@@ -54,10 +54,10 @@ int batch_add(struct batch *batch, const struct log_entry *entry)
 
 int batch_add_own(struct batch *batch, json_object *record)
 {
-	int error = batch_add(batch, &(struct log_entry){ .record = record });
+	int err = batch_add(batch, &(struct log_entry){ .record = record });
 
 	json_object_put(record);
-	return error;
+	return err;
 }
 
 /* A sink that rejects even a heartbeat is set up wrongly, and the records are not to blame. */
@@ -75,8 +75,8 @@ static bool takes_a_heartbeat(struct batch *batch)
 
 	parcel_free(&parcel);
 	if (!is_taken)
-		refuse(&batch->link->answer, "it takes no record at all: %s",
-		       batch->link->answer.text);
+		error_set(&batch->link->answer, "it takes no record at all: %s",
+			  batch->link->answer.text);
 	return is_taken;
 }
 
@@ -88,9 +88,9 @@ static void give_up_on(struct batch *batch, const struct parcel *parcel)
 		log_line("%s: a notice of the shipper's was rejected (%s)", name, parcel->reason);
 		return;
 	}
-	set_aside(batch->state_folder, name, parcel);
+	dead_letter_write(batch->state_folder, name, parcel);
 	batch->rejected_in_a_row++;
-	batch->noticer->set_aside++;
+	batch->noticer->dead_letter_write++;
 	if (!batch->unreported++)
 		memcpy(batch->first_unreported, parcel->id, sizeof(parcel->id));
 }
@@ -109,7 +109,7 @@ static bool is_to_blame(struct batch *batch, struct parcel *parcel, bool sink_is
 {
 	parcel->doubts = sink_is_sound ? parcel->doubts + 1 : 0;
 	if (sink_is_sound)
-		refuse(&batch->link->answer, "%s", parcel->reason);
+		error_set(&batch->link->answer, "%s", parcel->reason);
 	return parcel->doubts >= (parcel->fate == FATE_DOUBTED ? DOUBTS_TO_BLAME : 1);
 }
 

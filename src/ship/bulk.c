@@ -18,12 +18,12 @@ static int frame_create(char **wire, const struct sink_config *sink unused, json
 			json_text_at(record, "event.id"), document);
 }
 
-static void add_error(const struct link *link, json_object *holder, struct obstacle *text)
+static void add_error(const struct link *link, json_object *holder, struct error *text)
 {
 	if (json_at(holder, "error.type"))
-		refuse(text, "%s: %s: %s", text->text,
-		       http_quotable(link, json_text_at(holder, "error.type")),
-		       http_quotable(link, json_text_at(holder, "error.reason")));
+		error_set(text, "%s: %s: %s", text->text,
+			  http_quotable(link, json_text_at(holder, "error.type")),
+			  http_quotable(link, json_text_at(holder, "error.reason")));
 }
 
 static void judge_item(struct link *link, json_object *item, struct parcel *parcel)
@@ -35,7 +35,7 @@ static void judge_item(struct link *link, json_object *item, struct parcel *parc
 		parcel->fate = FATE_DELIVERED;
 		return;
 	}
-	refuse(&link->answer, "status %d for the record", (int)status);
+	error_set(&link->answer, "status %d for the record", (int)status);
 	add_error(link, item, &link->answer);
 	if (status == HTTP_BAD_REQUEST && !text_has_word(INDEX_ERRORS, " ", type))
 		parcel_reject(parcel, FATE_REJECTED, link->answer.text);
@@ -63,8 +63,8 @@ static enum verdict send_bulk(struct link *link, struct parcel *parcels, size_t 
 		return http_verdict_on_failure(status);
 	}
 	if (json_length(items) != count) {
-		refuse(&link->answer, "HTTP %d, but not an answer of the bulk API (check the URL)",
-		       status);
+		error_set(&link->answer,
+			  "HTTP %d, but not an answer of the bulk API (check the URL)", status);
 		return count > 1 && link->body_length == HTTP_MOST_BODY_BYTES ? VERDICT_TOO_LARGE :
 										VERDICT_RETRY;
 	}

@@ -68,60 +68,60 @@ static const char *text_or_null(json_object *object, const char *key)
 
 /* Leaves the number as it is if the key is absent. */
 static int read_number(json_object *object, const char *key, int least, int most, int *number,
-		       struct obstacle *fault)
+		       struct error *error)
 {
 	int64_t value = json_at(object, key) ? json_number_at(object, key) : *number;
 
 	if (value < least || value > most)
-		return refuse(fault, "\"%s\" must be from %d to %d", key, least, most);
+		return error_set(error, "\"%s\" must be from %d to %d", key, least, most);
 	*number = (int)value;
 	return 0;
 }
 
-static int forbid(json_object *object, const char *keys, const char *where, struct obstacle *fault)
+static int forbid(json_object *object, const char *keys, const char *where, struct error *error)
 {
 	for (const struct json_key *key = sink_keys; key->name; key++)
 		if (text_has_word(keys, " ", key->name) && json_at(object, key->name))
-			return refuse(fault, "\"%s\" has no meaning for %s", key->name, where);
+			return error_set(error, "\"%s\" has no meaning for %s", key->name, where);
 	return 0;
 }
 
-static int read_endpoint(json_object *object, struct sink_config *sink, struct obstacle *fault)
+static int read_endpoint(json_object *object, struct sink_config *sink, struct error *error)
 {
 	const char *url = text_or_null(object, "url"), *file = text_or_null(object, "url_file");
 	auto_free char *secret = NULL;
 
 	if (!url == !file)
-		return refuse(fault, "give either \"url\" or \"url_file\"");
-	if (file && secret_read("url_file", file, &secret, fault))
+		return error_set(error, "give either \"url\" or \"url_file\"");
+	if (file && secret_read("url_file", file, &secret, error))
 		return -EINVAL;
-	return endpoint_parse(url ?: secret, sink->type, &sink->endpoint, fault);
+	return endpoint_parse(url ?: secret, sink->type, &sink->endpoint, error);
 }
 
-static int read_tls(json_object *object, struct sink_config *sink, struct obstacle *fault)
+static int read_tls(json_object *object, struct sink_config *sink, struct error *error)
 {
 	if (!sink->endpoint.has_tls)
-		return forbid(object, TLS_KEYS, "a URL without TLS", fault);
+		return forbid(object, TLS_KEYS, "a URL without TLS", error);
 	sink->ca_file = text_or_null(object, "ca_file");
 	sink->certificate_file = text_or_null(object, "certificate_file");
 	sink->key_file = text_or_null(object, "key_file");
 	sink->verify_certificate = !json_at(object, "verify_certificate") ||
 				   json_flag_at(object, "verify_certificate");
 	if (sink->key_file && !sink->certificate_file)
-		return refuse(fault, "\"key_file\" needs a \"certificate_file\"");
+		return error_set(error, "\"key_file\" needs a \"certificate_file\"");
 	return 0;
 }
 
-static int read_syslog(json_object *object, struct sink_config *sink, struct obstacle *fault)
+static int read_syslog(json_object *object, struct sink_config *sink, struct error *error)
 {
 	const int auth = 2;
 	int framing = json_choice(object, "framing", framing_names, FRAMING_COUNT,
-				  FRAMING_OCTET_COUNT, fault);
+				  FRAMING_OCTET_COUNT, error);
 	int facility = json_choice(object, "facility", facility_names, ARRAY_SIZE(facility_names),
-				   auth, fault);
+				   auth, error);
 
-	if (framing < 0 || facility < 0 || forbid(object, HTTP_KEYS, "syslog", fault) ||
-	    (sink->endpoint.is_udp && forbid(object, "framing", "UDP", fault)))
+	if (framing < 0 || facility < 0 || forbid(object, HTTP_KEYS, "syslog", error) ||
+	    (sink->endpoint.is_udp && forbid(object, "framing", "UDP", error)))
 		return -EINVAL;
 	sink->framing = framing;
 	sink->facility = facility_numbers[facility];
@@ -129,55 +129,55 @@ static int read_syslog(json_object *object, struct sink_config *sink, struct obs
 	sink->max_bytes = sink->endpoint.is_udp ? 2048 : 8000;
 	sink->batch_records = 256;
 	sink->resend_seconds = 5;
-	return read_number(object, "resend_seconds", 0, 60, &sink->resend_seconds, fault);
+	return read_number(object, "resend_seconds", 0, 60, &sink->resend_seconds, error);
 }
 
-static int read_login(json_object *object, struct sink_config *sink, struct obstacle *fault)
+static int read_login(json_object *object, struct sink_config *sink, struct error *error)
 {
 	sink->username = text_or_null(object, "username");
 	sink->secret_key = sink->username ? "password_file" : "token_file";
 	sink->secret_file = text_or_null(object, sink->secret_key);
 	if (!sink->username != !json_at(object, "password_file"))
-		return refuse(fault, "\"username\" and \"password_file\" go together");
+		return error_set(error, "\"username\" and \"password_file\" go together");
 	if (sink->username && json_at(object, "token_file"))
-		return refuse(fault, "give either \"password_file\" or \"token_file\"");
+		return error_set(error, "give either \"password_file\" or \"token_file\"");
 	if (sink->type == SINK_SPLUNK && !json_at(object, "token_file"))
-		return refuse(fault, "\"token_file\" is missing");
+		return error_set(error, "\"token_file\" is missing");
 	return 0;
 }
 
-static int read_http(json_object *object, struct sink_config *sink, struct obstacle *fault)
+static int read_http(json_object *object, struct sink_config *sink, struct error *error)
 {
 	const char *index = text_or_null(object, "index");
 
-	if (forbid(object, SYSLOG_KEYS, sink_type_names[sink->type], fault) ||
-	    (sink->type == SINK_WEBHOOK && forbid(object, "index", "webhook", fault)))
+	if (forbid(object, SYSLOG_KEYS, sink_type_names[sink->type], error) ||
+	    (sink->type == SINK_WEBHOOK && forbid(object, "index", "webhook", error)))
 		return -EINVAL;
 	if (index && (!*index || strchr("._-", *index) || strlen(index) > 100 ||
 		      index[strspn(index, INDEX_CHARACTERS)]))
-		return refuse(
-			fault,
+		return error_set(
+			error,
 			"\"index\" must be 1 to 100 small letters and digits, with . - and _ after the first");
 	if (!index && (sink->type == SINK_ELASTICSEARCH || sink->type == SINK_OPENSEARCH))
 		index = sink->format == FORMAT_ECS ? "logs-dmguard-default" : "ocsf-dmguard";
 	sink->index = index;
 	sink->max_bytes = 131072;
 	sink->batch_records = sink->type == SINK_WEBHOOK ? 1 : 500;
-	return read_number(object, "batch_records", 1, 1000, &sink->batch_records, fault) ?:
-		       read_login(object, sink, fault);
+	return read_number(object, "batch_records", 1, 1000, &sink->batch_records, error) ?:
+		       read_login(object, sink, error);
 }
 
-static int read_sink(json_object *object, struct sink_config *sink, struct obstacle *fault)
+static int read_sink(json_object *object, struct sink_config *sink, struct error *error)
 {
 	if (json_at(object, "password") || json_at(object, "token"))
-		return refuse(
-			fault,
+		return error_set(
+			error,
 			"a secret does not belong here: name its file with \"password_file\" or \"token_file\"");
-	if (json_check_keys(object, sink_keys, "name type", fault))
+	if (json_check_keys(object, sink_keys, "name type", error))
 		return -EINVAL;
 
-	int type = json_choice(object, "type", sink_type_names, SINK_TYPE_COUNT, 0, fault);
-	int format = json_choice(object, "format", format_names, FORMAT_COUNT, FORMAT_ECS, fault);
+	int type = json_choice(object, "type", sink_type_names, SINK_TYPE_COUNT, 0, error);
+	int format = json_choice(object, "format", format_names, FORMAT_COUNT, FORMAT_ECS, error);
 
 	if (type < 0 || format < 0)
 		return -EINVAL;
@@ -186,37 +186,37 @@ static int read_sink(json_object *object, struct sink_config *sink, struct obsta
 	sink->format = format;
 	sink->only_alerts = json_flag_at(object, "only_alerts");
 	sink->timeout_seconds = 30;
-	if (read_endpoint(object, sink, fault) || read_tls(object, sink, fault) ||
-	    (type == SINK_SYSLOG ? read_syslog : read_http)(object, sink, fault))
+	if (read_endpoint(object, sink, error) || read_tls(object, sink, error) ||
+	    (type == SINK_SYSLOG ? read_syslog : read_http)(object, sink, error))
 		return -EINVAL;
-	return read_number(object, "timeout_seconds", 1, 600, &sink->timeout_seconds, fault) ?:
+	return read_number(object, "timeout_seconds", 1, 600, &sink->timeout_seconds, error) ?:
 		       read_number(object, "max_bytes", LEAST_MAX_BYTES,
-				   sink->endpoint.is_udp ? 65000 : 131072, &sink->max_bytes, fault);
+				   sink->endpoint.is_udp ? 65000 : 131072, &sink->max_bytes, error);
 }
 
-static int read_sinks(json_object *list, struct config *config, struct obstacle *fault)
+static int read_sinks(json_object *list, struct config *config, struct error *error)
 {
 	if (!json_length(list) || json_length(list) > MOST_SINKS)
-		return refuse(fault, "\"sinks\" must list 1 to %d sinks", MOST_SINKS);
+		return error_set(error, "\"sinks\" must list 1 to %d sinks", MOST_SINKS);
 	for (size_t i = 0; i < json_length(list); i++) {
 		struct sink_config *sink = &config->sinks[config->sink_count++];
 
-		if (read_sink(json_object_array_get_idx(list, i), sink, fault))
-			return refuse(fault, "sink %zu: %s", i + 1, fault->text);
+		if (read_sink(json_object_array_get_idx(list, i), sink, error))
+			return error_set(error, "sink %zu: %s", i + 1, error->text);
 		for (const struct sink_config *other = config->sinks; other < sink; other++)
 			if (!strcmp(other->name, sink->name))
-				return refuse(fault, "two sinks are named \"%s\"", sink->name);
+				return error_set(error, "two sinks are named \"%s\"", sink->name);
 	}
 	return 0;
 }
 
-int config_load(const char *path, struct config *config, struct obstacle *fault)
+int config_load(const char *path, struct config *config, struct error *error)
 {
-	struct obstacle exposure;
+	struct error exposure;
 
 	/* The silence is three of the daemon's own heartbeats. */
 	*config = (struct config){ .heartbeat_seconds = 300, .silence_seconds = 900 };
-	if (json_file_load_judged(path, &config->root, &exposure, fault))
+	if (json_file_load_judged(path, &config->root, &exposure, error))
 		return -EINVAL;
 	if (exposure.text[0])
 		log_line("warning: %s: %s", path, exposure.text);
@@ -226,40 +226,40 @@ int config_load(const char *path, struct config *config, struct obstacle *fault)
 	/* Before the keys, which another version may have added. */
 	if (json_object_is_type(json_at(root, "version"), json_type_int) &&
 	    json_number_at(root, "version") != CONFIG_VERSION)
-		return refuse(fault,
-			      "\"version\" is %s, and this dmguard-ship reads only version %d",
-			      json_text_at(root, "version"), CONFIG_VERSION);
-	if (json_check_keys(root, top_keys, "version sinks", fault) ||
+		return error_set(error,
+				 "\"version\" is %s, and this dmguard-ship reads only version %d",
+				 json_text_at(root, "version"), CONFIG_VERSION);
+	if (json_check_keys(root, top_keys, "version sinks", error) ||
 	    read_number(root, "heartbeat_seconds", 0, DAY_SECONDS, &config->heartbeat_seconds,
-			fault) ||
+			error) ||
 	    read_number(root, "silence_seconds", 0, 7 * DAY_SECONDS, &config->silence_seconds,
-			fault))
+			error))
 		return -EINVAL;
 	config->log = text_or_null(root, "log") ?: DEFAULT_ALERTS;
 	if (config->log[0] != '/')
-		return refuse(fault, "\"log\" must be an absolute path");
-	return read_sinks(json_at(root, "sinks"), config, fault);
+		return error_set(error, "\"log\" must be an absolute path");
+	return read_sinks(json_at(root, "sinks"), config, error);
 }
 
-static int try_file(const char *key, const char *name, struct obstacle *fault)
+static int try_file(const char *key, const char *name, struct error *error)
 {
 	char path[PATH_MAX];
 
-	return name ? secret_path(key, name, path, fault) : 0;
+	return name ? secret_path(key, name, path, error) : 0;
 }
 
-int config_try_files(const struct config *config, struct obstacle *fault)
+int config_try_files(const struct config *config, struct error *error)
 {
 	for (size_t i = 0; i < config->sink_count; i++) {
 		const struct sink_config *sink = &config->sinks[i];
 		auto_free char *secret = NULL;
 
-		if (try_file("ca_file", sink->ca_file, fault) ||
-		    try_file("certificate_file", sink->certificate_file, fault) ||
-		    try_file("key_file", sink->key_file, fault) ||
+		if (try_file("ca_file", sink->ca_file, error) ||
+		    try_file("certificate_file", sink->certificate_file, error) ||
+		    try_file("key_file", sink->key_file, error) ||
 		    (sink->secret_file &&
-		     secret_read(sink->secret_key, sink->secret_file, &secret, fault)))
-			return refuse(fault, "sink %zu: %s", i + 1, fault->text);
+		     secret_read(sink->secret_key, sink->secret_file, &secret, error)))
+			return error_set(error, "sink %zu: %s", i + 1, error->text);
 	}
 	return 0;
 }

@@ -81,10 +81,10 @@ extern const char *const sink_type_names[SINK_TYPE_COUNT];
 extern const char *const format_names[FORMAT_COUNT];
 
 /* The caller frees it, even after a failure. */
-int config_load(const char *path, struct config *config, struct obstacle *fault);
+int config_load(const char *path, struct config *config, struct error *error);
 void config_free(struct config *config);
 
 /* Whether the secrets and certificates can be read now. */
-int config_try_files(const struct config *config, struct obstacle *fault);
+int config_try_files(const struct config *config, struct error *error);
 
 #endif

@@ -119,13 +119,13 @@ int cursor_save(struct cursor *cursor, const struct log_position *position)
 	if (!memcmp(position, &cursor->saved, sizeof(*position)))
 		return 0;
 
-	int error = replace(cursor, position);
+	int err = replace(cursor, position);
 
-	if (error && !cursor->is_failing)
+	if (err && !cursor->is_failing)
 		log_line("cannot save %s (%s): a restart will repeat records", cursor->path,
-			 strerror(-error));
-	cursor->is_failing = error;
-	if (!error)
+			 strerror(-err));
+	cursor->is_failing = err;
+	if (!err)
 		cursor->saved = *position;
-	return error;
+	return err;
 }

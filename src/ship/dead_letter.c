@@ -40,18 +40,18 @@ static int append(const char *path, const char *line)
 	return 0;
 }
 
-void set_aside(const char *folder, const char *sink_name, const struct parcel *parcel)
+void dead_letter_write(const char *folder, const char *sink_name, const struct parcel *parcel)
 {
 	char path[PATH_MAX];
 
 	snprintf(path, sizeof(path), "%s/%s.rejected.jsonl", folder, sink_name);
 
-	int error = append(path, parcel->line);
+	int err = append(path, parcel->line);
 
-	if (error)
+	if (err)
 		log_line(
 			"%s: record %s was rejected (%s), and stays only in the alert log: cannot write %s: %s",
-			sink_name, parcel->id, parcel->reason, path, strerror(-error));
+			sink_name, parcel->id, parcel->reason, path, strerror(-err));
 	else
 		log_line("%s: record %s was rejected (%s), and is set aside in %s", sink_name,
 			 parcel->id, parcel->reason, path);

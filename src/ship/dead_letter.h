@@ -6,6 +6,6 @@
 #include "ship/message.h"
 
 /* Says so on standard error, and also if the record could not be kept. */
-void set_aside(const char *folder, const char *sink_name, const struct parcel *parcel);
+void dead_letter_write(const char *folder, const char *sink_name, const struct parcel *parcel);
 
 #endif

@@ -35,14 +35,14 @@ static void cut_api_path(char *url)
 }
 
 int endpoint_parse(const char *url, enum sink_type type, struct endpoint *endpoint,
-		   struct obstacle *fault)
+		   struct error *error)
 {
 	__attribute__((cleanup(free_url))) CURLU *parts = curl_url();
 	const char *schemes = type == SINK_SYSLOG ? "tls, tcp, udp" : "https, http";
 
 	if (curl_url_set(parts, CURLUPART_URL, url, CURLU_NON_SUPPORT_SCHEME))
-		return refuse(fault, "the URL must be like %s",
-			      type == SINK_SYSLOG ? "tls://HOST:PORT" : "https://HOST:PORT");
+		return error_set(error, "the URL must be like %s",
+				 type == SINK_SYSLOG ? "tls://HOST:PORT" : "https://HOST:PORT");
 
 	auto_free char *scheme = part_of(parts, CURLUPART_SCHEME, "");
 	auto_free char *user = part_of(parts, CURLUPART_USER, NULL);
@@ -50,16 +50,16 @@ int endpoint_parse(const char *url, enum sink_type type, struct endpoint *endpoi
 	auto_free char *query = part_of(parts, CURLUPART_QUERY, NULL);
 
 	if (!scheme || !path)
-		return refuse(fault, "out of memory");
+		return error_set(error, "out of memory");
 	if (!text_has_word(schemes, ", ", scheme))
-		return refuse(fault, "the URL's scheme must be one of: %s", schemes);
+		return error_set(error, "the URL's scheme must be one of: %s", schemes);
 	if (user)
-		return refuse(fault,
-			      "the URL holds a login: use \"username\" and \"password_file\"");
+		return error_set(error,
+				 "the URL holds a login: use \"username\" and \"password_file\"");
 	if (query && type != SINK_WEBHOOK)
-		return refuse(fault, "only the URL of a webhook takes a query");
+		return error_set(error, "only the URL of a webhook takes a query");
 	if (type == SINK_SYSLOG && strcmp(path, "/") != 0)
-		return refuse(fault, "a syslog URL takes no path");
+		return error_set(error, "a syslog URL takes no path");
 
 	endpoint->has_tls = text_has_word("tls https", " ", scheme);
 	endpoint->is_udp = !strcmp(scheme, "udp");
@@ -67,16 +67,16 @@ int endpoint_parse(const char *url, enum sink_type type, struct endpoint *endpoi
 	endpoint->port = part_of(parts, CURLUPART_PORT, endpoint->has_tls ? "6514" : "514");
 	if (!endpoint->host || !endpoint->port ||
 	    asprintf(&endpoint->shown, "%s://%s:%s", scheme, endpoint->host, endpoint->port) < 0)
-		return refuse(fault, "out of memory");
+		return error_set(error, "out of memory");
 
 	/* For syslog libcurl only connects, and the scheme tells it whether to start TLS. */
 	curl_url_set(parts, CURLUPART_SCHEME, endpoint->has_tls ? "https" : "http", 0);
 	if (type == SINK_SYSLOG && curl_url_set(parts, CURLUPART_PORT, endpoint->port, 0))
-		return refuse(fault, "the URL's port must be from 1 to 65535");
+		return error_set(error, "the URL's port must be from 1 to 65535");
 	curl_url_set(parts, CURLUPART_FRAGMENT, NULL, 0);
 	endpoint->url = part_of(parts, CURLUPART_URL, NULL);
 	if (!endpoint->url)
-		return refuse(fault, "out of memory");
+		return error_set(error, "out of memory");
 	if (type != SINK_WEBHOOK)
 		cut_api_path(endpoint->url);
 	return 0;

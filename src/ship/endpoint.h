@@ -7,7 +7,7 @@
 
 /* The URL that it leaves is one for libcurl, and for all but a webhook has no path of the API. */
 int endpoint_parse(const char *url, enum sink_type type, struct endpoint *endpoint,
-		   struct obstacle *fault);
+		   struct error *error);
 void endpoint_free(struct endpoint *endpoint);
 
 #endif

@@ -112,7 +112,7 @@ int http_post(struct link *link, const struct request *request, const char *body
 		return link_failed(link, code);
 	curl_easy_getinfo(link->curl, CURLINFO_RETRY_AFTER, &retry_after);
 	link->retry_after_seconds = (int)MIN(MAX(retry_after, 0), MOST_RETRY_AFTER_SECONDS);
-	refuse(&link->answer, "HTTP %ld%s", status, advice_on(status));
+	error_set(&link->answer, "HTTP %ld%s", status, advice_on(status));
 	return (int)status;
 }
 

@@ -14,8 +14,8 @@ void link_init(struct link *link, const struct sink_config *sink)
 
 int link_failed(struct link *link, CURLcode code)
 {
-	refuse(&link->answer, "%s",
-	       link->curl_error[0] ? link->curl_error : curl_easy_strerror(code));
+	error_set(&link->answer, "%s",
+		  link->curl_error[0] ? link->curl_error : curl_easy_strerror(code));
 	link->curl_error[0] = '\0';
 	return -EIO;
 }
@@ -70,11 +70,11 @@ int link_open(struct link *link)
 	curl_easy_setopt(link->curl, CURLOPT_XFERINFOFUNCTION, abort_on_stop);
 	curl_easy_setopt(link->curl, CURLOPT_NOPROGRESS, 0L);
 
-	int error = link->sink->endpoint.has_tls ? set_tls(link) : 0;
+	int err = link->sink->endpoint.has_tls ? set_tls(link) : 0;
 
-	if (error)
+	if (err)
 		link_close(link);
-	return error;
+	return err;
 }
 
 void link_close(struct link *link)

@@ -13,7 +13,7 @@ struct link {
 	const struct sink_config *sink;
 	CURL *curl;
 	char curl_error[CURL_ERROR_SIZE];
-	struct obstacle answer;
+	struct error answer;
 
 	/* Syslog. The counts go on across connections. */
 	int socket;

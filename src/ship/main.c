@@ -53,7 +53,7 @@ struct worker {
 	const struct sink_config *config;
 	struct sink *sink;
 	json_object *test_alert;
-	struct obstacle answer;
+	struct error answer;
 	int error;
 };
 
@@ -61,9 +61,9 @@ static void *work(void *data)
 {
 	struct worker *worker = data;
 
-	worker->error = worker->sink ?
-				sink_run(worker->sink) :
-				trial_send(worker->config, worker->test_alert, &worker->answer);
+	worker->error =
+		worker->sink ? sink_run(worker->sink) :
+			       test_alert_send(worker->config, worker->test_alert, &worker->answer);
 	return NULL;
 }
 
@@ -72,10 +72,10 @@ static int run_workers(struct worker *workers, size_t count)
 	int status = EXIT_SUCCESS;
 
 	for (size_t i = 0; i < count; i++) {
-		int error = pthread_create(&workers[i].thread, NULL, work, &workers[i]);
+		int err = pthread_create(&workers[i].thread, NULL, work, &workers[i]);
 
-		if (error)
-			_exit(fail(EXIT_FAILURE, "cannot start a thread: %s", strerror(error)));
+		if (err)
+			_exit(fail(EXIT_FAILURE, "cannot start a thread: %s", strerror(err)));
 	}
 	for (size_t i = 0; i < count; i++) {
 		pthread_join(workers[i].thread, NULL);
@@ -124,16 +124,16 @@ static int test(const struct config *config)
 static int ship(const struct config *config, bool once)
 {
 	struct worker workers[MOST_SINKS] = {};
-	int error = stop_on_signals();
+	int err = stop_on_signals();
 
-	if (error)
-		return fail(EXIT_FAILURE, "cannot catch signals: %s", strerror(-error));
+	if (err)
+		return fail(EXIT_FAILURE, "cannot catch signals: %s", strerror(-err));
 	/* Opening a cursor says what is wrong with the folder. */
 	mkdir(config->state_folder, 0700);
-	for (size_t i = 0; !error && i < config->sink_count; i++)
-		error = sink_open(&workers[i].sink, config, i, once);
+	for (size_t i = 0; !err && i < config->sink_count; i++)
+		err = sink_open(&workers[i].sink, config, i, once);
 
-	int status = error ? EXIT_FAILURE : run_workers(workers, config->sink_count);
+	int status = err ? EXIT_FAILURE : run_workers(workers, config->sink_count);
 
 	for (size_t i = 0; i < config->sink_count; i++)
 		sink_close(workers[i].sink);
@@ -155,7 +155,7 @@ int main(int argc, char **argv)
 	__attribute__((cleanup(config_free))) struct config config = {};
 	const char *path = DEFAULT_CONFIG, *log = NULL;
 	const char *state = getenv("STATE_DIRECTORY") ?: DEFAULT_STATE;
-	struct obstacle fault;
+	struct error error;
 	int action = 0;
 
 	for (int option; (option = getopt_long(argc, argv, "h", options, NULL)) != -1;) {
@@ -184,8 +184,8 @@ int main(int argc, char **argv)
 	if (curl_global_init(CURL_GLOBAL_DEFAULT))
 		return fail(EXIT_FAILURE, "cannot start libcurl");
 	/* To the service, a missing secret is the failure of one sink, which keeps trying. */
-	if (config_load(path, &config, &fault) || (action && config_try_files(&config, &fault)))
-		return fail(EXIT_USAGE, "%s: %s", path, fault.text);
+	if (config_load(path, &config, &error) || (action && config_try_files(&config, &error)))
+		return fail(EXIT_USAGE, "%s: %s", path, error.text);
 	config.log = log ?: config.log;
 	config.state_folder = state;
 	warn_of_weak_links(&config);

@@ -48,16 +48,16 @@ static int frame(struct parcel *parcel, const struct sink_config *sink, json_obj
 static int fit(struct parcel *parcel, const struct sink_config *sink, json_object *record,
 	       size_t most)
 {
-	int error = 0;
+	int err = 0;
 
-	for (size_t step = 0; !error && parcel->length > most; step++) {
+	for (size_t step = 0; !err && parcel->length > most; step++) {
 		auto_json json_object *shorter = shorten(record, strlen(parcel->line), step);
 
 		if (!shorter)
 			break;
-		error = frame(parcel, sink, shorter, NULL);
+		err = frame(parcel, sink, shorter, NULL);
 	}
-	return error;
+	return err;
 }
 
 /* The same line always gets the same id. Returns whether the record was changed. */
@@ -103,12 +103,12 @@ int parcel_pack(struct parcel *parcel, const struct sink_config *sink, json_obje
 	if (!parcel->line)
 		return -ENOMEM;
 
-	int error = frame(parcel, sink, record, mend(parcel, record) ? NULL : parcel->line) ?:
-			    fit(parcel, sink, record, sink->max_bytes);
+	int err = frame(parcel, sink, record, mend(parcel, record) ? NULL : parcel->line) ?:
+			  fit(parcel, sink, record, sink->max_bytes);
 
-	if (error)
+	if (err)
 		parcel_free(parcel);
-	return error;
+	return err;
 }
 
 bool parcel_halve(struct parcel *parcel, const struct sink_config *sink)

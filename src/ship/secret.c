@@ -11,7 +11,7 @@
 /* Where LoadCredential= looks. Outside the service this lets root run --check and --test. */
 #define CREDENTIAL_STORE "/etc/credstore"
 
-int secret_path(const char *key, const char *name, char path[PATH_MAX], struct obstacle *fault)
+int secret_path(const char *key, const char *name, char path[PATH_MAX], struct error *error)
 {
 	const char *store = getenv("CREDENTIALS_DIRECTORY") ?: CREDENTIAL_STORE;
 	struct stat status;
@@ -21,22 +21,22 @@ int secret_path(const char *key, const char *name, char path[PATH_MAX], struct o
 	else if (*name && !strchr(name, '/'))
 		snprintf(path, PATH_MAX, "%s/%s", store, name);
 	else
-		return refuse(fault,
-			      "\"%s\" must be an absolute path or the name of a systemd credential",
-			      key);
+		return error_set(
+			error,
+			"\"%s\" must be an absolute path or the name of a systemd credential", key);
 	if (stat(path, &status) || access(path, R_OK))
 		return *name == '/' ?
-			       refuse(fault, "cannot read \"%s\": %s", key, strerror(errno)) :
-			       refuse(fault, "cannot read \"%s\" as a credential in %s: %s", key,
-				      store, strerror(errno));
-	return S_ISREG(status.st_mode) ? 0 : refuse(fault, "\"%s\" is not a regular file", key);
+			       error_set(error, "cannot read \"%s\": %s", key, strerror(errno)) :
+			       error_set(error, "cannot read \"%s\" as a credential in %s: %s", key,
+					 store, strerror(errno));
+	return S_ISREG(status.st_mode) ? 0 : error_set(error, "\"%s\" is not a regular file", key);
 }
 
-int secret_read(const char *key, const char *name, char **secret, struct obstacle *fault)
+int secret_read(const char *key, const char *name, char **secret, struct error *error)
 {
 	char path[PATH_MAX], text[SECRET_MAX_BYTES + 1];
 
-	if (secret_path(key, name, path, fault))
+	if (secret_path(key, name, path, error))
 		return -EINVAL;
 
 	auto_fclose FILE *file = fopen(path, "re");
@@ -44,18 +44,18 @@ int secret_read(const char *key, const char *name, char **secret, struct obstacl
 	size_t start = strlen(BYTE_ORDER_MARK);
 
 	if (!file || ferror(file))
-		return refuse(fault, "cannot read \"%s\": %s", key, strerror(errno));
+		return error_set(error, "cannot read \"%s\": %s", key, strerror(errno));
 	if (length > SECRET_MAX_BYTES)
-		return refuse(fault, "\"%s\" is larger than %d bytes", key, SECRET_MAX_BYTES);
+		return error_set(error, "\"%s\" is larger than %d bytes", key, SECRET_MAX_BYTES);
 	if (length < start || memcmp(text, BYTE_ORDER_MARK, start) != 0)
 		start = 0;
 	while (length > start && (text[length - 1] == '\n' || text[length - 1] == '\r'))
 		length--;
 	if (length == start)
-		return refuse(fault, "\"%s\" is empty", key);
+		return error_set(error, "\"%s\" is empty", key);
 	for (size_t i = start; i < length; i++)
 		if (iscntrl((unsigned char)text[i]))
-			return refuse(fault, "\"%s\" must hold one line of text", key);
+			return error_set(error, "\"%s\" must hold one line of text", key);
 	*secret = strndup(text + start, length - start);
-	return *secret ? 0 : refuse(fault, "out of memory");
+	return *secret ? 0 : error_set(error, "out of memory");
 }

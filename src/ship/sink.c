@@ -89,19 +89,18 @@ static int add_heartbeat(struct sink *sink)
 	return notify(sink, notice_heartbeat(&sink->noticer, is_silent));
 }
 
-static int fill_batch(struct sink *sink, struct obstacle *unreadable)
+static int fill_batch(struct sink *sink, struct error *unreadable)
 {
 	struct batch *batch = &sink->batch;
 	struct log_entry entry;
-	int error = 0;
+	int err = 0;
 
 	if (batch->unreported)
-		error = notify(sink, notice_rejected(&sink->noticer, batch->first_unreported,
-						     batch->unreported));
+		err = notify(sink, notice_rejected(&sink->noticer, batch->first_unreported,
+						   batch->unreported));
 	batch->unreported = 0;
 	sink->is_at_end = false;
-	for (int lines = 0; !error && !batch_is_full(batch) && lines < MOST_LINES_AT_ONCE;
-	     lines++) {
+	for (int lines = 0; !err && !batch_is_full(batch) && lines < MOST_LINES_AT_ONCE; lines++) {
 		int item = log_reader_next(sink->reader, &entry);
 
 		if (item < 0)
@@ -110,9 +109,9 @@ static int fill_batch(struct sink *sink, struct obstacle *unreadable)
 			sink->is_at_end = true;
 			return add_heartbeat(sink);
 		}
-		error = take_item(sink, item, &entry);
+		err = take_item(sink, item, &entry);
 	}
-	return error;
+	return err;
 }
 
 static int save(struct sink *sink)
@@ -155,7 +154,7 @@ static int rewind_log(struct sink *sink)
 
 static int step(struct sink *sink)
 {
-	struct obstacle unreadable = {};
+	struct error unreadable = {};
 
 	if ((!sink->batch.count && fill_batch(sink, &unreadable)) || check_link(sink))
 		return rewind_log(sink);
@@ -176,7 +175,7 @@ static int step(struct sink *sink)
 	return 0;
 }
 
-static void back_off(struct sink *sink, int error)
+static void back_off(struct sink *sink, int err)
 {
 	int64_t now = monotonic_ms();
 
@@ -194,7 +193,7 @@ static void back_off(struct sink *sink, int error)
 
 	sink->link.retry_after_seconds = 0;
 	/* The link stays up when it is the log that failed. */
-	if (error != -EACCES)
+	if (err != -EACCES)
 		link_close(&sink->link);
 	save(sink);
 	stop_or_sleep(pause);
@@ -205,47 +204,47 @@ static int finish(struct sink *sink)
 {
 	int64_t grace = sink->once ? sink->config->timeout_seconds * 1000L : 1000;
 	int64_t deadline = monotonic_ms() + sink->window.length_ms + grace;
-	int error = 0;
+	int err = 0;
 
 	window_aim(&sink->window, &sink->sent);
-	while (!is_all_safe(sink) && !(error = check_link(sink)) && !is_all_safe(sink)) {
+	while (!is_all_safe(sink) && !(err = check_link(sink)) && !is_all_safe(sink)) {
 		if (monotonic_ms() > deadline)
-			return refuse(&sink->link.answer, "the receiver has stopped reading");
+			return error_set(&sink->link.answer, "the receiver has stopped reading");
 		poll(NULL, 0, CHECK_EVERY_MS);
 	}
-	return error;
+	return err;
 }
 
 int sink_run(struct sink *sink)
 {
-	int error = 0;
+	int err = 0;
 
 	while (!stop_is_requested()) {
-		error = step(sink);
+		err = step(sink);
 
 		bool is_idle = sink->is_at_end && !sink->batch.unreported;
 
-		if (sink->once && (error || is_idle))
+		if (sink->once && (err || is_idle))
 			break;
 		if (monotonic_ms() - sink->saved_ms >= SAVE_EVERY_MS)
 			save(sink);
-		if (error && !stop_is_requested())
-			back_off(sink, error);
+		if (err && !stop_is_requested())
+			back_off(sink, err);
 		else if (is_idle)
 			log_reader_wait(sink->reader, stop_descriptor(),
 					is_all_safe(sink) ? 1000 : CHECK_EVERY_MS);
 	}
-	if (!error)
-		error = finish(sink);
-	if (error && sink->once)
+	if (!err)
+		err = finish(sink);
+	if (err && sink->once)
 		log_line("%s: %s", sink->config->name, sink->link.answer.text);
-	return save(sink) ?: sink->once ? error : 0;
+	return save(sink) ?: sink->once ? err : 0;
 }
 
 int sink_open(struct sink **result, const struct config *config, size_t index, bool once)
 {
 	struct sink *sink = *result = calloc(1, sizeof(*sink));
-	struct obstacle error;
+	struct error error;
 
 	if (!sink)
 		return fail(-ENOMEM, "out of memory");

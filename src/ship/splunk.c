@@ -76,11 +76,11 @@ static enum verdict await_indexing(struct link *link, int64_t ack_id)
 		auto_json json_object *answer = http_json(link);
 
 		if (json_flag_at(answer, flag)) {
-			refuse(&link->answer, "%s: indexed", link->answer.text);
+			error_set(&link->answer, "%s: indexed", link->answer.text);
 			return VERDICT_DELIVERED;
 		}
 	}
-	refuse(&link->answer, "accepted, but not indexed within %d s", seconds);
+	error_set(&link->answer, "accepted, but not indexed within %d s", seconds);
 	return VERDICT_RETRY;
 }
 
@@ -93,8 +93,8 @@ static enum verdict send_events(struct link *link, struct parcel *parcels, size_
 	json_object *ack_id = json_at(answer, "ackId") ?: json_at(answer, "ackID");
 
 	if (code >= 0)
-		refuse(&link->answer, "%s: %s", link->answer.text,
-		       http_quotable(link, json_text_at(answer, "text")));
+		error_set(&link->answer, "%s: %s", link->answer.text,
+			  http_quotable(link, json_text_at(answer, "text")));
 	if (status == HTTP_BAD_REQUEST &&
 	    (code == CODE_INVALID_DATA || code == CODE_EVENT_MISSING || code == CODE_EVENT_BLANK ||
 	     code == CODE_INDEXED_FIELDS))
@@ -105,8 +105,8 @@ static enum verdict send_events(struct link *link, struct parcel *parcels, size_
 		return await_indexing(link, json_object_get_int64(ack_id));
 	if (code >= 0)
 		return VERDICT_DELIVERED;
-	refuse(&link->answer, "HTTP %d, but not an answer of the Event Collector (check the URL)",
-	       status);
+	error_set(&link->answer,
+		  "HTTP %d, but not an answer of the Event Collector (check the URL)", status);
 	return VERDICT_RETRY;
 }
 

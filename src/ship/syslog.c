@@ -57,18 +57,18 @@ static int connect_datagrams(struct link *link)
 
 	snprintf(host, sizeof(host), "%.*s", (int)strcspn(start, "]"), start);
 
-	int error = getaddrinfo(host, endpoint->port, &hints, &addresses);
+	int err = getaddrinfo(host, endpoint->port, &hints, &addresses);
 
-	if (error)
-		return refuse(&link->answer, "cannot resolve %s: %s", host, gai_strerror(error));
+	if (err)
+		return error_set(&link->answer, "cannot resolve %s: %s", host, gai_strerror(err));
 	address = addresses;
 	for (unsigned int i = link->connections++ % 16; i; i--)
 		address = address->ai_next ?: addresses;
 	link->socket = socket(address->ai_family, SOCK_DGRAM | SOCK_CLOEXEC, 0);
 	if (link->socket < 0 || connect(link->socket, address->ai_addr, address->ai_addrlen))
-		error = refuse(&link->answer, "%s", strerror(errno));
+		err = error_set(&link->answer, "%s", strerror(errno));
 	freeaddrinfo(addresses);
-	return error;
+	return err;
 }
 
 static int connect_stream(struct link *link)
@@ -96,7 +96,7 @@ static int write_datagrams(struct link *link, const struct parcel *parcels, size
 {
 	for (size_t i = 0; i < count; i++) {
 		if (send(link->socket, parcels[i].wire, parcels[i].length, 0) < 0)
-			return refuse(&link->answer, "%s", strerror(errno));
+			return error_set(&link->answer, "%s", strerror(errno));
 		link->bytes_written += parcels[i].length;
 		poll(NULL, 0, DATAGRAM_PAUSE_MS);
 	}
@@ -119,7 +119,7 @@ static int write_stream(struct link *link, const struct parcel *parcels, size_t 
 			return link_failed(link, code);
 		if (code && (!poll(waits, ARRAY_SIZE(waits), link->sink->timeout_seconds * 1000) ||
 			     stop_is_requested()))
-			return refuse(&link->answer, "the receiver has stopped reading");
+			return error_set(&link->answer, "the receiver has stopped reading");
 	}
 	return 0;
 }
@@ -131,7 +131,7 @@ static enum verdict send_messages(struct link *link, struct parcel *parcels, siz
 	if ((link->socket < 0 && (is_udp ? connect_datagrams : connect_stream)(link)) ||
 	    (is_udp ? write_datagrams : write_stream)(link, parcels, count))
 		return VERDICT_RETRY;
-	refuse(&link->answer, "sent; syslog has no acknowledgement");
+	error_set(&link->answer, "sent; syslog has no acknowledgement");
 	return VERDICT_DELIVERED;
 }
 
@@ -148,7 +148,7 @@ static int check_receiver(struct link *link, uint64_t *in_transit)
 	if (!link->curl) {
 		if (recv(link->socket, ignored, sizeof(ignored), MSG_DONTWAIT) < 0 &&
 		    errno != EAGAIN)
-			return refuse(&link->answer, "%s", strerror(errno));
+			return error_set(&link->answer, "%s", strerror(errno));
 		return 0;
 	}
 
@@ -157,9 +157,9 @@ static int check_receiver(struct link *link, uint64_t *in_transit)
 	if (code && code != CURLE_AGAIN)
 		return link_failed(link, code);
 	if (!code && !got)
-		return refuse(&link->answer, "the receiver closed the connection");
+		return error_set(&link->answer, "the receiver closed the connection");
 	if (ioctl(link->socket, SIOCOUTQ, &queued))
-		return refuse(&link->answer, "%s", strerror(errno));
+		return error_set(&link->answer, "%s", strerror(errno));
 	*in_transit = queued;
 	return 0;
 }

@@ -18,23 +18,23 @@ static int await_refusal(struct link *link)
 		if (protocol_of(link->sink)->check(link, &in_transit))
 			return -EIO;
 	} while (in_transit && monotonic_ms() < deadline);
-	return in_transit ? refuse(&link->answer, "the receiver has stopped reading") : 0;
+	return in_transit ? error_set(&link->answer, "the receiver has stopped reading") : 0;
 }
 
-int trial_send(const struct sink_config *sink, json_object *alert, struct obstacle *answer)
+int test_alert_send(const struct sink_config *sink, json_object *alert, struct error *answer)
 {
 	const struct protocol *protocol = protocol_of(sink);
 	struct parcel parcel;
 	struct link link;
-	int error = -EIO;
+	int err = -EIO;
 
 	if (parcel_pack(&parcel, sink, alert, NULL, 0))
-		return refuse(answer, "out of memory");
+		return error_set(answer, "out of memory");
 	link_init(&link, sink);
 	if (protocol->send(&link, &parcel, 1) == VERDICT_DELIVERED || parcel.fate == FATE_DELIVERED)
-		error = protocol->check ? await_refusal(&link) : 0;
+		err = protocol->check ? await_refusal(&link) : 0;
 	*answer = link.answer;
 	link_close(&link);
 	parcel_free(&parcel);
-	return error;
+	return err;
 }

@@ -6,6 +6,6 @@
 #include "ship/config.h"
 
 /* The answer is the sink's, or the reason for a failure. */
-int trial_send(const struct sink_config *sink, json_object *alert, struct obstacle *answer);
+int test_alert_send(const struct sink_config *sink, json_object *alert, struct error *answer);
 
 #endif

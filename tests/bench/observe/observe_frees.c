@@ -58,7 +58,7 @@ static struct dmguard_bpf *load_free_program(uint64_t page_array)
 	bpf_object__for_each_map(map, bpf->obj)
 		if (!bpf_map__max_entries(map))
 			bpf_map__set_max_entries(map, 1);
-	bpf_map__set_max_entries(bpf->maps.page_words, ram_plan_spans(&ram, settings.spans));
+	bpf_map__set_max_entries(bpf->maps.page_metadata, ram_plan_spans(&ram, settings.spans));
 	bpf->rodata->settings = settings;
 	if (dmguard_bpf__load(bpf))
 		err(EXIT_REFUSED, "the program is refused");

@@ -7,7 +7,7 @@
 int LLVMFuzzerTestOneInput(const char *bytes, size_t length)
 {
 	static struct policy policy;
-	struct obstacle error = {};
+	struct error error = {};
 
 	if (policy_parse(bytes, length, &policy, &error)) {
 		assert(*error.text);

@@ -11,14 +11,14 @@ int LLVMFuzzerTestOneInput(const char *bytes, size_t length)
 	static struct rules rules;
 	static struct btf *btf;
 	auto_json json_object *root = NULL;
-	struct obstacle fault = {};
+	struct error error = {};
 	struct profile profile;
 
 	if (!btf)
 		btf = made_up_btf();
-	if (json_file_parse(bytes, length, &root, &fault) || profile_read(root, &profile, &fault) ||
-	    profile_compile(&profile, btf, &rules, &fault))
-		assert(*fault.text);
+	if (json_file_parse(bytes, length, &root, &error) || profile_read(root, &profile, &error) ||
+	    profile_compile(&profile, btf, &rules, &error))
+		assert(*error.text);
 	else
 		assert(rules.count > 0 && rules.count <= DMG_PROFILE_RULES);
 	return 0;

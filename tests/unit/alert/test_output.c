@@ -15,23 +15,23 @@
 #define MAX_BYTES 4096
 #define KEEP	  3
 
-static struct journal journal;
+static struct output output;
 static struct delivery delivery;
 
 static void start(void)
 {
-	const struct outputs outputs = { .log_max_bytes = MAX_BYTES, .log_keep = KEEP };
+	const struct output_settings outputs = { .log_max_bytes = MAX_BYTES, .log_keep = KEEP };
 	struct log_writer log;
-	struct obstacle error;
+	struct error error;
 
-	assert_int_equal(journal_init(&journal, &delivery, true), 0);
+	assert_int_equal(output_init(&output, &delivery, true), 0);
 	assert_int_equal(log_writer_open(&log, LOG, &outputs, &error), 0);
-	journal_set_outputs(&journal, &log, &outputs);
+	output_set_outputs(&output, &log, &outputs);
 }
 
 static void restart(void)
 {
-	journal_close(&journal);
+	output_close(&output);
 	start();
 }
 
@@ -55,13 +55,13 @@ static int set_up(void **state)
 static int tear_down(void **state)
 {
 	limit_files(RLIM_INFINITY);
-	journal_close(&journal);
+	output_close(&output);
 	return remove_folder();
 }
 
 static void write_event(const char *id)
 {
-	journal_write_once(&journal, journal_begin(&journal, "repeats", SEVERITY_LOW, 0), id);
+	output_write_once(&output, output_begin(&output, "repeats", SEVERITY_LOW, 0), id);
 }
 
 static struct stat status_of(const char *path)
@@ -98,7 +98,7 @@ static void the_log_is_rotated_and_bounded(void **state)
 	int64_t last = 0;
 
 	for (int i = 0; i < 100; i++)
-		journal_write(&journal, journal_begin(&journal, "heartbeat", SEVERITY_LOW, 0));
+		output_write(&output, output_begin(&output, "heartbeat", SEVERITY_LOW, 0));
 	assert_in_range(status_of(LOG).st_size, 1, MAX_BYTES);
 	assert_in_range(status_of(LOG ".3").st_size, MAX_BYTES / 2, MAX_BYTES);
 	assert_int_not_equal(access(LOG ".4", F_OK), 0);
@@ -137,20 +137,20 @@ static void a_full_disk_spoils_nothing_and_is_reported(void **state)
 	write_event("b");
 	write_event("c");
 
-	bool still_to_say = journal_report_losses(&journal);
+	bool still_to_say = output_report_losses(&output);
 
 	limit_files(RLIM_INFINITY);
 	assert_true(still_to_say);
 	restart();
 	write_event("d");
-	assert_false(journal_report_losses(&journal));
-	assert_false(journal_report_losses(&journal));
+	assert_false(output_report_losses(&output));
+	assert_false(output_report_losses(&output));
 	assert_log("a ? d 2");
 }
 
 static void a_record_that_the_log_refuses_goes_whole_to_standard_error(void **state)
 {
-	json_object *record = journal_begin(&journal, "repeats", SEVERITY_LOW, 0);
+	json_object *record = output_begin(&output, "repeats", SEVERITY_LOW, 0);
 	auto_close int standard_error = dup(STDERR_FILENO);
 	char said[8192] = "";
 	int ends[2];
@@ -163,7 +163,7 @@ static void a_record_that_the_log_refuses_goes_whole_to_standard_error(void **st
 	json_set_format(record, "message", "BUG:%3000s", "long");
 	dup2(ends[1], STDERR_FILENO);
 	limit_files(0);
-	journal_write(&journal, json_object_get(record));
+	output_write(&output, json_object_get(record));
 	limit_files(RLIM_INFINITY);
 	dup2(standard_error, STDERR_FILENO);
 	assert_true(read(ends[0], said, sizeof(said) - 1) > 0);
@@ -196,7 +196,7 @@ static void an_event_that_was_only_logged_is_passed_on_as_logged(void **state)
 	delivery.finished = false;
 	restart();
 
-	json_object *rebuilt = journal_begin(&journal, "rebuilt", SEVERITY_LOW, 0);
+	json_object *rebuilt = output_begin(&output, "rebuilt", SEVERITY_LOW, 0);
 	auto_close int standard_error = dup(STDERR_FILENO);
 	auto_close int said = open("said", O_WRONLY | O_CREAT, 0600);
 	char line[64] = "";
@@ -205,9 +205,9 @@ static void an_event_that_was_only_logged_is_passed_on_as_logged(void **state)
 		fail_msg("cannot redirect standard error");
 		return;
 	}
-	journal.log_alone = false;
+	output.log_alone = false;
 	dup2(said, STDERR_FILENO);
-	journal_write_once(&journal, rebuilt, "a");
+	output_write_once(&output, rebuilt, "a");
 	dup2(standard_error, STDERR_FILENO);
 	text_read_line("said", line, sizeof(line));
 	assert_non_null(strstr(line, "repeats"));
@@ -237,16 +237,16 @@ static void an_event_that_lacks_only_its_line_end_is_not(void **state)
 
 static void leave_draft(const char *id, const char *boot_id)
 {
-	json_object *record = journal_begin(&journal, "repeats", SEVERITY_LOW, 0);
+	json_object *record = output_begin(&output, "repeats", SEVERITY_LOW, 0);
 
 	json_set_text(record, "event.id", id);
 	json_set_text(record, "host.boot.id", boot_id);
-	journal_draft(&journal, record);
+	output_draft(&output, record);
 }
 
 static void a_draft_is_written_only_if_the_machine_died_before_its_alert(void **state)
 {
-	leave_draft("still-in-the-ring", journal.source.boot_id);
+	leave_draft("still-in-the-ring", output.source.boot_id);
 	restart();
 	leave_draft("a", "earlier");
 	restart();

@@ -20,29 +20,29 @@ struct outcome {
 /* Plays the daemon, which looks at each loss and when it is told to. */
 static struct outcome play(struct attack attack)
 {
-	struct episode episode = {};
-	struct lull lull;
+	struct backoff backoff = {};
+	struct quiet_period quiet_period;
 	struct outcome outcome = {};
 	uint64_t losses = 1;
 
-	episode_open(&episode, &lull, losses, 0, false);
+	backoff_open(&backoff, &quiet_period, losses, 0, false);
 	for (uint64_t now = 1; now < attack.seconds + HOUR; now++) {
 		uint64_t began = now * NS_PER_SECOND;
 		bool loses =
 			now < attack.seconds && attack.loss_every && !(now % attack.loss_every);
 
 		losses += loses;
-		if ((!loses && began < episode_next_look(&episode, &lull)) ||
-		    !episode_wants_attempt(&episode, &lull, losses, began))
+		if ((!loses && began < backoff_next_look(&backoff, &quiet_period)) ||
+		    !backoff_wants_attempt(&backoff, &quiet_period, losses, began))
 			continue;
 		outcome.attempts++;
 		losses += attack.spoils_attempts && now < attack.seconds;
 		now += ATTEMPT_SECONDS;
-		if (losses <= episode.seen) {
+		if (losses <= backoff.seen) {
 			outcome.closed_at = now;
 			break;
 		}
-		episode_attempt_failed(&episode, &lull, losses, began, now * NS_PER_SECOND);
+		backoff_attempt_failed(&backoff, &quiet_period, losses, began, now * NS_PER_SECOND);
 	}
 	return outcome;
 }

@@ -3,110 +3,110 @@
 
 #include "fuzz/health_check.h"
 
-#define PATIENCE LOOKOUT_PATIENCE_SECONDS
+#define PATIENCE HEALTH_CHECK_PATIENCE_SECONDS
 #define HEALTHY	 "{'live': true, 'resumed': 'no'}"
 #define MISSING	 "{'live': true, 'coverage': {'lost': ['walk_failed']}}"
 #define SKIPPING                                                      \
 	"{'live': true, 'coverage': {'lost': ['recursion_missed']}, " \
 	"'counters': {'recursion_missed': %d}}"
 
-static void see(struct lookout *lookout, const char *text, uint64_t now)
+static void see(struct health_check *health_check, const char *text, uint64_t now)
 {
 	auto_json json_object *status = json_tokener_parse(text);
 
 	assert_non_null(status);
-	lookout_see_status(lookout, status, now);
-	lookout_see_time(lookout, now);
+	health_check_see_status(health_check, status, now);
+	health_check_see_time(health_check, now);
 }
 
 static void a_slow_start_is_no_death_but_later_silence_is(void **state)
 {
-	struct lookout lookout = {};
+	struct health_check health_check = {};
 
-	lookout_see_time(&lookout, 10 * PATIENCE);
-	see(&lookout, HEALTHY, 10 * PATIENCE);
-	lookout_see_time(&lookout, 11 * PATIENCE - 1);
-	assert_string_equal(lookout.verdict, "");
-	lookout_see_time(&lookout, 11 * PATIENCE);
-	assert_string_equal(lookout.verdict, "monitor died");
+	health_check_see_time(&health_check, 10 * PATIENCE);
+	see(&health_check, HEALTHY, 10 * PATIENCE);
+	health_check_see_time(&health_check, 11 * PATIENCE - 1);
+	assert_string_equal(health_check.verdict, "");
+	health_check_see_time(&health_check, 11 * PATIENCE);
+	assert_string_equal(health_check.verdict, "monitor died");
 }
 
 static void answers_that_are_not_live_are_silence(void **state)
 {
-	struct lookout lookout = {};
+	struct health_check health_check = {};
 
-	see(&lookout, HEALTHY, 1);
-	see(&lookout, "{'live': false}", 1 + PATIENCE);
-	assert_string_equal(lookout.verdict, "monitor died");
+	see(&health_check, HEALTHY, 1);
+	see(&health_check, "{'live': false}", 1 + PATIENCE);
+	assert_string_equal(health_check.verdict, "monitor died");
 }
 
 static void a_restart_counts_only_if_it_loses_the_state(void **state)
 {
-	struct lookout lookout = {};
+	struct health_check health_check = {};
 
-	see(&lookout, HEALTHY, 1);
-	lookout_see_death(&lookout);
-	see(&lookout, "{'live': true, 'resumed': 'kept'}", 2);
-	assert_string_equal(lookout.verdict, "");
-	lookout_see_death(&lookout);
-	see(&lookout, "{'live': true, 'resumed': 'rebuilt'}", 3);
-	assert_string_equal(lookout.verdict, "monitor died");
+	see(&health_check, HEALTHY, 1);
+	health_check_see_death(&health_check);
+	see(&health_check, "{'live': true, 'resumed': 'kept'}", 2);
+	assert_string_equal(health_check.verdict, "");
+	health_check_see_death(&health_check);
+	see(&health_check, "{'live': true, 'resumed': 'rebuilt'}", 3);
+	assert_string_equal(health_check.verdict, "monitor died");
 }
 
 static void a_daemon_that_keeps_dying_is_dead(void **state)
 {
-	struct lookout lookout = {};
+	struct health_check health_check = {};
 
-	see(&lookout, HEALTHY, 1);
-	for (int death = 0; death <= LOOKOUT_FAILED_STARTS; death++) {
-		assert_string_equal(lookout.verdict, "");
-		lookout_see_death(&lookout);
+	see(&health_check, HEALTHY, 1);
+	for (int death = 0; death <= HEALTH_CHECK_FAILED_STARTS; death++) {
+		assert_string_equal(health_check.verdict, "");
+		health_check_see_death(&health_check);
 	}
-	assert_string_equal(lookout.verdict, "monitor died");
+	assert_string_equal(health_check.verdict, "monitor died");
 }
 
 static void a_loss_that_heals_is_given_time(void **state)
 {
-	struct lookout lookout = {};
+	struct health_check health_check = {};
 
-	see(&lookout, MISSING, 1);
-	see(&lookout, HEALTHY, PATIENCE);
-	see(&lookout, MISSING, 2 * PATIENCE);
-	assert_string_equal(lookout.verdict, "");
-	see(&lookout, MISSING, 3 * PATIENCE);
-	assert_string_equal(lookout.verdict, "coverage lost: walk_failed");
+	see(&health_check, MISSING, 1);
+	see(&health_check, HEALTHY, PATIENCE);
+	see(&health_check, MISSING, 2 * PATIENCE);
+	assert_string_equal(health_check.verdict, "");
+	see(&health_check, MISSING, 3 * PATIENCE);
+	assert_string_equal(health_check.verdict, "coverage lost: walk_failed");
 }
 
 static void skipped_hooks_count_only_as_a_flood(void **state)
 {
-	const int most = LOOKOUT_MISSES_PER_SECOND * PATIENCE;
+	const int most = HEALTH_CHECK_MISSES_PER_SECOND * PATIENCE;
 	const int counts[] = { 5, most, 2 * most, 3 * most + 1 };
-	struct lookout lookout = {};
+	struct health_check health_check = {};
 	char status[128];
 
 	for (size_t i = 0; i < ARRAY_SIZE(counts); i++) {
-		assert_string_equal(lookout.verdict, "");
+		assert_string_equal(health_check.verdict, "");
 		snprintf(status, sizeof(status), SKIPPING, counts[i]);
-		see(&lookout, status, 1 + i * PATIENCE);
+		see(&health_check, status, 1 + i * PATIENCE);
 	}
-	assert_string_equal(lookout.verdict, "coverage lost: recursion_missed");
+	assert_string_equal(health_check.verdict, "coverage lost: recursion_missed");
 }
 
 static void any_other_loss_counts_at_once_and_for_good(void **state)
 {
-	struct lookout lookout = {};
+	struct health_check health_check = {};
 
-	see(&lookout, "{'live': true, 'coverage': {'lost': ['undecided', 'new_cause']}}", 1);
-	see(&lookout, HEALTHY, 2);
-	assert_string_equal(lookout.verdict, "coverage lost: new_cause");
+	see(&health_check, "{'live': true, 'coverage': {'lost': ['undecided', 'new_cause']}}", 1);
+	see(&health_check, HEALTHY, 2);
+	assert_string_equal(health_check.verdict, "coverage lost: new_cause");
 }
 
 static void a_loss_between_two_looks_counts(void **state)
 {
-	struct lookout lookout = {};
+	struct health_check health_check = {};
 
-	see(&lookout, "{'live': true, 'counters': {'table_full': 0, 'ring_full': 1}}", 1);
-	assert_string_equal(lookout.verdict, "coverage lost: ring_full");
+	see(&health_check, "{'live': true, 'counters': {'table_full': 0, 'ring_full': 1}}", 1);
+	assert_string_equal(health_check.verdict, "coverage lost: ring_full");
 }
 
 int main(void)

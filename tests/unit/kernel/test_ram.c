@@ -14,7 +14,7 @@ static int read_text(const char *text)
 	return ram_read(iomem, 12, &ram);
 }
 
-static void assert_range(struct frame_range range, uint64_t start, uint64_t end)
+static void assert_range(struct pfn_range range, uint64_t start, uint64_t end)
 {
 	assert_int_equal(range.start, start);
 	assert_int_equal(range.end, end);
@@ -51,7 +51,7 @@ static uint64_t frames_in_holes(const struct dmg_span *span)
 {
 	uint64_t frames = 0;
 
-	for (struct frame_range hole = ram_next_hole(&ram, span, 0); hole.start < hole.end;
+	for (struct pfn_range hole = ram_next_hole(&ram, span, 0); hole.start < hole.end;
 	     hole = ram_next_hole(&ram, span, hole.end))
 		frames += hole.end - hole.start;
 	return frames;

@@ -5,7 +5,7 @@
 
 static struct policy parsed(const char *text)
 {
-	struct obstacle error = {};
+	struct error error = {};
 	struct policy policy = {};
 
 	if (policy_parse(text, strlen(text), &policy, &error))
@@ -16,7 +16,7 @@ static struct policy parsed(const char *text)
 static void assert_refused(const char *text, const char *reason)
 {
 	struct policy policy = { .alert_burst = 7 };
-	struct obstacle error = {};
+	struct error error = {};
 
 	assert_int_not_equal(policy_parse(text, strlen(text), &policy, &error), 0);
 	if (!strstr(error.text, reason))

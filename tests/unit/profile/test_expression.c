@@ -65,19 +65,19 @@ static uint64_t run(const struct dmg_step *code, uint64_t *variables)
 	return *top;
 }
 
-static int compile(const char *text, struct dmg_rule *rule, struct obstacle *fault)
+static int compile(const char *text, struct dmg_rule *rule, struct error *error)
 {
 	__u32 function = own_type_named(btf, "work", BTF_KIND_FUNC);
 	struct prototype prototype;
 	struct scope scope = {
-		.typing = { btf, { .rule = rule, .moment = DMG_AT_EXIT }, fault },
+		.typing = { btf, { .rule = rule, .moment = DMG_AT_EXIT }, error },
 		.prototype = &prototype,
 		.signature = plain_type(btf, btf__type_by_id(btf, function)->type),
 	};
 	struct value value;
 
 	*rule = (struct dmg_rule){};
-	assert_int_equal(prototype_parse(WORK, &prototype, fault), 0);
+	assert_int_equal(prototype_parse(WORK, &prototype, error), 0);
 	return expression_compile(&scope, text, &value);
 }
 
@@ -88,11 +88,11 @@ static uint64_t evaluate(const char *text)
 		(uint64_t)pool, 0x5555555500000000 | (uint32_t)small, large,
 		tag.word,	[DMG_VAR_RESULT] = (uint32_t)ret,
 	};
-	struct obstacle fault;
+	struct error error;
 	struct dmg_rule rule;
 
-	if (compile(text, &rule, &fault))
-		fail_msg("%s: %s", text, fault.text);
+	if (compile(text, &rule, &error))
+		fail_msg("%s: %s", text, error.text);
 	first.sizes[3] -= 10;
 	run(rule.code[DMG_AT_ENTRY], variables);
 	first.sizes[3] += 10;
@@ -175,11 +175,11 @@ static void faults_are_named(void **state)
 	};
 
 	for (size_t i = 0; i < ARRAY_SIZE(cases); i++) {
-		struct obstacle fault = {};
+		struct error error = {};
 		struct dmg_rule rule;
 
-		if (!compile(cases[i][0], &rule, &fault) || !strstr(fault.text, cases[i][1]))
-			fail_msg("%s gives \"%s\"", cases[i][0], fault.text);
+		if (!compile(cases[i][0], &rule, &error) || !strstr(error.text, cases[i][1]))
+			fail_msg("%s gives \"%s\"", cases[i][0], error.text);
 	}
 }
 
@@ -209,7 +209,7 @@ static void any_text_is_compiled_or_refused_with_a_reason(void **state)
 	int compiled = 0;
 
 	for (int i = 0; i < 20000; i++) {
-		struct obstacle fault = {};
+		struct error error = {};
 		struct dmg_rule rule;
 		char text[256] = "";
 
@@ -217,10 +217,10 @@ static void any_text_is_compiled_or_refused_with_a_reason(void **state)
 			length += snprintf(text + length, sizeof(text) - length, "%s",
 					   pieces[next_random(&seed) % ARRAY_SIZE(pieces)]);
 
-		int error = compile(text, &rule, &fault);
+		int err = compile(text, &rule, &error);
 
-		assert_int_equal(!error, !fault.text[0]);
-		compiled += !error;
+		assert_int_equal(!err, !error.text[0]);
+		compiled += !err;
 	}
 	assert_true(compiled > 100);
 }

@@ -16,31 +16,31 @@
 static struct btf *btf;
 static struct rules rules;
 
-static int compile(const char *text, struct obstacle *fault)
+static int compile(const char *text, struct error *error)
 {
 	auto_json json_object *root = NULL;
 	struct profile profile;
-	int error = json_file_parse(text, strlen(text), &root, fault);
+	int err = json_file_parse(text, strlen(text), &root, error);
 
-	error = error ?: profile_read(root, &profile, fault);
-	return error ?: profile_compile(&profile, btf, &rules, fault);
+	err = err ?: profile_read(root, &profile, error);
+	return err ?: profile_compile(&profile, btf, &rules, error);
 }
 
 static const struct rule *last_rule(const char *text)
 {
-	struct obstacle fault;
+	struct error error;
 
-	if (compile(text, &fault))
-		fail_msg("%s: %s", text, fault.text);
+	if (compile(text, &error))
+		fail_msg("%s: %s", text, error.text);
 	return &rules.all[rules.count - 1];
 }
 
 static void assert_refused(const char *text, const char *reason)
 {
-	struct obstacle fault = {};
+	struct error error = {};
 
-	if (!compile(text, &fault) || !strstr(fault.text, reason))
-		fail_msg("%s gives \"%s\", not \"%s\"", text, fault.text, reason);
+	if (!compile(text, &error) || !strstr(error.text, reason))
+		fail_msg("%s gives \"%s\", not \"%s\"", text, error.text, reason);
 }
 
 static void a_prototype_may_be_spelled_in_any_way(void **state)
