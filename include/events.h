@@ -5,8 +5,13 @@
 
 #include "types.h"
 
-/* Raise it with any change to what a number in an event means. */
-#define DMG_EVENT_VERSION 1
+/*
+ * Names the format of the alerts that wait in a pinned monitor: the two events below, the parts of
+ * the pinned metadata that describe them, and DMG_COMMAND_FLUSH_COUNTS. Released monitors carry
+ * this number, and every later daemon must read them. A changed format needs a new number, and a
+ * conversion from this one.
+ */
+#define DMG_EVENT_FORMAT 0x361ef77758139d98ULL
 
 #define DMG_FREE_FRAMES 32
 #define DMG_MAP_FRAMES	20
@@ -183,6 +188,9 @@ struct dmg_counts_event {
 	__u64 pages;
 	__u64 suppressed;
 };
+
+_Static_assert(sizeof(struct dmg_violation_event) == 9392 && sizeof(struct dmg_counts_event) == 56,
+	       "see DMG_EVENT_FORMAT");
 
 /* One result of the search for the holders of an ordinary mapping. */
 struct dmg_search_hit {

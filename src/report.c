@@ -142,7 +142,7 @@ static void add_profile(json_object *record, const struct dmg_violation *violati
 	if (violation->kind == DMG_FREE_BEFORE_UNMAP)
 		json_set_text(record, "dmguard.freed_to",
 			      violation->profile ? "pool" : "allocator");
-	if (has_profile && slots && slot < DMG_PROFILE_SLOTS && slots[slot].epoch)
+	if (has_profile && slot < DMG_PROFILE_SLOTS && slots[slot].epoch)
 		json_set_text(record, "dmguard.profile", slots[slot].name);
 	if (violation->lenience)
 		json_set_text(record, "dmguard.rule",
@@ -175,7 +175,7 @@ static bool is_profiled(const struct site *site, const void *notes)
 	const struct slot_note *slots = notes;
 	uint64_t function = hash_text(FNV_SEED, site->function);
 
-	for (size_t slot = 0; slots && slot < DMG_PROFILE_SLOTS; slot++)
+	for (size_t slot = 0; slot < DMG_PROFILE_SLOTS; slot++)
 		for (size_t rule = 0; slots[slot].epoch && rule < DMG_PROFILE_RULES; rule++)
 			if (slots[slot].refusable[rule] == function)
 				return true;

@@ -17,6 +17,15 @@
 #include "state/misses.h"
 #include "state/scratch.h"
 
+#define CORE_PROGRAM   SEC("fentry/bpf_strtoul")
+#define FLAGS_ARGUMENT 2
+
+/* For the core, from the helper's arguments. Any other caller of it gives an index out of range. */
+INLINE u64 called_scratch_index(const u64 *arguments)
+{
+	return arguments[FLAGS_ARGUMENT] - settings.call_secret;
+}
+
 struct probed_call {
 	u64 arguments[PROBE_ARGUMENTS];
 	u64 result;

@@ -7,8 +7,6 @@
 #include "core/review.h"
 #include "core/map_call.h"
 
-#define FLAGS_ARGUMENT 2 /* of bpf_strtoul */
-
 INLINE void carry_out(struct scratch *scratch, enum operation operation)
 {
 	switch (operation) {
@@ -78,23 +76,23 @@ INLINE int take_call(u64 index, bool takes_sweeps)
 }
 
 /* One copy each for a task, a soft interrupt and a hard one, or for tasks that were preempted. */
-SEC("fentry/bpf_strtoul")
+CORE_PROGRAM
 int core_first(u64 *ctx)
 {
-	return take_call(ctx[FLAGS_ARGUMENT] - settings.call_secret, true);
+	return take_call(called_scratch_index(ctx), true);
 }
 
-SEC("fentry/bpf_strtoul")
+CORE_PROGRAM
 int core_second(u64 *ctx)
 {
-	return take_call(ctx[FLAGS_ARGUMENT] - settings.call_secret, true);
+	return take_call(called_scratch_index(ctx), true);
 }
 
 /* Is kept for maps and frees, however many forks one user has had preempted in the others. */
-SEC("fentry/bpf_strtoul")
+CORE_PROGRAM
 int core_third(u64 *ctx)
 {
-	return take_call(ctx[FLAGS_ARGUMENT] - settings.call_secret, false);
+	return take_call(called_scratch_index(ctx), false);
 }
 
 SEC("kprobe")

@@ -28,18 +28,18 @@ INLINE struct remap remap_arguments(const struct hit *hit, enum dmg_hook hook)
 			       BPF_CORE_READ(action, remap.size) };
 }
 
-BACKUP_HOOK("fentry", remap_entry, DMG_HOOK_REMAP_ENTRY)
+HOOK_BODY(remap_entry)
 {
 	map_entered(hit, DMG_MAP_REMAP, argument(hit, 0), argument(hit, 1), argument(hit, 2),
 		    pages_in(argument(hit, 3)));
 }
 
-BACKUP_HOOK("fexit", remap_exit, DMG_HOOK_REMAP_EXIT)
+HOOK_BODY(remap_exit)
 {
 	map_returned(hit, DMG_MAP_REMAP, argument(hit, 0), argument(hit, 1), true);
 }
 
-HOOK("fentry", remap_inner_entry)
+HOOK_BODY(remap_inner_entry)
 {
 	struct remap remap = remap_arguments(hit, DMG_HOOK_REMAP_INNER_ENTRY);
 
@@ -47,20 +47,20 @@ HOOK("fentry", remap_inner_entry)
 		    pages_in(remap.bytes));
 }
 
-HOOK("fexit", remap_inner_exit)
+HOOK_BODY(remap_inner_exit)
 {
 	map_returned(hit, DMG_MAP_REMAP_INNER, argument(hit, 0),
 		     remap_arguments(hit, DMG_HOOK_REMAP_INNER_EXIT).address, true);
 }
 
 /* (area, address, pfn, ...) */
-BACKUP_HOOK("fentry", insert_entry, DMG_HOOK_INSERT_ENTRY)
+HOOK_BODY(insert_entry)
 {
 	map_entered(hit, DMG_MAP_INSERT, argument(hit, 0), argument(hit, 1),
 		    pfn_without_flags(argument(hit, 2)), 1);
 }
 
-BACKUP_HOOK("fexit", insert_exit, DMG_HOOK_INSERT_EXIT)
+HOOK_BODY(insert_exit)
 {
 	map_returned(hit, DMG_MAP_INSERT, argument(hit, 0), argument(hit, 1), true);
 }
@@ -83,28 +83,28 @@ INLINE void huge_insert_returned(const struct hit *hit, u64 bytes)
 		     BPF_CORE_READ(fault, address) & ~(bytes - 1), true);
 }
 
-HOOK("fentry", insert_pmd_entry)
+HOOK_BODY(insert_pmd_entry)
 {
 	huge_insert_entered(hit, PMD_BYTES);
 }
 
-HOOK("fexit", insert_pmd_exit)
+HOOK_BODY(insert_pmd_exit)
 {
 	huge_insert_returned(hit, PMD_BYTES);
 }
 
-HOOK("fentry", insert_pud_entry)
+HOOK_BODY(insert_pud_entry)
 {
 	huge_insert_entered(hit, PUD_BYTES);
 }
 
-HOOK("fexit", insert_pud_exit)
+HOOK_BODY(insert_pud_exit)
 {
 	huge_insert_returned(hit, PUD_BYTES);
 }
 
 /* (area, address, page) */
-HOOK("fexit", page_inserted)
+HOOK_BODY(page_inserted)
 {
 	u64 pfn = pfn_of(argument(hit, 2));
 
@@ -135,7 +135,7 @@ INLINE void set_cpu_origin(struct scratch *scratch, u64 mm)
 }
 
 /* (mm, address, size, ...): the driver writes the entries itself, so only the table can tell. */
-HOOK("fexit", apply_range)
+HOOK_BODY(apply_range)
 {
 	u64 mm = argument(hit, 0);
 	u64 start = argument(hit, 1);
@@ -203,7 +203,7 @@ INLINE void vma_forked(const struct hit *hit)
 }
 
 /* (parent, child), once per fork and under the parent's lock. */
-BACKUP_HOOK("fexit", forked, DMG_HOOK_FORK)
+HOOK_BODY(forked)
 {
 	if (form_of(DMG_HOOK_FORK) == DMG_FORM_PER_VMA) {
 		vma_forked(hit);
@@ -252,7 +252,7 @@ INLINE struct space *moving_space(u64 vma)
 	return space_find(mm);
 }
 
-HOOK("fentry", move_entry)
+HOOK_BODY(move_entry)
 {
 	struct move move = move_arguments(hit);
 	struct space *space = moving_space(move.vma);
@@ -264,7 +264,7 @@ HOOK("fentry", move_entry)
 	xchg(&space->move_length, move.length);
 }
 
-HOOK("fexit", move_exit)
+HOOK_BODY(move_exit)
 {
 	struct move move = move_arguments(hit);
 	struct space *space = moving_space(move.vma);
@@ -292,7 +292,7 @@ INLINE void cpu_range_changed(const struct hit *hit, u64 mm, u64 start, u64 end)
 }
 
 /* (gather, tree, area, start, end, ...), or (gather, description); once per munmap or exit. */
-HOOK("fexit", unmapped)
+HOOK_BODY(unmapped)
 {
 	u64 mm = POINTER_IN_ARGUMENT(hit, 0, struct mmu_gather, mm);
 
@@ -321,17 +321,17 @@ INLINE void vma_zapped(const struct hit *hit, u32 first)
 	cpu_range_changed(hit, mm, start, start + argument(hit, first + 2));
 }
 
-HOOK("fexit", zapped)
+HOOK_BODY(zapped)
 {
 	vma_zapped(hit, 0);
 }
 
-HOOK("fexit", zapped_areas)
+HOOK_BODY(zapped_areas)
 {
 	vma_zapped(hit, 0);
 }
 
-HOOK("fexit", zapped_in_batch)
+HOOK_BODY(zapped_in_batch)
 {
 	vma_zapped(hit, 1);
 }
@@ -349,12 +349,12 @@ INLINE void huge_entry_split(const struct hit *hit, u64 bytes)
 	cpu_range_changed(hit, mm, start, start + bytes);
 }
 
-HOOK("fexit", split_pmd)
+HOOK_BODY(split_pmd)
 {
 	huge_entry_split(hit, PMD_BYTES);
 }
 
-HOOK("fexit", split_pud)
+HOOK_BODY(split_pud)
 {
 	huge_entry_split(hit, PUD_BYTES);
 }
@@ -363,7 +363,7 @@ HOOK("fexit", split_pud)
  * (mm), after its entries are gone and before its memory is reused. A kprobe runs it at entry,
  * when the last task has left: more processes can be ending than the kernel watches returns.
  */
-BACKUP_HOOK("fexit", mm_ended, DMG_HOOK_SPACE_END)
+HOOK_BODY(mm_ended)
 {
 	u64 mm = pointer_argument(hit, 0);
 

@@ -1,42 +1,13 @@
 /* SPDX-License-Identifier: GPL-2.0 */
-/* Declares hooks. The daemon chooses the kernel function of each; see src/monitor/hook_table.c. */
+/* What a hook is written with. include/hook_list.h says where each one attaches. */
 #ifndef DMG_HOOKS_HOOK_H
 #define DMG_HOOKS_HOOK_H
 
 #include "core/call.h"
 #include "state/misses.h"
 
-/* A program that runs the body which follows, once the monitor is live. */
-#define HOOK(section, name)                                             \
-	INLINE void name##_body(const struct hit *hit);                 \
-	SEC(section)                                                    \
-	int name(u64 *ctx)                                              \
-	{                                                               \
-		if (READ_ONCE(state.live))                              \
-			name##_body(&(const struct hit){ .ctx = ctx }); \
-		return 0;                                               \
-	}                                                               \
-	INLINE void name##_body(const struct hit *hit)
-
-/* The same, with a twin that steps in when the kernel skips the first program. */
-#define BACKUP_HOOK(section, name, id)                                  \
-	INLINE void name##_body(const struct hit *hit);                 \
-	SEC(section)                                                    \
-	int name(u64 *ctx)                                              \
-	{                                                               \
-		if (READ_ONCE(state.live))                              \
-			name##_body(&(const struct hit){ .ctx = ctx }); \
-		leave_note(ctx);                                        \
-		return 0;                                               \
-	}                                                               \
-	SEC(section)                                                    \
-	int name##_backup(u64 *ctx)                                     \
-	{                                                               \
-		if (backup_must_step_in(ctx, id))                       \
-			name##_body(&(const struct hit){ .ctx = ctx }); \
-		return 0;                                               \
-	}                                                               \
-	INLINE void name##_body(const struct hit *hit)
+/* programs.h and kprobes.h run the body that follows, while the monitor is live. */
+#define HOOK_BODY(name) INLINE void name##_body(const struct hit *hit)
 
 INLINE enum dmg_form form_of(enum dmg_hook hook)
 {

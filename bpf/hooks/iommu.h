@@ -7,21 +7,21 @@
 #include "core/map_call.h"
 
 /* (domain, iova, physical address, size, ...) */
-BACKUP_HOOK("fentry", iommu_map_entry, DMG_HOOK_IOMMU_MAP_ENTRY)
+HOOK_BODY(iommu_map_entry)
 {
 	map_entered(hit, DMG_MAP_IOMMU, argument(hit, 0), argument(hit, 1),
 		    argument(hit, 2) >> PAGE_SHIFT, pages_in(argument(hit, 3)));
 }
 
 /* A call that fails has undone its own work. */
-BACKUP_HOOK("fexit", iommu_map_exit, DMG_HOOK_IOMMU_MAP_EXIT)
+HOOK_BODY(iommu_map_exit)
 {
 	map_returned(hit, DMG_MAP_IOMMU, argument(hit, 0), argument(hit, 1),
 		     !(int)return_value(hit));
 }
 
 /* (domain, iova, size, ...): what went is the length returned, which may be less or more. */
-BACKUP_HOOK("fexit", iommu_unmapped, DMG_HOOK_IOMMU_UNMAP)
+HOOK_BODY(iommu_unmapped)
 {
 	u64 start = page_start(argument(hit, 1));
 	u64 bytes = pages_in(return_value(hit)) << PAGE_SHIFT;
@@ -69,7 +69,7 @@ int guard_unmap(struct pt_regs *regs)
 }
 
 /* (device, list, segments, ...) */
-BACKUP_HOOK("fentry", list_map_entry, DMG_HOOK_LIST_MAP_ENTRY)
+HOOK_BODY(list_map_entry)
 {
 	if (!device_needs_padding((struct device *)argument(hit, 0)))
 		return;
@@ -80,7 +80,7 @@ BACKUP_HOOK("fentry", list_map_entry, DMG_HOOK_LIST_MAP_ENTRY)
 	bpf_map_update_elem(&padded_lists, &context, &segments, BPF_ANY);
 }
 
-HOOK("fexit", list_map_exit)
+HOOK_BODY(list_map_exit)
 {
 	if (!device_needs_padding((struct device *)argument(hit, 0)))
 		return;
@@ -91,7 +91,7 @@ HOOK("fexit", list_map_exit)
 }
 
 /* (domain), at entry, since its memory may serve a new domain by the time the call returns. */
-HOOK("fentry", domain_freed)
+HOOK_BODY(domain_freed)
 {
 	SCOPED_SCRATCH(scratch);
 

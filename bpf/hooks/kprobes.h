@@ -23,59 +23,37 @@ struct {
 	__type(value, struct probed_call);
 } open_calls SEC(".maps");
 
-#define RUN(id, name)                              \
-	case DMG_HOOK_##id:                        \
-		if (hook_is_probed(DMG_HOOK_##id)) \
-			name##_body(hit);          \
-		break
+#define RUN(id, name)                     \
+	case id:                          \
+		if (hook_is_probed(id))   \
+			name##_body(hit); \
+		break;
+
+#define IF_ENTRY_ENTRY	   RUN
+#define IF_ENTRY_EXIT_MMAP RUN
+#define IF_ENTRY_RETURN(id, name)
+#define IF_ENTRY_OWN(id, name)
 
 INLINE void run_at_entry(const struct hit *hit, u32 hook)
 {
 	switch (hook) {
-		RUN(HUGETLB_FREE, hugetlb_free);
-		RUN(IMPORT_ENTRY, import_entry);
-		RUN(IMPORT_UNLOCKED_ENTRY, import_unlocked_entry);
-		RUN(ATTACH_ENTRY, attach_entry);
-		RUN(SPACE_END, mm_ended);
-		RUN(MOVE_ENTRY, move_entry);
-		RUN(REMAP_ENTRY, remap_entry);
-		RUN(REMAP_INNER_ENTRY, remap_inner_entry);
-		RUN(INSERT_ENTRY, insert_entry);
-		RUN(INSERT_PMD_ENTRY, insert_pmd_entry);
-		RUN(INSERT_PUD_ENTRY, insert_pud_entry);
-		RUN(DOMAIN_FREE, domain_freed);
-		RUN(LIST_MAP_ENTRY, list_map_entry);
-		RUN(IOMMU_MAP_ENTRY, iommu_map_entry);
+#define HOOK(id, name, at, ...) IF_ENTRY_##at(DMG_HOOK_##id, name)
+#include "hook_list.h"
 	default:
 		break;
 	}
 }
 
+#define IF_RETURN_RETURN RUN
+#define IF_RETURN_ENTRY(id, name)
+#define IF_RETURN_EXIT_MMAP(id, name)
+#define IF_RETURN_OWN(id, name)
+
 INLINE void run_at_return(const struct hit *hit, u32 hook)
 {
 	switch (hook) {
-		RUN(ONLINE, memory_online);
-		RUN(IMPORT, buffer_imported);
-		RUN(IMPORT_UNLOCKED, buffer_imported_unlocked);
-		RUN(ATTACH_EXIT, attach_exit);
-		RUN(INSERT_PAGE, page_inserted);
-		RUN(UNMAP, unmapped);
-		RUN(ZAP, zapped);
-		RUN(ZAP_VMAS, zapped_areas);
-		RUN(ZAP_BATCHED, zapped_in_batch);
-		RUN(SPLIT_PMD, split_pmd);
-		RUN(SPLIT_PUD, split_pud);
-		RUN(FORK, forked);
-		RUN(MOVE_EXIT, move_exit);
-		RUN(APPLY, apply_range);
-		RUN(REMAP_EXIT, remap_exit);
-		RUN(REMAP_INNER_EXIT, remap_inner_exit);
-		RUN(INSERT_EXIT, insert_exit);
-		RUN(INSERT_PMD_EXIT, insert_pmd_exit);
-		RUN(INSERT_PUD_EXIT, insert_pud_exit);
-		RUN(IOMMU_UNMAP, iommu_unmapped);
-		RUN(LIST_MAP_EXIT, list_map_exit);
-		RUN(IOMMU_MAP_EXIT, iommu_map_exit);
+#define HOOK(id, name, at, ...) IF_RETURN_##at(DMG_HOOK_##id, name)
+#include "hook_list.h"
 	default:
 		break;
 	}
@@ -116,7 +94,7 @@ int probe_hit(struct pt_regs *regs)
 	if (cookie & DMG_PROBE_AWAITS_RETURN)
 		bpf_map_update_elem(&open_calls, &key, &call, BPF_ANY);
 	else if (key.hook == DMG_HOOK_CORE_FIRST)
-		jump_to_core(regs, call.arguments[FLAGS_ARGUMENT] - settings.call_secret);
+		jump_to_core(regs, called_scratch_index(call.arguments));
 	else if (READ_ONCE(state.live))
 		run_at_entry(&hit, key.hook);
 	return 0;

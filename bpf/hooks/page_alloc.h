@@ -89,7 +89,7 @@ static long welcome_callback(u32 round, u64 *first_pfn)
  * (type, node, group, pfn, pages), as memory is about to come online. Its page words are made here,
  * since a free, and even a kprobe at a function's entry, may come with interrupts off.
  */
-HOOK("fexit", memory_online)
+HOOK_BODY(memory_online)
 {
 	u64 first_pfn = argument(hit, 3);
 
@@ -97,39 +97,39 @@ HOOK("fexit", memory_online)
 }
 
 /* (attachment, direction), which returns the buffer's pages or an error. */
-HOOK("fexit", buffer_imported)
+HOOK_BODY(buffer_imported)
 {
 	core_import((struct sg_table *)return_value(hit));
 }
 
-HOOK("fexit", buffer_imported_unlocked)
+HOOK_BODY(buffer_imported_unlocked)
 {
 	core_import((struct sg_table *)return_value(hit));
 }
 
-HOOK("fentry", import_entry)
+HOOK_BODY(import_entry)
 {
 	begin_import();
 }
 
-HOOK("fentry", import_unlocked_entry)
+HOOK_BODY(import_unlocked_entry)
 {
 	begin_import();
 }
 
 /* Where only one side can move the buffer, the attachment is mapped as it is made. */
-HOOK("fentry", attach_entry)
+HOOK_BODY(attach_entry)
 {
 	begin_import();
 }
 
-HOOK("fexit", attach_exit)
+HOOK_BODY(attach_exit)
 {
 	end_import();
 }
 
 /* hugetlb keeps its pages in a pool of its own, and may map them anew from there. */
-HOOK("fentry", hugetlb_free)
+HOOK_BODY(hugetlb_free)
 {
 	u64 page = argument(hit, 0);
 	u64 pfn = pfn_of(page);

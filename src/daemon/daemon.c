@@ -244,7 +244,7 @@ int daemon_detach_orphan(bool *found)
 
 	*found = instance != NULL;
 	policy = policy_defaults();
-	if (monitor)
+	if (instance && monitor_reads_events_of(instance))
 		policy.outputs = instance->metadata->outputs;
 
 	auto_daemon struct daemon *daemon = instance ? daemon_new(&options, &policy) : NULL;

@@ -43,13 +43,14 @@ void daemon_memory_close(struct daemon_memory *memory)
 		munmap(memory, sizeof(*memory));
 }
 
-void daemon_memory_turn_to(struct daemon_memory *memory, uint64_t event_prefix)
+void daemon_memory_turn_to(struct daemon_memory *memory, uint64_t event_prefix, bool keep_alerts)
 {
 	if (memory->event_prefix == event_prefix)
 		return;
 	memory->coverage = (struct coverage_memory){};
 	memory->enforcer = (struct enforcer_memory){};
-	memory->alerts.added = 0;
+	if (!keep_alerts)
+		memory->alerts.added = 0;
 	memory->delivery.alerts = 0;
 	memory->event_prefix = event_prefix;
 }

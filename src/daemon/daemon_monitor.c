@@ -53,7 +53,9 @@ int daemon_connect(struct daemon *daemon)
 {
 	struct instance *instance = monitor_instance(daemon->monitor);
 
-	daemon_memory_turn_to(daemon->memory, instance->metadata->header.event_prefix);
+	/* After a rebuild, the previous instance's last counts still have to find their alerts. */
+	daemon_memory_turn_to(daemon->memory, instance->metadata->header.event_prefix,
+			      monitor_resumption(daemon->monitor) == RESUMED_REBUILT);
 	daemon->tracer.drivers = &daemon->drivers;
 	daemon->drivers.monitor = daemon->monitor;
 	daemon->drivers.output = &daemon->output;
@@ -88,11 +90,15 @@ int daemon_connect(struct daemon *daemon)
 void daemon_retire_foreign(struct daemon *daemon, struct instance *instance)
 {
 	struct ring_reader ring_reader = { .reporter = reporter_of(daemon) };
+	struct slot_note slots[DMG_PROFILE_SLOTS]; /* the last events outlive the metadata */
 	bool is_readable =
 		monitor_reads_events_of(instance) && !ring_reader_open(&ring_reader, instance);
 
-	if (is_readable)
+	if (is_readable) {
+		ring_reader.reporter.slots =
+			memcpy(slots, instance->metadata->slots, sizeof(slots));
 		monitor_flush_counts_of(instance);
+	}
 	ring_reader_drain(&ring_reader, ALL_EVENTS);
 	if (daemon->monitor)
 		monitor_succeed(daemon->monitor, instance);

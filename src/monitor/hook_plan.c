@@ -40,7 +40,7 @@ static bool mode_uses(enum dmg_mode mode, enum hook_group group)
 
 static bool ought_to_exist(const struct kernel *kernel, enum dmg_hook id)
 {
-	return hook_witnesses[id] && kernel_symbol(kernel, hook_witnesses[id]);
+	return hook_specs[id].witness && kernel_symbol(kernel, hook_specs[id].witness);
 }
 
 static struct hook without(struct hook hook, enum hook_state state, enum hook_gap gap)

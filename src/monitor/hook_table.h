@@ -1,5 +1,5 @@
 /* SPDX-License-Identifier: GPL-2.0 */
-/* Which kernel function each hook attaches to. Every name that moves between kernels is here. */
+/* The hooks of include/hook_list.h, as the daemon needs them. */
 #ifndef DMG_MONITOR_HOOK_TABLE_H
 #define DMG_MONITOR_HOOK_TABLE_H
 
@@ -37,13 +37,12 @@ struct hook_spec {
 	enum hook_group group;
 	enum hook_need need;
 	struct alternative alternatives[MAX_ALTERNATIVES]; /* the first that fits is taken */
-	bool gate_stands_in;
+	const char *witness; /* with NEED_IF_EXISTS: if the kernel has this function, it needs the
+				hook */
+	bool gate_stands_in; /* in block mode the gate calls the core in the hook's place */
+	bool needs_return_probe; /* where it runs on kprobes */
 };
 
-/* For a hook that is needed only if it exists: a function that shows that it ought to, or NULL. */
-extern const char *const hook_witnesses[DMG_HOOK_COUNT];
-
-/* In the order of attachment: what ends a mapping or a call comes before what begins it. */
 extern const struct hook_spec hook_specs[DMG_HOOK_COUNT];
 
 #endif

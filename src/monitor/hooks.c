@@ -103,9 +103,7 @@ static void aim_hook(struct bpf_object *object, enum dmg_hook id, struct hook *h
 								       hook->way != WAY_KPROBE);
 	}
 	aimed[id].function_id = hook->function_id;
-	/* bpf/hooks/cpu.h says why the end of an address space is probed at entry. */
-	hook->at_return = id != DMG_HOOK_SPACE_END &&
-			  bpf_program__expected_attach_type(typed) == BPF_TRACE_FEXIT;
+	hook->at_return = hook_specs[id].needs_return_probe;
 }
 
 void hooks_aim(struct pinned_metadata *metadata, struct bpf_object *object)

@@ -36,13 +36,13 @@ static uint64_t hash_programs(void)
 static void identify(const struct dmguard_bpf *bpf)
 {
 	const struct btf *btf = bpf_object__btf(bpf->obj);
-	uint64_t events = btf_hash_layout(DMG_EVENT_VERSION, btf, "dmg_violation_event");
-	uint64_t state = events + DMG_STATE_VERSION + (sizeof(struct pinned_metadata) << 16);
+	uint64_t state =
+		DMG_EVENT_FORMAT + DMG_STATE_VERSION + (sizeof(struct pinned_metadata) << 16);
 
 	this_build.header = (struct metadata_header){
 		.build = hash_programs(),
 		.state_format = btf_hash_layout(btf_hash_layout(state, btf, ".maps"), btf, ".bss"),
-		.event_format = events + sizeof(struct dmg_counts_event),
+		.event_format = DMG_EVENT_FORMAT,
 	};
 	this_build.state_offset = (char *)&bpf->bss->state - (char *)bpf->bss;
 }

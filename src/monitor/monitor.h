@@ -66,7 +66,7 @@ bool monitor_is_short_of_stacks(const struct monitor *monitor);
 /* Whether this build can read the events in the generation's ring. */
 bool monitor_reads_events_of(const struct instance *instance);
 
-/* Has it send the counts that it holds back, if this build knows how to ask. */
+/* Has an instance whose events this build reads send the counts that it holds back. */
 void monitor_flush_counts_of(const struct instance *instance);
 
 /* Tests the hooks of a live monitor again. */

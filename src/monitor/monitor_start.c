@@ -203,8 +203,7 @@ bool monitor_reads_events_of(const struct instance *instance)
 
 void monitor_flush_counts_of(const struct instance *instance)
 {
-	if (has_this_format(instance))
-		program_run(instance, "control", DMG_COMMAND_FLUSH_COUNTS, 0, 0);
+	program_run(instance, "control", DMG_COMMAND_FLUSH_COUNTS, 0, 0);
 }
 
 static bool is_whole(const struct instance *instance)

@@ -3,6 +3,8 @@
 #ifndef DMG_MONITOR_PINNED_METADATA_H
 #define DMG_MONITOR_PINNED_METADATA_H
 
+#include <stddef.h>
+
 #include "monitor/hook_plan.h"
 #include "policy.h"
 
@@ -38,5 +40,11 @@ struct pinned_metadata {
 	struct slot_note slots[DMG_PROFILE_SLOTS];
 	struct output_settings outputs; /* where the alerts go that no daemon has read */
 };
+
+/* Waiting alerts need these two, so they are read even where the state format differs. */
+_Static_assert(offsetof(struct pinned_metadata, slots) == 4168 &&
+		       offsetof(struct pinned_metadata, outputs) == 10696 &&
+		       sizeof(struct output_settings) == 544,
+	       "see DMG_EVENT_FORMAT");
 
 #endif

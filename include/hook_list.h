@@ -1,0 +1,130 @@
+/* SPDX-License-Identifier: GPL-2.0 */
+/*
+ * Every hook, and every kernel function name that differs between kernels. The hook ids, the BPF
+ * programs, the kprobe dispatch and the daemon's table are all generated from this list: each
+ * defines HOOK() and includes it. Hooks attach in this order, so the hook that ends a mapping or a
+ * call comes before the one that begins it.
+ *
+ * HOOK(id, name, at, programs, group, need, ON(...), further members of struct hook_spec)
+ *
+ * name      Of its HOOK_BODY() in bpf/hooks/. Users see it in the status, so it stays.
+ * at        ENTRY (fentry or a kprobe) or RETURN (fexit or a kretprobe). EXIT_MMAP is fexit, but a
+ *           kprobe at entry. OWN has no HOOK_BODY(), but a program of that name with its own SEC().
+ * programs  SINGLE, or BACKUP for a second program that runs when the kernel skips the first.
+ * group     An enum hook_group. need is an enum hook_need. Both are in src/monitor/hook_table.h.
+ * ON        { function, parameters, form } for each way that kernels have it; the first that fits
+ *           is taken. A parameter is a struct that it points to, # for a number, or * for any
+ *           pointer.
+ */
+
+/* clang-format off */
+#define ON(...) .alternatives = { __VA_ARGS__ }
+#define VMA "vm_area_struct "
+
+/* Functions that several hooks share. */
+#define ON_CORE ON({ "bpf_strtoul", "" })
+#define ON_IMPORT ON({ "dma_buf_map_attachment", "dma_buf_attachment" })
+#define ON_IMPORT_UNLOCKED ON({ "dma_buf_map_attachment_unlocked", "dma_buf_attachment" })
+#define ON_ATTACH ON({ "dma_buf_dynamic_attach", "dma_buf" })
+#define ON_MOVE ON({ "move_page_tables", VMA "# " VMA "# #" }, \
+	{ "move_page_tables", "pagetable_move_control", DMG_FORM_PACKED })
+#define ON_REMAP ON({ "remap_pfn_range", VMA "# # #" })
+#define ON_REMAP_INNER ON({ "remap_pfn_range_notrack", VMA "# # #" }, \
+	{ "remap_pfn_range_complete", VMA "# # #" }, \
+	{ "remap_pfn_range_complete", VMA "mmap_action", DMG_FORM_PACKED })
+#define ON_INSERT ON({ "insert_pfn", VMA "# #" })
+#define ON_INSERT_PMD ON({ "vmf_insert_pfn_pmd_prot", "vm_fault #" }, \
+	{ "vmf_insert_pfn_pmd", "vm_fault #" })
+#define ON_INSERT_PUD ON({ "vmf_insert_pfn_pud_prot", "vm_fault #" }, \
+	{ "vmf_insert_pfn_pud", "vm_fault #" })
+#define ON_LIST_MAP ON({ "iommu_dma_map_sg", "device scatterlist #" })
+#define ON_IOMMU_MAP ON({ "iommu_map_nosync", "iommu_domain # # #" }, \
+	{ "__iommu_map", "iommu_domain # # #" })
+
+HOOK(CORE_FIRST, core_first, OWN, SINGLE, CORE, VITAL, ON_CORE)
+HOOK(CORE_SECOND, core_second, OWN, SINGLE, CORE, VITAL, ON_CORE)
+HOOK(CORE_THIRD, core_third, OWN, SINGLE, CORE, VITAL, ON_CORE)
+
+HOOK(ALLOC, page_alloc, OWN, SINGLE, PAGES, VITAL, ON({ "mm_page_alloc" }))
+HOOK(FREE, page_free, OWN, SINGLE, PAGES, VITAL, ON({ "mm_page_free" }), .gate_stands_in = true)
+HOOK(HUGETLB_FREE, hugetlb_free, ENTRY, SINGLE, PAGES, IF_EXISTS,
+     ON({ "free_huge_folio", "folio" },
+        { "free_huge_page", "page" }), .witness = "hugetlb_fault")
+HOOK(ONLINE, memory_online, RETURN, SINGLE, PAGES, IF_EXISTS,
+     ON({ "zone_for_pfn_range", "# # memory_group # #" }), .witness = "online_pages")
+HOOK(IMPORT, buffer_imported, RETURN, SINGLE, PAGES, IF_EXISTS,
+     ON_IMPORT, .witness = "dma_buf_export")
+HOOK(IMPORT_ENTRY, import_entry, ENTRY, SINGLE, PAGES, IF_EXISTS, ON_IMPORT)
+HOOK(IMPORT_UNLOCKED, buffer_imported_unlocked, RETURN, SINGLE, PAGES, IF_EXISTS,
+     ON_IMPORT_UNLOCKED, .witness = "dma_buf_vmap_unlocked")
+HOOK(IMPORT_UNLOCKED_ENTRY, import_unlocked_entry, ENTRY, SINGLE, PAGES, IF_EXISTS,
+     ON_IMPORT_UNLOCKED)
+HOOK(ATTACH_EXIT, attach_exit, RETURN, SINGLE, PAGES, IF_EXISTS, ON_ATTACH)
+/* This one ends the run of hooks on imports, which begins at IMPORT. */
+HOOK(ATTACH_ENTRY, attach_entry, ENTRY, SINGLE, PAGES, IF_EXISTS, ON_ATTACH)
+
+HOOK(SPACE_END, mm_ended, EXIT_MMAP, BACKUP, CPU, VITAL, ON({ "exit_mmap", "mm_struct" }))
+HOOK(UNMAP, unmapped, RETURN, SINGLE, CPU, VITAL,
+     ON({ "unmap_vmas", "mmu_gather * " VMA "# #" },
+        { "unmap_vmas", "mmu_gather unmap_desc", DMG_FORM_PACKED }))
+HOOK(ZAP, zapped, RETURN, SINGLE, CPU, VITAL,
+     ON({ "zap_page_range_single", VMA "# #" },
+        { "zap_vma_range", VMA "# #" }))
+HOOK(ZAP_VMAS, zapped_areas, RETURN, SINGLE, CPU, IF_EXISTS, ON({ "zap_page_range", VMA "# #" }))
+HOOK(ZAP_BATCHED, zapped_in_batch, RETURN, SINGLE, CPU, IF_EXISTS,
+     ON({ "zap_page_range_single_batched", "mmu_gather " VMA "# #" },
+        { "zap_vma_range_batched", "mmu_gather " VMA "# #" }))
+HOOK(SPLIT_PMD, split_pmd, RETURN, SINGLE, CPU, IF_EXISTS,
+     ON({ "__split_huge_pmd", VMA "* #" }), .witness = "zap_huge_pmd")
+HOOK(SPLIT_PUD, split_pud, RETURN, SINGLE, CPU, IF_EXISTS,
+     ON({ "__split_huge_pud", VMA "* #" }), .witness = "zap_huge_pud")
+/* On x86 the last step of dup_mmap, which may be inlined, still holds the parent's lock. */
+HOOK(FORK, forked, RETURN, BACKUP, CPU, WANTED,
+     ON({ "ldt_dup_context", "mm_struct mm_struct" },
+        { "copy_page_range", VMA VMA, DMG_FORM_PER_VMA }))
+HOOK(MOVE_EXIT, move_exit, RETURN, SINGLE, CPU, WANTED, ON_MOVE)
+HOOK(MOVE_ENTRY, move_entry, ENTRY, SINGLE, CPU, WANTED, ON_MOVE)
+HOOK(APPLY, apply_range, RETURN, SINGLE, CPU, WANTED,
+     ON({ "__apply_to_page_range", "mm_struct # #" },
+        { "apply_to_page_range", "mm_struct # #" }))
+HOOK(REMAP_EXIT, remap_exit, RETURN, BACKUP, CPU, WANTED, ON_REMAP)
+HOOK(REMAP_ENTRY, remap_entry, ENTRY, BACKUP, CPU, WANTED, ON_REMAP, .gate_stands_in = true)
+HOOK(REMAP_INNER_EXIT, remap_inner_exit, RETURN, SINGLE, CPU, IF_EXISTS,
+     ON_REMAP_INNER, .witness = "remap_pfn_range_prepare")
+HOOK(REMAP_INNER_ENTRY, remap_inner_entry, ENTRY, SINGLE, CPU, IF_EXISTS,
+     ON_REMAP_INNER, .witness = "remap_pfn_range_prepare", .gate_stands_in = true)
+HOOK(INSERT_EXIT, insert_exit, RETURN, BACKUP, CPU, WANTED, ON_INSERT)
+HOOK(INSERT_ENTRY, insert_entry, ENTRY, BACKUP, CPU, WANTED, ON_INSERT, .gate_stands_in = true)
+HOOK(INSERT_PMD_EXIT, insert_pmd_exit, RETURN, SINGLE, CPU, IF_EXISTS,
+     ON_INSERT_PMD, .witness = "zap_huge_pmd")
+HOOK(INSERT_PMD_ENTRY, insert_pmd_entry, ENTRY, SINGLE, CPU, IF_EXISTS,
+     ON_INSERT_PMD, .witness = "zap_huge_pmd", .gate_stands_in = true)
+HOOK(INSERT_PUD_EXIT, insert_pud_exit, RETURN, SINGLE, CPU, IF_EXISTS,
+     ON_INSERT_PUD, .witness = "zap_huge_pud")
+HOOK(INSERT_PUD_ENTRY, insert_pud_entry, ENTRY, SINGLE, CPU, IF_EXISTS,
+     ON_INSERT_PUD, .witness = "zap_huge_pud", .gate_stands_in = true)
+HOOK(INSERT_PAGE, page_inserted, RETURN, SINGLE, CPU, WANTED,
+     ON({ "vm_insert_page", VMA "# page" }), .gate_stands_in = true)
+
+HOOK(DOMAIN_FREE, domain_freed, ENTRY, SINGLE, IOMMU, VITAL,
+     ON({ "iommu_domain_free", "iommu_domain" }))
+HOOK(IOMMU_UNMAP, iommu_unmapped, RETURN, BACKUP, IOMMU, VITAL,
+     ON({ "__iommu_unmap", "iommu_domain # #" }))
+HOOK(LIST_MAP_EXIT, list_map_exit, RETURN, SINGLE, IOMMU, IF_EXISTS,
+     ON_LIST_MAP, .witness = "iommu_dma_get_resv_regions")
+HOOK(LIST_MAP_ENTRY, list_map_entry, ENTRY, BACKUP, IOMMU, IF_EXISTS,
+     ON_LIST_MAP, .witness = "iommu_dma_get_resv_regions")
+HOOK(IOMMU_MAP_EXIT, iommu_map_exit, RETURN, BACKUP, IOMMU, VITAL, ON_IOMMU_MAP)
+HOOK(IOMMU_MAP_ENTRY, iommu_map_entry, ENTRY, BACKUP, IOMMU, VITAL,
+     ON_IOMMU_MAP, .gate_stands_in = true)
+
+HOOK(LSM_OPEN, deny_open, OWN, SINGLE, LSM, VITAL, ON({ "bpf_lsm_file_open", "file" }))
+HOOK(LSM_MMAP, deny_mmap, OWN, SINGLE, LSM, VITAL, ON({ "bpf_lsm_mmap_file", "file" }))
+HOOK(LSM_IOCTL, deny_ioctl, OWN, SINGLE, LSM, VITAL, ON({ "bpf_lsm_file_ioctl", "file" }))
+HOOK(LSM_IOCTL_COMPAT, deny_compat_ioctl, OWN, SINGLE, LSM, IF_EXISTS,
+     ON({ "bpf_lsm_file_ioctl_compat", "file" }), .witness = "security_file_ioctl_compat")
+
+HOOK(GATE, gate_question, OWN, SINGLE, GATE, VITAL, ON({ DMG_GATE_TRACEPOINT }))
+/* clang-format on */
+
+#undef HOOK
