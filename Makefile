@@ -56,9 +56,9 @@ static: $(OUT)/static/dmguardd $(OUT)/static/dmguard
 # A cross build names its libraries by path, which keeps the C library the compiler's own.
 libraries = $(if $(LIBRARY_FOLDERS),$(2:%=$(firstword $(LIBRARY_FOLDERS))/lib%.$(1)),$(2:%=-l%))
 
-$(OUT)/dmguardd: LIBRARIES = $(call libraries,so,bpf json-c)
-$(OUT)/dmguard: LIBRARIES = $(call libraries,so,bpf elf json-c)
-$(OUT)/static/%: LIBRARIES = -static $(call libraries,a,bpf elf z json-c)
+$(OUT)/dmguardd: LIBRARIES = $(call libraries,so,bpf json-c unistring)
+$(OUT)/dmguard: LIBRARIES = $(call libraries,so,bpf dw elf json-c unistring)
+$(OUT)/static/%: LIBRARIES = -static $(call libraries,a,bpf dw elf z json-c unistring)
 $(OUT)/dmguardd $(OUT)/static/dmguardd: $(OUT)/obj/dmguardd.o $(OUT)/obj/shared.a
 $(OUT)/dmguard $(OUT)/static/dmguard: $(call objects,$(OUT)/obj,$(CLI_SOURCES)) $(OUT)/obj/shared.a
 

@@ -1,6 +1,6 @@
 # SPDX-License-Identifier: GPL-2.0
 # dmguard-ship, the only program that needs libcurl. It is never linked statically.
-SHIP_LIBRARIES = -pthread $(call libraries,so,curl json-c)
+SHIP_LIBRARIES = -pthread $(call libraries,so,curl json-c unistring)
 HAS_CURL := $(shell $(CC) $(CROSS_FLAGS) $(CPPFLAGS) -E -include curl/curl.h -x c /dev/null \
 	>/dev/null 2>&1 && echo yes)
 

@@ -3,7 +3,7 @@
 SANITIZERS := -fsanitize=address,undefined -fno-sanitize-recover=all
 UNIT_FLAGS := $(SOURCE_FLAGS) $(WARNINGS) -O1 -g $(SANITIZERS) -MD -MP
 FUZZ_FLAGS := $(SOURCE_FLAGS) $(WARNINGS) -O0 -gline-tables-only $(SANITIZERS) -MD -MP
-TEST_LIBRARIES = $(shell $(PKG_CONFIG) --libs json-c libbpf)
+TEST_LIBRARIES = $(shell $(PKG_CONFIG) --libs json-c libbpf) -lunistring
 
 UNIT_TESTS := $(patsubst tests/%.c,$(OUT)/%,$(wildcard tests/unit/*/test_*.c))
 READER_FUZZERS := $(patsubst tests/fuzz/readers/%.c,$(OUT)/fuzz-readers/%, \

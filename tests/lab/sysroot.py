@@ -15,8 +15,10 @@ PACKAGES = (
     "libc6-dev",
     "libbpf-dev",
     "libcurl4-openssl-dev",
+    "libdw-dev",
     "libelf-dev",
     "libjson-c-dev",
+    "libunistring-dev",
     "zlib1g-dev",
 )
 

@@ -9,7 +9,7 @@ from lab import Kernel, archive, cache, host
 RELEASE = "bookworm"
 SIZE = "3G"  # sparse
 # The guest has no network, so it comes with what the packages depend on.
-BASE = ("systemd", "udev", "kmod", "libbpf1", "libjson-c5", "libcurl4")
+BASE = ("systemd", "udev", "kmod", "libbpf1", "libdw1", "libjson-c5", "libunistring2", "libcurl4")
 # Under emulation depmod takes minutes over all of a kernel's modules.
 UNPACKING = (
     *(f"path-exclude=*/modules/*/kernel/{part}/*" for part in ("drivers", "fs", "net", "sound")),
