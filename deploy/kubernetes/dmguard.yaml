@@ -115,8 +115,6 @@ spec:
               valueFrom:
                 fieldRef:
                   fieldPath: spec.nodeName
-            # Chunks in malloc's cache stray over the heap, and keep its free pages in RAM.
-            - {name: GLIBC_TUNABLES, value: glibc.malloc.tcache_count=0}
           securityContext:
             runAsUser: 0
             readOnlyRootFilesystem: true

@@ -10,7 +10,7 @@ from pathlib import Path
 
 from bench.silence import check_silence
 from guest import real_work
-from lab import REPOSITORY, Guest, Kernel, LabError, programs
+from lab import Guest, Kernel, LabError, programs
 from lab.monitor import Json, Monitor
 
 SECONDS = 3600
@@ -70,16 +70,11 @@ def _check_growth(samples: list[Json]) -> None:
             raise LabError(f"{size} has grown: {sizes}")
 
 
-def _environment_of_the_service() -> list[str]:
-    unit = (REPOSITORY / "systemd/dmguardd.service").read_text()
-    return re.findall(r"^Environment=(.+)", unit, re.MULTILINE)
-
-
 def measure(kernel: Kernel, seconds: float = SECONDS) -> Json:
     samples = []
     with (
         real_work.boot(kernel, preempt="full", timeout=600) as guest,
-        Monitor(guest, "block", environment=_environment_of_the_service()) as monitor,
+        Monitor(guest, "block") as monitor,
     ):
         source = Path(__file__).with_name("table_entries.c")
         guest.put("/bin/table_entries", programs.build(source.stem, [source], kernel))

@@ -166,10 +166,6 @@ class TestInItsOwnPidNamespace:
         assert (status["pinned"], status["denies_devices"]) == (True, True)
         assert (status["pid"], status["coverage"]["lost"]) == (1, ["pid_namespace"])
 
-    def test_the_daemon_runs_without_mallocs_cache(self, pod):
-        environment = pod.guest.read(f"/proc/{pod.pid(DAEMON)}/environ")
-        assert b"GLIBC_TUNABLES=glibc.malloc.tcache_count=0" in environment
-
     def test_contain_tells_the_nodes_pids_from_its_own(self, stage, pod):
         assert_a_holder_of_the_node_dies_and_not_its_double(stage, pod, pod.pid(DAEMON))
         assert_a_holder_inside_dies_and_not_its_double(stage, pod.pid(DAEMON))

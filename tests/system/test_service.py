@@ -54,11 +54,6 @@ def test_the_daemon_is_confined(debian):
     assert debian.run(f"[ {process}/ns/net -ef /proc/1/ns/net ]", check=False).status == 1
 
 
-def test_the_daemon_runs_without_mallocs_cache(debian):
-    environment = debian.read(f"/proc/{debian.unit('MainPID')}/environ")
-    assert b"GLIBC_TUNABLES=glibc.malloc.tcache_count=0" in environment
-
-
 def test_the_self_test_proves_the_hooks_from_inside_the_sandbox(debian):
     hooks = json.loads(debian.run("dmguard selftest --json").stdout)["hooks"]
     fired = {hook["name"] for hook in hooks if hook["selftest"] == "fired"}
