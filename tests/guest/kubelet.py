@@ -184,7 +184,7 @@ class Pod:
         self.guest.run(
             f"""cd {self._bundle(name)}; rm -f pid status
             (runc run --no-pivot --pid-file pid {self._id(name)}; echo $? >status) >log 2>&1 &
-            until [ -s pid ] || [ -s status ]; do usleep 200000; done"""
+            await pid status"""
         )
         self._running[name] = container
 
@@ -197,7 +197,7 @@ class Pod:
 
     def wait(self, name: str) -> int:
         status = f"{self._bundle(name)}/status"
-        ended = self.guest.run(f"until [ -s {status} ]; do usleep 50000; done; cat {status}")
+        ended = self.guest.run(f"await {status}; cat {status}")
         del self._running[name]
         return int(ended.stdout)
 
@@ -218,7 +218,7 @@ class Pod:
     def await_startup(self, name: str) -> None:
         """Probes only once the container has said something, since runc is slow to emulate."""
         probe, bundle = self._running[name]["startupProbe"], self._bundle(name)
-        self.guest.run(f"until [ -s {bundle}/log ]; do usleep 200000; done", timeout=600)
+        self.guest.run(f"await {bundle}/log", timeout=600)
         for _ in range(probe["failureThreshold"]):
             if self.passes(name, "startupProbe"):
                 return

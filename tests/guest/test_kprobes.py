@@ -130,7 +130,7 @@ def test_only_a_hook_that_is_refused_a_trampoline_falls_back(stage):
     stage.guest.put("/tmp/crowd", crowd)
     pid = stage.guest.run(
         """/tmp/crowd remap_pfn_range >/tmp/crowded 2>&1 &
-        until [ -s /tmp/crowded ]; do usleep 20000; done; grep -qx full /tmp/crowded && echo $!"""
+        await /tmp/crowded; grep -qx full /tmp/crowded && echo $!"""
     ).stdout
     try:
         with Monitor(stage.guest, "block") as monitor:

@@ -88,7 +88,7 @@ class TestAmongBadProfiles:
     def test_trace_shows_decoded_events(self, stage, monitor):
         pid = stage.guest.run(
             f"""dmguard profile trace --json {PROFILE} >/tmp/trace 2>/tmp/said &
-            until [ -s /tmp/said ]; do usleep 20000; done; echo $!"""
+            await /tmp/said; echo $!"""
         ).stdout
         freed = stage.play(POOL_BUG)
         mapped = stage.play(GPU_BUG, "--twin")

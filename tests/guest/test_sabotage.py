@@ -64,7 +64,7 @@ def hogging(guest, arguments, user="saboteur"):
     pid = guest.run(
         f"""rm -f /tmp/hog
         su {user} -c 'exec hog /dev/dri/card0 {arguments}' >/tmp/hog 2>&1 &
-        until [ -s /tmp/hog ]; do usleep 50000; done
+        await /tmp/hog
         cat /tmp/hog"""
     ).stdout
     assert pid.strip().isdigit(), pid

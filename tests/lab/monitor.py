@@ -12,6 +12,7 @@ from lab.guest import Guest
 from lab.host import LabError
 
 Json = dict[str, Any]
+STATUS_SOCKET = "/run/dmguard/status"
 
 
 class Monitor:
@@ -26,7 +27,6 @@ class Monitor:
         mode: str | None = "audit",
         policy: Mapping[str, Any] | str | None = None,
         args: Sequence[str] = (),
-        environment: Sequence[str] = (),
     ) -> None:
         self.guest = guest
         self.mode = mode
@@ -34,7 +34,6 @@ class Monitor:
         self.seconds_until_live = 0.0  # of guest time
         self._policy = policy
         self._args = args
-        self._environment = ["env", *environment] if environment else []
         self._folder = ""
         self._running = False
         self._log_offset = 0
@@ -55,7 +54,7 @@ class Monitor:
         if self._policy is not None:
             self.set_policy(self._policy)
             words += ["--policy", f"{self._folder}/policy.json"]
-        return shlex.join([*self._environment, *words, *self._args])
+        return shlex.join([*words, *self._args])
 
     def __enter__(self) -> Self:
         if self.mode == "block":
@@ -71,9 +70,8 @@ class Monitor:
             rm -f pid status
             read -r began _ </proc/uptime
             ({self._command()} & echo $! >pid; wait $!; echo $? >status) >stderr 2>&1 &
-            until [ -s pid ] && [ -e /run/dmguard/status ] && dmguard status >/dev/null 2>&1; do
+            until await status {STATUS_SOCKET} && [ -s pid ] && dmguard status >/dev/null 2>&1; do
                 [ ! -s status ] || exit 1
-                usleep 10000
             done
             read -r live _ </proc/uptime
             echo $(cat pid) $began $live""",
@@ -137,7 +135,7 @@ class Monitor:
         """Wait for the daemon to end, and return its exit status."""
         self._running = False
         status = f"{self._folder}/status"
-        ended = self.guest.run(f"until [ -s {status} ]; do usleep 20000; done; cat {status}")
+        ended = self.guest.run(f"await {status}; cat {status}")
         return int(ended.stdout)
 
     def end(self, signal: str) -> int:

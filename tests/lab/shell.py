@@ -27,7 +27,7 @@ def _parse_options() -> argparse.Namespace:
     for option, value, meaning in (
         ("--file", "HOST:GUEST", "copy a file"),
         ("--program", "PROGRAM", "copy an executable with its libraries"),
-        ("--program-dir", "DIR", "compile a directory's C files into /bin/DIR"),
+        ("--program-dir", "DIR[:NAME]", "compile a directory's C files into /bin/NAME or /bin/DIR"),
         ("--module", "NAME", "load one of Debian's modules"),
         ("--module-dir", "DIR", "build and load a module"),
         ("--device", "DEVICE", "add a QEMU device"),
@@ -38,8 +38,10 @@ def _parse_options() -> argparse.Namespace:
 
 def _guest(options: argparse.Namespace) -> Guest:
     kernel = kernel_named(options.kernel)
-    folders = map(Path, options.program_dir)
-    compiled = [programs.build(folder.name, folder.glob("*.c"), kernel) for folder in folders]
+    compiled = [
+        programs.build(name or Path(folder).name, Path(folder).glob("*.c"), kernel)
+        for folder, _, name in (pair.partition(":") for pair in options.program_dir)
+    ]
     pairs = (pair.partition(":") for pair in options.file)
     return Guest(
         kernel,
