@@ -11,7 +11,7 @@
 #include "internal.h"
 
 /* clang-format off */
-DECLARE_EVENT_CLASS(dmguard_question,
+DECLARE_EVENT_CLASS(dmguard_request,
 	TP_PROTO(struct dmg_request *request),
 	TP_ARGS(request),
 	TP_STRUCT__entry(__field(u32, type)),
@@ -21,14 +21,14 @@ DECLARE_EVENT_CLASS(dmguard_question,
 
 /* Only the pass that describes the event to BPF knows of writable events. */
 #ifdef DEFINE_EVENT_WRITABLE
-DEFINE_EVENT_WRITABLE(dmguard_question, dmguard_ask,
+DEFINE_EVENT_WRITABLE(dmguard_request, dmguard_ask,
 	TP_PROTO(struct dmg_request *request), TP_ARGS(request), sizeof(struct dmg_request));
-DEFINE_EVENT_WRITABLE(dmguard_question, dmguard_ask_driver,
+DEFINE_EVENT_WRITABLE(dmguard_request, dmguard_ask_driver,
 	TP_PROTO(struct dmg_request *request), TP_ARGS(request), sizeof(struct dmg_request));
 #else
-DEFINE_EVENT_FN(dmguard_question, dmguard_ask,
+DEFINE_EVENT_FN(dmguard_request, dmguard_ask,
 	TP_PROTO(struct dmg_request *request), TP_ARGS(request), gate_arm, gate_disarm);
-DEFINE_EVENT_FN(dmguard_question, dmguard_ask_driver,
+DEFINE_EVENT_FN(dmguard_request, dmguard_ask_driver,
 	TP_PROTO(struct dmg_request *request), TP_ARGS(request), drivers_open, drivers_close);
 #endif
 /* clang-format on */

@@ -21,7 +21,7 @@ static LIST_HEAD(names);
 static bool answered;
 
 /* Returns whether there is more to ask. A held page brings the reference that its pool had. */
-static bool ask_once(struct named *named, struct ftrace_regs *fregs, u64 round, bool *admitted)
+static bool ask_once(struct named *named, struct ftrace_regs *fregs, u64 round, bool *allowed)
 {
 	unsigned long flags;
 	struct dmg_request *request = begin_request(DMG_REQUEST_DRIVER, &flags);
@@ -39,24 +39,24 @@ static bool ask_once(struct named *named, struct ftrace_regs *fregs, u64 round, 
 		quarantine_add(pfn_to_page(request->driver.pfn), 0, 1);
 	/* If the program goes half-way, the call must not free what is held already. */
 	if (verdict == DMG_VERDICT_HOLD && !request->driver.hole_at)
-		*admitted = false;
+		*allowed = false;
 	if (verdict == DMG_VERDICT_NO)
-		*admitted = false;
+		*allowed = false;
 	end_request(flags);
 	return verdict == DMG_VERDICT_MORE || verdict == DMG_VERDICT_HOLD;
 }
 
-static void notrace before_named_call(unsigned long ip, unsigned long caller,
+static void notrace before_named_call(unsigned long ip, unsigned long parent_ip,
 				      struct ftrace_ops *ops, struct ftrace_regs *fregs)
 {
 	struct named *named = container_of(ops, struct named, ops);
-	bool admitted = true;
+	bool allowed = true;
 
 	if (raw_cpu_read(asking))
 		return;
-	for (u64 round = 0; ask_once(named, fregs, round, &admitted); round++)
+	for (u64 round = 0; ask_once(named, fregs, round, &allowed); round++)
 		;
-	if (admitted)
+	if (allowed)
 		return;
 	ftrace_regs_set_return_value(fregs, named->refusal);
 	ftrace_regs_set_instruction_pointer(fregs, (unsigned long)skip_function);

@@ -2,14 +2,14 @@
 /* Stands before the functions that take pages back into the allocator. */
 #include "internal.h"
 
-static __always_inline bool kernel_counts_mapping(struct page *page)
+static __always_inline bool has_ordinary_mapping(struct page *page)
 {
 	if (PageHead(page))
 		return folio_mapped(page_folio(page));
 	return atomic_read(&page->_mapcount) >= 0;
 }
 
-static u64 block_of(struct page *page, unsigned int order)
+static u64 pack_block(struct page *page, unsigned int order)
 {
 	return page_to_pfn(page) | (u64)order << DMG_GATE_ORDER_SHIFT;
 }
@@ -35,7 +35,7 @@ static enum dmg_verdict verdict_on(struct page *page, unsigned int order, bool s
 	return ask_about_block(DMG_REQUEST_FREE, page, order) ?: DMG_VERDICT_YES;
 }
 
-static bool carry_out(enum dmg_verdict verdict, struct page *page, unsigned int order)
+static bool apply_verdict(enum dmg_verdict verdict, struct page *page, unsigned int order)
 {
 	if (verdict == DMG_VERDICT_HOLD)
 		quarantine_add(page, order, 0);
@@ -45,7 +45,7 @@ static bool carry_out(enum dmg_verdict verdict, struct page *page, unsigned int 
 }
 
 /* (page, order, ...) */
-static bool admits_free(struct ftrace_regs *fregs)
+static bool allows_free(struct ftrace_regs *fregs)
 {
 	unsigned long flags;
 	struct dmg_request *request = begin_request(DMG_REQUEST_SCREEN, &flags);
@@ -53,9 +53,9 @@ static bool admits_free(struct ftrace_regs *fregs)
 	unsigned int order = ARGUMENT(1);
 	bool suspect;
 
-	request->screen.blocks[0] = block_of(page, order);
-	suspect = end_screening(request, flags, 1, kernel_counts_mapping(page));
-	return carry_out(verdict_on(page, order, suspect), page, order);
+	request->screen.blocks[0] = pack_block(page, order);
+	suspect = end_screening(request, flags, 1, has_ordinary_mapping(page));
+	return apply_verdict(verdict_on(page, order, suspect), page, order);
 }
 
 #if LINUX_VERSION_CODE >= KERNEL_VERSION(6, 9, 0)
@@ -68,13 +68,13 @@ static bool admits_free(struct ftrace_regs *fregs)
 #define BATCH_FUNCTION "free_unref_folios"
 
 /* Takes the offenders out of the batch, and lets the rest go on. */
-static bool admits_batch(struct ftrace_regs *fregs)
+static bool allows_batch(struct ftrace_regs *fregs)
 {
 	struct folio_batch *batch = (struct folio_batch *)ARGUMENT(0);
 	struct dmg_request *request;
 	unsigned long flags;
 	unsigned int count = batch->nr;
-	unsigned int innocent = 0;
+	unsigned int remaining = 0;
 	u32 suspects = 0;
 
 	BUILD_BUG_ON(ARRAY_SIZE(batch->folios) > DMG_GATE_BATCH);
@@ -84,8 +84,8 @@ static bool admits_batch(struct ftrace_regs *fregs)
 	for (unsigned int i = 0; i < count; i++) {
 		struct folio *folio = batch->folios[i];
 
-		request->screen.blocks[i] = block_of(&folio->page, folio_order(folio));
-		if (unlikely(kernel_counts_mapping(&folio->page)))
+		request->screen.blocks[i] = pack_block(&folio->page, folio_order(folio));
+		if (unlikely(has_ordinary_mapping(&folio->page)))
 			suspects |= BIT(i);
 	}
 	suspects = end_screening(request, flags, count, suspects);
@@ -96,18 +96,18 @@ static bool admits_batch(struct ftrace_regs *fregs)
 		struct folio *folio = batch->folios[i];
 		unsigned int order = folio_order(folio);
 
-		if (carry_out(verdict_on(&folio->page, order, suspects & BIT(i)), &folio->page,
-			      order))
-			batch->folios[innocent++] = folio;
+		if (apply_verdict(verdict_on(&folio->page, order, suspects & BIT(i)), &folio->page,
+				  order))
+			batch->folios[remaining++] = folio;
 	}
-	batch->nr = innocent;
+	batch->nr = remaining;
 	return true;
 }
 #else
 #define BATCH_FUNCTION "free_unref_page_list"
 
 /* Takes the offenders off the list of single pages, and lets the rest go on. */
-static bool admits_batch(struct ftrace_regs *fregs)
+static bool allows_batch(struct ftrace_regs *fregs)
 {
 	struct list_head *list = (struct list_head *)ARGUMENT(0);
 
@@ -121,8 +121,8 @@ static bool admits_batch(struct ftrace_regs *fregs)
 		for (; end != list && count < DMG_GATE_BATCH; end = end->next, count++) {
 			struct page *page = list_entry(end, struct page, lru);
 
-			request->screen.blocks[count] = block_of(page, 0);
-			if (unlikely(kernel_counts_mapping(page)))
+			request->screen.blocks[count] = pack_block(page, 0);
+			if (unlikely(has_ordinary_mapping(page)))
 				suspects |= BIT(count);
 		}
 
@@ -134,7 +134,7 @@ static bool admits_batch(struct ftrace_regs *fregs)
 			node = node->next;
 			if (verdict != DMG_VERDICT_YES)
 				list_del(&page->lru);
-			carry_out(verdict, page, 0);
+			apply_verdict(verdict, page, 0);
 		}
 		node = end;
 	}
@@ -142,17 +142,17 @@ static bool admits_batch(struct ftrace_regs *fregs)
 }
 #endif
 
-static bool report_bad_page(void)
+static bool refuse_with_false(void)
 {
 	return false;
 }
 
 struct gated gated_frees[] = {
-	{ "free_unref_page", admits_free, skip_function },
-	{ "__free_frozen_pages", admits_free, skip_function },
+	{ "free_unref_page", allows_free, skip_function },
+	{ "__free_frozen_pages", allows_free, skip_function },
 	/* Ranges are freed through it. Older kernels have a caller that ignores its answer. */
-	{ "free_pages_prepare", admits_free, report_bad_page, "__free_contig_range" },
-	{ "__free_pages_ok", admits_free, skip_function },
-	{ BATCH_FUNCTION, admits_batch, NULL },
+	{ "free_pages_prepare", allows_free, refuse_with_false, "__free_contig_range" },
+	{ "__free_pages_ok", allows_free, skip_function },
+	{ BATCH_FUNCTION, allows_batch, NULL },
 	{},
 };

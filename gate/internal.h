@@ -29,9 +29,9 @@
 /* A function that the gate stands before. One that this kernel lacks is passed over. */
 struct gated {
 	const char *name;
-	bool (*admits)(struct ftrace_regs *fregs);
-	void *refusal;		 /* runs in place of the function */
-	const char *only_beside; /* a function that this kernel must have as well */
+	bool (*allows)(struct ftrace_regs *fregs);
+	void *refusal;		/* runs in place of the function */
+	const char *also_needs; /* a function that this kernel must have as well */
 	bool armed;
 	bool fired;
 	struct ftrace_ops ops;

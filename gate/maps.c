@@ -9,7 +9,7 @@
 /* pfn_t keeps its flags in the bits that an address would shift out. */
 #define PLAIN_PFN(pfn) ((pfn) << PAGE_SHIFT >> PAGE_SHIFT)
 
-static bool admits_map(enum dmg_map_function function, unsigned long target, unsigned long address,
+static bool allows_map(enum dmg_map_function function, unsigned long target, unsigned long address,
 		       unsigned long pfn, unsigned long bytes)
 {
 	enum dmg_verdict verdict = DMG_VERDICT_MORE;
@@ -31,66 +31,66 @@ static bool admits_map(enum dmg_map_function function, unsigned long target, uns
 }
 
 /* (area, address, pfn, size, ...) */
-static bool admits_remap(struct ftrace_regs *fregs)
+static bool allows_remap(struct ftrace_regs *fregs)
 {
-	return admits_map(DMG_MAP_REMAP, ARGUMENT(0), ARGUMENT(1), ARGUMENT(2), ARGUMENT(3));
+	return allows_map(DMG_MAP_REMAP, ARGUMENT(0), ARGUMENT(1), ARGUMENT(2), ARGUMENT(3));
 }
 
-static bool admits_inner_remap(struct ftrace_regs *fregs)
+static bool allows_inner_remap(struct ftrace_regs *fregs)
 {
-	return admits_map(DMG_MAP_REMAP_INNER, ARGUMENT(0), ARGUMENT(1), ARGUMENT(2), ARGUMENT(3));
+	return allows_map(DMG_MAP_REMAP_INNER, ARGUMENT(0), ARGUMENT(1), ARGUMENT(2), ARGUMENT(3));
 }
 
 #ifdef HAVE_REMAP_ACTION
 /* (area, action). It took a user address there until a stable release of 7.0. */
-static bool admits_remap_action(struct ftrace_regs *fregs)
+static bool allows_remap_action(struct ftrace_regs *fregs)
 {
 	struct mmap_action *action = (struct mmap_action *)ARGUMENT(1);
 
 	if (ARGUMENT(1) < TASK_SIZE_MAX)
-		return admits_inner_remap(fregs);
-	return admits_map(DMG_MAP_REMAP_INNER, ARGUMENT(0), action->remap.start,
+		return allows_inner_remap(fregs);
+	return allows_map(DMG_MAP_REMAP_INNER, ARGUMENT(0), action->remap.start,
 			  action->remap.start_pfn, action->remap.size);
 }
 #endif
 
 /* (area, address, pfn, ...) */
-static bool admits_insert(struct ftrace_regs *fregs)
+static bool allows_insert(struct ftrace_regs *fregs)
 {
-	return admits_map(DMG_MAP_INSERT, ARGUMENT(0), ARGUMENT(1), PLAIN_PFN(ARGUMENT(2)),
+	return allows_map(DMG_MAP_INSERT, ARGUMENT(0), ARGUMENT(1), PLAIN_PFN(ARGUMENT(2)),
 			  PAGE_SIZE);
 }
 
 /* (area, address, page) */
-static bool admits_page(struct ftrace_regs *fregs)
+static bool allows_page(struct ftrace_regs *fregs)
 {
-	return admits_map(DMG_MAP_INSERT_PAGE, ARGUMENT(0), ARGUMENT(1),
+	return allows_map(DMG_MAP_INSERT_PAGE, ARGUMENT(0), ARGUMENT(1),
 			  page_to_pfn((struct page *)ARGUMENT(2)), PAGE_SIZE);
 }
 
 /* (fault, pfn, ...) */
-static bool admits_huge(struct ftrace_regs *fregs, unsigned long bytes)
+static bool allows_huge(struct ftrace_regs *fregs, unsigned long bytes)
 {
 	struct vm_fault *fault = (struct vm_fault *)ARGUMENT(0);
 
-	return admits_map(DMG_MAP_INSERT_HUGE, (unsigned long)fault->vma,
+	return allows_map(DMG_MAP_INSERT_HUGE, (unsigned long)fault->vma,
 			  ALIGN_DOWN(fault->address, bytes), PLAIN_PFN(ARGUMENT(1)), bytes);
 }
 
-static bool admits_pmd(struct ftrace_regs *fregs)
+static bool allows_pmd(struct ftrace_regs *fregs)
 {
-	return admits_huge(fregs, PMD_SIZE);
+	return allows_huge(fregs, PMD_SIZE);
 }
 
-static bool admits_pud(struct ftrace_regs *fregs)
+static bool allows_pud(struct ftrace_regs *fregs)
 {
-	return admits_huge(fregs, PUD_SIZE);
+	return allows_huge(fregs, PUD_SIZE);
 }
 
 /* (domain, iova, physical address, size, ...) */
-static bool admits_iommu_map(struct ftrace_regs *fregs)
+static bool allows_iommu_map(struct ftrace_regs *fregs)
 {
-	return admits_map(DMG_MAP_IOMMU, ARGUMENT(0), ARGUMENT(1), PHYS_PFN(ARGUMENT(2)),
+	return allows_map(DMG_MAP_IOMMU, ARGUMENT(0), ARGUMENT(1), PHYS_PFN(ARGUMENT(2)),
 			  ARGUMENT(3));
 }
 
@@ -105,18 +105,18 @@ static vm_fault_t refuse_with_sigbus(void)
 }
 
 struct gated gated_maps[] = {
-	{ "remap_pfn_range", admits_remap, refuse_with_error },
-	{ "remap_pfn_range_notrack", admits_inner_remap, refuse_with_error },
+	{ "remap_pfn_range", allows_remap, refuse_with_error },
+	{ "remap_pfn_range_notrack", allows_inner_remap, refuse_with_error },
 #ifdef HAVE_REMAP_ACTION
-	{ "remap_pfn_range_complete", admits_remap_action, refuse_with_error },
+	{ "remap_pfn_range_complete", allows_remap_action, refuse_with_error },
 #endif
-	{ "insert_pfn", admits_insert, refuse_with_sigbus },
-	{ "vm_insert_page", admits_page, refuse_with_error },
-	{ "vmf_insert_pfn_pmd", admits_pmd, refuse_with_sigbus },
-	{ "vmf_insert_pfn_pmd_prot", admits_pmd, refuse_with_sigbus },
-	{ "vmf_insert_pfn_pud", admits_pud, refuse_with_sigbus },
-	{ "vmf_insert_pfn_pud_prot", admits_pud, refuse_with_sigbus },
-	{ "__iommu_map", admits_iommu_map, refuse_with_error },
-	{ "iommu_map_nosync", admits_iommu_map, refuse_with_error },
+	{ "insert_pfn", allows_insert, refuse_with_sigbus },
+	{ "vm_insert_page", allows_page, refuse_with_error },
+	{ "vmf_insert_pfn_pmd", allows_pmd, refuse_with_sigbus },
+	{ "vmf_insert_pfn_pmd_prot", allows_pmd, refuse_with_sigbus },
+	{ "vmf_insert_pfn_pud", allows_pud, refuse_with_sigbus },
+	{ "vmf_insert_pfn_pud_prot", allows_pud, refuse_with_sigbus },
+	{ "__iommu_map", allows_iommu_map, refuse_with_error },
+	{ "iommu_map_nosync", allows_iommu_map, refuse_with_error },
 	{},
 };

@@ -87,7 +87,7 @@ enum dmg_verdict ask_about_block(enum dmg_request_type type, struct page *page, 
 	return verdict;
 }
 
-static void notrace before_call(unsigned long ip, unsigned long caller, struct ftrace_ops *ops,
+static void notrace before_call(unsigned long ip, unsigned long parent_ip, struct ftrace_ops *ops,
 				struct ftrace_regs *fregs)
 {
 	struct gated *gated = container_of(ops, struct gated, ops);
@@ -97,7 +97,7 @@ static void notrace before_call(unsigned long ip, unsigned long caller, struct f
 		return;
 	if (unlikely(!READ_ONCE(gated->fired)))
 		WRITE_ONCE(gated->fired, true);
-	if (!gated->admits(fregs))
+	if (!gated->allows(fregs))
 		ftrace_regs_set_instruction_pointer(fregs, (unsigned long)gated->refusal);
 }
 
@@ -131,7 +131,7 @@ int find_function(const char *name, unsigned long *address)
  * Fails with -EINVAL where the kernel has no such function. ftrace's own search serves where
  * kprobes do not: it looks up the name of every function, which takes seconds in all.
  */
-static int aim(struct ftrace_ops *ops, const char *function)
+static int filter_on(struct ftrace_ops *ops, const char *function)
 {
 	unsigned long address;
 	char name[64];
@@ -153,8 +153,8 @@ int gate_arm(void)
 
 		gated->ops.func = before_call;
 		gated->ops.flags = GATE_FLAGS;
-		error = gated->only_beside ? aim(&gated->ops, gated->only_beside) : 0;
-		error = error ?: aim(&gated->ops, gated->name);
+		error = gated->also_needs ? filter_on(&gated->ops, gated->also_needs) : 0;
+		error = error ?: filter_on(&gated->ops, gated->name);
 		if (error == -EINVAL)
 			continue;
 		error = error ?: register_ftrace_function(&gated->ops);

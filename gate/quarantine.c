@@ -13,7 +13,7 @@
 #include "internal.h"
 
 #define POLL_JIFFIES (HZ / 4)
-#define LEAST_DELAY  HZ
+#define MIN_DELAY    HZ
 #define DELAY_SPREAD HZ
 
 /* The private word of a held block: its order, and above it when it is due once it is ripe. */
@@ -66,7 +66,7 @@ static u32 random_below(u32 bound)
 static bool is_due(struct page *page)
 {
 	unsigned long private = page_private(page);
-	unsigned long due = jiffies + LEAST_DELAY + random_below(DELAY_SPREAD);
+	unsigned long due = jiffies + MIN_DELAY + random_below(DELAY_SPREAD);
 
 	if (private & RELEASABLE)
 		return time_after_eq(jiffies << DUE_SHIFT, private >> DUE_SHIFT << DUE_SHIFT);
@@ -137,7 +137,7 @@ void quarantine_exit(void)
 	cancel_delayed_work_sync(&poller);
 	if (llist_empty(&held))
 		return;
-	schedule_timeout_uninterruptible(LEAST_DELAY + DELAY_SPREAD);
+	schedule_timeout_uninterruptible(MIN_DELAY + DELAY_SPREAD);
 	poll_blocks(NULL);
 	cancel_delayed_work_sync(&poller);
 

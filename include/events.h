@@ -22,7 +22,7 @@
 #define DMG_PID_BITS	22
 
 /* A process word is a pid joined with the start time, so a recycled pid gives another word. */
-#define DMG_PROCESS_PID(meta) ((__u32)((meta) & ((1U << DMG_PID_BITS) - 1)))
+#define DMG_PROCESS_PID(cookie) ((__u32)((cookie) & ((1U << DMG_PID_BITS) - 1)))
 
 enum dmg_event_type {
 	DMG_EVENT_WAKEUP,

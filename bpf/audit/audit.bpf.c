@@ -38,7 +38,7 @@ GLOBAL_FUNC int list_step(void)
 	return LOOP_ON;
 }
 
-static long list_callback(u32 round, void *unused)
+static long list_callback(u32 iter, void *unused)
 {
 	return stop_if(list_step());
 }
@@ -63,7 +63,7 @@ GLOBAL_FUNC int kernel_page_step(void)
 	return LOOP_ON;
 }
 
-static long kernel_page_callback(u32 round, void *unused)
+static long kernel_page_callback(u32 iter, void *unused)
 {
 	return stop_if(kernel_page_step());
 }
@@ -78,7 +78,7 @@ GLOBAL_FUNC int copy_entries(void)
 	u64 more = ((walk_end - 1) >> (leaf.shift & 63)) - first;
 
 	more = index_below(min_u64(more, ~first % ENTRIES_AT_ONCE), ENTRIES_AT_ONCE);
-	bpf_probe_read_kernel(copied.entries, (more + 1) * sizeof(u64), (void *)leaf.place);
+	bpf_probe_read_kernel(copied.entries, (more + 1) * sizeof(u64), (void *)leaf.ptep);
 	copied.index = 0;
 	copied.count = more + 1;
 	copied.shift = leaf.shift;
@@ -86,7 +86,7 @@ GLOBAL_FUNC int copy_entries(void)
 }
 
 /* How many frames from this one on belong to one compound page. */
-INLINE u64 pfns_alike(u64 pfn)
+INLINE u64 pages_left_in_compound(u64 pfn)
 {
 	u64 head = page_head(page_of(pfn));
 	u64 end = pfn_of(head) + (1ULL << (compound_order(head) & 31));
@@ -95,14 +95,14 @@ INLINE u64 pfns_alike(u64 pfn)
 }
 
 /* Judges the page at audit.next. Returns how many of the entry's pages that has dealt with. */
-GLOBAL_FUNC u64 check_entry(u64 entry, u64 shift, u64 most)
+GLOBAL_FUNC u64 check_entry(u64 entry, u64 shift, u64 limit)
 {
 	struct dmg_suspect suspect = { .address = audit.next,
 				       .pfn = leaf_pfn(entry, shift, audit.next) };
 	u64 pages = 1;
 
 	if (!pfn_is_ram(suspect.pfn)) {
-		pages = min_u64(most, stretch.end - suspect.pfn);
+		pages = min_u64(limit, stretch.end - suspect.pfn);
 		audit.totals.device_pages += pages;
 		return pages;
 	}
@@ -114,10 +114,10 @@ GLOBAL_FUNC u64 check_entry(u64 entry, u64 shift, u64 most)
 	bool is_suspect;
 
 	if (state_of_page(suspect.pfn, kind) == DMG_PAGE_LIVE) {
-		pages = most > 1 ? min_u64(most, pfns_alike(suspect.pfn)) : 1;
+		pages = limit > 1 ? min_u64(limit, pages_left_in_compound(suspect.pfn)) : 1;
 		is_suspect = is_raw && may_be_a_kernel_page(suspect.pfn);
 	} else {
-		is_suspect = look_closely(&suspect, audit.task.space);
+		is_suspect = check_suspect(&suspect, audit.task.space);
 	}
 	if (is_suspect)
 		audit.suspects[index_below(audit.count++, DMG_AUDIT_BATCH)] = suspect;
@@ -150,7 +150,7 @@ GLOBAL_FUNC int walk_step(void)
 	return LOOP_ON;
 }
 
-static long walk_callback(u32 round, void *unused)
+static long walk_callback(u32 iter, void *unused)
 {
 	return stop_if(walk_step());
 }
@@ -171,28 +171,27 @@ GLOBAL_FUNC int describe_vma(u64 mm, u64 address)
 {
 	struct vm_area_struct *vma = (void *)vma_at(mm, address);
 	struct file *file = vma ? BPF_CORE_READ(vma, vm_file) : NULL;
-	struct dmg_audit_vma *told = &audit.vma;
+	struct dmg_audit_vma *out = &audit.vma;
 
-	*told = (struct dmg_audit_vma){ .end = vma ? BPF_CORE_READ(vma, vm_end) : 0 };
+	*out = (struct dmg_audit_vma){ .end = vma ? BPF_CORE_READ(vma, vm_end) : 0 };
 	if (!file)
 		return 0;
 
 	struct dentry___audit *dentry = BPF_CORE_READ((struct file___audit *)file, f_path.dentry);
 	struct module *module = BPF_CORE_READ(file, f_op, owner);
 
-	told->is_device = file_type(file) == S_IFCHR;
-	told->device = BPF_CORE_READ(file, f_inode, i_rdev);
-	bpf_probe_read_kernel_str(told->file, sizeof(told->file),
-				  BPF_CORE_READ(dentry, d_name.name));
-	bpf_probe_read_kernel_str(told->filesystem, sizeof(told->filesystem),
+	out->is_device = file_type(file) == S_IFCHR;
+	out->device = BPF_CORE_READ(file, f_inode, i_rdev);
+	bpf_probe_read_kernel_str(out->file, sizeof(out->file), BPF_CORE_READ(dentry, d_name.name));
+	bpf_probe_read_kernel_str(out->filesystem, sizeof(out->filesystem),
 				  BPF_CORE_READ(dentry, d_sb, s_type, name));
 	if (module)
-		BPF_CORE_READ_STR_INTO(&told->module, module, name);
+		BPF_CORE_READ_STR_INTO(&out->module, module, name);
 	return 0;
 }
 
 /* On a kernel whose trees have changed, the audit must fail and not find everything clean. */
-GLOBAL_FUNC int finds_the_caller(u64 address)
+GLOBAL_FUNC int self_check(u64 address)
 {
 	struct task_struct *task = current_task();
 	u64 id = BPF_CORE_READ((struct task_struct___audit *)task, pid);
@@ -216,7 +215,7 @@ int audit_call(u64 *ctx)
 
 	audit.count = 0;
 	if (command == DMG_AUDIT_PROVE)
-		return finds_the_caller(audit.next) ? DMG_AUDIT_DONE : DMG_AUDIT_GONE;
+		return self_check(audit.next) ? DMG_AUDIT_DONE : DMG_AUDIT_GONE;
 	if (command == DMG_AUDIT_LIST) {
 		bpf_loop(STEPS_IN_A_SLICE, list_callback, NULL, 0);
 		return audit.next < TASK_IDS ? DMG_AUDIT_MORE : DMG_AUDIT_DONE;
@@ -236,7 +235,7 @@ int audit_call(u64 *ctx)
 		around.end = 0;
 		bpf_loop(STEPS_IN_A_SLICE, walk_callback, NULL, 0);
 	} else if (command == DMG_AUDIT_LOOK) {
-		if (!look_closely(&audit.suspect, audit.task.space) &&
+		if (!check_suspect(&audit.suspect, audit.task.space) &&
 		    audit.kernel_page.page_state &&
 		    kernel_page_is_there(&audit.kernel_page, audit.task.space,
 					 audit.suspect.address))

@@ -8,7 +8,7 @@
 #include "check/stale.h"
 #include "check/page_tables.h"
 
-#define LOOKS_IN_A_BURST 4
+#define CHECKS_PER_SUSPECT 4
 
 /* The stale gets and puts that a page in the gate's quarantine may have had. */
 #define QUARANTINE_SLACK (1 << 16)
@@ -74,7 +74,7 @@ GLOBAL_FUNC int state_of_used_page(u64 head, u64 flags, u32 kind)
 	if (page_is_anonymous(head)) {
 		if (kind != KIND_RAW && vma_owns_anonymous_page(head))
 			return DMG_PAGE_LIVE;
-		return anonymous_page_is_lent(head) ? DMG_PAGE_LIVE : DMG_PAGE_ANONYMOUS;
+		return anon_page_has_extra_refs(head) ? DMG_PAGE_LIVE : DMG_PAGE_ANONYMOUS;
 	}
 	if (kind != KIND_ORDINARY && flags & PAGE_FLAG(PG_lru))
 		return check_page_cache(head, flags, &by_cpu);
@@ -115,7 +115,7 @@ GLOBAL_FUNC int state_of_page(u64 pfn, u32 kind)
 		return DMG_PAGE_TABLE;
 	if (page_is_slab(head))
 		return check_slab(head, &by_cpu);
-	if (type_is_an_owner(type))
+	if (type_means_allocated(type))
 		return DMG_PAGE_LIVE;
 
 	s32 references = page_refcount(head);
@@ -131,7 +131,7 @@ GLOBAL_FUNC int state_of_page(u64 pfn, u32 kind)
 }
 
 /* The page counts as live unless the entry names it both before and after it is looked at. */
-GLOBAL_FUNC int look_once(struct dmg_suspect *suspect, u64 mm)
+GLOBAL_FUNC int check_suspect_once(struct dmg_suspect *suspect, u64 mm)
 {
 	struct leaf leaf = {};
 
@@ -146,16 +146,16 @@ GLOBAL_FUNC int look_once(struct dmg_suspect *suspect, u64 mm)
 	int found = state_of_page(suspect->pfn, kind);
 
 	suspect->ordinary = kind == KIND_ORDINARY;
-	return cpu_evidence(mm, suspect->address, suspect->pfn) == ENTRY_THERE ? found :
-										 DMG_PAGE_LIVE;
+	return cpu_pte_status(mm, suspect->address, suspect->pfn) == PTE_PRESENT ? found :
+										   DMG_PAGE_LIVE;
 }
 
 /* A page can be unmapped, freed and mapped again within one look, but not within each of many. */
-INLINE bool look_closely(struct dmg_suspect *suspect, u64 mm)
+INLINE bool check_suspect(struct dmg_suspect *suspect, u64 mm)
 {
 	enter_vma(mm, suspect->address);
-	for (int look = 0; look < LOOKS_IN_A_BURST; look++) {
-		suspect->page_state = look_once(suspect, mm);
+	for (int try = 0; try < CHECKS_PER_SUSPECT; try++) {
+		suspect->page_state = check_suspect_once(suspect, mm);
 		if (suspect->page_state == DMG_PAGE_LIVE)
 			return false;
 	}

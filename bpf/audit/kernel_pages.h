@@ -88,31 +88,31 @@ INLINE u32 find_spare_pages(struct pipe_inode_info___audit *pipe, u64 *array)
 }
 
 /* A process can have a table of half a million descriptors with only the last one open. */
-INLINE u64 skip_closed_descriptors(struct fdtable *table, u64 descriptor)
+INLINE u64 skip_closed_fds(struct fdtable *table, u64 fd)
 {
 	u64 bitmap = (u64)BPF_CORE_READ((struct fdtable___audit *)table, open_fds);
 	u64 end = BPF_CORE_READ(table, max_fds);
 
-	for (int word = 0; word < BITMAP_WORDS_AT_ONCE && descriptor < end; word++) {
-		if (read_kernel_u64(bitmap + descriptor / 64 * sizeof(u64)) >> descriptor % 64)
+	for (int word = 0; word < BITMAP_WORDS_AT_ONCE && fd < end; word++) {
+		if (read_kernel_u64(bitmap + fd / 64 * sizeof(u64)) >> fd % 64)
 			break;
-		descriptor = (descriptor | 63) + 1;
+		fd = (fd | 63) + 1;
 	}
-	return descriptor;
+	return fd;
 }
 
 /* A place is a descriptor above a slot of its pipe. The spare pages follow the last slot. */
 INLINE u64 pipe_pfn(struct task_struct *task, u64 place, u64 *next)
 {
 	struct fdtable *table = BPF_CORE_READ(task, files, fdt);
-	u64 descriptor = place >> 32;
+	u64 fd = place >> 32;
 	u32 slot = place;
 
-	if (!points_into_ram((u64)table) || descriptor >= BPF_CORE_READ(table, max_fds))
+	if (!points_into_ram((u64)table) || fd >= BPF_CORE_READ(table, max_fds))
 		return 0;
-	*next = skip_closed_descriptors(table, descriptor + 1) << 32;
+	*next = skip_closed_fds(table, fd + 1) << 32;
 
-	struct file *file = (void *)read_kernel_u64((u64)BPF_CORE_READ(table, fd) + descriptor * 8);
+	struct file *file = (void *)read_kernel_u64((u64)BPF_CORE_READ(table, fd) + fd * 8);
 
 	if (!points_into_ram((u64)file) || file_type(file) != S_IFIFO)
 		return 0;
@@ -180,11 +180,11 @@ INLINE bool kernel_page_is_there(const struct dmg_kernel_page *kernel_page, u64 
 	u64 next = 0;
 	u64 task = task_with_id(kernel_page->task, &next);
 
-	return cpu_evidence(mm, address, kernel_page->pfn) == ENTRY_THERE &&
+	return cpu_pte_status(mm, address, kernel_page->pfn) == PTE_PRESENT &&
 	       kernel_page_pfn(task, kernel_page->page_state, kernel_page->place, &next) ==
 		       kernel_page->pfn &&
 	       may_be_a_kernel_page(kernel_page->pfn) &&
-	       cpu_evidence(mm, address, kernel_page->pfn) == ENTRY_THERE;
+	       cpu_pte_status(mm, address, kernel_page->pfn) == PTE_PRESENT;
 }
 
 #endif

@@ -13,11 +13,11 @@
 #include "lib/kernel.h"
 #include "lib/task.h"
 
-#define TASK_IDS	 (1ULL << DMG_PID_BITS)
-#define MOST_TREE_LEVELS 12
-#define MOST_PIVOTS	 15
-#define MAPLE_NODE_BITS	 255ULL
-#define POINTER_TAG	 (0xffULL << 56)
+#define TASK_IDS	(1ULL << DMG_PID_BITS)
+#define MAX_TREE_LEVELS 12
+#define MAX_PIVOTS	15
+#define MAPLE_NODE_BITS 255ULL
+#define POINTER_TAG	(0xffULL << 56)
 
 /* The compiler would split a static structure, and the kernel then rejects its BTF. */
 #define KEPT_WHOLE __attribute__((used))
@@ -91,7 +91,7 @@ GLOBAL_FUNC u64 task_with_id(u64 id, u64 *next)
 	if (!next)
 		return 0;
 	*next = TASK_IDS;
-	for (int level = 0; level < MOST_TREE_LEVELS && is_xarray_node(entry); level++) {
+	for (int level = 0; level < MAX_TREE_LEVELS && is_xarray_node(entry); level++) {
 		struct xa_node___audit *node = (void *)(entry - 2);
 
 		shift = BPF_CORE_READ(node, shift) & 63;
@@ -121,7 +121,7 @@ GLOBAL_FUNC u64 maple_child(u64 link, u64 address)
 	u64 node = link & ~MAPLE_NODE_BITS;
 	u64 first_pivot = bpf_core_field_offset(struct maple_range_64___audit, pivot);
 	u64 first_slot = bpf_core_field_offset(struct maple_range_64___audit, slot);
-	u64 pivots[MOST_PIVOTS];
+	u64 pivots[MAX_PIVOTS];
 	u64 slot;
 
 	if (maple_type_of(link) ==
@@ -130,7 +130,7 @@ GLOBAL_FUNC u64 maple_child(u64 link, u64 address)
 	if (!points_into_ram(node) ||
 	    bpf_probe_read_kernel(pivots, sizeof(pivots), (void *)(node + first_pivot)))
 		return 0;
-	for (slot = 0; slot < MOST_PIVOTS; slot++)
+	for (slot = 0; slot < MAX_PIVOTS; slot++)
 		if (first_pivot + slot * sizeof(u64) == first_slot || pivots[slot] >= address ||
 		    (slot && !pivots[slot]))
 			break;
@@ -143,7 +143,7 @@ GLOBAL_FUNC u64 vma_at(u64 mm, u64 address)
 	u64 link = (u64)BPF_CORE_READ((struct mm_struct___audit *)mm, mm_mt.ma_root);
 	bool was_leaf = false;
 
-	for (int level = 0; level < MOST_TREE_LEVELS && link && !was_leaf; level++) {
+	for (int level = 0; level < MAX_TREE_LEVELS && link && !was_leaf; level++) {
 		was_leaf = maple_type_of(link) ==
 			   bpf_core_enum_value(enum maple_type___audit, maple_leaf_64___audit);
 		link = maple_child(link, address);

@@ -65,7 +65,7 @@ GLOBAL_FUNC int try_depth(u32 levels)
 		table = layout->direct_map + (entry & mask);
 	}
 	layout->inaccessible_bit = inaccessible_bit_of(entry);
-	if (!entry_names_a_page(entry, layout->inaccessible_bit) ||
+	if (!entry_has_page(entry, layout->inaccessible_bit) ||
 	    entry_address(entry, mask) >> layout->page_shift != calibration.pfn)
 		return false;
 
@@ -82,7 +82,7 @@ GLOBAL_FUNC int try_depth(u32 levels)
 SEC("raw_tp")
 int calibrate(void *ctx)
 {
-	struct file *file = file_of_descriptor((int)calibration.pipe_fd);
+	struct file *file = file_of_fd((int)calibration.pipe_fd);
 	struct pipe_inode_info *pipe = BPF_CORE_READ(file, private_data);
 	u64 page = (u64)BPF_CORE_READ(pipe, bufs, page);
 

@@ -66,7 +66,7 @@ GLOBAL_FUNC int trim_at_segment(struct trimming *trimming)
 	return 0;
 }
 
-static long trim_callback(u32 round, struct trimming *trimming)
+static long trim_callback(u32 iter, struct trimming *trimming)
 {
 	trim_at_segment(trimming);
 	return LOOP_ON;

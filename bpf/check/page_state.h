@@ -33,7 +33,7 @@ INLINE enum block_head head_kind(u64 pfn, u64 tag)
 
 	if (type_is(type, &settings.layout.buddy))
 		return HEAD_FREE;
-	if (page_refcount(page) || type_is_an_owner(type))
+	if (page_refcount(page) || type_means_allocated(type))
 		return HEAD_LIVE;
 	return tag != TAG_LIVE_TAIL && page_is_on_a_list(page) ? HEAD_FREE : HEAD_NONE;
 }
@@ -69,7 +69,7 @@ GLOBAL_FUNC int poll_transit(struct transit *transit)
 	return transit->ended != 0;
 }
 
-static long transit_step(u32 round, struct transit *transit)
+static long transit_step(u32 iter, struct transit *transit)
 {
 	return stop_if(poll_transit(transit));
 }
@@ -92,13 +92,13 @@ INLINE bool freed_tag_holds(u64 pfn, u64 allocations_missed)
 }
 
 /* Never more than the true number, so that a doubt counts in the driver's favour. */
-INLINE s32 least_mapcount(u64 head, bool compound)
+INLINE s32 min_mapcount(u64 head, bool compound)
 {
 	return compound ? compound_mapcount(head) : page_raw_mapcount(head) + 1;
 }
 
 /* Whether an anonymous page has any reference beyond those that the kernel holds by itself. */
-GLOBAL_FUNC int anonymous_page_is_lent(u64 head)
+GLOBAL_FUNC int anon_page_has_extra_refs(u64 head)
 {
 	u64 flags = page_flags(head);
 	bool compound = flags & PAGE_FLAG(PG_head);
@@ -107,9 +107,9 @@ GLOBAL_FUNC int anonymous_page_is_lent(u64 head)
 		return true;
 
 	/* A fork or an unmap in between must not make the references look too few. */
-	s32 before = least_mapcount(head, compound);
+	s32 before = min_mapcount(head, compound);
 	s32 references = page_refcount(head);
-	s32 after = least_mapcount(head, compound);
+	s32 after = min_mapcount(head, compound);
 	s32 own = before < after ? before : after;
 
 	flags &= page_flags(head);
@@ -124,7 +124,7 @@ GLOBAL_FUNC int anonymous_page_is_lent(u64 head)
 INLINE enum dmg_page_state state_of_referenced_page(u64 head, u32 domain)
 {
 	/* Swap and direct I/O do DMA to anonymous pages, so only the CPU is barred from them. */
-	if (domain == DMG_DOMAIN_CPU && page_is_anonymous(head) && !anonymous_page_is_lent(head))
+	if (domain == DMG_DOMAIN_CPU && page_is_anonymous(head) && !anon_page_has_extra_refs(head))
 		return DMG_PAGE_ANONYMOUS;
 	return DMG_PAGE_LIVE;
 }
@@ -145,7 +145,7 @@ GLOBAL_FUNC int page_state(u64 pfn, u64 meta, u32 domain)
 
 	if (type_is(type, &settings.layout.table))
 		return DMG_PAGE_TABLE;
-	if (type_is_an_owner(type))
+	if (type_means_allocated(type))
 		return DMG_PAGE_LIVE;
 	if (page_refcount(head) > 0)
 		return state_of_referenced_page(head, domain);

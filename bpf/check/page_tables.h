@@ -7,18 +7,18 @@
 #include "lib/kernel.h"
 #include "state/mappings.h"
 
-#define FLUX_LOOKS 32
-#define TABLE_BITS (PAGE_SHIFT - 3)
+#define MAX_PTE_READS 32
+#define TABLE_BITS    (PAGE_SHIFT - 3)
 
 struct leaf {
 	u64 entry;
-	u64 place; /* the entry's own address */
+	u64 ptep;  /* the entry's own address */
 	u64 shift; /* the entry, or the hole, covers 1 << shift bytes */
 };
 
 INLINE u64 entry_in_use(u64 entry)
 {
-	return entry_names_a_page(entry, settings.layout.inaccessible_bit);
+	return entry_has_page(entry, settings.layout.inaccessible_bit);
 }
 
 INLINE void find_leaf(u64 mm, u64 address, struct leaf *leaf)
@@ -30,8 +30,8 @@ INLINE void find_leaf(u64 mm, u64 address, struct leaf *leaf)
 		if ((u32)level >= settings.layout.table_levels)
 			continue;
 		leaf->shift = PAGE_SHIFT + level * TABLE_BITS;
-		leaf->place = table + (address >> leaf->shift & ((1ULL << TABLE_BITS) - 1)) * 8;
-		leaf->entry = read_kernel_u64(leaf->place);
+		leaf->ptep = table + (address >> leaf->shift & ((1ULL << TABLE_BITS) - 1)) * 8;
+		leaf->entry = read_kernel_u64(leaf->ptep);
 		if (!level || !entry_in_use(leaf->entry) || entry_is_huge(leaf->entry))
 			return;
 		table = settings.layout.direct_map + (leaf->entry & settings.layout.address_mask);
@@ -47,55 +47,56 @@ INLINE u64 leaf_pfn(u64 entry, u64 shift, u64 address)
 	       PAGE_SHIFT;
 }
 
-GLOBAL_FUNC int cpu_evidence(u64 mm, u64 address, u64 pfn)
+GLOBAL_FUNC int cpu_pte_status(u64 mm, u64 address, u64 pfn)
 {
 	struct leaf leaf = {};
 
 	find_leaf(mm, address, &leaf);
 	if (!entry_in_use(leaf.entry))
-		return ENTRY_GONE;
+		return PTE_GONE;
 	if (leaf_pfn(leaf.entry, leaf.shift, address) == pfn)
-		return ENTRY_THERE;
-	return entry_is_special(leaf.entry) ? ENTRY_GONE : ENTRY_REPLACED;
+		return PTE_PRESENT;
+	return entry_is_special(leaf.entry) ? PTE_GONE : PTE_REPLACED;
 }
 
-INLINE enum evidence look_in_cpu_table(const struct dmg_mapping *mapping, const struct space *space)
+INLINE enum pte_status cpu_mapping_status(const struct dmg_mapping *mapping,
+					  const struct space *space)
 {
-	int evidence = cpu_evidence(mapping->space, mapping->address, mapping->pfn);
+	int status = cpu_pte_status(mapping->space, mapping->address, mapping->pfn);
 	u64 offset = mapping->address - READ_ONCE(space->move_from);
 
 	/* mremap carries an entry off before its record follows. */
-	if (evidence != ENTRY_THERE && offset < READ_ONCE(space->move_length))
-		return cpu_evidence(mapping->space, space->move_to + offset, mapping->pfn);
-	return evidence;
+	if (status != PTE_PRESENT && offset < READ_ONCE(space->move_length))
+		return cpu_pte_status(mapping->space, space->move_to + offset, mapping->pfn);
+	return status;
 }
 
 /* Does the real table still hold what the record says? */
-GLOBAL_FUNC int table_evidence(const struct dmg_mapping *mapping)
+GLOBAL_FUNC int mapping_pte_status(const struct dmg_mapping *mapping)
 {
 	if (!mapping)
-		return ENTRY_GONE;
+		return PTE_GONE;
 
 	struct space *space = space_find(mapping->space);
 
 	if (!space)
-		return ENTRY_GONE;
+		return PTE_GONE;
 	if (space->format != TABLE_CPU)
-		return device_evidence(mapping->space, space->format, mapping->address,
-				       mapping->pfn);
+		return device_pte_status(mapping->space, space->format, mapping->address,
+					 mapping->pfn);
 
 	/* mprotect and mremap take an entry out for a moment, with the address space locked. */
 	bool locked = true;
 
 #pragma nounroll
-	for (int look = 0; look < FLUX_LOOKS; look++) {
-		enum evidence evidence = look_in_cpu_table(mapping, space);
+	for (int try = 0; try < MAX_PTE_READS; try++) {
+		enum pte_status status = cpu_mapping_status(mapping, space);
 
-		if (evidence != ENTRY_GONE || !locked)
-			return evidence;
+		if (status != PTE_GONE || !locked)
+			return status;
 		locked = mm_is_write_locked(mapping->space);
 	}
-	return ENTRY_IN_FLUX;
+	return PTE_IN_FLUX;
 }
 
 /* An entry that no task can use any more harms nobody. */
@@ -120,7 +121,7 @@ GLOBAL_FUNC u64 read_run(struct run *run, u64 mm, u64 address, u32 huge_is_raw)
 	find_leaf(mm, address, &leaf);
 
 	if (leaf.shift == PAGE_SHIFT) {
-		bpf_probe_read_kernel(run->pfns, sizeof(run->pfns), (void *)leaf.place);
+		bpf_probe_read_kernel(run->pfns, sizeof(run->pfns), (void *)leaf.ptep);
 		for (u32 i = 0; i < DMG_CHUNK_PAGES; i++) {
 			u64 entry = run->pfns[i];
 

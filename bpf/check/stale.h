@@ -21,7 +21,7 @@ INLINE bool result_refuses(u32 result)
 	return result && !result_lenience(result);
 }
 
-INLINE u32 result_with(enum dmg_page_state found, u32 lenience)
+INLINE u32 make_result(enum dmg_page_state found, u32 lenience)
 {
 	return lenience >= DMG_CLOSING ? DMG_PAGE_LIVE : found | lenience << RESULT_LENIENCE_SHIFT;
 }
@@ -34,15 +34,15 @@ INLINE u32 check_pool(u32 profile, enum dmg_page_state found, const struct dmg_m
 }
 
 /* Whether the page has a reference beyond its owner's and those of its ordinary mappings. */
-GLOBAL_FUNC int page_is_lent(u64 head, u32 owners)
+GLOBAL_FUNC int page_has_extra_refs(u64 head, u32 owner_refs)
 {
 	bool compound = page_is_compound_head(head);
-	s32 before = least_mapcount(head, compound);
+	s32 before = min_mapcount(head, compound);
 	s32 references = page_refcount(head);
-	s32 after = least_mapcount(head, compound);
+	s32 after = min_mapcount(head, compound);
 	s32 mappings = before < after ? before : after;
 
-	return references > (s32)owners + (mappings > 0 ? mappings : 0);
+	return references > (s32)owner_refs + (mappings > 0 ? mappings : 0);
 }
 
 /* Devices use a process's memory without a reference, by MMU notifiers and during I/O. */
@@ -50,14 +50,14 @@ INLINE u32 check_page_cache(u64 head, u64 flags, const struct dmg_mapping *mappi
 {
 	u64 owner = (u64)BPF_CORE_READ((struct page *)head, mapping);
 	bool compound = flags & PAGE_FLAG(PG_head);
-	u32 owners =
+	u32 owner_refs =
 		(compound ? 1U << compound_order(head) : 1) + !!(flags & PAGE_FLAG(PG_private));
 
 	if (!owner || owner & PAGE_MAPPING_FLAGS ||
 	    flags & (PAGE_FLAG(PG_locked) | PAGE_FLAG(PG_writeback)) ||
 	    (mapping->domain != DMG_DOMAIN_CPU && (compound || page_raw_mapcount(head) >= 0)))
 		return DMG_PAGE_LIVE;
-	return page_is_lent(head, owners) ? DMG_PAGE_LIVE : DMG_PAGE_CACHE;
+	return page_has_extra_refs(head, owner_refs) ? DMG_PAGE_LIVE : DMG_PAGE_CACHE;
 }
 
 /* The driver may have any object from kmalloc, but only the DMA API maps a part of a page. */
@@ -86,7 +86,7 @@ GLOBAL_FUNC u32 check_new_owner(u64 pfn, u64 meta, const struct dmg_mapping *map
 		return check_slab(head, mapping);
 	if (flags & PAGE_FLAG(PG_lru))
 		return check_page_cache(head, flags, mapping);
-	if (owner_state_of(meta) != OWNER_CHANGED || page_is_lent(head, 1))
+	if (owner_state_of(meta) != OWNER_CHANGED || page_has_extra_refs(head, 1))
 		return DMG_PAGE_LIVE;
 	return detail_of(meta) == NEW_OWNER_PIPE ? DMG_PAGE_PIPE : DMG_PAGE_OTHER_OWNER;
 }
@@ -104,7 +104,8 @@ GLOBAL_FUNC u32 state_by_tags(u64 pfn, u64 meta, const struct dmg_mapping *mappi
 		return DMG_PAGE_LIVE;
 	if (owner_state != OWNER_LENT)
 		return check_new_owner(pfn, meta, mapping);
-	if (client_of(meta)->file == mapping->file || page_is_lent(page_head(page_of(pfn)), 1))
+	if (client_of(meta)->file == mapping->file ||
+	    page_has_extra_refs(page_head(page_of(pfn)), 1))
 		return DMG_PAGE_LIVE;
 	return check_pool(client_of(meta)->profile, DMG_PAGE_OTHER_CLIENT, mapping);
 }
@@ -122,7 +123,7 @@ INLINE u32 check_tags(u64 pfn, u64 meta, const struct dmg_mapping *mapping)
 	u32 profile = pool_of(meta) - 1;
 
 	check_profile(profile);
-	return result_with(found, profile_lenience(profile));
+	return make_result(found, profile_lenience(profile));
 }
 
 /* All checks of a new mapping. The word must have been read as page_state() wants it. */

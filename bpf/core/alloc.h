@@ -15,15 +15,15 @@
 #define GFP_COMP    0x40000
 #define GFP_ACCOUNT 0x400000
 
-#define MOST_DEPENDENCIES 32
+#define MAX_DEPENDENCIES 32
 
 /* Outside a driver's call, so many stacks are read to tell who takes a page. */
 #define UNWINDING_INTERVAL_NS (NS_PER_SECOND / 200)
 #define UNWINDING_BURST	      16384
 
-static long tag_tail(u32 round, u64 *head)
+static long tag_tail(u32 iter, u64 *head)
 {
-	meta_set_tag(*head + 1 + round, TAG_LIVE_TAIL);
+	meta_set_tag(*head + 1 + iter, TAG_LIVE_TAIL);
 	return LOOP_ON;
 }
 
@@ -38,7 +38,7 @@ GLOBAL_FUNC int tag_tails(u64 page, u32 order)
 }
 
 /* A process's memory, page tables and slabs are the busy ones, and show what they are later. */
-INLINE bool tells_its_own_kind(u32 gfp, u32 order)
+INLINE bool gfp_skips_owner_tags(u32 gfp, u32 order)
 {
 	return gfp & GFP_MOVABLE || (gfp & (GFP_ACCOUNT | GFP_ZERO)) == (GFP_ACCOUNT | GFP_ZERO) ||
 	       (gfp & GFP_NORETRY && (!order || gfp & GFP_COMP));
@@ -55,7 +55,7 @@ struct allocation {
 	u32 unused;
 };
 
-INLINE u32 former_driver(u64 meta)
+INLINE u32 prev_owner_of(u64 meta)
 {
 	return owner_state_of(meta) == OWNER_RELEASED ? driver_of(meta) : 0;
 }
@@ -68,7 +68,7 @@ INLINE u64 module_of_driver(u32 id)
 /* The modules that build on a driver allocate for it, with no frame of its own on the stack. */
 GLOBAL_FUNC int note_prev_owner(struct allocation *allocation, u64 meta)
 {
-	u32 id = former_driver(meta);
+	u32 id = prev_owner_of(meta);
 
 	if (!allocation || !id || allocation->prev_owners >> id & 1)
 		return 0;
@@ -78,12 +78,12 @@ GLOBAL_FUNC int note_prev_owner(struct allocation *allocation, u64 meta)
 	return 0;
 }
 
-GLOBAL_FUNC int find_prev_owners_in_group(struct allocation *allocation, u32 round)
+GLOBAL_FUNC int find_prev_owners_in_group(struct allocation *allocation, u32 iter)
 {
 	if (!allocation)
 		return 0;
 
-	u64 pfn = allocation->pfn + round * DMG_GROUP_PAGES;
+	u64 pfn = allocation->pfn + iter * DMG_GROUP_PAGES;
 	struct meta_group *group = meta_group(pfn);
 
 	for (u32 i = 0; group && i < DMG_GROUP_PAGES && i < allocation->pages; i++) {
@@ -95,9 +95,9 @@ GLOBAL_FUNC int find_prev_owners_in_group(struct allocation *allocation, u32 rou
 	return 0;
 }
 
-static long prev_owner_callback(u32 round, struct allocation *allocation)
+static long prev_owner_callback(u32 iter, struct allocation *allocation)
 {
-	find_prev_owners_in_group(allocation, round);
+	find_prev_owners_in_group(allocation, iter);
 	return LOOP_ON;
 }
 
@@ -108,7 +108,7 @@ GLOBAL_FUNC int inspect_allocation(struct allocation *allocation, u32 gfp)
 		return false;
 
 	struct allocation copy = *allocation;
-	struct file *file = file_of_system_call();
+	struct file *file = syscall_file();
 	u32 type = file_type(file);
 
 	find_prev_owners_in_group(&copy, 0);
@@ -116,9 +116,9 @@ GLOBAL_FUNC int inspect_allocation(struct allocation *allocation, u32 gfp)
 		bpf_loop(copy.pages / DMG_GROUP_PAGES, prev_owner_callback, &copy, 0);
 	if (type != S_IFCHR && !copy.prev_owners)
 		return false;
-	if (type == S_IFCHR && works_for_system_call())
-		copy.new_owner = enrol_driver((u64)file);
-	else if (type == S_IFIFO && gfp & GFP_ACCOUNT && works_for_system_call())
+	if (type == S_IFCHR && in_syscall_context())
+		copy.new_owner = register_driver((u64)file);
+	else if (type == S_IFIFO && gfp & GFP_ACCOUNT && in_syscall_context())
 		copy.new_owner = NEW_OWNER_PIPE;
 	copy.prev_owners &= ~(1U << copy.new_owner % DRIVER_SLOTS);
 	if (copy.new_owner != NEW_OWNER_PIPE)
@@ -149,19 +149,19 @@ GLOBAL_FUNC u32 module_may_be_on_stack(u64 module, const u64 (*frames)[DMG_FREE_
 }
 
 /* The modules that a driver builds on may allocate for it. */
-GLOBAL_FUNC u32 driver_had_no_part(u32 id, const u64 (*frames)[DMG_FREE_FRAMES])
+GLOBAL_FUNC u32 driver_is_off_stack(u32 id, const u64 (*frames)[DMG_FREE_FRAMES])
 {
 	u64 module = module_of_driver(id);
-	u64 suspect = module;
+	u64 candidate = module;
 	u64 cursor = 0;
 
 #pragma nounroll
-	for (int i = 0; i < MOST_DEPENDENCIES && suspect; i++) {
-		if (module_may_be_on_stack(suspect, frames))
+	for (int i = 0; i < MAX_DEPENDENCIES && candidate; i++) {
+		if (module_may_be_on_stack(candidate, frames))
 			return false;
-		suspect = next_dependency(module, &cursor);
+		candidate = next_dependency(module, &cursor);
 	}
-	return module && !suspect;
+	return module && !candidate;
 }
 
 struct stack_check {
@@ -174,7 +174,7 @@ GLOBAL_FUNC int check_prev_owner(struct stack_check *stack_check, u32 id)
 {
 	if (!stack_check || !(stack_check->prev_owners >> id))
 		return LOOP_STOP;
-	if (stack_check->prev_owners >> id & 1 && !driver_had_no_part(id, &stack_check->frames))
+	if (stack_check->prev_owners >> id & 1 && !driver_is_off_stack(id, &stack_check->frames))
 		stack_check->prev_owners &= ~(1U << id);
 	return LOOP_ON;
 }
@@ -197,17 +197,17 @@ static __noinline u32 drivers_not_on_stack(void *ctx, u32 prev_owners)
 	return stack_check.prev_owners;
 }
 
-GLOBAL_FUNC int note_owner(const struct allocation *allocation, u32 round)
+GLOBAL_FUNC int note_owner(const struct allocation *allocation, u32 iter)
 {
 	if (!allocation)
 		return 0;
 
-	u64 pfn = allocation->pfn + round;
-	u32 former = former_driver(meta_read(pfn));
+	u64 pfn = allocation->pfn + iter;
+	u32 prev_owner = prev_owner_of(meta_read(pfn));
 	u32 driver = allocation->new_owner % DRIVER_SLOTS;
 
-	if (allocation->prev_owners >> former & 1)
-		set_ownership(pfn, ownership(OWNER_CHANGED, former, allocation->new_owner));
+	if (allocation->prev_owners >> prev_owner & 1)
+		set_ownership(pfn, ownership(OWNER_CHANGED, prev_owner, allocation->new_owner));
 	else if (driver)
 		set_ownership(pfn, ownership(OWNER_DRIVER, driver, 0));
 	if (driver)
@@ -215,9 +215,9 @@ GLOBAL_FUNC int note_owner(const struct allocation *allocation, u32 round)
 	return 0;
 }
 
-static long owner_callback(u32 round, struct allocation *allocation)
+static long owner_callback(u32 iter, struct allocation *allocation)
 {
-	note_owner(allocation, round);
+	note_owner(allocation, iter);
 	return LOOP_ON;
 }
 
@@ -233,7 +233,7 @@ static __noinline int core_alloc(void *ctx, u64 page, u32 order, u32 gfp)
 		return 0;
 	if (order && !(gfp & GFP_COMP))
 		tag_tails(page, order);
-	if (tells_its_own_kind(gfp, order) || !READ_ONCE(state.live) ||
+	if (gfp_skips_owner_tags(gfp, order) || !READ_ONCE(state.live) ||
 	    !inspect_allocation(&allocation, gfp))
 		return 0;
 	if (allocation.prev_owners && allocation.new_owner != NEW_OWNER_PIPE)
@@ -241,7 +241,7 @@ static __noinline int core_alloc(void *ctx, u64 page, u32 order, u32 gfp)
 						 drivers_not_on_stack(ctx, allocation.prev_owners) :
 						 0;
 	if (settings.history && allocation.new_owner % DRIVER_SLOTS)
-		allocation.stack = remember_stack(ctx, false);
+		allocation.stack = save_stack(ctx, false);
 	if (allocation.prev_owners || allocation.new_owner)
 		bpf_loop(allocation.pages, owner_callback, &allocation, 0);
 	return 0;
@@ -269,7 +269,7 @@ GLOBAL_FUNC int import_page(struct page_walk *walk)
 	return LOOP_ON;
 }
 
-static long import_callback(u32 round, struct page_walk *walk)
+static long import_callback(u32 iter, struct page_walk *walk)
 {
 	return stop_if(import_page(walk));
 }

@@ -74,7 +74,7 @@ static __noinline int jump_to_core(void *ctx, u64 scratch_index)
 }
 
 /* A map that is never settled leaves its claim, which a later map of that address may find. */
-INLINE bool device_mappings_need(const struct scratch *scratch, enum operation operation)
+INLINE bool affects_device_mappings(const struct scratch *scratch, enum operation operation)
 {
 	if (drops_mappings(operation))
 		return scratch->origin.domain != DMG_DOMAIN_CPU;
@@ -97,7 +97,7 @@ INLINE bool call_core(const struct hit *hit, struct scratch *scratch, enum opera
 	/* The programs that succeed these have seen the event. */
 	if (READ_ONCE(own_state.retiring))
 		return false;
-	if (device_mappings_need(scratch, operation))
+	if (affects_device_mappings(scratch, operation))
 		doubt_device_mappings();
 	atomic_fetch_add(&state.lost_calls, 1);
 	wake_daemon(DMG_WAKEUP_LOSS);

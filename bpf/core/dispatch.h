@@ -7,7 +7,7 @@
 #include "core/review.h"
 #include "core/map_call.h"
 
-INLINE void carry_out(struct scratch *scratch, enum operation operation)
+INLINE void run_operation(struct scratch *scratch, enum operation operation)
 {
 	switch (operation) {
 	case OPERATION_MAP_BEGIN:
@@ -28,7 +28,7 @@ INLINE void carry_out(struct scratch *scratch, enum operation operation)
 		break;
 	case OPERATION_UNMAP:
 		core_unmap(scratch);
-		look_for_misses_now_and_then();
+		poll_misses();
 		break;
 	case OPERATION_END_SPACE:
 		core_unmap(scratch);
@@ -41,7 +41,7 @@ INLINE void carry_out(struct scratch *scratch, enum operation operation)
 		core_review(scratch);
 		break;
 	case OPERATION_LOOK_FOR_MISSES:
-		look_for_misses_now_and_then();
+		poll_misses();
 		break;
 	case OPERATION_NONE:
 		break;
@@ -49,7 +49,7 @@ INLINE void carry_out(struct scratch *scratch, enum operation operation)
 }
 
 /* What forks, exits and unmaps of CPU tables ask for. The daemon can mend the records later. */
-INLINE bool is_sweep(const struct scratch *scratch)
+INLINE bool is_bulk_operation(const struct scratch *scratch)
 {
 	if (drops_mappings(scratch->operation))
 		return scratch->origin.domain == DMG_DOMAIN_CPU;
@@ -59,17 +59,17 @@ INLINE bool is_sweep(const struct scratch *scratch)
 }
 
 /* The first copy that is not already running on this CPU takes the call. */
-INLINE int take_call(u64 index, bool takes_sweeps)
+INLINE int dispatch(u64 index, bool takes_bulk)
 {
 	struct scratch *scratch = index < SCRATCH_PER_CPU ? scratch_at(index) : NULL;
 
-	if (!scratch || !scratch->operation || (!takes_sweeps && is_sweep(scratch)))
+	if (!scratch || !scratch->operation || (!takes_bulk && is_bulk_operation(scratch)))
 		return 0;
 
 	enum operation operation = scratch->operation;
 
 	scratch->operation = OPERATION_NONE;
-	carry_out(scratch, operation);
+	run_operation(scratch, operation);
 	report(&scratch->violation);
 	scratch->violation.pages = 0;
 	return 0;
@@ -79,20 +79,20 @@ INLINE int take_call(u64 index, bool takes_sweeps)
 CORE_PROGRAM
 int core_first(u64 *ctx)
 {
-	return take_call(called_scratch_index(ctx), true);
+	return dispatch(called_scratch_index(ctx), true);
 }
 
 CORE_PROGRAM
 int core_second(u64 *ctx)
 {
-	return take_call(called_scratch_index(ctx), true);
+	return dispatch(called_scratch_index(ctx), true);
 }
 
 /* Is kept for maps and frees, however many forks one user has had preempted in the others. */
 CORE_PROGRAM
 int core_third(u64 *ctx)
 {
-	return take_call(called_scratch_index(ctx), false);
+	return dispatch(called_scratch_index(ctx), false);
 }
 
 SEC("kprobe")
@@ -100,7 +100,7 @@ int core_for_probes(void *ctx)
 {
 	u64 *index = probed_scratch_index();
 
-	return index ? take_call(*index, true) : 0;
+	return index ? dispatch(*index, true) : 0;
 }
 
 #endif

@@ -12,7 +12,7 @@
 #include "respond/ordinary.h"
 
 /* The whole cost of an ordinary free: one word to read, and none to write. */
-INLINE bool page_is_plain(u64 pfn)
+INLINE bool free_needs_no_check(u64 pfn)
 {
 	struct meta_group *group = boot_group(pfn);
 
@@ -26,18 +26,18 @@ struct screening {
 	u64 suspect;
 };
 
-GLOBAL_FUNC int screen_group(struct screening *screening, u32 round)
+GLOBAL_FUNC int screen_group(struct screening *screening, u32 iter)
 {
 	if (!screening)
 		return 0;
 
-	u64 pfn = screening->pfn + round * DMG_GROUP_PAGES;
+	u64 pfn = screening->pfn + iter * DMG_GROUP_PAGES;
 	u64 pages = screening->pages;
 	struct meta_group *group = meta_group(pfn);
 	u64 seen = 0;
 
 	if (!group) {
-		welcome_late_page(pfn);
+		add_late_metadata(pfn);
 		group = meta_group(pfn);
 		if (!group)
 			return 0;
@@ -68,9 +68,9 @@ GLOBAL_FUNC int screen_group(struct screening *screening, u32 round)
 	return 0;
 }
 
-static long screen_callback(u32 round, struct screening *screening)
+static long screen_callback(u32 iter, struct screening *screening)
 {
-	screen_group(screening, round);
+	screen_group(screening, iter);
 	return LOOP_ON;
 }
 
@@ -87,13 +87,13 @@ GLOBAL_FUNC int screen_block(u64 pfn, u32 order)
 	return screening.suspect != 0;
 }
 
-static long find_mapped_tail(u32 round, u64 *head)
+static long find_mapped_tail(u32 iter, u64 *head)
 {
-	return page_raw_mapcount(*head + (round + 1) * PAGE_STRUCT_SIZE) >= 0 ? LOOP_STOP : LOOP_ON;
+	return page_raw_mapcount(*head + (iter + 1) * PAGE_STRUCT_SIZE) >= 0 ? LOOP_STOP : LOOP_ON;
 }
 
 /* Ordinary mappings need no record, since the kernel counts them. */
-GLOBAL_FUNC int kernel_counts_a_mapping(u64 pfn, u32 order)
+GLOBAL_FUNC int has_ordinary_mapping(u64 pfn, u32 order)
 {
 	u64 page = page_of(pfn);
 
@@ -137,7 +137,7 @@ INLINE int note_minor(struct scratch *scratch, enum dmg_lenience lenience)
  * Records are met in any order, but the finding names the lowest page of its block. It also names
  * the same one of several holders each time, or the next page's free would not fold into it.
  */
-INLINE bool comes_first(const struct scratch *scratch)
+INLINE bool mapping_sorts_first(const struct scratch *scratch)
 {
 	const struct dmg_mapping *named = &scratch->violation.mapping;
 
@@ -173,20 +173,20 @@ GLOBAL_FUNC int check_freed_mapping(struct scratch *scratch, u64 space, u64 addr
 	full_barrier(scratch);
 
 	/* The entry of a closing table, or of a profile in doubt, is as good as gone. */
-	int evidence = lenience ? ENTRY_REPLACED : table_evidence(&scratch->mapping);
+	int status = lenience ? PTE_REPLACED : mapping_pte_status(&scratch->mapping);
 
-	if (evidence == ENTRY_IN_FLUX) {
+	if (status == PTE_IN_FLUX) {
 		free_ctx->hold = true;
 		count_loss(DMG_COUNT_UNDECIDED);
 		return 0;
 	}
-	if (evidence < ENTRY_IN_FLUX) {
+	if (status < PTE_IN_FLUX) {
 		/* Copy-on-write has no hook, since every fork would pay for it. It is no drift. */
 		if (!mapping_retract_inline(&scratch->mapping))
 			free_ctx->hold |= !lenience;
 		else if (lenience == DMG_CLOSING)
 			note_minor(scratch, lenience);
-		else if (evidence == ENTRY_GONE)
+		else if (status == PTE_GONE)
 			count_drift(1);
 		return 0;
 	}
@@ -205,9 +205,9 @@ GLOBAL_FUNC int check_freed_mapping(struct scratch *scratch, u64 space, u64 addr
 	free_ctx->fresh = true;
 	violation_open(scratch, &scratch->mapping, DMG_FREE_BEFORE_UNMAP,
 		       scratch->can_hold && !is_excepted(scratch));
-	if (comes_first(scratch) && matched_mode(scratch) == scratch->violation.mode)
+	if (mapping_sorts_first(scratch) && matched_mode(scratch) == scratch->violation.mode)
 		scratch->violation.mapping = scratch->mapping;
-	return violation_add_holder(scratch, evidence == ENTRY_THERE);
+	return violation_add_holder(scratch, status == PTE_PRESENT);
 }
 
 INLINE void check_chunk(struct scratch *scratch, const struct chunk *chunk)
@@ -215,7 +215,7 @@ INLINE void check_chunk(struct scratch *scratch, const struct chunk *chunk)
 	for (u32 i = 0; chunk && i < DMG_CHUNK_PAGES; i++) {
 		u64 entry = READ_ONCE(chunk->slots[i].entry);
 
-		if (entry && entry_pfn(entry) - scratch->free_ctx.pfn < scratch->free_ctx.pages)
+		if (entry && slot_pfn(entry) - scratch->free_ctx.pfn < scratch->free_ctx.pages)
 			check_freed_mapping(scratch, chunk->space,
 					    chunk->address + ((u64)i << PAGE_SHIFT));
 	}
@@ -290,7 +290,7 @@ GLOBAL_FUNC int check_rest_of_block(struct scratch *scratch)
 	if (free_ctx->fresh)
 		scratch->violation.pages = pages_before + free_ctx->uncounted;
 	if (free_ctx->mapped && !scratch->unproved && free_ctx->tokens == (meta & META_MAPPINGS))
-		meta_replace(free_ctx->first_pfn, meta, meta | META_ALL_REPORTED);
+		meta_cmpxchg(free_ctx->first_pfn, meta, meta | META_ALL_REPORTED);
 	return 0;
 }
 
@@ -330,22 +330,22 @@ GLOBAL_FUNC int check_page(struct scratch *scratch, u64 pfn)
 		free_ctx->unfinished++;
 		free_ctx->uncounted += !free_ctx->fresh;
 	} else if (free_ctx->mapped && !scratch->unproved) {
-		meta_replace(pfn, meta, meta | META_ALL_REPORTED);
+		meta_cmpxchg(pfn, meta, meta | META_ALL_REPORTED);
 	}
 	free_ctx->hold |= free_ctx->mapped;
 	return 0;
 }
 
-static long check_page_callback(u32 round, struct loop *loop)
+static long check_page_callback(u32 iter, struct loop *loop)
 {
-	check_page(loop->scratch, loop->scratch->free_ctx.first_pfn + round);
+	check_page(loop->scratch, loop->scratch->free_ctx.first_pfn + iter);
 	return LOOP_ON;
 }
 
 INLINE void prepare_free(struct scratch *scratch, void *ctx, u64 pfn, u32 order)
 {
 	scratch->free_ctx = (struct free_context){ .first_pfn = pfn, .order = order };
-	scratch->stack = remember_stack(ctx, true);
+	scratch->stack = save_stack(ctx, true);
 }
 
 /* Once each page of work->judgement is judged. Only the gate can carry out the answer. */
@@ -355,7 +355,7 @@ INLINE enum dmg_verdict verdict_on_block(struct scratch *scratch)
 		check_rest_of_block(scratch);
 	if (scratch->free_ctx.held_before)
 		return DMG_VERDICT_NO;
-	if (kernel_counts_a_mapping(scratch->free_ctx.first_pfn, scratch->free_ctx.order))
+	if (has_ordinary_mapping(scratch->free_ctx.first_pfn, scratch->free_ctx.order))
 		return DMG_VERDICT_KEEP;
 	return scratch->free_ctx.hold ? DMG_VERDICT_HOLD : DMG_VERDICT_YES;
 }
@@ -367,14 +367,14 @@ INLINE void open_minor_violation(struct scratch *scratch)
 	if (take_exception(scratch))
 		return;
 	violation_open(scratch, &scratch->mapping, DMG_FREE_BEFORE_UNMAP, false);
-	violation_excuse(&scratch->violation, scratch->minor.lenience);
+	violation_set_lenience(&scratch->violation, scratch->minor.lenience);
 	scratch->violation.pages = scratch->minor.pages;
 	if (scratch->minor.lenience != DMG_CLOSING)
 		violation_add_holder(scratch, false);
 }
 
 /* Completes the finding of a free, or for want of one makes it from the minor violations. */
-GLOBAL_FUNC int conclude_free(struct scratch *scratch)
+GLOBAL_FUNC int finish_free_violation(struct scratch *scratch)
 {
 	if (!scratch)
 		return 0;
@@ -400,13 +400,13 @@ INLINE enum dmg_verdict core_free(struct scratch *scratch)
 	    check_ordinary_mapping(scratch, scratch->free_ctx.first_pfn, scratch->free_ctx.order) &&
 	    !scratch->free_ctx.hold)
 		verdict = DMG_VERDICT_YES;
-	conclude_free(scratch);
+	finish_free_violation(scratch);
 	return verdict;
 }
 
 INLINE bool block_is_suspect(u64 pfn, u32 order)
 {
-	return screen_block(pfn, order) || kernel_counts_a_mapping(pfn, order);
+	return screen_block(pfn, order) || has_ordinary_mapping(pfn, order);
 }
 
 #endif

@@ -34,11 +34,11 @@ INLINE void describe_device_mapping(struct dmg_mapping *mapping, enum dmg_domain
 {
 	mapping->domain = domain;
 	mapping->uid = (u32)bpf_get_current_uid_gid();
-	mapping->file = (u64)device_being_called();
+	mapping->file = (u64)syscall_chardev();
 	mapping->device = file_device((struct file *)mapping->file);
 	mapping->process = mapping->file ? process_cookie(current_task()) : 0;
 	if (mapping->process)
-		remember_current_process(mapping->process);
+		save_current_process(mapping->process);
 }
 
 /* Only block I/O is done under a plug. */
@@ -153,7 +153,7 @@ INLINE void map_entered(const struct hit *hit, u32 function, u64 target, u64 add
 }
 
 /* For the functions that map a page at a time, over and over from a few places. */
-INLINE void take_busy_stack(const struct hit *hit, struct scratch *scratch)
+INLINE void save_stack_fast(const struct hit *hit, struct scratch *scratch)
 {
 	u64 slot = first_return_slot(hit->ctx);
 
@@ -162,7 +162,7 @@ INLINE void take_busy_stack(const struct hit *hit, struct scratch *scratch)
 		count(DMG_COUNT_STACKS_RECOGNIZED, 1);
 		return;
 	}
-	scratch->stack = remember_stack(hit->ctx, false);
+	scratch->stack = save_stack(hit->ctx, false);
 	if (!(bpf_get_prandom_u32() % LEARN_ONE_IN))
 		scratch->map_call.sample = slot;
 }
@@ -187,9 +187,9 @@ INLINE void map_returned(const struct hit *hit, u32 function, u64 target, u64 ad
 	scratch->map_call.sample = 0;
 	if (!hit->probed && stacks_are_walked() &&
 	    (function == DMG_MAP_IOMMU || function == DMG_MAP_INSERT))
-		take_busy_stack(hit, scratch);
+		save_stack_fast(hit, scratch);
 	else
-		scratch->stack = remember_stack(hit->ctx, false);
+		scratch->stack = save_stack(hit->ctx, false);
 	call_core(hit, scratch, OPERATION_MAP_COMMIT);
 }
 

@@ -67,24 +67,24 @@ GLOBAL_FUNC int mark_next_page(struct pending_map *pending)
 	return 0;
 }
 
-static long mark_callback(u32 round, struct pending_map_loop *loop)
+static long mark_callback(u32 iter, struct pending_map_loop *loop)
 {
 	mark_next_page(loop->pending);
 	return LOOP_ON;
 }
 
-INLINE void mark_more_pages(struct pending_map *pending, u64 most)
+INLINE void mark_more_pages(struct pending_map *pending, u64 limit)
 {
 	struct pending_map_loop loop = { pending };
 
-	bpf_loop(min_u64(pending->pages - pending->checked, most), mark_callback, &loop, 0);
+	bpf_loop(min_u64(pending->pages - pending->checked, limit), mark_callback, &loop, 0);
 }
 
 /* A word that appeared during the call, with memory that was plugged in, carries no mark. */
-static long unmark_callback(u32 round, u64 *first_pfn)
+static long unmark_callback(u32 iter, u64 *first_pfn)
 {
-	if (meta_read(*first_pfn + round) & META_MAPPED)
-		meta_add(*first_pfn + round, -META_PENDING_ONE);
+	if (meta_read(*first_pfn + iter) & META_MAPPED)
+		meta_add(*first_pfn + iter, -META_PENDING_ONE);
 	return LOOP_ON;
 }
 

@@ -12,7 +12,7 @@ GLOBAL_FUNC int review_mapping(struct scratch *scratch, u64 space, u64 address)
 		return 0;
 	/* A device address may be unmapped and mapped anew meanwhile, so only a free mends it. */
 	if (scratch->mapping.domain == DMG_DOMAIN_CPU &&
-	    table_evidence(&scratch->mapping) < ENTRY_IN_FLUX) {
+	    mapping_pte_status(&scratch->mapping) < PTE_IN_FLUX) {
 		scratch->cursor.ask_table = true;
 		return 0;
 	}

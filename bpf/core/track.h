@@ -21,8 +21,8 @@ GLOBAL_FUNC int add_map_violation(struct scratch *scratch, u32 result, u32 confi
 	violation_open(scratch, &scratch->mapping, DMG_MAP_AFTER_FREE, scratch->can_hold);
 	if (first) {
 		scratch->violation.page_state = (u8)result;
-		violation_excuse(&scratch->violation, result_lenience(result));
-		tell_history(&scratch->violation);
+		violation_set_lenience(&scratch->violation, result_lenience(result));
+		violation_add_history(&scratch->violation);
 		if ((u8)result == DMG_PAGE_POOLED || (u8)result == DMG_PAGE_OTHER_CLIENT)
 			scratch->violation.profile = pool_of(meta_read(scratch->mapping.pfn));
 	} else {
@@ -60,19 +60,19 @@ GLOBAL_FUNC int verify_mapping(struct scratch *scratch, u64 space, u64 address, 
 		return 0;
 
 	u32 found = known ?:
-			    result_with(page_state(pfn, meta_read(pfn), scratch->mapping.domain),
+			    make_result(page_state(pfn, meta_read(pfn), scratch->mapping.domain),
 					mapping_lenience(&scratch->mapping));
 
 	if (found == DMG_PAGE_LIVE || mapping_is_ownerless(&scratch->mapping))
 		return 0;
 
-	int evidence = table_evidence(&scratch->mapping);
+	int status = mapping_pte_status(&scratch->mapping);
 
-	if (evidence < ENTRY_UNREADABLE)
+	if (status < PTE_UNREADABLE)
 		return 0;
 	match_policy_on_map(scratch);
 	if (mapping_flag(&scratch->mapping, MAPPING_PROBED, matched_flags(scratch)))
-		add_map_violation(scratch, found, evidence == ENTRY_THERE);
+		add_map_violation(scratch, found, status == PTE_PRESENT);
 	return 0;
 }
 
@@ -88,10 +88,10 @@ GLOBAL_FUNC u32 run_page_is_wanted(struct scratch *scratch, u32 index)
 		return false;
 
 	u64 i = index_below(index, DMG_CHUNK_PAGES);
-	const struct dmg_mapping *asked = &scratch->pending.mapping;
-	u64 offset = (scratch->run.address + (i << PAGE_SHIFT) - asked->address) >> PAGE_SHIFT;
+	const struct dmg_mapping *requested = &scratch->pending.mapping;
+	u64 offset = (scratch->run.address + (i << PAGE_SHIFT) - requested->address) >> PAGE_SHIFT;
 
-	if (scratch->cursor.committing && (scratch->run.pfns[i] != asked->pfn + offset ||
+	if (scratch->cursor.committing && (scratch->run.pfns[i] != requested->pfn + offset ||
 					   is_padding(&scratch->pending, scratch->run.pfns[i])))
 		return false;
 	return !meta_is_foreign(meta_read(scratch->run.pfns[i]));
@@ -122,12 +122,12 @@ GLOBAL_FUNC int copy_mapping(struct scratch *scratch, u32 index)
 /* A device table cannot be walked in general, so its entries are taken from the claim. */
 INLINE u64 run_from_pending_map(struct scratch *scratch)
 {
-	const struct dmg_mapping *asked = &scratch->pending.mapping;
+	const struct dmg_mapping *requested = &scratch->pending.mapping;
 	struct run *run = &scratch->run;
 
 	run->address = chunk_start(scratch->cursor.next);
 
-	u64 first = asked->pfn + ((s64)(run->address - asked->address) >> PAGE_SHIFT);
+	u64 first = requested->pfn + ((s64)(run->address - requested->address) >> PAGE_SHIFT);
 
 	for (u32 i = 0; i < DMG_CHUNK_PAGES; i++)
 		run->pfns[i] = first + i;
@@ -162,13 +162,13 @@ GLOBAL_FUNC u32 next_wanted_pages(struct scratch *scratch)
 	return wanted;
 }
 
-#define PLAINLY_LIVE (~0U)
+#define NOTHING_TO_VERIFY (~0U)
 
 /* What is known against page i of the run, or NO_AUDIT if it is plainly live. */
 GLOBAL_FUNC u32 check_run_page(struct scratch *scratch, u32 index)
 {
 	if (!scratch)
-		return PLAINLY_LIVE;
+		return NOTHING_TO_VERIFY;
 
 	u64 pfn = scratch->run.pfns[index_below(index, DMG_CHUNK_PAGES)];
 	u64 meta = meta_read(pfn);
@@ -179,8 +179,8 @@ GLOBAL_FUNC u32 check_run_page(struct scratch *scratch, u32 index)
 		return DMG_PAGE_LIVE;
 	/* A copy, or an entry older than the monitor, uses no reference of a driver's. */
 	if (!scratch->origin.stack || scratch->cursor.source_space)
-		return PLAINLY_LIVE;
-	return check_tags(pfn, meta, &scratch->origin) ?: PLAINLY_LIVE;
+		return NOTHING_TO_VERIFY;
+	return check_tags(pfn, meta, &scratch->origin) ?: NOTHING_TO_VERIFY;
 }
 
 GLOBAL_FUNC int track_step(struct scratch *scratch)
@@ -209,7 +209,7 @@ GLOBAL_FUNC int track_step(struct scratch *scratch)
 
 		u32 known = check_run_page(scratch, i);
 
-		if (known != PLAINLY_LIVE)
+		if (known != NOTHING_TO_VERIFY)
 			verify_mapping(scratch, scratch->origin.space,
 				       scratch->run.address + ((u64)i << PAGE_SHIFT),
 				       scratch->run.pfns[i], known);
@@ -217,19 +217,19 @@ GLOBAL_FUNC int track_step(struct scratch *scratch)
 	return LOOP_ON;
 }
 
-static long track_callback(u32 round, struct loop *loop)
+static long track_callback(u32 iter, struct loop *loop)
 {
 	return stop_if(track_step(loop->scratch));
 }
 
 /* A fork also passes the ordinary memory between raw mappings, of which there can be any amount. */
-#define LEAST_COPY_STEPS (1U << 18)
+#define MIN_COPY_STEPS (1U << 18)
 
 /* Map: records the raw entries under work->cursor as mappings like work->origin. */
 INLINE void core_track(struct scratch *scratch)
 {
 	struct loop loop = { scratch };
-	u64 copy_steps = min_u64(max_u64(settings.chunk_capacity, LEAST_COPY_STEPS), MAX_LOOPS);
+	u64 copy_steps = min_u64(max_u64(settings.chunk_capacity, MIN_COPY_STEPS), MAX_LOOPS);
 
 	bpf_loop(scratch->cursor.source_space ? copy_steps : MAX_LOOPS, track_callback, &loop, 0);
 	if (scratch->cursor.next < scratch->cursor.end)

@@ -13,7 +13,7 @@ GLOBAL_FUNC u32 drop_if_gone(struct scratch *scratch, struct chunk *chunk, u32 i
 	u64 i = index_below(index, DMG_CHUNK_PAGES);
 	u64 seen = scratch->seen_entries[i];
 
-	if (!seen || (scratch->run.present >> i & 1 && scratch->run.pfns[i] == entry_pfn(seen)))
+	if (!seen || (scratch->run.present >> i & 1 && scratch->run.pfns[i] == slot_pfn(seen)))
 		return false;
 	return slot_empty_if(chunk, i, seen, token);
 }
@@ -63,11 +63,11 @@ GLOBAL_FUNC int forget_chunk(struct scratch *scratch, u64 address)
 	return 0;
 }
 
-static long forget_by_address(u32 round, struct loop *loop)
+static long forget_by_address(u32 iter, struct loop *loop)
 {
 	struct scratch *scratch = loop->scratch;
 
-	forget_chunk(scratch, scratch->cursor.next + round * CHUNK_BYTES);
+	forget_chunk(scratch, scratch->cursor.next + iter * CHUNK_BYTES);
 	return LOOP_ON;
 }
 

@@ -57,7 +57,7 @@ struct {
 	__type(value, struct secrets);
 } heap_secrets SEC(".maps");
 
-INLINE struct secrets *the_secrets(void)
+INLINE struct secrets *get_secrets(void)
 {
 	u32 only = 0;
 

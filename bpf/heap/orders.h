@@ -37,7 +37,7 @@ INLINE u64 newer(u64 link)
 
 GLOBAL_FUNC int look_for_head(void)
 {
-	struct secrets *secrets = the_secrets();
+	struct secrets *secrets = get_secrets();
 
 	if (!secrets)
 		return LOOP_STOP;
@@ -59,7 +59,7 @@ static long each_link(u32 step, void *unused)
 SEC("raw_tp")
 int heap_rewind(void *ctx)
 {
-	struct secrets *secrets = the_secrets();
+	struct secrets *secrets = get_secrets();
 
 	if (!secrets || !secrets->any_cache)
 		return HEAP_STEP_LOST;
@@ -78,7 +78,7 @@ INLINE u64 digest_of_step(u32 from, u32 to)
 /* SLUB stores each place as an offset in bytes. */
 GLOBAL_FUNC int examine_entry(u32 index)
 {
-	struct secrets *secrets = the_secrets();
+	struct secrets *secrets = get_secrets();
 
 	if (!secrets)
 		return LOOP_STOP;
@@ -139,7 +139,7 @@ INLINE void examine_order(struct secrets *secrets, u64 cache)
 SEC("raw_tp")
 int heap_next_cache(void *ctx)
 {
-	struct secrets *secrets = the_secrets();
+	struct secrets *secrets = get_secrets();
 
 	if (!secrets)
 		return HEAP_STEP_LOST;

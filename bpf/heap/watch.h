@@ -53,7 +53,7 @@ int heap_enrol(void *ctx)
 
 INLINE struct secrets *secrets_if_load(void)
 {
-	return bpf_get_current_pid_tgid() == load_task ? the_secrets() : NULL;
+	return bpf_get_current_pid_tgid() == load_task ? get_secrets() : NULL;
 }
 
 INLINE u64 slab_start(u64 object, u32 order)
@@ -108,9 +108,9 @@ GLOBAL_FUNC int watch_slab(u64 object, u64 cache)
  * The cache, if that recent page has become a slab of it, and of the usual size. The tracepoint of
  * kmalloc names no cache, only a size. Each page is claimed once.
  */
-GLOBAL_FUNC u64 note_own_page(u32 index, u64 cache, u32 size)
+GLOBAL_FUNC u64 take_recent_page(u32 index, u64 cache, u32 size)
 {
-	struct secrets *secrets = the_secrets();
+	struct secrets *secrets = get_secrets();
 
 	if (!secrets)
 		return 0;
@@ -163,7 +163,7 @@ INLINE void see_object(u64 object, u64 cache, u32 size)
 		return;
 	object |= POINTER_TAG;
 	for (u32 i = 0; i < RECENT_PAGES; i++)
-		grown = note_own_page(i, cache, size) ?: grown;
+		grown = take_recent_page(i, cache, size) ?: grown;
 	if (grown)
 		watch_slab(object, grown);
 	for (u32 order = 0; order <= MAX_WATCHED_ORDER; order++)

@@ -26,7 +26,7 @@ struct adoption {
 	u64 end;
 };
 
-static long adopt_callback(u32 round, struct adoption *adoption)
+static long adopt_callback(u32 iter, struct adoption *adoption)
 {
 	return stop_if(adopt_slice(adoption->scratch, adoption->end));
 }
@@ -154,13 +154,13 @@ int list_kill_targets(struct bpf_iter__task *ctx)
 }
 
 /* Parts of the kernel's image are given to the allocator after boot, and lose the flag then. */
-static long exclude_page(u32 round, u64 *first)
+static long exclude_page(u32 iter, u64 *first)
 {
 	u64 flags;
 
-	if (bpf_probe_read_kernel(&flags, sizeof(flags), (void *)page_of(*first + round)) ||
+	if (bpf_probe_read_kernel(&flags, sizeof(flags), (void *)page_of(*first + iter)) ||
 	    flags & PAGE_FLAG(PG_reserved))
-		meta_set_tag(*first + round, TAG_FOREIGN);
+		meta_set_tag(*first + iter, TAG_FOREIGN);
 	return LOOP_ON;
 }
 
@@ -172,9 +172,9 @@ static long drop_deny_entry(void *map, struct dmg_deny_entry *deny_entry, u32 *p
 	return LOOP_ON;
 }
 
-INLINE void watch_program(u64 hook, int descriptor)
+INLINE void watch_program(u64 hook, int fd)
 {
-	struct bpf_prog *program = BPF_CORE_READ(file_of_descriptor(descriptor), private_data);
+	struct bpf_prog *program = BPF_CORE_READ(file_of_fd(fd), private_data);
 
 	own_state.program_stats[index_below(hook, DMG_HOOK_SLOTS)] =
 		(u64)BPF_CORE_READ(program, stats);
@@ -202,7 +202,7 @@ int control(u64 *ctx)
 		watch_program(first, (int)second);
 		return 0;
 	case DMG_COMMAND_COUNT_LOSSES:
-		return (int)min_u64(hook_losses(first), MOST_LOSSES);
+		return (int)min_u64(hook_losses(first), MAX_LOSSES);
 	case DMG_COMMAND_EXCLUDE:
 		return bpf_loop(second, exclude_page, &first, 0) < 0;
 	case DMG_COMMAND_CALL_CORE:
@@ -226,7 +226,7 @@ int control(u64 *ctx)
 		for_each_element(&deny_entries, drop_deny_entry, NULL);
 		return 0;
 	case DMG_COMMAND_IDENTIFY:
-		state.identified = file_identity(file_of_descriptor((int)first));
+		state.identified = file_identity(file_of_fd((int)first));
 		return 0;
 	case DMG_COMMAND_ABANDON_QUARANTINE:
 		forget_tags(HELD_PAGES);

@@ -121,7 +121,7 @@ HOOK_BODY(page_inserted)
 	scratch->result = check_insertion(scratch);
 	if (!scratch->result)
 		return;
-	scratch->stack = remember_stack(hit->ctx, false);
+	scratch->stack = save_stack(hit->ctx, false);
 	call_core(hit, scratch, OPERATION_INSERT);
 }
 
@@ -150,8 +150,8 @@ HOOK_BODY(apply_range)
 		return;
 	call_unmap(hit, scratch, DMG_DOMAIN_CPU, mm, start, end);
 	set_cpu_origin(scratch, mm);
-	scratch->origin.stack = remember_stack(hit->ctx, false);
-	scratch->origin.file = (u64)device_being_called();
+	scratch->origin.stack = save_stack(hit->ctx, false);
+	scratch->origin.file = (u64)syscall_chardev();
 	scratch->origin.device = file_device((struct file *)scratch->origin.file);
 	cursor_set(scratch, start, end);
 	call_core(hit, scratch, OPERATION_TRACK);

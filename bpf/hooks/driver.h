@@ -44,7 +44,7 @@ struct call_loop {
 	struct call *call;
 };
 
-static long visit_callback(u32 round, struct call_loop *loop)
+static long visit_callback(u32 iter, struct call_loop *loop)
 {
 	return stop_if(READ_ONCE(loop->call->pass) >= PASS_TRACK ?
 			       visit_gpu_page(loop->scratch, loop->call) :
@@ -55,12 +55,12 @@ static long visit_callback(u32 round, struct call_loop *loop)
  * Goes on with the pass. Returns whether it has reached the last page. This and its callers are
  * inlined, since the core below needs the rest of the 8 frames that a program may have.
  */
-INLINE bool continue_pass(struct scratch *scratch, struct call *call, u32 most)
+INLINE bool continue_pass(struct scratch *scratch, struct call *call, u32 limit)
 {
 	struct call_loop loop = { scratch, call };
 
 	call->holding = (struct holding){};
-	bpf_loop(most, visit_callback, &loop, 0);
+	bpf_loop(limit, visit_callback, &loop, 0);
 	flush_gpu_run(scratch, call);
 	return pass_is_over(call);
 }
@@ -71,7 +71,7 @@ INLINE void finish_pass(struct scratch *scratch, struct call *call)
 		count_skips(DMG_RULE_HOOK(call->machine.rule), 1);
 }
 
-GLOBAL_FUNC int account_call(struct call *call, u64 pages)
+GLOBAL_FUNC int count_call(struct call *call, u64 pages)
 {
 	if (!call)
 		return 0;
@@ -128,7 +128,7 @@ INLINE struct call *open_call(const struct driver_key *key)
 	return call;
 }
 
-INLINE void lend_scratch(struct scratch *scratch, const struct call *call)
+INLINE void init_call_scratch(struct scratch *scratch, const struct call *call)
 {
 	scratch->unproved = !(profile_flags(call) & DMG_PROFILE_ENFORCES);
 	scratch->can_hold = call->gated && call->pass <= PASS_HOLD;
@@ -151,7 +151,7 @@ GLOBAL_FUNC int decode_event(struct call *call)
 		return settings.history ||
 		       (settings.has_policy_rules && rule->event == DMG_RULE_FREE &&
 			policy()->conditions & DMG_IF_CODE);
-	call->shadowed = table_is_an_smmus(variable(call, DMG_VAR_SPACE));
+	call->shadowed = is_smmu_table(variable(call, DMG_VAR_SPACE));
 	return rule->event == DMG_RULE_MAP && !call->shadowed;
 }
 
@@ -175,8 +175,8 @@ INLINE void report_pool_free(void *ctx, struct scratch *scratch, const struct ca
 {
 	if (!scratch->violation.pages && !scratch->minor.pages)
 		return;
-	scratch->stack = call->stack ?: remember_stack_under(ctx, true, caller);
-	conclude_free(scratch);
+	scratch->stack = call->stack ?: save_stack_with_top(ctx, true, caller);
+	finish_free_violation(scratch);
 	report(&scratch->violation);
 }
 
@@ -197,7 +197,7 @@ INLINE void change_table(struct scratch *scratch, struct call *call, u32 event)
 			      pfn_of_element(&call->source.form, variable(call, DMG_VAR_TO)));
 	else if (space)
 		space->closing = true;
-	account_call(call, pages);
+	count_call(call, pages);
 }
 
 /* A map is over, with so many of its pages mapped. */
@@ -216,18 +216,18 @@ INLINE void commit_gpu_map(struct scratch *scratch, struct call *call, u64 mappe
 	}
 	if (call->refused || call->offender < call->kept)
 		report_gpu_map(scratch, call);
-	account_call(call, call->kept);
+	count_call(call, call->kept);
 }
 
-INLINE void carry_out_event(struct pt_regs *regs, struct call *call, const struct dmg_rule *rule,
-			    bool returning)
+INLINE void handle_event(struct pt_regs *regs, struct call *call, const struct dmg_rule *rule,
+			 bool returning)
 {
 	u32 event = rule->event;
 	u64 caller = returning ? 0 : unstacked_caller(regs);
 	bool begins = returning == rule->moment;
 
 	if (begins && decode_event(call))
-		call->stack = remember_stack_under(regs, event == DMG_RULE_FREE, caller);
+		call->stack = save_stack_with_top(regs, event == DMG_RULE_FREE, caller);
 	if (!call->applies || call->refused)
 		return;
 
@@ -239,7 +239,7 @@ INLINE void carry_out_event(struct pt_regs *regs, struct call *call, const struc
 	}
 	if (begins)
 		prepare_event(call, event);
-	lend_scratch(scratch, call);
+	init_call_scratch(scratch, call);
 	if (event > DMG_RULE_MAP) {
 		change_table(scratch, call, event);
 		return;
@@ -248,7 +248,7 @@ INLINE void carry_out_event(struct pt_regs *regs, struct call *call, const struc
 		finish_pass(scratch, call);
 	if (event != DMG_RULE_MAP) {
 		report_pool_free(regs, scratch, call, caller);
-		account_call(call, call->source.count);
+		count_call(call, call->source.count);
 	} else if (returning || !rule->returns) {
 		commit_gpu_map(scratch, call,
 			       returning ? variable(call, DMG_VAR_MAPPED) : call->source.count);
@@ -289,7 +289,7 @@ int driver_probe(struct pt_regs *regs)
 		further_arguments(regs, call->machine.variables + PROBE_ARGUMENTS);
 	}
 	run_code(&call->machine, returning);
-	carry_out_event(regs, call, rule, returning);
+	handle_event(regs, call, rule, returning);
 	if (returning || !rule->returns)
 		bpf_map_delete_elem(&driver_calls, &key);
 	return 0;
@@ -313,7 +313,7 @@ INLINE enum dmg_verdict decide_pool_free(u64 *ctx, struct scratch *scratch, stru
 	}
 	call->refused = call->must_hold;
 	count(DMG_COUNT_FREES_REFUSED, call->refused);
-	account_call(call, call->source.count);
+	count_call(call, call->source.count);
 	return call->refused && !variable(call, DMG_VAR_HOLE_FITS) ? DMG_VERDICT_NO :
 								     DMG_VERDICT_YES;
 }
@@ -323,7 +323,7 @@ INLINE enum dmg_verdict decide_gpu_map(struct scratch *scratch, struct call *cal
 	bool is_denied = !call->shadowed && mapping_is_denied(&call->origin);
 	bool is_over = is_denied || continue_pass(scratch, call, DMG_GATE_SLICE_PAGES);
 
-	recall_offender(scratch, call);
+	load_offender(scratch, call);
 	call->refused = is_denied || map_is_refused(scratch, call->result);
 	if (call->refused)
 		call->source.count = call->source.done;
@@ -344,7 +344,7 @@ INLINE enum dmg_verdict decide_call(u64 *ctx, struct call *call, const struct dm
 		call->gated = true;
 		run_code(&call->machine, DMG_AT_ENTRY);
 		if (decode_event(call))
-			call->stack = remember_stack(ctx, rule->event == DMG_RULE_FREE);
+			call->stack = save_stack(ctx, rule->event == DMG_RULE_FREE);
 		if (call->applies)
 			prepare_event(call, rule->event);
 	}
@@ -357,7 +357,7 @@ INLINE enum dmg_verdict decide_call(u64 *ctx, struct call *call, const struct dm
 		count_skips(DMG_RULE_HOOK(call->machine.rule), 1);
 		return DMG_VERDICT_YES;
 	}
-	lend_scratch(scratch, call);
+	init_call_scratch(scratch, call);
 	if (rule->event == DMG_RULE_FREE)
 		return decide_pool_free(ctx, scratch, call);
 	return decide_gpu_map(scratch, call, rule->returns);
@@ -408,7 +408,7 @@ int driver_control(u64 *ctx)
 {
 	switch (ctx[0]) {
 	case DMG_RULES_COUNT_LOSSES:
-		return (int)min_u64(profile_losses(ctx[1]), MOST_LOSSES);
+		return (int)min_u64(profile_losses(ctx[1]), MAX_LOSSES);
 	case DMG_RULES_FORGET_TAGS:
 		forget_tags(ctx[1] + 1);
 		keep_held_pages(ctx[1]);

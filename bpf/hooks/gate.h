@@ -13,21 +13,21 @@
 #define REQUEST ((struct dmg_request *)READ_ONCE(ctx[0]))
 
 /* The gate has looked at the kernel's own counts, which cost it less to read. */
-GLOBAL_FUNC u32 screen_entry(u64 block)
+GLOBAL_FUNC u32 screen_packed_block(u64 block)
 {
 	return screen_block(block & ((1ULL << DMG_GATE_ORDER_SHIFT) - 1),
 			    block >> DMG_GATE_ORDER_SHIFT);
 }
 
-static long hold_callback(u32 round, u64 *pfn)
+static long hold_callback(u32 iter, u64 *pfn)
 {
-	meta_change(*pfn + round, 0, META_HELD);
+	meta_change(*pfn + iter, 0, META_HELD);
 	return LOOP_ON;
 }
 
-static long unhold_callback(u32 round, u64 *pfn)
+static long unhold_callback(u32 iter, u64 *pfn)
 {
-	meta_change(*pfn + round, META_HELD, 0);
+	meta_change(*pfn + iter, META_HELD, 0);
 	return LOOP_ON;
 }
 
@@ -37,7 +37,7 @@ INLINE enum dmg_verdict check_free(void *ctx, u64 pfn, u32 order)
 
 	/* Holding is safe, and an innocent block is soon released. */
 	if (!scratch)
-		return kernel_counts_a_mapping(pfn, order) ? DMG_VERDICT_KEEP : DMG_VERDICT_HOLD;
+		return has_ordinary_mapping(pfn, order) ? DMG_VERDICT_KEEP : DMG_VERDICT_HOLD;
 	prepare_free(scratch, ctx, pfn, order);
 	scratch->can_hold = true;
 
@@ -73,9 +73,9 @@ INLINE bool page_must_stay(u64 pfn)
 	return (meta_read(pfn) & (META_MAPPED | META_HELD)) != META_HELD;
 }
 
-static long find_staying_page(u32 round, u64 *pfn)
+static long find_staying_page(u32 iter, u64 *pfn)
 {
-	return page_must_stay(*pfn + round) ? LOOP_STOP : LOOP_ON;
+	return page_must_stay(*pfn + iter) ? LOOP_STOP : LOOP_ON;
 }
 
 GLOBAL_FUNC int decide_release(u64 pfn, u32 order, u32 leaving)
@@ -106,7 +106,7 @@ INLINE bool refuse_map(void *ctx, const struct pending_map *pending)
 	scratch->mapping = pending->mapping;
 	scratch->mapping.pfn = pending->offender - 1;
 	scratch->mapping.address += (scratch->mapping.pfn - pending->mapping.pfn) << PAGE_SHIFT;
-	scratch->mapping.stack = remember_stack(ctx, false);
+	scratch->mapping.stack = save_stack(ctx, false);
 	if (!map_is_refused(scratch, pending->offender_result))
 		return false;
 	add_refused_map_violation(scratch, pending->offender_result);
@@ -129,7 +129,7 @@ INLINE enum dmg_verdict decide_insertion(u64 *ctx)
 	scratch->result = check_insertion(scratch);
 	if (!scratch->result)
 		return DMG_VERDICT_YES;
-	scratch->stack = remember_stack(ctx, false);
+	scratch->stack = save_stack(ctx, false);
 	scratch->mapping.stack = scratch->stack;
 	scratch->refused = map_is_refused(scratch, scratch->result);
 	scratch->can_hold = scratch->refused;
@@ -172,8 +172,8 @@ INLINE void screen_batch(u64 *ctx)
 	for (u32 i = 0; i < DMG_GATE_BATCH; i++) {
 		if (i >= blocks)
 			break;
-		if (!page_is_plain(REQUEST->screen.blocks[i])) {
-			u32 suspect = screen_entry(REQUEST->screen.blocks[i]);
+		if (!free_needs_no_check(REQUEST->screen.blocks[i])) {
+			u32 suspect = screen_packed_block(REQUEST->screen.blocks[i]);
 
 			REQUEST->screen.suspects |= suspect << i;
 		}

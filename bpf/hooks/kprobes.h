@@ -115,19 +115,19 @@ SEC("raw_tp")
 int watch_probe(u64 *ctx)
 {
 	u32 probe = ctx[0];
-	struct dmg_probe_counters *kernel = probe_counters(probe);
-	struct bpf_perf_link *link = BPF_CORE_READ(file_of_descriptor((int)ctx[1]), private_data);
+	struct dmg_probe_counters *kernel_counts = probe_counters(probe);
+	struct bpf_perf_link *link = BPF_CORE_READ(file_of_fd((int)ctx[1]), private_data);
 	struct perf_event *event = BPF_CORE_READ(link, perf_file, private_data);
 	struct trace_probe_event *group = (void *)BPF_CORE_READ(event, tp_event) -
 					  bpf_core_field_offset(struct trace_probe_event, call);
 	u64 kprobe = (u64)BPF_CORE_READ(group, probes.next) -
 		     bpf_core_field_offset(struct trace_kprobe, tp.list);
 
-	kernel->nested = kprobe + bpf_core_field_offset(struct trace_kprobe, rp.kp.nmissed);
-	kernel->unreturned = kprobe + bpf_core_field_offset(struct trace_kprobe, rp.nmissed);
-	WRITE_ONCE(kernel->hits, (u64)BPF_CORE_READ((struct trace_kprobe *)kprobe, nhit));
+	kernel_counts->nested = kprobe + bpf_core_field_offset(struct trace_kprobe, rp.kp.nmissed);
+	kernel_counts->unreturned = kprobe + bpf_core_field_offset(struct trace_kprobe, rp.nmissed);
+	WRITE_ONCE(kernel_counts->hits, (u64)BPF_CORE_READ((struct trace_kprobe *)kprobe, nhit));
 	bpf_loop(settings.cpus, begin_counting_on, &probe, 0);
-	return !kernel->hits;
+	return !kernel_counts->hits;
 }
 
 #endif

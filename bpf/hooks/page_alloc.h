@@ -18,7 +18,7 @@ INLINE void page_allocated(u64 *ctx, u64 page)
 {
 	u32 order = ctx[1];
 
-	if ((order && !(ctx[2] & GFP_COMP)) || !tells_its_own_kind(ctx[2], order))
+	if ((order && !(ctx[2] & GFP_COMP)) || !gfp_skips_owner_tags(ctx[2], order))
 		core_alloc(ctx, page, order, ctx[2]);
 }
 
@@ -51,7 +51,7 @@ INLINE void call_free(const struct hit *hit, u64 pfn, u32 order)
 }
 
 /* A function of its own, so that the common case saves no registers. */
-static __noinline int free_the_slow_way(u64 *ctx, u64 pfn)
+static __noinline int free_slowpath(u64 *ctx, u64 pfn)
 {
 	if (block_is_suspect(pfn, ctx[1]) && READ_ONCE(state.live))
 		call_free(&(const struct hit){ .ctx = ctx }, pfn, ctx[1]);
@@ -64,8 +64,8 @@ int page_free(u64 *ctx)
 	struct page *page = (struct page *)ctx[0];
 	u64 pfn = pfn_of(address_of(page));
 
-	if ((u32)ctx[1] || page->_mapcount.counter >= 0 || !page_is_plain(pfn))
-		free_the_slow_way(ctx, pfn);
+	if ((u32)ctx[1] || page->_mapcount.counter >= 0 || !free_needs_no_check(pfn))
+		free_slowpath(ctx, pfn);
 	return 0;
 }
 
@@ -74,14 +74,14 @@ int page_free_raw(u64 *ctx)
 {
 	u64 pfn = pfn_of(ctx[0]);
 
-	if ((u32)ctx[1] || page_raw_mapcount(ctx[0]) >= 0 || !page_is_plain(pfn))
-		free_the_slow_way(ctx, pfn);
+	if ((u32)ctx[1] || page_raw_mapcount(ctx[0]) >= 0 || !free_needs_no_check(pfn))
+		free_slowpath(ctx, pfn);
 	return 0;
 }
 
-static long welcome_callback(u32 round, u64 *first_pfn)
+static long late_metadata_callback(u32 iter, u64 *first_pfn)
 {
-	welcome_late_page(*first_pfn + round * DMG_GROUP_PAGES);
+	add_late_metadata(*first_pfn + iter * DMG_GROUP_PAGES);
 	return LOOP_ON;
 }
 
@@ -93,7 +93,7 @@ HOOK_BODY(memory_online)
 {
 	u64 first_pfn = argument(hit, 3);
 
-	bpf_loop(argument(hit, 4) / DMG_GROUP_PAGES, welcome_callback, &first_pfn, 0);
+	bpf_loop(argument(hit, 4) / DMG_GROUP_PAGES, late_metadata_callback, &first_pfn, 0);
 }
 
 /* (attachment, direction), which returns the buffer's pages or an error. */

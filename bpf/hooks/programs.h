@@ -30,7 +30,7 @@
 	SEC(section)                                                    \
 	int name##_backup(u64 *ctx)                                     \
 	{                                                               \
-		if (backup_must_step_in(ctx, id))                       \
+		if (backup_must_run(ctx, id))                       \
 			name##_body(&(const struct hit){ .ctx = ctx }); \
 		return 0;                                               \
 	}

@@ -8,7 +8,7 @@
 
 #include "lib/prelude.h"
 
-#define NO_DESCRIPTOR	(-1)
+#define NO_FD		(-1)
 #define PROBE_ARGUMENTS 5
 
 #if defined(__TARGET_ARCH_x86)
@@ -20,7 +20,7 @@
 #endif
 
 /* An inaccessible entry still names its page, and mprotect can bring it back. */
-INLINE u64 entry_names_a_page(u64 entry, u32 inaccessible_bit)
+INLINE u64 entry_has_page(u64 entry, u32 inaccessible_bit)
 {
 	return barrier_val(entry | entry >> inaccessible_bit) & 1;
 }

@@ -46,7 +46,7 @@ INLINE u32 task_preempt_count(struct task_struct *task)
 }
 
 /* The descriptor that the running system call works on, for the calls that reach a driver. */
-INLINE int syscall_descriptor(struct task_struct *task, const struct pt_regs *regs)
+INLINE int syscall_fd(struct task_struct *task, const struct pt_regs *regs)
 {
 	s32 call = regs->syscallno;
 	int first = (int)regs->orig_x0;
@@ -55,11 +55,11 @@ INLINE int syscall_descriptor(struct task_struct *task, const struct pt_regs *re
 	if (regs->pstate & ARM64_PSTATE_32_BIT) {
 		if (call == 3 || call == 4 || call == 54) /* read, write, ioctl */
 			return first;
-		return call == 192 ? fifth : NO_DESCRIPTOR; /* mmap2 */
+		return call == 192 ? fifth : NO_FD; /* mmap2 */
 	}
 	if (call == 29 || (call >= 63 && call <= 68)) /* ioctl, and the reads and writes */
 		return first;
-	return call == 222 ? fifth : NO_DESCRIPTOR; /* mmap */
+	return call == 222 ? fifth : NO_FD; /* mmap */
 }
 
 INLINE void probed_arguments(const struct pt_regs *regs, u64 arguments[PROBE_ARGUMENTS])
@@ -103,7 +103,7 @@ INLINE u64 mm_cookie(u64 mm)
 	       (u64)BPF_CORE_READ((struct mm_struct *)mm, pgd);
 }
 
-INLINE bool is_firmware_window(u64 iova, u64 physical, u64 bytes)
+INLINE bool is_firmware_window(u64 iova, u64 phys, u64 bytes)
 {
 	return false;
 }

@@ -44,18 +44,18 @@ INLINE u32 task_preempt_count(struct task_struct *task)
 }
 
 /* The descriptor that the running system call works on, for the calls that reach a driver. */
-INLINE int syscall_descriptor(struct task_struct *task, const struct pt_regs *regs)
+INLINE int syscall_fd(struct task_struct *task, const struct pt_regs *regs)
 {
 	u64 call = regs->orig_ax;
 
 	if (task->thread_info.status & X86_TS_COMPAT) {
 		if (call == 3 || call == 4 || call == 54) /* read, write, ioctl */
 			return (int)regs->bx;
-		return call == 192 ? (int)regs->di : NO_DESCRIPTOR; /* mmap2 */
+		return call == 192 ? (int)regs->di : NO_FD; /* mmap2 */
 	}
 	if (call <= 1 || (call >= 16 && call <= 20)) /* ioctl, and the reads and writes */
 		return (int)regs->di;
-	return call == 9 ? (int)regs->r8 : NO_DESCRIPTOR; /* mmap */
+	return call == 9 ? (int)regs->r8 : NO_FD; /* mmap */
 }
 
 INLINE void probed_arguments(const struct pt_regs *regs, u64 arguments[PROBE_ARGUMENTS])
@@ -99,9 +99,9 @@ INLINE u64 mm_cookie(u64 mm)
 }
 
 /* For floppy drives, VT-d gives the ISA bridge the first 16 MiB whoever owns the pages. */
-INLINE bool is_firmware_window(u64 iova, u64 physical, u64 bytes)
+INLINE bool is_firmware_window(u64 iova, u64 phys, u64 bytes)
 {
-	return iova == 0 && physical == 0 && bytes == 16 << 20;
+	return iova == 0 && phys == 0 && bytes == 16 << 20;
 }
 
 #endif

@@ -37,7 +37,7 @@ INLINE enum dmg_context current_context(void)
  * The file of the current task's system call, or NULL. Most of the kernel's allocations ask, so
  * this follows typed pointers, which cost a sixth of a probed read.
  */
-INLINE struct file *file_of_system_call(void)
+INLINE struct file *syscall_file(void)
 {
 	if (!settings.kernel_has_btf)
 		return NULL;
@@ -47,32 +47,32 @@ INLINE struct file *file_of_system_call(void)
 	if (task->flags & (PF_KTHREAD | PF_MEMALLOC))
 		return NULL;
 
-	int descriptor = syscall_descriptor(task, (struct pt_regs *)bpf_task_pt_regs(task));
+	int fd = syscall_fd(task, (struct pt_regs *)bpf_task_pt_regs(task));
 
-	if (descriptor == NO_DESCRIPTOR)
+	if (fd == NO_FD)
 		return NULL;
 
 	struct files_struct *files = task->files;
 	struct fdtable *table = files ? files->fdt : NULL;
 
-	return table ? file_among(address_of(table->fd), table->max_fds, descriptor) : NULL;
+	return table ? fdtable_lookup(address_of(table->fd), table->max_fds, fd) : NULL;
 }
 
 /*
  * Disk and network traffic, interrupts and reclaim map memory on behalf of whoever happens to run,
  * who is no holder.
  */
-INLINE bool works_for_system_call(void)
+INLINE bool in_syscall_context(void)
 {
 	return !(preempt_count() & (settings.layout.interrupt_bits | PREEMPT_SOFTIRQ_BITS));
 }
 
 /* The character device that the current task is calling into, or NULL. */
-INLINE struct file *device_being_called(void)
+INLINE struct file *syscall_chardev(void)
 {
-	struct file *file = file_of_system_call();
+	struct file *file = syscall_file();
 
-	return file_type(file) == S_IFCHR && works_for_system_call() ? file : NULL;
+	return file_type(file) == S_IFCHR && in_syscall_context() ? file : NULL;
 }
 
 #endif

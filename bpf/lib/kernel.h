@@ -82,7 +82,7 @@ INLINE bool type_is(s32 raw_mapcount, const volatile struct dmg_page_type *type)
 }
 
 /* Since 6.14 slab pages, and later others, have a type in place of a reference. */
-INLINE bool type_is_an_owner(s32 raw_mapcount)
+INLINE bool type_means_allocated(s32 raw_mapcount)
 {
 	return raw_mapcount < (s32)0xff000000 && !type_is(raw_mapcount, &settings.layout.buddy) &&
 	       !type_is(raw_mapcount, &settings.layout.hugetlb);

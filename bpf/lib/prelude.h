@@ -46,35 +46,35 @@ INLINE u64 max_u64(u64 a, u64 b)
 }
 
 /* Only an atomic that returns a value is a full barrier, and clang drops an unused result. */
-INLINE u64 keep(u64 value)
+INLINE u64 force_use(u64 value)
 {
 	asm volatile("" : : "r"(value) : "memory");
 	return value;
 }
 
-INLINE u64 atomic_fetch_add(u64 *word, u64 amount)
+INLINE u64 atomic_fetch_add(u64 *ptr, u64 amount)
 {
-	return keep(__sync_fetch_and_add(word, amount));
+	return force_use(__sync_fetch_and_add(ptr, amount));
 }
 
-INLINE u64 atomic_fetch_or(u64 *word, u64 bits)
+INLINE u64 atomic_fetch_or(u64 *ptr, u64 bits)
 {
-	return keep(__sync_fetch_and_or(word, bits));
+	return force_use(__sync_fetch_and_or(ptr, bits));
 }
 
-INLINE u64 atomic_fetch_andnot(u64 *word, u64 bits)
+INLINE u64 atomic_fetch_andnot(u64 *ptr, u64 bits)
 {
-	return keep(__sync_fetch_and_and(word, ~bits));
+	return force_use(__sync_fetch_and_and(ptr, ~bits));
 }
 
-INLINE u64 xchg(u64 *word, u64 value)
+INLINE u64 xchg(u64 *ptr, u64 value)
 {
-	return __sync_lock_test_and_set(word, value);
+	return __sync_lock_test_and_set(ptr, value);
 }
 
-INLINE u64 cmpxchg(u64 *word, u64 expected, u64 value)
+INLINE u64 cmpxchg(u64 *ptr, u64 expected, u64 value)
 {
-	return __sync_val_compare_and_swap(word, expected, value);
+	return __sync_val_compare_and_swap(ptr, expected, value);
 }
 
 /* Negation is the one free operation that turns a pointer into a number for the verifier. */

@@ -51,18 +51,16 @@ INLINE struct task_struct *mm_task(u64 mm)
 	return NULL;
 }
 
-INLINE struct file *file_among(u64 files, u32 count, int descriptor)
+INLINE struct file *fdtable_lookup(u64 files, u32 count, int fd)
 {
-	return (u32)descriptor < count ?
-		       (struct file *)read_kernel_u64(files + descriptor * sizeof(u64)) :
-		       NULL;
+	return (u32)fd < count ? (struct file *)read_kernel_u64(files + fd * sizeof(u64)) : NULL;
 }
 
-INLINE struct file *file_of_descriptor(int descriptor)
+INLINE struct file *file_of_fd(int fd)
 {
 	struct fdtable *table = BPF_CORE_READ(current_task(), files, fdt);
 
-	return file_among((u64)BPF_CORE_READ(table, fd), BPF_CORE_READ(table, max_fds), descriptor);
+	return fdtable_lookup((u64)BPF_CORE_READ(table, fd), BPF_CORE_READ(table, max_fds), fd);
 }
 
 INLINE u32 file_type(struct file *file)

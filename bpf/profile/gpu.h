@@ -117,7 +117,7 @@ INLINE void prepare_gpu_map(struct call *call)
 	call->pass = PASS_TRACK;
 }
 
-INLINE void recall_offender(struct scratch *scratch, const struct call *call)
+INLINE void load_offender(struct scratch *scratch, const struct call *call)
 {
 	scratch->mapping = call->origin;
 	scratch->mapping.address = address_of_page(call, call->offender);
@@ -128,7 +128,7 @@ GLOBAL_FUNC int report_gpu_map(struct scratch *scratch, struct call *call)
 {
 	if (!scratch || !call || !call->offenders)
 		return 0;
-	recall_offender(scratch, call);
+	load_offender(scratch, call);
 	if (call->refused)
 		add_refused_map_violation(scratch, call->result);
 	else
@@ -162,7 +162,7 @@ static long unmark_held_pages(void *map, u64 *key, struct chunk *chunk, u64 *pro
 		u64 entry = READ_ONCE(chunk->slots[i].entry);
 
 		if (entry)
-			meta_change(entry_pfn(entry), META_HELD, 0);
+			meta_change(slot_pfn(entry), META_HELD, 0);
 	}
 	return LOOP_ON;
 }

@@ -24,8 +24,8 @@ INLINE u64 with_known_driver(u64 bits, u64 meta)
 
 INLINE void prepare_pool_call(struct call *call, enum dmg_rule_event event)
 {
-	u64 file = (u64)device_being_called();
-	u32 driver = file ? enrol_driver(file) : 0;
+	u64 file = (u64)syscall_chardev();
+	u32 driver = file ? register_driver(file) : 0;
 
 	if (event == DMG_RULE_FREE)
 		call->ownership = ownership(OWNER_POOLED, driver, call->profile);
@@ -70,7 +70,7 @@ INLINE void pool_page(struct scratch *scratch, struct call *call, u64 pfn, u64 m
 	else if (scratch->unproved)
 		return;
 	meta = set_ownership(pfn, with_known_driver(call->ownership, meta));
-	if (!(meta & (META_MAPPED | META_HELD)) && !kernel_counts_a_mapping(pfn, 0))
+	if (!(meta & (META_MAPPED | META_HELD)) && !has_ordinary_mapping(pfn, 0))
 		return;
 
 	u64 pages_before = scratch->violation.pages;
@@ -111,7 +111,7 @@ INLINE bool hold_pool_page(struct scratch *scratch, struct call *call, u64 pfn)
 	if (variable(call, DMG_VAR_HOLE_FITS)) {
 		if (check_pool_page(scratch, call, pfn) == DMG_VERDICT_YES)
 			return false;
-		holding->hole_at = place_of_element(&call->source, call->source.done - 1);
+		holding->hole_at = element_address(&call->source, call->source.done - 1);
 	}
 	if (meta_change(pfn, 0, META_HELD) & META_HELD)
 		return true;

@@ -141,9 +141,9 @@ struct machine_loop {
 	struct machine *machine;
 };
 
-static long step_callback(u32 round, struct machine_loop *loop)
+static long step_callback(u32 iter, struct machine_loop *loop)
 {
-	return stop_if(take_step(loop->machine, round));
+	return stop_if(take_step(loop->machine, iter));
 }
 
 GLOBAL_FUNC int run_code(struct machine *machine, u32 moment)
@@ -178,7 +178,7 @@ INLINE u64 pfn_of_element(const struct dmg_page_form *form, u64 element)
 	return form->element == DMG_ELEMENT_PFN ? element : element >> PAGE_SHIFT;
 }
 
-INLINE u64 place_of_element(const struct source *source, u64 index)
+INLINE u64 element_address(const struct source *source, u64 index)
 {
 	u64 item = source->first + index * source->form.stride;
 
@@ -202,7 +202,7 @@ GLOBAL_FUNC u64 next_pfn(struct source *source)
 		if (pfn != NO_PFN && form->layout != DMG_PAGES_REPEATED)
 			pfn += index;
 	} else if (!bpf_probe_read_kernel(&element, index_below(form->bytes - 1, 8) + 1,
-					  (void *)place_of_element(source, index))) {
+					  (void *)element_address(source, index))) {
 		pfn = pfn_of_element(form, element);
 	}
 	return pfn;
@@ -212,7 +212,7 @@ struct source_loop {
 	struct source *source;
 };
 
-static long skip_callback(u32 round, struct source_loop *loop)
+static long skip_callback(u32 iter, struct source_loop *loop)
 {
 	next_pfn(loop->source);
 	return LOOP_ON;

@@ -6,7 +6,7 @@
 #include "respond/violation.h"
 
 /* Interrupts may be off, so a hook gives up after 4 GiB of entries. */
-#define RUNS_IN_A_HOOK (1U << 16)
+#define MAX_RUNS_IN_HOOK (1U << 16)
 
 /* Looks in the next run for a frame in [pfn, pfn + pages), and leaves it in work->record. */
 GLOBAL_FUNC int run_maps_block(struct scratch *scratch, u64 pfn, u64 pages)
@@ -36,13 +36,13 @@ GLOBAL_FUNC int seek_step(struct scratch *scratch)
 	return scratch->cursor.found ? LOOP_STOP : LOOP_ON;
 }
 
-static long seek_callback(u32 round, struct loop *loop)
+static long seek_callback(u32 iter, struct loop *loop)
 {
 	return stop_if(seek_step(loop->scratch));
 }
 
 /* Searches work->cursor's range of the address space. On success work->record is the mapping. */
-GLOBAL_FUNC int seek_block(struct scratch *scratch, u64 mm, u64 pfn, u64 pages, u32 most_runs)
+GLOBAL_FUNC int seek_block(struct scratch *scratch, u64 mm, u64 pfn, u64 pages, u32 max_runs)
 {
 	struct loop loop = { scratch };
 
@@ -52,7 +52,7 @@ GLOBAL_FUNC int seek_block(struct scratch *scratch, u64 mm, u64 pfn, u64 pages, 
 		(struct dmg_mapping){ .space = mm, .pfn = pfn, .domain = DMG_DOMAIN_CPU };
 	scratch->cursor.sought_pfn = pfn;
 	scratch->cursor.sought_pages = pages;
-	bpf_loop(most_runs, seek_callback, &loop, 0);
+	bpf_loop(max_runs, seek_callback, &loop, 0);
 	return scratch->cursor.found != 0;
 }
 
@@ -98,11 +98,11 @@ GLOBAL_FUNC int check_ordinary_mapping(struct scratch *scratch, u64 pfn, u32 ord
 		return 0;
 	cursor_set(scratch, 0, BPF_CORE_READ((struct mm_struct *)mm, task_size));
 
-	bool held_here = seek_block(scratch, mm, pfn, 1ULL << order, RUNS_IN_A_HOOK);
+	bool held_here = seek_block(scratch, mm, pfn, 1ULL << order, MAX_RUNS_IN_HOOK);
 
 	if (!held_here)
 		scratch->mapping.space = 0;
-	scratch->mapping.device = file_device(device_being_called());
+	scratch->mapping.device = file_device(syscall_chardev());
 	/* An exception for this process says nothing of another that maps the page. */
 	match_policy_on_free(scratch, !order && !page_raw_mapcount(page_of(pfn)));
 	if (take_exception(scratch))

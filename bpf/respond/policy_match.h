@@ -23,7 +23,7 @@ INLINE const struct dmg_policy_rule *policy_rule_at(const struct policy_match *p
 }
 
 /* Of ruling->function in ruling->module. The kernel as a module needs a function beside it. */
-INLINE void meet_code(struct policy_match *policy_match)
+INLINE void match_code(struct policy_match *policy_match)
 {
 	for_each_policy_rule(i, policy_match) {
 		const struct dmg_policy_rule *rule = policy_rule_at(policy_match, i);
@@ -38,12 +38,12 @@ INLINE void meet_code(struct policy_match *policy_match)
 	}
 }
 
-GLOBAL_FUNC int meet_module(struct policy_match *policy_match, u64 module)
+GLOBAL_FUNC int match_module(struct policy_match *policy_match, u64 module)
 {
 	if (policy_match && module) {
 		policy_match->function = 0;
 		policy_match->module = module;
-		meet_code(policy_match);
+		match_code(policy_match);
 	}
 	return 0;
 }
@@ -73,7 +73,7 @@ INLINE void hash_frame(struct policy_match *policy_match)
 	}
 }
 
-GLOBAL_FUNC int meet_frame(struct policy_match *policy_match, u64 address)
+GLOBAL_FUNC int match_frame(struct policy_match *policy_match, u64 address)
 {
 	if (!policy_match)
 		return 0;
@@ -87,31 +87,31 @@ GLOBAL_FUNC int meet_frame(struct policy_match *policy_match, u64 address)
 		policy_match->saw_module = true;
 	else
 		policy_match->module = policy_of(policy_match)->kernel_name;
-	meet_code(policy_match);
+	match_code(policy_match);
 	return 0;
 }
 
 /* Returns whether the stack is known. */
-INLINE bool meet_stack(struct policy_match *policy_match, u32 id)
+INLINE bool match_stack(struct policy_match *policy_match, u32 id)
 {
 	struct stack *stack = bpf_map_lookup_elem(&stacks, &id);
 
 	for (u32 i = 0; stack && i < DMG_FREE_FRAMES && stack->frames[i]; i++)
-		meet_frame(policy_match, stack->frames[i]);
+		match_frame(policy_match, stack->frames[i]);
 	return stack;
 }
 
 /* The slot is given plus one. */
-INLINE void meet_profile(struct policy_match *policy_match, u32 slot)
+INLINE void match_profile(struct policy_match *policy_match, u32 slot)
 {
 	if (!slot)
 		return;
-	meet_module(policy_match, profile_state(slot - 1)->name);
-	meet_module(policy_match, profile_state(slot - 1)->module);
+	match_module(policy_match, profile_state(slot - 1)->name);
+	match_module(policy_match, profile_state(slot - 1)->module);
 }
 
-INLINE void test_code(struct policy_match *policy_match, const struct dmg_mapping *mapping,
-		      u32 free_stack, u32 pool)
+INLINE void match_code_conditions(struct policy_match *policy_match,
+				  const struct dmg_mapping *mapping, u32 free_stack, u32 pool)
 {
 	u32 table = mapping->domain == DMG_DOMAIN_GPU ? profile_of_space(mapping->space) + 1 : 0;
 	u64 key = 1 | pool << 1 | table << 8 | (u64)free_stack << 16 | (u64)mapping->stack << 40;
@@ -122,13 +122,13 @@ INLINE void test_code(struct policy_match *policy_match, const struct dmg_mappin
 	policy_match->saw_module = false;
 	__builtin_memset(policy_match->code_met, 0, sizeof(policy_match->code_met));
 
-	u32 known = barrier_val(meet_stack(policy_match, free_stack));
+	u32 known = barrier_val(match_stack(policy_match, free_stack));
 
-	known |= barrier_val(meet_stack(policy_match, mapping->stack));
+	known |= barrier_val(match_stack(policy_match, mapping->stack));
 	if (known && !policy_match->saw_module)
-		meet_module(policy_match, policy_of(policy_match)->kernel_name);
-	meet_profile(policy_match, pool);
-	meet_profile(policy_match, table);
+		match_module(policy_match, policy_of(policy_match)->kernel_name);
+	match_profile(policy_match, pool);
+	match_profile(policy_match, table);
 }
 
 /* A file as long as it exists, whatever it is called and wherever it is mounted. */
@@ -142,7 +142,7 @@ INLINE u64 file_identity(struct file *file)
 }
 
 /* Adds the cgroup's name to the path in ruling->cgroup. */
-GLOBAL_FUNC int meet_cgroup(struct policy_match *policy_match, u64 cgroup)
+GLOBAL_FUNC int match_cgroup(struct policy_match *policy_match, u64 cgroup)
 {
 	if (!policy_match)
 		return 0;
@@ -158,7 +158,7 @@ GLOBAL_FUNC int meet_cgroup(struct policy_match *policy_match, u64 cgroup)
 	return 0;
 }
 
-GLOBAL_FUNC int meet_task(struct policy_match *policy_match, u64 address)
+GLOBAL_FUNC int match_task(struct policy_match *policy_match, u64 address)
 {
 	struct task_struct *task = (struct task_struct *)address;
 	/* An identity is odd, and an unused version is 0. */
@@ -197,7 +197,7 @@ GLOBAL_FUNC u64 holder_of(const struct dmg_mapping *mapping)
 		       0;
 }
 
-INLINE void test_holder(struct policy_match *policy_match, u64 task)
+INLINE void match_holder_conditions(struct policy_match *policy_match, u64 task)
 {
 	if ((task | 1) == policy_match->holder_key)
 		return;
@@ -205,7 +205,7 @@ INLINE void test_holder(struct policy_match *policy_match, u64 task)
 	__builtin_memset(policy_match->holder_met, 0, sizeof(policy_match->holder_met));
 	if (!task)
 		return;
-	meet_task(policy_match, task);
+	match_task(policy_match, task);
 	if (!(policy_of(policy_match)->conditions & DMG_IF_CGROUP))
 		return;
 
@@ -215,7 +215,7 @@ INLINE void test_holder(struct policy_match *policy_match, u64 task)
 
 	policy_match->cgroup = settings.seed;
 	for (u32 level = 1; level <= DMG_CGROUP_LEVELS && level <= barrier_val(depth); level++)
-		meet_cgroup(policy_match, read_kernel_u64(ancestors + level * sizeof(u64)));
+		match_cgroup(policy_match, read_kernel_u64(ancestors + level * sizeof(u64)));
 }
 
 GLOBAL_FUNC int find_policy_rule(struct policy_match *policy_match, u32 kind, u32 domain,
@@ -245,7 +245,7 @@ GLOBAL_FUNC int find_policy_rule(struct policy_match *policy_match, u32 kind, u3
 	return 0;
 }
 
-GLOBAL_FUNC int apply_policy_rules(struct scratch *scratch, u32 kind, u32 pool, u32 holder_counts)
+GLOBAL_FUNC int apply_policy_rules(struct scratch *scratch, u32 kind, u32 pool, u32 use_holder)
 {
 	if (!settings.has_policy_rules || !scratch)
 		return 0;
@@ -254,18 +254,18 @@ GLOBAL_FUNC int apply_policy_rules(struct scratch *scratch, u32 kind, u32 pool, 
 
 	if (!policy_match->holder_key)
 		policy_match->policy = READ_ONCE(state.policy_in_force);
-	test_code(policy_match, &scratch->mapping,
-		  kind == DMG_FREE_BEFORE_UNMAP ? scratch->stack : 0, pool);
-	test_holder(policy_match, holder_counts ? holder_of(&scratch->mapping) : 0);
+	match_code_conditions(policy_match, &scratch->mapping,
+			      kind == DMG_FREE_BEFORE_UNMAP ? scratch->stack : 0, pool);
+	match_holder_conditions(policy_match, use_holder ? holder_of(&scratch->mapping) : 0);
 	return find_policy_rule(policy_match, kind, scratch->mapping.domain, scratch->mapping.uid);
 }
 
 /* Each rules on work->record. A free has its stack in work->stack. */
-INLINE void match_policy_on_free(struct scratch *scratch, bool holder_counts)
+INLINE void match_policy_on_free(struct scratch *scratch, bool use_holder)
 {
 	if (settings.has_policy_rules)
 		apply_policy_rules(scratch, DMG_FREE_BEFORE_UNMAP, scratch->free_ctx.pool,
-				   holder_counts);
+				   use_holder);
 }
 
 INLINE void match_policy_on_map(struct scratch *scratch)

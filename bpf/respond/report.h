@@ -60,7 +60,7 @@ struct {
 } ring_shares SEC(".maps");
 
 /* While the daemon is starved or away, one user's flood must leave room for the others. */
-INLINE bool ring_admits(u32 uid)
+INLINE bool ring_allows(u32 uid)
 {
 	struct ring_share fresh = {};
 
@@ -81,7 +81,7 @@ INLINE bool ring_admits(u32 uid)
 }
 
 /* A token bucket in one word: each alert pays for an interval, and the burst is the credit. */
-GLOBAL_FUNC int rate_admits(u64 bug, u64 cgroup_id, u32 uid)
+GLOBAL_FUNC int rate_allows(u64 bug, u64 cgroup_id, u32 uid)
 {
 	struct rate_key key = { .bug = bug, .cgroup_id = cgroup_id, .uid = uid };
 	struct rate fresh = {};
@@ -110,7 +110,7 @@ GLOBAL_FUNC int rate_admits(u64 bug, u64 cgroup_id, u32 uid)
 }
 
 /* A free stack is named in two parts, which overlap. */
-GLOBAL_FUNC int name_stacks(struct dmg_violation_event *event)
+GLOBAL_FUNC int symbolize_stacks(struct dmg_violation_event *event)
 {
 	const u32 rest = DMG_FREE_FRAMES - DMG_MAP_FRAMES;
 
@@ -119,12 +119,13 @@ GLOBAL_FUNC int name_stacks(struct dmg_violation_event *event)
 
 	u32 free = event->violation.free_stack | event->violation.past_free_stack;
 
-	event->free_frames = name_stack(free, (void *)event->free_stack, 0);
+	event->free_frames = symbolize_stack(free, (void *)event->free_stack, 0);
 	if (event->free_frames == DMG_MAP_FRAMES)
 		event->free_frames =
-			rest + name_stack(free, (void *)&event->free_stack[rest], rest);
-	event->map_frames = name_stack(event->violation.mapping.stack, &event->map_stack, 0);
-	event->alloc_frames = name_stack(event->violation.past_alloc_stack, &event->alloc_stack, 0);
+			rest + symbolize_stack(free, (void *)&event->free_stack[rest], rest);
+	event->map_frames = symbolize_stack(event->violation.mapping.stack, &event->map_stack, 0);
+	event->alloc_frames =
+		symbolize_stack(event->violation.past_alloc_stack, &event->alloc_stack, 0);
 	return 0;
 }
 
@@ -135,7 +136,7 @@ GLOBAL_FUNC int send_violation(const struct dmg_violation *violation, u64 bug, u
 		return false;
 
 	struct dmg_violation_event *event =
-		ring_admits(uid) ? bpf_ringbuf_reserve(&events, sizeof(*event), 0) : NULL;
+		ring_allows(uid) ? bpf_ringbuf_reserve(&events, sizeof(*event), 0) : NULL;
 
 	if (!event) {
 		count_loss(DMG_COUNT_RING_FULL);
@@ -152,7 +153,7 @@ GLOBAL_FUNC int send_violation(const struct dmg_violation *violation, u64 bug, u
 	event->violation = *violation;
 	describe_holder(&event->holder, violation);
 	describe_task(&event->actor, (u64)current_task());
-	name_stacks(event);
+	symbolize_stacks(event);
 	bpf_ringbuf_submit(event, 0);
 	return true;
 }
@@ -168,7 +169,7 @@ INLINE u64 occasion_of(const struct dmg_violation *violation)
 }
 
 /* Whom the violation is put down to: the holder, or for want of one the running task. */
-INLINE u64 find_culprit(const struct dmg_violation *violation, struct rate_key *tenant)
+INLINE u64 responsible_process(const struct dmg_violation *violation, struct rate_key *tenant)
 {
 	const struct dmg_mapping *mapping = &violation->mapping;
 	struct task_struct *task = (struct task_struct *)violation->holder_task;
@@ -216,7 +217,7 @@ GLOBAL_FUNC int report(const struct dmg_violation *violation)
 	u64 bug = mix(mix(traits, stack_site(violation->free_stack)),
 		      stack_site(violation->mapping.stack));
 	struct rate_key tenant = {};
-	struct fold_key key = { .bug = bug, .process = find_culprit(violation, &tenant) };
+	struct fold_key key = { .bug = bug, .process = responsible_process(violation, &tenant) };
 	struct fold fresh = {};
 
 	if (!bpf_map_lookup_elem(&folds, &key))
@@ -234,7 +235,7 @@ GLOBAL_FUNC int report(const struct dmg_violation *violation)
 		atomic_fetch_add(&fold->repeats, is_new);
 		atomic_fetch_add(&fold->pages, violation->pages);
 		wake_daemon(DMG_WAKEUP_COUNTS);
-	} else if (is_new && rate_admits(bug, tenant.cgroup_id, tenant.uid) &&
+	} else if (is_new && rate_allows(bug, tenant.cgroup_id, tenant.uid) &&
 		   send_violation(violation, bug, key.process, occasion, tenant.uid)) {
 		if (fold)
 			xchg(&fold->alerted, true);
@@ -259,7 +260,7 @@ INLINE struct dmg_counts_event *begin_counts_event(u64 bug)
 	return counts;
 }
 
-static long drain_fold(void *map, struct fold_key *key, struct fold *fold, void *unused)
+static long flush_fold(void *map, struct fold_key *key, struct fold *fold, void *unused)
 {
 	if (!READ_ONCE(fold->pages) && !READ_ONCE(fold->repeats))
 		return LOOP_ON;
@@ -275,7 +276,7 @@ static long drain_fold(void *map, struct fold_key *key, struct fold *fold, void 
 	return LOOP_ON;
 }
 
-static long drain_rate(void *map, struct rate_key *key, struct rate *rate, void *unused)
+static long flush_rate(void *map, struct rate_key *key, struct rate *rate, void *unused)
 {
 	if (!READ_ONCE(rate->suppressed))
 		return LOOP_ON;
@@ -292,8 +293,8 @@ static long drain_rate(void *map, struct rate_key *key, struct rate *rate, void 
 
 INLINE void flush_counts(void)
 {
-	for_each_element(&folds, drain_fold, NULL);
-	for_each_element(&rates, drain_rate, NULL);
+	for_each_element(&folds, flush_fold, NULL);
+	for_each_element(&rates, flush_rate, NULL);
 }
 
 #endif

@@ -53,7 +53,7 @@ INLINE void violation_open(struct scratch *scratch, const struct dmg_mapping *ma
 	choose_response(scratch, held);
 }
 
-INLINE void violation_excuse(struct dmg_violation *violation, enum dmg_lenience lenience)
+INLINE void violation_set_lenience(struct dmg_violation *violation, enum dmg_lenience lenience)
 {
 	if (lenience) {
 		violation->lenience = lenience;

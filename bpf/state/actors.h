@@ -80,7 +80,7 @@ GLOBAL_FUNC int describe_task(struct dmg_actor *actor, u64 address)
 	return 0;
 }
 
-GLOBAL_FUNC int remember_current_process(u64 process)
+GLOBAL_FUNC int save_current_process(u64 process)
 {
 	if (bpf_map_lookup_elem(&known_processes, &process) ||
 	    insert_element(&known_processes, &process, &unknown_process))

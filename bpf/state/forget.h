@@ -7,16 +7,16 @@
 #include "state/owners.h"
 
 /* In place of a pool: the pages that were taken from a driver, and the marks of the quarantine. */
-#define TAKEN_PAGES 0
-#define HELD_PAGES  (DMG_PROFILE_SLOTS + 1)
+#define OWNER_CHANGED_PAGES 0
+#define HELD_PAGES	    (DMG_PROFILE_SLOTS + 1)
 
 GLOBAL_FUNC int forget_group_tags(struct meta_group *group, u32 pool)
 {
 	for (int i = 0; group && i < DMG_GROUP_PAGES; i++) {
 		u64 meta = READ_ONCE(group->meta[i]);
 
-		if (pool == TAKEN_PAGES ? owner_state_of(meta) == OWNER_CHANGED :
-					  pool_of(meta) == pool)
+		if (pool == OWNER_CHANGED_PAGES ? owner_state_of(meta) == OWNER_CHANGED :
+						  pool_of(meta) == pool)
 			atomic_fetch_andnot(&group->meta[i], META_OWNERSHIP);
 		else if (pool == HELD_PAGES && meta & META_HELD)
 			atomic_fetch_andnot(&group->meta[i], META_HELD);
@@ -50,7 +50,7 @@ INLINE void forget_doubtful_new_owners(void)
 
 	if (losses <= state.new_owner_losses_handled)
 		return;
-	forget_tags(TAKEN_PAGES);
+	forget_tags(OWNER_CHANGED_PAGES);
 	WRITE_ONCE(state.new_owner_losses_handled, losses);
 }
 

@@ -23,12 +23,12 @@ enum table_format {
 	TABLE_SMMU,    /* plus the number of the driver */
 };
 
-enum evidence {
-	ENTRY_GONE,
-	ENTRY_REPLACED, /* by an ordinary mapping, as copy-on-write does */
-	ENTRY_IN_FLUX,	/* absent, but somebody is rewriting the table */
-	ENTRY_UNREADABLE,
-	ENTRY_THERE,
+enum pte_status {
+	PTE_GONE,
+	PTE_REPLACED, /* by an ordinary mapping, as copy-on-write does */
+	PTE_IN_FLUX,  /* absent, but somebody is rewriting the table */
+	PTE_UNREADABLE,
+	PTE_PRESENT,
 };
 
 struct device_table {
@@ -54,7 +54,7 @@ INLINE struct arm_lpae_io_pgtable *smmu_table(u64 domain, u32 driver)
 }
 
 /* Whether these io-pgtable operations are an SMMU's, whose mappings the IOMMU hooks record. */
-INLINE bool table_is_an_smmus(u64 operations)
+INLINE bool is_smmu_table(u64 operations)
 {
 	if (!ARCH_HAS_SMMU || !bpf_core_type_exists(struct arm_lpae_io_pgtable))
 		return false;
@@ -141,34 +141,34 @@ INLINE struct device_table find_device_table(u64 domain, u32 format)
 }
 
 /* On both architectures a device's entries say "huge" as the CPU's do. */
-GLOBAL_FUNC int device_evidence(u64 domain, u32 format, u64 iova, u64 pfn)
+GLOBAL_FUNC int device_pte_status(u64 domain, u32 format, u64 iova, u64 pfn)
 {
 	struct device_table table = find_device_table(domain, format);
 	u64 address_mask = ARCH_HAS_SMMU ? SMMU_ADDRESS_MASK : settings.layout.address_mask;
-	u64 place = table.top;
+	u64 base = table.top;
 	u32 index_bits = table.top_bits;
 
-	if (!place || table.levels > MAX_TABLE_LEVELS)
-		return ENTRY_UNREADABLE;
+	if (!base || table.levels > MAX_TABLE_LEVELS)
+		return PTE_UNREADABLE;
 	for (int level = MAX_TABLE_LEVELS - 1; level >= 0; level--) {
 		if ((u32)level >= table.levels)
 			continue;
 
 		u64 shift = ENTRY_SHIFT + (u64)(level + 1) * table.bits;
 		u64 entry = read_kernel_u64(
-			place + ((iova >> shift & ((1ULL << index_bits) - 1)) << ENTRY_SHIFT));
+			base + ((iova >> shift & ((1ULL << index_bits) - 1)) << ENTRY_SHIFT));
 		u64 target = entry & address_mask;
 
 		if (!(entry & (ARCH_HAS_VTD ? VTD_PRESENT : 1)))
 			break;
 		if (!level || entry_is_huge(entry))
 			return (target + (iova & ((1ULL << shift) - 1))) >> PAGE_SHIFT == pfn ?
-				       ENTRY_THERE :
-				       ENTRY_GONE;
-		place = settings.layout.direct_map + target;
+				       PTE_PRESENT :
+				       PTE_GONE;
+		base = settings.layout.direct_map + target;
 		index_bits = table.bits;
 	}
-	return ENTRY_GONE;
+	return PTE_GONE;
 }
 
 #endif

@@ -23,7 +23,7 @@
 #define GENERATION_BITS	 (0x7fULL << 4)
 #define STACK_ID_SHIFT	 11
 #define STACK_ID_MASK	 0x1ffff
-#define ENTRY_PFN_SHIFT	 (64 - DMG_PFN_BITS)
+#define SLOT_PFN_SHIFT	 (64 - DMG_PFN_BITS)
 
 #define CHUNK_USERS 0xffffULL
 #define CHUNK_DEAD  (1ULL << 16)
@@ -72,9 +72,9 @@ INLINE u64 chunk_identity(u64 space, u64 address)
 	       ~(CHUNK_DEAD | CHUNK_USERS);
 }
 
-INLINE u64 entry_pfn(u64 entry)
+INLINE u64 slot_pfn(u64 entry)
 {
-	return entry >> ENTRY_PFN_SHIFT;
+	return entry >> SLOT_PFN_SHIFT;
 }
 
 INLINE bool reserve_in_use(void)
@@ -199,8 +199,8 @@ GLOBAL_FUNC int chunk_create(u32 scratch_index, u32 table, u64 address)
 
 INLINE void count_mapping(u64 entry, u64 token)
 {
-	if (meta_add(entry_pfn(entry), token) & META_ALL_REPORTED)
-		meta_change(entry_pfn(entry), META_ALL_REPORTED, 0);
+	if (meta_add(slot_pfn(entry), token) & META_ALL_REPORTED)
+		meta_change(slot_pfn(entry), META_ALL_REPORTED, 0);
 }
 
 INLINE void count_unmapped(const struct chunk *chunk, u64 pages)
@@ -270,12 +270,12 @@ GLOBAL_FUNC int slot_fill(struct scratch *scratch, struct chunk *chunk, u32 inde
 	struct slot *slot = &chunk->slots[i];
 	u64 token = mapping_token(chunk_key(chunk->space, chunk->address));
 	u64 generation = atomic_fetch_add(&chunk->generation, GENERATION_ONE) & GENERATION_BITS;
-	u64 entry = scratch->run.pfns[i] << ENTRY_PFN_SHIFT | origin->stack << STACK_ID_SHIFT |
+	u64 entry = scratch->run.pfns[i] << SLOT_PFN_SHIFT | origin->stack << STACK_ID_SHIFT |
 		    generation | (origin->flags & (MAPPING_REPORTED | MAPPING_EXCEPTED)) |
 		    MAPPING_FILLED;
 	u64 old = READ_ONCE(slot->entry);
 
-	if (old && entry_pfn(old) == entry_pfn(entry) && !renew &&
+	if (old && slot_pfn(old) == slot_pfn(entry) && !renew &&
 	    cmpxchg(&slot->entry, old, (old & ~GENERATION_BITS) | generation) == old)
 		return false;
 	slot->process = origin->process;
@@ -349,7 +349,7 @@ INLINE bool slot_read(enum table table, u64 space, u64 address, struct dmg_mappi
 		return false;
 	mapping->space = space;
 	mapping->address = address;
-	mapping->pfn = entry_pfn(entry);
+	mapping->pfn = slot_pfn(entry);
 	mapping->process = slot->process;
 	mapping->file = 0;
 	mapping->uid = slot->uid;
@@ -407,7 +407,7 @@ INLINE bool slot_flag(enum table table, const struct dmg_mapping *mapping, u64 n
 	for (int try = 0; try < 2 && !flagged; try++) {
 		u64 seen = READ_ONCE(*entry);
 
-		if (entry_pfn(seen) != mapping->pfn ||
+		if (slot_pfn(seen) != mapping->pfn ||
 		    (seen & (needed | MAPPING_REPORTED)) != needed)
 			break;
 		flagged = cmpxchg(entry, seen, seen | flag) == seen;

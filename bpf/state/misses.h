@@ -10,7 +10,7 @@
 
 #define NOTE_SLOTS	   2048
 #define MISS_CHECK_JIFFIES 256
-#define MOST_LOSSES	   0x7fffffff
+#define MAX_LOSSES	   0x7fffffff
 
 /*
  * A hook with a twin has two programs in one trampoline. The first leaves a note under the address
@@ -30,7 +30,7 @@ INLINE void leave_note(void *ctx)
 	WRITE_ONCE(*note_for(call), call);
 }
 
-INLINE bool backup_must_step_in(void *ctx, enum dmg_hook hook)
+INLINE bool backup_must_run(void *ctx, enum dmg_hook hook)
 {
 	u64 call = address_of(ctx);
 	u64 *note = note_for(call);
@@ -83,11 +83,11 @@ INLINE u64 probe_gap(u32 probe, u32 cpu, u64 offset)
 /* The kernel counts a kprobe that hits inside another, and a return that it has no room for. */
 INLINE u64 probe_misses(u32 probe)
 {
-	struct dmg_probe_counters *kernel = probe_counters(probe);
+	struct dmg_probe_counters *kernel_counts = probe_counters(probe);
 
-	return kernel->hits ?
-		       read_kernel_u64(kernel->nested) + (u32)read_kernel_s32(kernel->unreturned) :
-		       0;
+	return kernel_counts->hits ? read_kernel_u64(kernel_counts->nested) +
+					     (u32)read_kernel_s32(kernel_counts->unreturned) :
+				     0;
 }
 
 INLINE void count_skips(u32 hook, u64 skips)
@@ -123,14 +123,14 @@ struct miss_sum {
 };
 
 /* Each round is one CPU of one hook. */
-GLOBAL_FUNC int add_misses(u32 round, struct miss_sum *sum)
+GLOBAL_FUNC int add_misses(u32 iter, struct miss_sum *sum)
 {
 	if (!sum)
 		return 0;
 
-	u32 cpu = round % settings.cpus;
+	u32 cpu = iter % settings.cpus;
 	u64 offset = cpu_offset(cpu);
-	u64 hook = index_below(sum->first_hook + round / settings.cpus, DMG_COUNTED_SLOTS);
+	u64 hook = index_below(sum->first_hook + iter / settings.cpus, DMG_COUNTED_SLOTS);
 
 	/* Read before the gaps, since a run moves its CPU's gap there. */
 	if (!cpu && hook_is_probed(hook))
@@ -153,9 +153,9 @@ GLOBAL_FUNC int add_misses(u32 round, struct miss_sum *sum)
 	return 0;
 }
 
-static long misses_callback(u32 round, struct miss_sum *sum)
+static long misses_callback(u32 iter, struct miss_sum *sum)
 {
-	add_misses(round + 1, sum);
+	add_misses(iter + 1, sum);
 	return LOOP_ON;
 }
 
@@ -262,7 +262,7 @@ INLINE bool miss_check_is_due(void)
 }
 
 /* Riding on other work, about once a second, spares the daemon a timer on an idle machine. */
-GLOBAL_FUNC int look_for_misses_now_and_then(void)
+GLOBAL_FUNC int poll_misses(void)
 {
 	u64 losses = 0;
 

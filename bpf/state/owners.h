@@ -105,7 +105,7 @@ INLINE bool file_is_of(u64 file, u32 driver)
 }
 
 /* The id of the driver behind an open file, given on first sight. */
-GLOBAL_FUNC u32 enrol_driver(u64 file)
+GLOBAL_FUNC u32 register_driver(u64 file)
 {
 	u64 identity = driver_identity(file);
 	u64 module = (u64)BPF_CORE_READ((struct file *)file, f_op, owner);
@@ -173,7 +173,7 @@ GLOBAL_FUNC int note_history(u64 pfn, u32 stack, u32 is_free)
 	return 0;
 }
 
-INLINE void tell_history(struct dmg_violation *violation)
+INLINE void violation_add_history(struct dmg_violation *violation)
 {
 	u64 pfn = violation->mapping.pfn;
 	struct history *history = settings.history ? bpf_map_lookup_elem(&histories, &pfn) : NULL;
@@ -199,7 +199,7 @@ INLINE u32 new_owner_of(u64 meta)
 }
 
 /* Whether a driver gives the page up if it is freed now. A pool's page was given up before. */
-INLINE bool is_in_a_drivers_hands(u64 meta)
+INLINE bool driver_owns_page(u64 meta)
 {
 	return owner_state_of(meta) == OWNER_DRIVER || owner_state_of(meta) == OWNER_LENT ||
 	       new_owner_of(meta);
@@ -211,7 +211,7 @@ INLINE bool is_in_a_drivers_hands(u64 meta)
  */
 GLOBAL_FUNC int note_release(u64 pfn, u64 meta, u32 has_stack, u32 stack)
 {
-	if (settings.history && is_in_a_drivers_hands(meta)) {
+	if (settings.history && driver_owns_page(meta)) {
 		if (!has_stack)
 			return false;
 		note_history(pfn, stack, true);

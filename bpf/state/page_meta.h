@@ -142,7 +142,7 @@ GLOBAL_FUNC u64 meta_change(u64 pfn, u64 clear, u64 set)
 	return atomic_fetch_or(meta, set);
 }
 
-GLOBAL_FUNC int meta_replace(u64 pfn, u64 expected, u64 value)
+GLOBAL_FUNC int meta_cmpxchg(u64 pfn, u64 expected, u64 value)
 {
 	u64 *meta = page_meta(pfn);
 
@@ -169,7 +169,7 @@ INLINE bool meta_has_one_mapping(u64 meta)
 	return (meta & META_MAPPINGS) == mapping_token(meta >> META_KEY_SHIFT);
 }
 
-GLOBAL_FUNC int welcome_late_page(u64 pfn)
+GLOBAL_FUNC int add_late_metadata(u64 pfn)
 {
 	u64 key = pfn / DMG_GROUP_PAGES / LATE_BLOCK_GROUPS;
 
@@ -195,7 +195,7 @@ static long find_late_block(void *map, u64 *key, struct late_block *block, u64 *
 	return LOOP_STOP;
 }
 
-GLOBAL_FUNC int barrier_range(u64 (*range)[3])
+GLOBAL_FUNC int range_was_hit(u64 (*range)[3])
 {
 	return range && (*range)[2];
 }
@@ -218,9 +218,9 @@ GLOBAL_FUNC int range_may_hold_ram(u64 pfn, u64 pages)
 		return false;
 	if (pages < READ_ONCE(state.late_blocks))
 		return true;
-	barrier_range(&range);
+	range_was_hit(&range);
 	for_each_element(&late_metadata, find_late_block, range);
-	return barrier_range(&range);
+	return range_was_hit(&range);
 }
 
 #endif

@@ -119,7 +119,7 @@ GLOBAL_FUNC int space_create(u64 id, u32 domain, u32 account)
 		space.format = device_table_format(id);
 	if (!account_has_room(account, settings.space_cost))
 		return 0;
-	keep(__sync_fetch_and_add(space_filter_slot(id), 1));
+	force_use(__sync_fetch_and_add(space_filter_slot(id), 1));
 	if (insert_element(&spaces, &id, &space)) {
 		__sync_fetch_and_add(space_filter_slot(id), -1);
 		return 0;

@@ -40,7 +40,7 @@ INLINE bool stacks_are_walked(void)
 }
 
 /* An address has two places, so that two that collide do not drive each other out. */
-INLINE u64 *step_place(u64 address, u64 which)
+INLINE u64 *step_bucket(u64 address, u64 which)
 {
 	return &steps[index_below(mix(0, address) >> 40 ^ which, STEP_SLOTS)];
 }
@@ -55,14 +55,14 @@ INLINE u32 *shortcut_for(u64 walk)
 	return &shortcuts[index_below(walk, SHORTCUT_SLOTS)];
 }
 
-INLINE u64 *place_for_step(u64 address)
+INLINE u64 *pick_step_bucket(u64 address)
 {
-	u64 first = READ_ONCE(*step_place(address, 0));
-	u64 second = READ_ONCE(*step_place(address, 1));
+	u64 first = READ_ONCE(*step_bucket(address, 0));
+	u64 second = READ_ONCE(*step_bucket(address, 1));
 
 	if (is_step_of(first, address) || is_step_of(second, address))
-		return step_place(address, !is_step_of(first, address));
-	return step_place(address, first && (!second || bpf_get_prandom_u32() & 1));
+		return step_bucket(address, !is_step_of(first, address));
+	return step_bucket(address, first && (!second || bpf_get_prandom_u32() & 1));
 }
 
 /* The outermost return address of a task lies just below them. */
@@ -87,13 +87,13 @@ GLOBAL_FUNC u32 recognize_stack(u64 slot)
 #pragma nounroll
 	for (u32 i = 0; i < DMG_MAP_FRAMES; i++) {
 		u64 address = read_kernel_u64(slot);
-		u64 step = READ_ONCE(*step_place(address, 0));
+		u64 step = READ_ONCE(*step_bucket(address, 0));
 
 		walk = mix(walk, address);
 		if (i + 1 >= frames || slot == outermost)
 			break;
 		if (!is_step_of(step, address))
-			step = READ_ONCE(*step_place(address, 1));
+			step = READ_ONCE(*step_bucket(address, 1));
 		if (!is_step_of(step, address))
 			return 0;
 		/* A policy that names code may name what lies beyond. */
@@ -118,23 +118,23 @@ struct stack_sample {
 	u32 task_words; /* the same, up to the task's saved registers */
 };
 
-GLOBAL_FUNC int scan_word(struct stack_sample *sample, u32 round)
+GLOBAL_FUNC int scan_word(struct stack_sample *sample, u32 iter)
 {
 	u64 word;
 
-	if (!sample || round == sample->task_words ||
-	    bpf_probe_read_kernel(&word, sizeof(word), (u64 *)sample->slot + round))
+	if (!sample || iter == sample->task_words ||
+	    bpf_probe_read_kernel(&word, sizeof(word), (u64 *)sample->slot + iter))
 		return LOOP_STOP;
-	sample->words = round + 1;
+	sample->words = iter + 1;
 	for (u32 i = 0; word >> 32 == ~0U && i < DMG_MAP_FRAMES; i++)
 		if (sample->stack.frames[i] == word)
-			sample->places[i] = sample->places[i] ? AMBIGUOUS : round + 1;
+			sample->places[i] = sample->places[i] ? AMBIGUOUS : iter + 1;
 	return LOOP_ON;
 }
 
-static long scan_callback(u32 round, struct stack_sample *sample)
+static long scan_callback(u32 iter, struct stack_sample *sample)
 {
-	return stop_if(scan_word(sample, round));
+	return stop_if(scan_word(sample, iter));
 }
 
 /*
@@ -149,7 +149,7 @@ GLOBAL_FUNC u32 learn_step(struct stack_sample *sample, u32 frame)
 	u64 address = sample->stack.frames[index_below(frame, DMG_FREE_FRAMES)];
 	u32 place = sample->places[index_below(frame, DMG_FREE_FRAMES)];
 	u32 next = sample->places[index_below(frame + 1, DMG_FREE_FRAMES)];
-	u64 *known = place_for_step(address);
+	u64 *known = pick_step_bucket(address);
 	u64 step = next - place;
 
 	if (!place || place == AMBIGUOUS || next == AMBIGUOUS)

@@ -49,7 +49,7 @@ INLINE u32 store_stack(struct stack *stack)
  * A top frame that is given replaces the real one. Not inlined, so that its buffer adds to no deep
  * call chain.
  */
-static __noinline u32 remember_stack_under(void *ctx, u32 is_free, u64 top)
+static __noinline u32 save_stack_with_top(void *ctx, u32 is_free, u64 top)
 {
 	struct stack stack = {};
 
@@ -62,9 +62,9 @@ static __noinline u32 remember_stack_under(void *ctx, u32 is_free, u64 top)
 	return store_stack(&stack);
 }
 
-INLINE u32 remember_stack(void *ctx, bool is_free)
+INLINE u32 save_stack(void *ctx, bool is_free)
 {
-	return remember_stack_under(ctx, is_free, 0);
+	return save_stack_with_top(ctx, is_free, 0);
 }
 
 INLINE u64 stack_site(u32 id)
@@ -75,7 +75,7 @@ INLINE u64 stack_site(u32 id)
 }
 
 /* Named here and now, since the module may be gone before the daemon looks. */
-GLOBAL_FUNC int name_frame(struct dmg_frame *frame, u64 address)
+GLOBAL_FUNC int symbolize_frame(struct dmg_frame *frame, u64 address)
 {
 	if (frame) {
 		frame->address = address;
@@ -84,7 +84,7 @@ GLOBAL_FUNC int name_frame(struct dmg_frame *frame, u64 address)
 	return 0;
 }
 
-GLOBAL_FUNC u32 name_stack(u32 id, struct dmg_frame (*frames)[DMG_MAP_FRAMES], u32 first)
+GLOBAL_FUNC u32 symbolize_stack(u32 id, struct dmg_frame (*frames)[DMG_MAP_FRAMES], u32 first)
 {
 	struct stack *stack = bpf_map_lookup_elem(&stacks, &id);
 	u32 named = 0;
@@ -94,7 +94,7 @@ GLOBAL_FUNC u32 name_stack(u32 id, struct dmg_frame (*frames)[DMG_MAP_FRAMES], u
 
 		if (!address)
 			break;
-		name_frame(&(*frames)[named], address);
+		symbolize_frame(&(*frames)[named], address);
 	}
 	return named;
 }

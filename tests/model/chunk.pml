@@ -35,7 +35,7 @@ inline chunk_find_pinned()
 			if
 			:: (NO_IDENTITY_CHECK -> state & DEAD : (state & ~USERS) != identity) -> break
 			:: else ->
-				replace(STATE, state, state + 1, FULL, r);
+				cmpxchg(STATE, state, state + 1, FULL, r);
 				if
 				:: r == state -> pinned = true; break
 				:: else
@@ -54,9 +54,9 @@ inline chunk_leave(users)
 	if
 	:: !(state & USERS) ->
 		r = state;
-		when(!NO_DEAD_MARK, replace(STATE, state, state | DEAD, FULL, r));
+		when(!NO_DEAD_MARK, cmpxchg(STATE, state, state | DEAD, FULL, r));
 		if
-		:: r == state -> store(LINKED, 0); change(EXCHANGE, TAKEN, false, FULL, _)
+		:: r == state -> store(LINKED, 0); change(XCHG, TAKEN, false, FULL, _)
 		:: else
 		fi
 	:: else
@@ -66,7 +66,7 @@ inline chunk_leave(users)
 /* The kernel copies the value into the element, and then links it. */
 inline chunk_create()
 {
-	replace(TAKEN, false, true, FULL, r);
+	cmpxchg(TAKEN, false, true, FULL, r);
 	if
 	:: !r ->
 		if
@@ -84,7 +84,7 @@ inline slot_fill()
 {
 	change(ADD, STATE, 1, FULL, _);
 	when(!COUNT_AFTER_FILL, change(ADD, COUNT, identity, FULL, _));
-	change(EXCHANGE, SLOT, identity, FULL, state);
+	change(XCHG, SLOT, identity, FULL, state);
 	when(COUNT_AFTER_FILL, change(ADD, COUNT, identity, FULL, _));
 	if
 	:: state -> uncount(); change(ADD, STATE, 255, FULL, _)
@@ -122,7 +122,7 @@ proctype worker(byte cpu)
 				:: else
 				fi
 			:: pinned -> /* chunk_drop */
-				change(EXCHANGE, SLOT, 0, FULL, r);
+				change(XCHG, SLOT, 0, FULL, r);
 				if
 				:: r -> dropped = 1; uncount()
 				:: else
@@ -156,9 +156,9 @@ init
 	atomic {
 		timeout;
 		assert(halted[0] && halted[1]);
-		verdict(miscounted, NEWEST(COUNT) != NEWEST(SLOT));
-		verdict(lost, NEWEST(SLOT) && NEWEST(SLOT) != NEWEST(LINKED));
-		verdict(leaked, NEWEST(LINKED) && (!NEWEST(SLOT) || NEWEST(STATE) != NEWEST(LINKED) + 1));
+		assert_not(miscounted, NEWEST(COUNT) != NEWEST(SLOT));
+		assert_not(lost, NEWEST(SLOT) && NEWEST(SLOT) != NEWEST(LINKED));
+		assert_not(leaked, NEWEST(LINKED) && (!NEWEST(SLOT) || NEWEST(STATE) != NEWEST(LINKED) + 1));
 		assert(!negative)
 	}
 }

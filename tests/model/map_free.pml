@@ -4,12 +4,12 @@
  * mode, the kind of page and whether the driver is correct. Inlines are named after the functions
  * in bpf/ that they stand for. docs/protocol.md lists the macros.
  */
-#define WORD	    0
+#define META	    0
 #define REFCOUNT    1 /* of the page, or of the head of its block */
 #define LISTED	    2
-#define CLAIM	    3
-#define CLAIM_FREED 4
-#define ENTRY	    5
+#define PENDING_MAP	    3
+#define PENDING_MAP_FREED 4
+#define PTE	    5
 #define SLOT	    6
 #define LOCATIONS   7
 
@@ -19,8 +19,8 @@
 #define CPUS	 3
 
 #define LOADS(c, l) \
-	(l == ENTRY || l == SLOT || (c == FREER && (l == WORD || l == CLAIM)) || \
-	 (c == MAPPER && l != CLAIM && (l != WORD || CHECK_BEFORE_PENDING)))
+	(l == PTE || l == SLOT || (c == FREER && (l == META || l == PENDING_MAP)) || \
+	 (c == MAPPER && l != PENDING_MAP && (l != META || CHECK_BEFORE_PENDING)))
 
 #include "memory.pml"
 
@@ -30,8 +30,8 @@
 #define TAG	      3
 #define HELD	      4
 #define PENDING	      8
-#define RECORD	      16
-#define RECORDS	      240
+#define MAPPING_ONE	      16
+#define MAPPINGS	      240
 
 #define FILLED	   1
 #define REPORTED   2
@@ -49,20 +49,20 @@ bool refused, held, released, mapper_reported, freer_reported, caught_in_transit
 #define UNLESS(dropped) (dropped -> RELAXED : FULL)
 
 #define MAY_FLAG(value, needed) \
-	(((value) & (FILLED | OTHER | needed | REPORTED)) == (FILLED | frame | needed))
+	(((value) & (FILLED | OTHER | needed | REPORTED)) == (FILLED | pfn | needed))
 
-inline record_flag(needed, flag, order)
+inline mapping_flag(needed, flag, order)
 {
 	ok = false;
 	load(SLOT, slot);
 	if
 	:: MAY_FLAG(slot, needed) ->
-		replace(SLOT, slot, slot | flag, order, r);
+		cmpxchg(SLOT, slot, slot | flag, order, r);
 		if
 		:: r == slot -> ok = true
 		:: r != slot && MAY_FLAG(r, needed) ->
 			slot = r;
-			replace(SLOT, slot, slot | flag, order, r);
+			cmpxchg(SLOT, slot, slot | flag, order, r);
 			ok = r == slot
 		:: else
 		fi
@@ -71,11 +71,11 @@ inline record_flag(needed, flag, order)
 	slot = 0
 }
 
-inline table_evidence()
+inline mapping_pte_status()
 {
 	if
 	:: UNREADABLE || NO_CONFIRM -> r = true
-	:: else -> load(ENTRY, r); r = (r == (FILLED | frame))
+	:: else -> load(PTE, r); r = (r == (FILLED | pfn))
 	fi
 }
 
@@ -92,16 +92,16 @@ inline slot_fill(renew)
 	when(!renew, load(SLOT, slot));
 	if
 	:: IS_OURS(slot) ->
-		replace(SLOT, slot, slot | NEXT_GENERATION, UNLESS(RELAX_RECORD), r);
+		cmpxchg(SLOT, slot, slot | NEXT_GENERATION, UNLESS(RELAX_RECORD), r);
 		ok = r == slot
 	:: else
 	fi;
 	slot = 0;
 	if
 	:: !ok ->
-		change(ADD, WORD, RECORD, UNLESS(RELAX_RECORD), _);
-		change(EXCHANGE, SLOT, FILLED | NEXT_GENERATION, UNLESS(RELAX_RECORD), r);
-		when(IS_OURS(r), change(ADD, WORD, 256 - RECORD, UNLESS(RELAX_RECORD), _))
+		change(ADD, META, MAPPING_ONE, UNLESS(RELAX_RECORD), _);
+		change(XCHG, SLOT, FILLED | NEXT_GENERATION, UNLESS(RELAX_RECORD), r);
+		when(IS_OURS(r), change(ADD, META, 256 - MAPPING_ONE, UNLESS(RELAX_RECORD), _))
 	:: else -> ok = false
 	fi
 }
@@ -110,26 +110,26 @@ inline slot_fill(renew)
 inline slot_empty_if(blindly)
 {
 	if
-	:: blindly -> slot = 0; change(EXCHANGE, SLOT, 0, FULL, r)
-	:: else -> replace(SLOT, slot, 0, FULL, r); r = (r == slot -> r : 0)
+	:: blindly -> slot = 0; change(XCHG, SLOT, 0, FULL, r)
+	:: else -> cmpxchg(SLOT, slot, 0, FULL, r); r = (r == slot -> r : 0)
 	fi;
 	slot = 0;
 	ok = r != 0;
-	when(IS_OURS(r), change(ADD, WORD, 256 - RECORD, FULL, _))
+	when(IS_OURS(r), change(ADD, META, 256 - MAPPING_ONE, FULL, _))
 }
 
 /* Both callers pass a known state, so the page is not looked at again. */
-inline audit_record(can_hold)
+inline verify_mapping(can_hold)
 {
-	when(NO_FRAME_CHECK, load(SLOT, r); frame = r & OTHER);
-	record_flag(0, PROBED, FULL);
+	when(NO_FRAME_CHECK, load(SLOT, r); pfn = r & OTHER);
+	mapping_flag(0, PROBED, FULL);
 	if
 	:: ok ->
 		ok = false;
-		table_evidence();
+		mapping_pte_status();
 		if
 		:: r ->
-			record_flag(PROBED, REPORTED, FULL);
+			mapping_flag(PROBED, REPORTED, FULL);
 			reported = reported || ok;
 			understated = understated || (ok && block && !(can_hold));
 			mapper_reported = WITNESS && ok
@@ -137,7 +137,7 @@ inline audit_record(can_hold)
 		fi
 	:: else
 	fi;
-	frame = 0
+	pfn = 0
 }
 
 /* The worst case: a live neighbour makes a page in transit look like that neighbour's tail. */
@@ -148,10 +148,10 @@ inline page_state()
 	:: else -> load(REFCOUNT, r)
 	fi;
 	if
-	:: word & HELD -> offender = true
-	:: !(word & HELD) && !r ->
+	:: meta & HELD -> offender = true
+	:: !(meta & HELD) && !r ->
 		load(LISTED, r);
-		offender = r || ((word & TAG) == TAG_FREED && !NO_TAG_CHECK);
+		offender = r || ((meta & TAG) == TAG_FREED && !NO_TAG_CHECK);
 		caught_in_transit = WITNESS && offender && !in_allocator && !held
 	:: else
 	fi
@@ -159,35 +159,35 @@ inline page_state()
 
 inline unmark()
 {
-	change(ADD, WORD, 256 - PENDING, UNLESS(RELAX_UNMARK), _)
+	change(ADD, META, 256 - PENDING, UNLESS(RELAX_UNMARK), _)
 }
 
 proctype mapper()
 {
-	byte cpu = MAPPER, word, slot, frame, r;
+	byte cpu = MAPPER, meta, slot, pfn, r;
 	bool ok, offender, installed, warned;
 
 	atomic {
-		store(CLAIM, true);
+		store(PENDING_MAP, true);
 		if
 		:: CHECK_BEFORE_PENDING ->
-			load(WORD, word); page_state(); change(ADD, WORD, PENDING, FULL, _)
+			load(META, meta); page_state(); change(ADD, META, PENDING, FULL, _)
 		:: else ->
-			change(ADD, WORD, PENDING, UNLESS(RELAX_PENDING), word); page_state()
+			change(ADD, META, PENDING, UNLESS(RELAX_PENDING), meta); page_state()
 		fi;
-		word = 0;
+		meta = 0;
 		if
 		:: block && offender -> reported = true; refused = WITNESS
 		:: !(block && offender) && !REFILL /* the call fails */
 		:: !(block && offender) ->
-			store(ENTRY, FILLED);
+			store(PTE, FILLED);
 			when(UNMARK_BEFORE_RECORD, unmark());
 			if
 			:: UNREADABLE -> r = FILLED /* run_from_claim */
-			:: else -> load(ENTRY, r)
+			:: else -> load(PTE, r)
 			fi;
 			when(IS_OURS(r), slot_fill((!offender)));
-			when(offender, audit_record(false));
+			when(offender, verify_mapping(false));
 			installed = true; offender = false; ok = false
 		fi;
 
@@ -200,10 +200,10 @@ proctype mapper()
 		:: !(UNMARK_BEFORE_RECORD && installed) -> unmark()
 		:: else
 		fi;
-		load(CLAIM_FREED, warned);
-		store(CLAIM, false);
+		load(PENDING_MAP_FREED, warned);
+		store(PENDING_MAP, false);
 		if
-		:: installed && warned -> audit_record(block && !WARNED_NOT_BLOCKED)
+		:: installed && warned -> verify_mapping(block && !WARNED_NOT_BLOCKED)
 		:: else
 		fi;
 		barrier(); /* the driver's own lock */
@@ -216,11 +216,11 @@ inline forget_cpu_chunk()
 {
 	load(SLOT, slot);
 	when(!RELAX_DROP, barrier());
-	load(ENTRY, r);
+	load(PTE, r);
 	when(slot && (!r || DROP_BEFORE_ZAP), slot_empty_if(BLIND_UNMAP));
 	/* A second look at the table does not make up for a blind drop. */
 	if
-	:: BLIND_UNMAP && ok -> ok = false; load(ENTRY, r); when(r, slot_fill(false))
+	:: BLIND_UNMAP && ok -> ok = false; load(PTE, r); when(r, slot_fill(false))
 	:: else -> ok = false
 	fi
 }
@@ -237,13 +237,13 @@ proctype unmapper()
 			:: !correct -> goto done
 			:: correct || !NO_UNMAP
 			fi;
-end:			NEWEST(ENTRY);
+end:			NEWEST(PTE);
 			when(DROP_BEFORE_ZAP, forget_cpu_chunk());
 			if
 			:: DROP_BEFORE_ZAP && !correct -> goto done /* the zap sleeps */
 			:: true
 			fi;
-			change(EXCHANGE, ENTRY, false, FULL, _) /* with the TLB flush */
+			change(XCHG, PTE, false, FULL, _) /* with the TLB flush */
 		:: else
 		fi;
 		if
@@ -254,9 +254,9 @@ end:			NEWEST(ENTRY);
 		barrier();
 		if
 		:: REUSE -> /* a map call for another page, which stays live */
-			store(ENTRY, FILLED | OTHER);
-			change(EXCHANGE, SLOT, FILLED | OTHER, FULL, r);
-			when(IS_OURS(r), change(ADD, WORD, 256 - RECORD, FULL, _))
+			store(PTE, FILLED | OTHER);
+			change(XCHG, SLOT, FILLED | OTHER, FULL, r);
+			when(IS_OURS(r), change(ADD, META, 256 - MAPPING_ONE, FULL, _))
 		:: else
 		fi;
 		unmapped = true;
@@ -264,17 +264,17 @@ done:		halt()
 	}
 }
 
-inline judge_record()
+inline check_freed_mapping()
 {
 	load(SLOT, slot);
 	if
 	:: IS_OURS(slot) ->
 		when(!RELAX_DROP, barrier());
-		table_evidence();
+		mapping_pte_status();
 		if
 		:: r ->
 			hold = true; slot = 0;
-			record_flag(0, REPORTED, FULL);
+			mapping_flag(0, REPORTED, FULL);
 			reported = reported || ok;
 			freer_reported = WITNESS && ok
 		:: else -> /* record_retract */
@@ -286,94 +286,94 @@ inline judge_record()
 	fi
 }
 
-inline warn_claims()
+inline warn_pending_maps()
 {
-	load(CLAIM, r);
+	load(PENDING_MAP, r);
 	if
 	:: r ->
 		hold = !NO_HOLD_ON_CLAIM;
-		replace(CLAIM_FREED, false, true, UNLESS(RELAX_WARN), _)
+		cmpxchg(PENDING_MAP_FREED, false, true, UNLESS(RELAX_WARN), _)
 	:: else
 	fi
 }
 
 /* The slot is found as by a scan: no address dependency orders its read after that of the word. */
-inline judge_page()
+inline check_page()
 {
-	load(WORD, word);
+	load(META, meta);
 	if
-	:: word & (PENDING | RECORDS) ->
-		ok = !NO_REREAD && (word & PENDING || !REREAD_IF_PENDING);
-		r = word & PENDING;
-		word = (ok -> 0 : word);
-		when(r && !NO_WARN, warn_claims());
-		when(ok, ok = false; change(ADD, WORD, 0, UNLESS(RELAX_REREAD), word));
-		hold = hold || (word & PENDING && !NO_HOLD_ON_PENDING);
-		when(word & RECORDS, word = 0; judge_record())
+	:: meta & (PENDING | MAPPINGS) ->
+		ok = !NO_REREAD && (meta & PENDING || !REREAD_IF_PENDING);
+		r = meta & PENDING;
+		meta = (ok -> 0 : meta);
+		when(r && !NO_WARN, warn_pending_maps());
+		when(ok, ok = false; change(ADD, META, 0, UNLESS(RELAX_REREAD), meta));
+		hold = hold || (meta & PENDING && !NO_HOLD_ON_PENDING);
+		when(meta & MAPPINGS, meta = 0; check_freed_mapping())
 	:: else
 	fi
 }
 
 inline screen_block()
 {
-	load(WORD, word);
+	load(META, meta);
 	if
-	:: word == TAG_FREED /* page_is_plain, or a whole group of such words */
-	:: word != TAG_FREED || tail ->
+	:: meta == TAG_FREED /* page_is_plain, or a whole group of such words */
+	:: meta != TAG_FREED || tail ->
 		if
-		:: word & TAG_LIVE_TAIL -> change(CLEAR, WORD, TAG_LIVE_TAIL, UNLESS(RELAX_TAG), _)
+		:: meta & TAG_LIVE_TAIL -> change(CLEAR, META, TAG_LIVE_TAIL, UNLESS(RELAX_TAG), _)
 		:: else
 		fi;
-		change(OR, WORD, (NO_FREED_TAG -> 0 : TAG_FREED), UNLESS(RELAX_TAG), word)
+		change(OR, META, (NO_FREED_TAG -> 0 : TAG_FREED), UNLESS(RELAX_TAG), meta)
 	fi
 }
 
 proctype freer()
 {
-	byte cpu = FREER, word, slot, frame, r;
+	byte cpu = FREER, meta, slot, pfn, r;
 	bool ok, hold, again;
 
 	atomic {
 		when(quarantined, goto release);
 		/* A correct driver frees once the entry has gone, even if the map call has yet to return. */
-end:		!correct || unmapped || (map_returned && !NEWEST(ENTRY) && !NEWEST(SLOT));
+end:		!correct || unmapped || (map_returned && !NEWEST(PTE) && !NEWEST(SLOT));
 		if
 		:: correct -> barrier()
 		:: else
 		fi;
-		change(EXCHANGE, REFCOUNT, 0, UNLESS(RELAX_PUT), _);
+		change(XCHG, REFCOUNT, 0, UNLESS(RELAX_PUT), _);
 
 free:		screen_block();
 		if
-		:: word & ~TAG -> word = 0; judge_page()
+		:: meta & ~TAG -> meta = 0; check_page()
 		:: else
 		fi;
 		if
 		:: block && hold ->
-			change(OR, WORD, HELD, FULL, _);
-			held = WITNESS; hold = false; ok = false; word = 0; slot = 0;
+			change(OR, META, HELD, FULL, _);
+			held = WITNESS; hold = false; ok = false; meta = 0; slot = 0;
 
 			/* answer_release, asked once and at any time: a refusal changes nothing. */
-release:		load(WORD, r);
+release:		load(META, r);
 			if
 			:: again || ((r & ~TAG) != HELD && !NO_RELEASE_CHECK) -> goto done
 			:: else
 			fi;
-			change(CLEAR, WORD, HELD, FULL, _);
+			change(CLEAR, META, HELD, FULL, _);
 			/* The gate takes a reference to put, and for that moment the page looks live. */
 			change(ADD, REFCOUNT, 1, RELAXED, _);
-			change(EXCHANGE, REFCOUNT, 0, FULL, _);
+			change(XCHG, REFCOUNT, 0, FULL, _);
 			again = true; released = WITNESS;
 			when(!NO_SECOND_FREE, goto free)
 		:: else
 		fi;
-		in_allocator = true; word = 0; hold = false; ok = false; again = false;
+		in_allocator = true; meta = 0; hold = false; ok = false; again = false;
 		store(LISTED, true);
 done:		halt()
 	}
 }
 
-#define FREED_MAPPED (in_allocator && IS_OURS(NEWEST(ENTRY)))
+#define FREED_MAPPED (in_allocator && IS_OURS(NEWEST(PTE)))
 
 init
 {
@@ -385,20 +385,20 @@ init
 		if :: block = true :: true fi;
 		if :: !REFILL -> correct = true :: !REUSE fi;
 		if
-		:: NEWEST(WORD) = TAG_FREED
-		:: !REFILL -> NEWEST(WORD) = TAG_UNKNOWN
-		:: !REFILL -> tail = true; NEWEST(WORD) = (NO_TAIL_TAG -> TAG_FREED : TAG_LIVE_TAIL)
-		:: !REFILL -> tail = true; NEWEST(WORD) = TAG_UNKNOWN
+		:: NEWEST(META) = TAG_FREED
+		:: !REFILL -> NEWEST(META) = TAG_UNKNOWN
+		:: !REFILL -> tail = true; NEWEST(META) = (NO_TAIL_TAG -> TAG_FREED : TAG_LIVE_TAIL)
+		:: !REFILL -> tail = true; NEWEST(META) = TAG_UNKNOWN
 		fi;
 		if
 		:: NEWEST(REFCOUNT) = 1
-		:: block && !correct && !REFILL && NEWEST(WORD) == TAG_FREED ->
+		:: block && !correct && !REFILL && NEWEST(META) == TAG_FREED ->
 			/* An earlier free was held, so this map races with the release. */
 			quarantined = true;
-			NEWEST(WORD) = TAG_FREED | HELD
+			NEWEST(META) = TAG_FREED | HELD
 		fi;
 		/* With REFILL an earlier entry has just been zapped, and its record is still there. */
-		when(REFILL, NEWEST(SLOT) = FILLED; NEWEST(WORD) = NEWEST(WORD) + RECORD);
+		when(REFILL, NEWEST(SLOT) = FILLED; NEWEST(META) = NEWEST(META) + MAPPING_ONE);
 		fenced[UNMAPPER] = !REFILL && !DROP_BEFORE_ZAP;
 		fenced[FREER] = correct || !(RELAX_PUT || quarantined);
 		run mapper();
@@ -410,14 +410,14 @@ init
 	atomic {
 		timeout;
 		assert(map_returned && (halted[FREER] || correct));
-		verdict(unnoticed_page, !block && FREED_MAPPED && !reported && !tail);
-		verdict(unnoticed_tail, !block && FREED_MAPPED && !reported && tail);
-		verdict(escaped_page, block && FREED_MAPPED && !tail);
-		verdict(escaped_tail, block && FREED_MAPPED && tail);
-		verdict(accused_page, correct && reported && !tail);
-		verdict(accused_tail, correct && reported && tail);
-		verdict(miscounted, (NEWEST(WORD) & (RECORDS | PENDING)) != IS_OURS(NEWEST(SLOT)) * RECORD);
-		verdict(displaced, NEWEST(ENTRY) & OTHER && !(NEWEST(SLOT) & OTHER));
+		assert_not(unnoticed_page, !block && FREED_MAPPED && !reported && !tail);
+		assert_not(unnoticed_tail, !block && FREED_MAPPED && !reported && tail);
+		assert_not(escaped_page, block && FREED_MAPPED && !tail);
+		assert_not(escaped_tail, block && FREED_MAPPED && tail);
+		assert_not(accused_page, correct && reported && !tail);
+		assert_not(accused_tail, correct && reported && tail);
+		assert_not(miscounted, (NEWEST(META) & (MAPPINGS | PENDING)) != IS_OURS(NEWEST(SLOT)) * MAPPING_ONE);
+		assert_not(displaced, NEWEST(PTE) & OTHER && !(NEWEST(SLOT) & OTHER));
 		assert(!understated);
 
 		/* With WITNESS these must fail, or the properties above would hold for want of runs. */

@@ -21,7 +21,7 @@
 #define RELAXED 0
 #define FULL	1
 
-mtype = { LOAD, STORE, ADD, OR, CLEAR, EXCHANGE, REPLACE, BARRIER, DEPEND };
+mtype = { LOAD, STORE, ADD, OR, CLEAR, XCHG, CMPXCHG, BARRIER, DEPEND };
 
 byte stores[LOCATIONS * DEPTH];
 byte last[LOCATIONS];
@@ -39,7 +39,7 @@ byte who, old;
 
 #define access(op, l, value, expected, order, result) \
 	request[cpu]!op, l, value, expected, order; \
-	fenced[cpu] = (order) == FULL && op != REPLACE; \
+	fenced[cpu] = (order) == FULL && op != CMPXCHG; \
 	r = 0; \
 	reply[cpu]?_; \
 	result = old; old = 0; who = 0
@@ -47,7 +47,7 @@ byte who, old;
 #define load(l, result)			   access(LOAD, l, 0, 0, RELAXED, result)
 #define store(l, value)			   access(STORE, l, value, 0, RELAXED, _)
 #define change(op, l, value, order, old)   access(op, l, value, 0, order, old)
-#define replace(l, from, to, order, old)   access(REPLACE, l, to, from, order, old)
+#define cmpxchg(l, from, to, order, old)   access(CMPXCHG, l, to, from, order, old)
 #define barrier()			   access(BARRIER, 0, 0, 0, FULL, _)
 #define halt()				   halted[cpu] = true; fenced[cpu] = true; r = 0
 /* The addresses of the loads that follow come from the load before, so they cannot run early. */
@@ -56,7 +56,7 @@ byte who, old;
 #define when(condition, steps) if :: condition -> steps :: else fi
 
 /* The verifier names an assertion by its text, so each verdict gets a variable. */
-#define verdict(name, condition) name = (condition); assert(!name); name = false
+#define assert_not(name, condition) name = (condition); assert(!name); name = false
 
 inline perform()
 {
@@ -68,7 +68,7 @@ inline perform()
 	:: else
 	fi;
 	if
-	:: op == REPLACE && old != expected -> order = RELAXED /* a failed cmpxchg is no barrier */
+	:: op == CMPXCHG && old != expected -> order = RELAXED /* a failed cmpxchg is no barrier */
 	:: else -> last[at]++; assert(last[at] < DEPTH); NEWEST(at) = value
 	fi;
 	SEEN(who, at) = last[at]
