@@ -1,5 +1,5 @@
 /* SPDX-License-Identifier: GPL-2.0 */
-/* What `dmguard audit` and its BPF program tell each other. */
+/* The interface between `dmguard audit` and its BPF program. */
 #ifndef DMG_AUDIT_H
 #define DMG_AUDIT_H
 
@@ -9,17 +9,20 @@
 #define DMG_AUDIT_RAM_RANGES 1024
 #define DMG_AUDIT_TEXT	     64
 
-/* A page state that only the audit tells from the rest of the kernel's memory. */
+/* One more page state. The monitor cannot tell a kernel stack from other kernel memory. */
 #define DMG_PAGE_KERNEL_STACK DMG_PAGE_STATE_COUNT
 
-/* Preemption is off during a call, so the first three do a slice of their work. */
+/*
+ * Preemption is off during a call, so the first three commands do one slice of their work and
+ * may return DMG_AUDIT_MORE. The comments name members of struct dmg_audit.
+ */
 enum dmg_audit_command {
-	DMG_AUDIT_LIST,		/* tasks, from `next` on */
-	DMG_AUDIT_WALK,		/* the task's tables, from `next` on, for suspects */
-	DMG_AUDIT_KERNEL_PAGES, /* list them, from `occupant` on, of its page state */
-	DMG_AUDIT_LOOK,		/* at the suspect again, which gets its present state */
-	DMG_AUDIT_DESCRIBE,	/* the task, and the suspect's area */
-	DMG_AUDIT_PROVE, /* that the caller, and its anonymous page at `next`, can be found */
+	DMG_AUDIT_LIST,		/* list tasks, from id `next` on */
+	DMG_AUDIT_WALK,		/* find suspects in the page tables of `task`, from `next` on */
+	DMG_AUDIT_KERNEL_PAGES, /* list those with the state of `kernel_page`, from it on */
+	DMG_AUDIT_LOOK,		/* check `suspect` again, and update its state */
+	DMG_AUDIT_DESCRIBE,	/* fill in `holder` and `vma` for `task` and `suspect` */
+	DMG_AUDIT_PROVE,	/* find the caller, and its anonymous page at `next` */
 };
 
 enum dmg_audit_result {
@@ -29,20 +32,25 @@ enum dmg_audit_result {
 };
 
 struct dmg_audit_task {
-	__u64 space; /* never leaves the program */
+	__u64 space; /* the mm's address, which is never shown */
 	__u64 process;
 	__u64 id;
 };
 
-/* A use of a frame that the page itself does not show. */
+/*
+ * A page that a task uses as a stack, page table or pipe buffer, with no mark in its struct page.
+ */
 struct dmg_kernel_page {
 	__u64 pfn;
-	__u64 place; /* within the task */
+	__u64 place; /* which of the task's pages; see bpf/audit/kernel_pages.h */
 	__u32 task;
 	__u32 page_state; /* DMG_PAGE_LIVE for none */
 };
 
-/* The walk also gives live ones, which are wrong only if their frame has an occupant. */
+/*
+ * A PTE that may be dangling. One with the state DMG_PAGE_LIVE is a violation only if its pfn turns
+ * out to be a struct dmg_kernel_page.
+ */
 struct dmg_suspect {
 	__u64 address;
 	__u64 pfn;
@@ -51,7 +59,7 @@ struct dmg_suspect {
 };
 
 struct dmg_audit_vma {
-	__u64 end; /* 0 for an entry that lies in no area */
+	__u64 end; /* 0 for a PTE outside any vma */
 	__u32 device;
 	__u32 is_device;
 	char file[DMG_AUDIT_TEXT];
@@ -62,14 +70,14 @@ struct dmg_audit_vma {
 struct dmg_audit_totals {
 	__u64 pages;
 	__u64 raw_pages;
-	__u64 device_pages; /* no RAM */
+	__u64 device_pages; /* not RAM */
 };
 
 struct dmg_audit {
 	struct {
 		__u64 start;
 		__u64 end;
-	} ram[DMG_AUDIT_RAM_RANGES]; /* frames, rising */
+	} ram[DMG_AUDIT_RAM_RANGES]; /* pfn ranges, in ascending order */
 	__u64 ram_ranges;
 
 	__u64 next;

@@ -6,10 +6,10 @@
 #include "types.h"
 
 /*
- * Names the format of the alerts that wait in a pinned monitor: the two events below, the parts of
- * the pinned metadata that describe them, and DMG_COMMAND_FLUSH_COUNTS. Released monitors carry
- * this number, and every later daemon must read them. A changed format needs a new number, and a
- * conversion from this one.
+ * Identifies the format of the alerts that wait in a pinned monitor: the violation and counts
+ * events below, the parts of the pinned metadata that describe them, and DMG_COMMAND_FLUSH_COUNTS.
+ * Released monitors carry this number, and every later daemon must read them. A changed format
+ * needs a new number, and a conversion from this one.
  */
 #define DMG_EVENT_FORMAT 0x361ef77758139d98ULL
 
@@ -21,7 +21,7 @@
 #define DMG_MAX_HOLDERS 16
 #define DMG_PID_BITS	22
 
-/* A process word is a pid joined with the start time, so a recycled pid gives another word. */
+/* A process cookie joins the pid with the start time, so a recycled pid gives another cookie. */
 #define DMG_PROCESS_PID(cookie) ((__u32)((cookie) & ((1U << DMG_PID_BITS) - 1)))
 
 enum dmg_event_type {
@@ -79,7 +79,7 @@ enum dmg_spared {
 /* Why a violation is only reported, whatever the mode. */
 enum dmg_lenience {
 	DMG_STRICT,
-	DMG_UNPROVED, /* its profile has not been run, and the policy does not opt in */
+	DMG_UNPROVED, /* its profile is untested, and the policy does not opt in */
 	DMG_CLOSING,  /* the profile says that nothing uses the table any more */
 	DMG_DOUBTFUL, /* the profile has missed events; not even reported */
 };
@@ -91,8 +91,9 @@ enum dmg_context {
 	DMG_CONTEXT_COUNT,
 };
 
+/* A process, as an alert describes it. */
 struct dmg_actor {
-	__u64 process; /* 0 when there is none */
+	__u64 process; /* its cookie, or 0 when there is none */
 	__u64 cgroup_id;
 	__u32 uid;
 	__u16 cgroup_length;
@@ -101,14 +102,14 @@ struct dmg_actor {
 	char cgroup[DMG_CGROUP_TEXT]; /* names from the leaf up, each ended by NUL */
 };
 
-/* One page in one table. */
+/* One page mapped at one address of one page table. */
 struct dmg_mapping {
 	__u64 space; /* the mm, IOMMU domain or GPU table; never leaves the daemon */
 	__u64 address;
 	__u64 pfn;
-	__u64 entry;   /* the record as it was read */
-	__u64 process; /* who asked for a device mapping */
-	__u64 file;    /* through which it is being asked for; no record keeps this */
+	__u64 entry;   /* its slot's value when it was read */
+	__u64 process; /* cookie of the process that made a device mapping */
+	__u64 file;    /* the file that the map call came through; not stored */
 	__u32 uid;
 	__u32 device;
 	__u32 stack;
@@ -116,22 +117,24 @@ struct dmg_mapping {
 	__u16 flags;
 };
 
-/* A block that was freed under an ordinary mapping, whose holders the daemon has yet to find. */
+/*
+ * A block that was freed under an ordinary mapping. The daemon searches every vma for its holders.
+ */
 struct dmg_search {
 	__u64 pfn;
 	__u64 pages;
-	__u64 owner; /* the root anon_vma or the file's address space; 0 for a driver's page */
+	__u64 owner; /* the root anon_vma or the address_space; 0 for a driver's page */
 	__u64 index;
 	__s32 mapcount;
 	__u32 contain;
 	__u32 free_stack;
 };
 
+/* All the pages and holders that one free or one map call has put at risk. */
 struct dmg_violation {
 	struct dmg_search search;
-	struct dmg_mapping mapping; /* the first offender */
-	__u64 holder_task; /* of a CPU mapping; taken before any kill, and good until the hook ends
-			    */
+	struct dmg_mapping mapping; /* the one that the alert names */
+	__u64 holder_task;	    /* of a CPU mapping; read before any kill, valid in the hook */
 	__u64 pages;
 	__u32 free_stack;
 	__u32 past_alloc_stack; /* of a page that is mapped after its free */
@@ -143,12 +146,12 @@ struct dmg_violation {
 	__u8 page_state;
 	__u8 response;
 	__u8 confirmed;
-	__u8 ordinary; /* counted by the kernel, not by a record */
+	__u8 ordinary; /* an ordinary mapping, not a raw one */
 	__u8 spared;
 	__u8 killing;
-	__u8 located; /* the mapping has its address */
+	__u8 located; /* `mapping` has a space and an address */
 	__u8 lenience;
-	__u8 mode;    /* that the policy has for this violation */
+	__u8 mode;    /* the policy's mode for this violation */
 	__u8 profile; /* the slot, plus one, of the profile whose pool has the page */
 };
 
@@ -160,11 +163,11 @@ struct dmg_frame {
 struct dmg_violation_event {
 	__u32 type;
 	__u32 context;
-	__u64 serial; /* makes the id, which is then the same if the event is read again */
+	__u64 serial; /* makes the alert's id, so a second read gives the same id */
 	__u64 boot_time_ns;
-	__u64 occasion;
-	__u64 bug;
-	__u64 process; /* whose repeats are folded into this one */
+	__u64 occasion; /* the same for all frees that make up one violation */
+	__u64 bug;	/* a hash of the kind, the response and the stacks */
+	__u64 process;	/* repeats by this process are folded into this alert */
 	struct dmg_violation violation;
 	struct dmg_actor holder;
 	struct dmg_actor actor; /* the task that was running */
@@ -177,7 +180,7 @@ struct dmg_violation_event {
 	struct dmg_frame alloc_stack[DMG_MAP_FRAMES];
 };
 
-/* Violations that got no alert of their own since the last tally. */
+/* Counts the violations that were folded or rate-limited since the last such event. */
 struct dmg_counts_event {
 	__u32 type;
 	__u32 uid;

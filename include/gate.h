@@ -1,5 +1,11 @@
 /* SPDX-License-Identifier: GPL-2.0 */
-/* The questions that the gate module puts to the BPF core. */
+/*
+ * The requests that the gate module sends to the BPF programs, and their verdicts.
+ *
+ * BPF cannot make a kernel function fail. In block mode the gate therefore intercepts the functions
+ * that free and map pages, passes a struct dmg_request through a writable tracepoint, and carries
+ * out the verdict that the program writes back.
+ */
 #ifndef DMG_GATE_H
 #define DMG_GATE_H
 
@@ -10,21 +16,21 @@
 #define DMG_GATE_ABI	    2
 #define DMG_GATE_BATCH	    32
 
-/* Functions of drivers are asked about through a tracepoint of their own. */
+/* Requests about the functions that a profile names have a tracepoint of their own. */
 #define DMG_GATE_DRIVER_TRACEPOINT "dmguard_ask_driver"
 #define DMG_GATE_ARGUMENTS	   8
 
-/* Interrupts are off during a question, so a long map is put in slices. */
+/* Interrupts are off during a request, so a long map call is checked in slices. */
 #define DMG_GATE_SLICE_PAGES 512
 
-/* What a refused page is given. It outweighs every put that may still come. */
+/* Added to the refcount of a page whose free is refused, so that no later put can free it. */
 #define DMG_GATE_REFERENCES (1 << 30)
 
-/* A screened block is its frame number, with its order above it. */
+/* A block in a screen request is its pfn, with its order from this bit up. */
 #define DMG_GATE_ORDER_SHIFT 56
 
 enum dmg_request_type {
-	DMG_REQUEST_SCREEN,	/* which of these blocks need a question of their own? */
+	DMG_REQUEST_SCREEN,	/* which of these blocks need a DMG_REQUEST_FREE? */
 	DMG_REQUEST_FREE,	/* may this block be freed? */
 	DMG_REQUEST_MAP,	/* may this slice be mapped? */
 	DMG_REQUEST_RELEASABLE, /* has the last mapping of this held block gone? */
@@ -36,7 +42,7 @@ enum dmg_verdict {
 	DMG_VERDICT_NONE, /* no program is attached */
 	DMG_VERDICT_YES,
 	DMG_VERDICT_NO,
-	DMG_VERDICT_MORE, /* so far so good: ask about the next slice */
+	DMG_VERDICT_MORE, /* yes so far: send the request again for the next slice */
 	DMG_VERDICT_HOLD, /* no, and put the block in quarantine */
 	DMG_VERDICT_KEEP, /* no, and never release it: the kernel will put it again */
 };
@@ -56,7 +62,7 @@ struct dmg_request {
 	union {
 		struct {
 			__u32 count;
-			__u32 suspects; /* one bit per block, to which the answer adds */
+			__u32 suspects; /* one bit per block; the program sets more */
 			__u64 blocks[DMG_GATE_BATCH];
 		} screen;
 		struct {
@@ -65,21 +71,23 @@ struct dmg_request {
 		} block;
 		struct {
 			__u64 function;
-			__u64 target; /* the area or the IOMMU domain */
+			__u64 target; /* the vma or the IOMMU domain */
 			__u64 address;
 			__u64 pfn;
 			__u64 pages;
 			__u64 slice_start;
 		} map;
-		/* It is asked again after MORE, and after HOLD, which is about one page. */
+		/*
+		 * The gate repeats this request after MORE, and after HOLD, which covers one page.
+		 */
 		struct {
 			__u64 rule;
 			__u64 round;
 			__u64 arguments[DMG_GATE_ARGUMENTS];
-			/* The rest is out. */
+			/* The program writes the rest. */
 			__u64 pfn;
-			__u64 hole_at; /* if not 0, an element of the call to overwrite */
-			__u64 hole;
+			__u64 hole_at; /* if not 0, the array element to overwrite */
+			__u64 hole;    /* with this value, which the driver skips */
 		} driver;
 	};
 };

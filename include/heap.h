@@ -1,5 +1,8 @@
 /* SPDX-License-Identifier: GPL-2.0 */
-/* What the heap audit's BPF programs tell: counts and names, but no order and no address. */
+/*
+ * The results of the heap audit's BPF programs. They hold counts and names, but never a freelist
+ * order or an address, which would help an attacker.
+ */
 #ifndef DMG_HEAP_H
 #define DMG_HEAP_H
 
@@ -10,8 +13,8 @@
 #define HEAP_MAX_CACHES	     16384
 
 /*
- * Counts the steps of an order that go to a neighbour, up or down. The order is a ring, so every
- * rotation of it gives the same count.
+ * Counts how often a slab's allocation order steps to the adjacent object, up or down. The order is
+ * taken as a ring, so every rotation of it gives the same count.
  */
 struct heap_counter {
 	__u32 length;
@@ -39,7 +42,7 @@ static inline __u32 heap_counter_neighbours(const struct heap_counter *counter)
 	return counter->neighbours + heap_are_neighbours(counter->last, counter->first);
 }
 
-/* One cache, and what its random_seq is like. */
+/* One slab cache, and the quality of its random_seq. */
 struct heap_cache {
 	char name[HEAP_NAME_BYTES];
 	__u32 objects; /* per slab */
@@ -53,10 +56,10 @@ struct heap_cache {
 enum heap_step {
 	HEAP_STEP_TAKEN,
 	HEAP_STEP_END,
-	HEAP_STEP_LOST, /* the list changed underfoot */
+	HEAP_STEP_LOST, /* the list of caches changed during the walk */
 };
 
-/* The fresh slabs of one cache whose every object went to the load. */
+/* The new slabs of one cache, counting only those whose every object went to the audit's load. */
 struct heap_observed {
 	char name[HEAP_NAME_BYTES];
 	__u32 objects;

@@ -21,7 +21,7 @@
 #define ON(...) .alternatives = { __VA_ARGS__ }
 #define VMA "vm_area_struct "
 
-/* Functions that several hooks share. */
+/* Functions that several hooks share. bpf/core/call.h explains ON_CORE. */
 #define ON_CORE ON({ "bpf_strtoul", "" })
 #define ON_IMPORT ON({ "dma_buf_map_attachment", "dma_buf_attachment" })
 #define ON_IMPORT_UNLOCKED ON({ "dma_buf_map_attachment_unlocked", "dma_buf_attachment" })
@@ -60,7 +60,7 @@ HOOK(IMPORT_UNLOCKED, buffer_imported_unlocked, RETURN, SINGLE, PAGES, IF_EXISTS
 HOOK(IMPORT_UNLOCKED_ENTRY, import_unlocked_entry, ENTRY, SINGLE, PAGES, IF_EXISTS,
      ON_IMPORT_UNLOCKED)
 HOOK(ATTACH_EXIT, attach_exit, RETURN, SINGLE, PAGES, IF_EXISTS, ON_ATTACH)
-/* This one ends the run of hooks on imports, which begins at IMPORT. */
+/* new_owner_losses() takes IMPORT to ATTACH_ENTRY as a range, so keep the dma-buf hooks between. */
 HOOK(ATTACH_ENTRY, attach_entry, ENTRY, SINGLE, PAGES, IF_EXISTS, ON_ATTACH)
 
 HOOK(SPACE_END, mm_ended, EXIT_MMAP, BACKUP, CPU, VITAL, ON({ "exit_mmap", "mm_struct" }))
@@ -78,7 +78,9 @@ HOOK(SPLIT_PMD, split_pmd, RETURN, SINGLE, CPU, IF_EXISTS,
      ON({ "__split_huge_pmd", VMA "* #" }), .witness = "zap_huge_pmd")
 HOOK(SPLIT_PUD, split_pud, RETURN, SINGLE, CPU, IF_EXISTS,
      ON({ "__split_huge_pud", VMA "* #" }), .witness = "zap_huge_pud")
-/* On x86 the last step of dup_mmap, which may be inlined, still holds the parent's lock. */
+/*
+ * dup_mmap() may be inlined. On x86 its last step, ldt_dup_context(), still has the parent's lock.
+ */
 HOOK(FORK, forked, RETURN, BACKUP, CPU, WANTED,
      ON({ "ldt_dup_context", "mm_struct mm_struct" },
         { "copy_page_range", VMA VMA, DMG_FORM_PER_VMA }))

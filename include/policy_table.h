@@ -22,45 +22,47 @@ enum dmg_mode {
 	DMG_MODE_COUNT,
 };
 
-/* The conditions that take work to test. */
+/* The conditions of a policy rule that need a look at the stacks or at the holder. */
 enum dmg_condition {
 	DMG_IF_CODE = 1 << 0, /* function and module */
 	DMG_IF_EXECUTABLE = 1 << 1,
 	DMG_IF_USER = 1 << 2,
 	DMG_IF_CGROUP = 1 << 3,
-	DMG_IF_NEVER = 1 << 4, /* it names a file or a user that is not there */
+	DMG_IF_NEVER = 1 << 4, /* the rule names a file or a user that does not exist */
 };
 
-/* An exception or a rule for the mode. Names are hashes, and 0 for any. */
+/* An exception, or a rule that sets the mode. Names are stored as hashes, and 0 matches any. */
 struct dmg_policy_rule {
 	__u64 function;
 	__u64 module;
 	__u64 executables[DMG_FILE_VERSIONS]; /* the files that had the path, newest first */
 	__u64 cgroup;
-	__u64 identity; /* of an exception's text: its hits outlast a reload */
+	__u64 identity; /* hash of an exception's text, so its hits outlast a reload */
 	__u32 uid;
 	__u8 conditions;
 	__u8 domain;
 	__u8 kind;
 	__u8 mode;
-	__u8 counter; /* an exception's place in the hits, plus one */
+	__u8 counter; /* an exception's index in dmg_state.hits, plus one */
 };
 
 struct dmg_policy {
 	__u64 quarantine_limit;
-	__u64 kernel_name;			  /* stands for the module of what is built in */
-	__u64 tracer_modules[DMG_TRACER_MODULES]; /* in stacks, but no part of the story */
+	__u64 kernel_name;			  /* the module name of built-in code */
+	__u64 tracer_modules[DMG_TRACER_MODULES]; /* their frames match no rule */
 	__u32 kills_per_minute;
 	__u32 alert_burst;
 	__u32 alerts_per_minute;
 	__u32 fold_repeats;
 	__u32 mode;
-	__u32 conditions; /* those of all clauses */
+	__u32 conditions; /* of all rules together */
 	__u32 rule_count;
-	struct dmg_policy_rule rules[DMG_POLICY_RULE_SLOTS]; /* the first that matches counts */
+	struct dmg_policy_rule rules[DMG_POLICY_RULE_SLOTS]; /* the first match wins */
 };
 
-/* A hash begins as the secret seed, since users choose the names of their cgroups. */
+/*
+ * Start from the secret seed: users name their own cgroups, and could otherwise pick a collision.
+ */
 static inline __attribute__((always_inline, unused)) __u64 dmg_hash_byte(__u64 hash, __u8 byte)
 {
 	hash = (hash ^ byte) * 0x9e3779b97f4a7c15ULL;

@@ -1,5 +1,8 @@
 /* SPDX-License-Identifier: GPL-2.0 */
-/* A driver profile as the BPF programs get it: one rule per function, compiled by the daemon. */
+/*
+ * A driver profile as the BPF programs get it. The daemon compiles each function that the profile
+ * names into one rule: the event that a call stands for, and code that finds the call's pages.
+ */
 #ifndef DMG_RULES_H
 #define DMG_RULES_H
 
@@ -27,7 +30,7 @@ enum dmg_rule_event {
 	DMG_RULE_EVENT_COUNT,
 };
 
-/* What a rule's code reads and writes. The arguments come first. */
+/* The variables of a rule's code. Numbers below DMG_VAR_RESULT are the function's arguments. */
 enum dmg_variable {
 	DMG_VAR_RESULT = DMG_RULE_ARGUMENTS,
 	DMG_VAR_BEFORE,
@@ -71,7 +74,7 @@ enum dmg_operation {
 
 struct dmg_step {
 	__u8 operation;
-	__u8 bytes; /* of the value that is got or loaded */
+	__u8 bytes; /* width of the value for GET and LOAD */
 	__u8 is_signed;
 	__s32 operand;
 };
@@ -98,7 +101,7 @@ enum dmg_element {
 	DMG_ELEMENT_COUNT,
 };
 
-/* Where a call has its pages. */
+/* How a call passes its pages. An element is the value that identifies one page. */
 struct dmg_page_form {
 	__u64 mask;
 	__u32 stride;
@@ -113,8 +116,8 @@ struct dmg_rule {
 	struct dmg_step code[DMG_MOMENT_COUNT][DMG_RULE_STEPS];
 	struct dmg_page_form form;
 	__u8 event;
-	__u8 moment;  /* at which the event happens; a map begins at entry */
-	__u8 returns; /* a probe waits at the exit */
+	__u8 moment;  /* when the event takes effect; a map begins at entry */
+	__u8 returns; /* the function has a kretprobe */
 };
 
 enum dmg_profile_flag {
@@ -127,17 +130,17 @@ enum dmg_profile_flag {
 struct dmg_profile_state {
 	__u32 live;
 	__u32 flags;
-	__u64 epoch; /* a pinned probe goes late, and must not work for the slot's next profile */
-	__u64 name;  /* hashes, for the clauses of the policy */
+	__u64 epoch; /* keeps a probe that is slow to detach from serving the next profile */
+	__u64 name;  /* this and `module` are hashes, for the policy rules */
 	__u64 module;
 };
 
-/* The probes that one load of the programs has for a profile. */
+/* One instance's kprobes for a profile. */
 struct dmg_profile_probes {
 	__u64 epoch;
 	__u64 rules;
 	__u64 losses_seen;
-	__u64 losses_handled; /* the misses from before its records and tags were begun */
+	__u64 losses_handled; /* losses up to the last reset of its mappings and tags */
 };
 
 /* One CPU's count for a rule. */
@@ -148,7 +151,7 @@ struct dmg_rule_counter {
 
 struct dmg_trace {
 	__u64 boot_time_ns;
-	__u64 space; /* scrambled */
+	__u64 space; /* hashed, to hide the kernel address */
 	__u64 address;
 	__u64 pfn;
 	__u64 pages;

@@ -9,14 +9,14 @@
 #include "rules.h"
 
 /*
- * A later build takes over the tables if their types and this number are the same. Raise it with
+ * A later build takes over the BPF maps if their types and this number are the same. Raise it with
  * any change to what a bit, a key or a value in them means.
  */
 #define DMG_STATE_VERSION 1
 
-#define DMG_GROUP_PAGES	 8  /* page words in one cache line */
-#define DMG_CHUNK_PAGES	 16 /* records in one table entry */
-#define DMG_PFN_BITS	 36 /* RAM at higher frames is not tracked */
+#define DMG_GROUP_PAGES	 8  /* pages whose metadata shares a cache line */
+#define DMG_CHUNK_PAGES	 16 /* mappings in one element of the mapping table */
+#define DMG_PFN_BITS	 36 /* RAM at higher pfns is not tracked */
 #define DMG_MAX_SPANS	 8
 #define DMG_MAX_SEARCHES 16
 #define DMG_HOOK_SLOTS	 64 /* a power of two, for the verifier */
@@ -35,16 +35,16 @@ enum dmg_hook {
 enum dmg_form {
 	DMG_FORM_PLAIN,
 	DMG_FORM_PACKED,  /* in a structure */
-	DMG_FORM_PER_VMA, /* the areas, in place of their address spaces */
+	DMG_FORM_PER_VMA, /* vmas in place of their mm_structs */
 };
 
 /* A hook that runs on kprobes has one at its function's entry, and maybe one at the return. */
 #define DMG_PROBE(hook, returning) ((hook) * 2 + (returning))
-#define DMG_PROBE_AWAITS_RETURN	   (1ULL << 32) /* in a cookie, above the probe's number */
+#define DMG_PROBE_AWAITS_RETURN	   (1ULL << 32) /* in an attach cookie, above the probe's number */
 #define DMG_PROBE_EPOCH_SHIFT	   33		/* and above that, the epoch of a profile */
 #define DMG_PROBE_SLOTS		   (DMG_COUNTED_SLOTS * 2)
 
-/* One CPU's account of a kprobe. */
+/* How often a kprobe's program has run on one CPU. */
 struct dmg_probe_runs {
 	__u64 runs;
 	__u64 hits; /* the kernel's count at the last run, plus one */
@@ -73,7 +73,7 @@ enum dmg_counter {
 	DMG_COUNTER_COUNT,
 };
 
-/* Reasons to wake the daemon. A bell rings once, and again only after the daemon has reset it. */
+/* Reasons to wake the daemon. Each flag wakes it once, and not again until it clears the flag. */
 enum dmg_wakeup {
 	DMG_WAKEUP_LOSS = 1 << 0,
 	DMG_WAKEUP_UNMATCHED = 1 << 1,
@@ -85,7 +85,7 @@ enum dmg_wakeup {
 	DMG_WAKEUP_MODULES = 1 << 7,
 };
 
-/* A stretch of physical memory whose page words lie side by side, counted in groups. */
+/* A range of physical memory with contiguous page metadata, in units of DMG_GROUP_PAGES pages. */
 struct dmg_span {
 	__u64 first_group;
 	__u64 groups;
@@ -115,14 +115,14 @@ struct dmg_queued_search {
 	struct dmg_search search;
 };
 
-/* Where the kernel counts for a kprobe. */
+/* The addresses of the kernel's own counters for a kprobe. */
 struct dmg_probe_counters {
 	__u64 hits; /* per CPU */
 	__u64 nested;
 	__u64 unreturned;
 };
 
-/* What each load of the programs has to itself, since two run side by side in an upgrade. */
+/* The state that is private to one instance, since two run side by side during an upgrade. */
 /* NOLINTNEXTLINE(clang-analyzer-optin.performance.Padding): keeps readers off a busy line */
 struct dmg_own_state {
 	__u64 retiring; /* first in every build: the programs are being detached, in any order */
@@ -139,9 +139,9 @@ struct dmg_own_state {
 struct dmg_state {
 	/* Read by the hooks, seldom written. */
 	__u32 live;
-	__u32 doubled; /* two loads of the programs see each event */
-	__u64 daemon;  /* the daemon's process word */
-	__u64 denials; /* entries in the condemned and barred tables */
+	__u32 doubled; /* two instances see each event */
+	__u64 daemon;  /* the daemon's process cookie */
+	__u64 denials; /* kill entries plus deny entries */
 	__u64 late_blocks;
 	__u64 reserve_chunks;
 	__u64 wakeups;
@@ -164,7 +164,7 @@ struct dmg_state {
 	__u64 events;
 	__u64 excepted;
 	__u64 hits[DMG_POLICY_RULE_SLOTS];
-	__u64 identified; /* the answer to DMG_COMMAND_IDENTIFY */
+	__u64 identified; /* the result of DMG_COMMAND_IDENTIFY */
 
 	__u64 kill_window_start;
 	__u64 kills_in_window;
@@ -175,14 +175,14 @@ struct dmg_state {
 	struct dmg_search searching; /* what the running search is for */
 };
 
-/* The fate of an address space or a process that holds a dangling mapping. */
+/* Marks an mm or a process that holds a dangling mapping, to be killed and denied the device. */
 struct dmg_kill_entry {
 	__u64 cookie;
 	__u32 device;
 	__u32 kill; /* 0 when only the device is denied */
 };
 
-/* One living process under a sentence, as the daemon lists them. */
+/* A live process that has a kill entry, as listed for the daemon. */
 struct dmg_kill_target {
 	__u64 key;
 	__u64 process;
@@ -190,6 +190,7 @@ struct dmg_kill_target {
 	__u32 kill;
 };
 
+/* Denies a device to a user whose pages have filled the quarantine. */
 struct dmg_deny_entry {
 	__u32 uid;
 	__u32 device;
@@ -198,16 +199,16 @@ struct dmg_deny_entry {
 /* What the daemon can ask of the control program. */
 enum dmg_command {
 	DMG_COMMAND_INTRODUCE,	   /* the caller is the daemon */
-	DMG_COMMAND_WATCH_PROGRAM, /* hook, descriptor of its program */
+	DMG_COMMAND_WATCH_PROGRAM, /* hook, fd of its program */
 	DMG_COMMAND_COUNT_LOSSES,  /* hook; returns the events that it missed */
-	DMG_COMMAND_EXCLUDE,	   /* first frame and number of frames that may be no RAM */
-	DMG_COMMAND_CALL_CORE,	   /* fails unless the core answers */
+	DMG_COMMAND_EXCLUDE,	   /* first pfn and length of a range that may not be RAM */
+	DMG_COMMAND_CALL_CORE,	   /* fails unless the core runs */
 	DMG_COMMAND_FLUSH_COUNTS,
 	DMG_COMMAND_EXPIRE_PENDING_MAPS,
 	DMG_COMMAND_FORGET_NEW_OWNERS,
-	DMG_COMMAND_DROP_KILL_ENTRY, /* key, and whether its process must be seen to have ended */
+	DMG_COMMAND_DROP_KILL_ENTRY, /* key, and whether only if its process has ended */
 	DMG_COMMAND_DROP_DENY_ENTRIES,
-	DMG_COMMAND_IDENTIFY, /* descriptor of an executable */
+	DMG_COMMAND_IDENTIFY, /* fd of an executable */
 	DMG_COMMAND_ABANDON_QUARANTINE,
 };
 
