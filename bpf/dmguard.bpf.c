@@ -1,7 +1,26 @@
 // SPDX-License-Identifier: GPL-2.0
 /*
- * The kernel side of dmguard. The state machine is in core/ and knows no hook; the hooks only turn
- * arguments into calls to it. CONTRIBUTING.md describes the folders.
+ * The monitor's BPF object. The hooks in hooks/ turn a kernel function's arguments into a call to
+ * the state machine in core/, which knows no hook. Start with core/dispatch.h, which has the table
+ * of a page's states.
+ *
+ * The terms that all these files use:
+ *
+ * PTE               A leaf entry, of any size, in a real CPU, IOMMU or GPU page table.
+ * space             One such page table: an mm, an IOMMU domain or a GPU table.
+ * ordinary mapping  A PTE that the kernel counts in the page's mapcount.
+ * raw mapping       A PTE that it does not count: VM_PFNMAP and the like, and all device PTEs.
+ * mapping           On its own, dmguard's copy of a raw mapping (state/mappings.h). It is stale
+ *                   once its PTE has gone, and it dangles once its page has been freed.
+ * page metadata     The 64 bits that dmguard keeps for each pfn (state/page_meta.h).
+ * owner tags        The part of it that says which driver has or had the page (state/owners.h).
+ * block             The 2^order pages of one allocation or free.
+ * holder            A process that can reach a page through a raw or ordinary mapping.
+ * violation         A free of a mapped page, or a map of a page that must not be mapped.
+ * loss              An event that was missed, or state that found no room. Each is counted.
+ * gate              The module that, in block mode, asks before a free or a map (include/gate.h).
+ * profile           A description of one driver's page pool and GPU tables (include/rules.h).
+ * instance          One load of these programs. Two run side by side during an upgrade.
  */
 #include "core/dispatch.h"
 #include "hooks/control.h"

@@ -1,5 +1,5 @@
 /* SPDX-License-Identifier: GPL-2.0 */
-/* The state machine: allocation, and the import of another driver's pages. */
+/* Updates the page metadata when pages are allocated, or imported from another driver. */
 #ifndef DMG_CORE_ALLOC_H
 #define DMG_CORE_ALLOC_H
 
@@ -17,7 +17,7 @@
 
 #define MAX_DEPENDENCIES 32
 
-/* Outside a driver's call, so many stacks are read to tell who takes a page. */
+/* The rate limit on stack checks for allocations outside a system call on a driver's device. */
 #define UNWINDING_INTERVAL_NS (NS_PER_SECOND / 200)
 #define UNWINDING_BURST	      16384
 
@@ -27,7 +27,7 @@ static long tag_tail(u32 iter, u64 *head)
 	return LOOP_ON;
 }
 
-/* Only the tails of a non-compound block are in use without saying so themselves. */
+/* The tails of a non-compound block are the only allocated pages whose struct page looks free. */
 GLOBAL_FUNC int tag_tails(u64 page, u32 order)
 {
 	u64 pfn = pfn_of(page);
@@ -37,7 +37,10 @@ GLOBAL_FUNC int tag_tails(u64 page, u32 order)
 	return 0;
 }
 
-/* A process's memory, page tables and slabs are the busy ones, and show what they are later. */
+/*
+ * User memory, page tables and slabs are too frequent to track. They need no owner tag, since their
+ * struct page shows what they are when one is mapped.
+ */
 INLINE bool gfp_skips_owner_tags(u32 gfp, u32 order)
 {
 	return gfp & GFP_MOVABLE || (gfp & (GFP_ACCOUNT | GFP_ZERO)) == (GFP_ACCOUNT | GFP_ZERO) ||
@@ -47,10 +50,9 @@ INLINE bool gfp_skips_owner_tags(u32 gfp, u32 order)
 struct allocation {
 	u64 pfn;
 	u32 pages;
-	u32 new_owner;	 /* the driver that is being called, or TAKER_PIPE, or 0 */
-	u32 prev_owners; /* one bit per driver that gave up a page of the block, and is not the
-			    taker */
-	u32 leaves;	 /* those of them that a stack can acquit */
+	u32 new_owner;	 /* the driver being called, NEW_OWNER_PIPE or 0 */
+	u32 prev_owners; /* one bit per other driver that freed a page of the block */
+	u32 leaves;	 /* those of them for which a stack check is conclusive */
 	u32 stack;
 	u32 unused;
 };
@@ -65,7 +67,10 @@ INLINE u64 module_of_driver(u32 id)
 	return READ_ONCE(drivers[index_below(id, DRIVER_SLOTS)].module);
 }
 
-/* The modules that build on a driver allocate for it, with no frame of its own on the stack. */
+/*
+ * A stack check is conclusive only for a leaf module. Modules that use a driver's symbols can
+ * allocate for it with none of its frames on the stack.
+ */
 GLOBAL_FUNC int note_prev_owner(struct allocation *allocation, u64 meta)
 {
 	u32 id = prev_owner_of(meta);
@@ -101,7 +106,7 @@ static long prev_owner_callback(u32 iter, struct allocation *allocation)
 	return LOOP_ON;
 }
 
-/* Returns whether there is anything to note. */
+/* Fills in the new owner and the previous ones. Returns whether any owner tag may change. */
 GLOBAL_FUNC int inspect_allocation(struct allocation *allocation, u32 gfp)
 {
 	if (!allocation)
@@ -148,7 +153,7 @@ GLOBAL_FUNC u32 module_may_be_on_stack(u64 module, const u64 (*frames)[DMG_FREE_
 	return !size;
 }
 
-/* The modules that a driver builds on may allocate for it. */
+/* A driver's dependencies may allocate for it, so they must be off the stack as well. */
 GLOBAL_FUNC u32 driver_is_off_stack(u32 id, const u64 (*frames)[DMG_FREE_FRAMES])
 {
 	u64 module = module_of_driver(id);
@@ -184,7 +189,10 @@ static long stack_check_callback(u32 id, struct stack_check *stack_check)
 	return stop_if(check_prev_owner(stack_check, id));
 }
 
-/* Those of the drivers that are surely not allocating. A stack that is cut short proves nothing. */
+/*
+ * The stack check: returns the drivers that surely have no part in this allocation. A truncated
+ * stack proves nothing.
+ */
 static __noinline u32 drivers_not_on_stack(void *ctx, u32 prev_owners)
 {
 	struct stack_check stack_check = { .prev_owners = prev_owners };
@@ -222,8 +230,8 @@ static long owner_callback(u32 iter, struct allocation *allocation)
 }
 
 /*
- * Rule: a page counts as taken from a driver only on the evidence of its allocation. One that no
- * hook saw, as vmalloc's are not, may be the driver's again.
+ * Invariant: a page becomes OWNER_CHANGED only if we saw somebody else allocate it. After an
+ * allocation that no hook saw, such as vmalloc's, the page may be the same driver's again.
  */
 static __noinline int core_alloc(void *ctx, u64 page, u32 order, u32 gfp)
 {
@@ -256,7 +264,10 @@ GLOBAL_FUNC int import_page(struct page_walk *walk)
 
 	u64 meta = meta_read(pfn);
 
-	/* A segment of video memory has no page, and CONFIG_DMABUF_DEBUG hides them all. */
+	/*
+	 * A segment of video memory has no struct page, and CONFIG_DMABUF_DEBUG mangles every
+	 * pointer.
+	 */
 	if (pfn - pfn_of(0) < MAX_LOOPS)
 		return LOOP_ON;
 	if (pfn >> DMG_PFN_BITS)
@@ -274,7 +285,7 @@ static long import_callback(u32 iter, struct page_walk *walk)
 	return stop_if(import_page(walk));
 }
 
-/* Import: a driver now has new references to these pages, whoever had them before. */
+/* A dma-buf import gives a driver valid references to these pages, whoever owned them before. */
 INLINE void core_import(struct sg_table *table)
 {
 	struct page_walk walk = { .segments = (u64)BPF_CORE_READ(table, sgl) };

@@ -1,14 +1,18 @@
 /* SPDX-License-Identifier: GPL-2.0 */
 /*
- * How a hook calls the core.
+ * Why hooks call the core through bpf_strtoul(), and the only file that knows how.
  *
- * The kernel verifies and stores a program's functions once per program, and tracing programs of
- * different prototypes can neither share code nor tail-call each other. With the core in every hook
- * the monitor would take twice the time to start and twice the memory. So the core is a program of
- * its own, attached to the entry of the bpf_strtoul helper, and a hook calls it by calling that
- * helper with a secret in place of the flags. The helper rejects such flags and does nothing.
+ * The kernel verifies and stores a copy of every function for each program that calls it, and
+ * tracing programs with different prototypes can neither share code nor tail-call each other. With
+ * the core linked into every hook, the monitor would take twice as long to start and use twice the
+ * memory.
  *
- * A kprobe does not fire inside another, so a hook that runs on one tail-calls a copy of the core.
+ * So the core is a program of its own, attached by fentry to the bpf_strtoul() helper. A hook puts
+ * its arguments in a scratch slot and calls the helper with a secret plus the slot's index as the
+ * flags. The core runs first; the helper then rejects those flags and does nothing.
+ *
+ * A kprobe does not fire inside another, so a hook that runs on a kprobe tail-calls a copy of the
+ * core instead.
  */
 #ifndef DMG_CORE_CALL_H
 #define DMG_CORE_CALL_H
@@ -20,18 +24,22 @@
 #define CORE_PROGRAM   SEC("fentry/bpf_strtoul")
 #define FLAGS_ARGUMENT 2
 
-/* For the core, from the helper's arguments. Any other caller of it gives an index out of range. */
+/* Recovers the index from the helper's arguments. For any other caller it is out of range. */
 INLINE u64 called_scratch_index(const u64 *arguments)
 {
 	return arguments[FLAGS_ARGUMENT] - settings.call_secret;
 }
 
+/* The registers that a kprobe has saved for a hook. */
 struct probed_call {
 	u64 arguments[PROBE_ARGUMENTS];
 	u64 result;
 };
 
-/* One run of a hook. What takes it is inlined, so each program keeps the code of its own kind. */
+/*
+ * The context of one run of a hook. Every function that takes it is inlined, so a program keeps
+ * only the code for its own kind, trampoline or kprobe.
+ */
 struct hit {
 	u64 *ctx;
 	const struct probed_call *probed; /* NULL unless under a kprobe */
@@ -46,7 +54,7 @@ struct {
 	__type(value, u32);
 } probed_core SEC(".maps");
 
-/* The work area of the call. Kprobe programs neither nest nor are preempted. */
+/* Passes the scratch index across the tail call. Kprobe programs neither nest nor get preempted. */
 struct {
 	__uint(type, BPF_MAP_TYPE_PERCPU_ARRAY);
 	__uint(max_entries, 1);
@@ -73,7 +81,10 @@ static __noinline int jump_to_core(void *ctx, u64 scratch_index)
 	return 0;
 }
 
-/* A map that is never settled leaves its claim, which a later map of that address may find. */
+/*
+ * Whether losing this call can leave a stale device mapping. A lost IOMMU commit can: it leaves its
+ * pending map behind, for a later map of the same address to find.
+ */
 INLINE bool affects_device_mappings(const struct scratch *scratch, enum operation operation)
 {
 	if (drops_mappings(operation))
@@ -81,7 +92,7 @@ INLINE bool affects_device_mappings(const struct scratch *scratch, enum operatio
 	return operation == OPERATION_MAP_COMMIT && scratch->map_call.function == DMG_MAP_IOMMU;
 }
 
-/* Runs the operation on the work area, here and now. Fails when no copy of the core is free. */
+/* Runs the operation synchronously. Fails if every copy of the core is busy on this CPU. */
 INLINE bool call_core(const struct hit *hit, struct scratch *scratch, enum operation operation)
 {
 	unsigned long unused = 0;
@@ -94,7 +105,7 @@ INLINE bool call_core(const struct hit *hit, struct scratch *scratch, enum opera
 			    &unused);
 	if (READ_ONCE(scratch->operation) == OPERATION_NONE)
 		return true;
-	/* The programs that succeed these have seen the event. */
+	/* No loss: the instance that replaces this one has seen the event. */
 	if (READ_ONCE(own_state.retiring))
 		return false;
 	if (affects_device_mappings(scratch, operation))
@@ -104,7 +115,7 @@ INLINE bool call_core(const struct hit *hit, struct scratch *scratch, enum opera
 	return false;
 }
 
-/* Drops the records of a range, except those that a CPU table still holds. Returns how many. */
+/* Drops the mappings of a range, except CPU ones whose PTE is still there. Returns how many. */
 INLINE u64 call_unmap(const struct hit *hit, struct scratch *scratch, enum dmg_domain domain,
 		      u64 space, u64 start, u64 end)
 {

@@ -1,5 +1,32 @@
 /* SPDX-License-Identifier: GPL-2.0 */
-/* The program that holds the state machine. Hooks reach it through call.h. */
+/*
+ * The core's entry point: runs the operation that a hook has asked for through call.h.
+ *
+ * The core follows each page through the states below. A page may be free, allocated, or allocated
+ * and mapped, but never free and mapped. The last two columns give what a map call and a free do in
+ * each state. map-after-free and free-before-unmap are the two violations.
+ *
+ * State      Recognized by                       Map call        Free
+ * ---------  ----------------------------------  --------------  -----------------
+ * free       no refcount, and no live tail       map-after-free  nothing
+ * allocated  a refcount, or a live tail (1)      to pending (2)  to free or pooled
+ * pending    META_PENDING: a map call is active  counted too     (3)
+ * mapped     META_MAPPINGS, or a mapcount        counted too     free-before-unmap
+ * pooled     OWNER_POOLED: in a profile's pool   map-after-free  to free
+ * held       META_HELD: in the quarantine        map-after-free  refused again
+ * foreign    TAG_FOREIGN, or no page metadata    not tracked     not tracked
+ *
+ * A pending page becomes mapped when the call returns having installed its PTE, and allocated again
+ * when its last mapping is dropped. In block mode the gate refuses the call that would be a
+ * violation. A page whose free it refuses is held until its last mapping has gone, or for good if
+ * that is an ordinary mapping.
+ *
+ * (1) The tail of a non-compound block has no refcount of its own; see check/page_state.h.
+ * (2) But map-after-free if the page has been reused: it is a page table, or anonymous memory
+ *     that nobody pinned (CPU maps only), or its owner tags show a stale reference.
+ * (3) The free marks the map call, which reports map-after-free if it installs its PTE. Block
+ *     mode holds the page.
+ */
 #ifndef DMG_CORE_DISPATCH_H
 #define DMG_CORE_DISPATCH_H
 
@@ -48,7 +75,10 @@ INLINE void run_operation(struct scratch *scratch, enum operation operation)
 	}
 }
 
-/* What forks, exits and unmaps of CPU tables ask for. The daemon can mend the records later. */
+/*
+ * Work for forks, exits and CPU unmaps. It can take long, and if it is lost the daemon can repair
+ * the mappings later.
+ */
 INLINE bool is_bulk_operation(const struct scratch *scratch)
 {
 	if (drops_mappings(scratch->operation))
@@ -58,7 +88,10 @@ INLINE bool is_bulk_operation(const struct scratch *scratch)
 	return scratch->operation == OPERATION_LOOK_FOR_MISSES;
 }
 
-/* The first copy that is not already running on this CPU takes the call. */
+/*
+ * Every copy of the core that is not already running on this CPU gets the call. The first to take
+ * it clears the operation, which tells the others and the hook.
+ */
 INLINE int dispatch(u64 index, bool takes_bulk)
 {
 	struct scratch *scratch = index < SCRATCH_PER_CPU ? scratch_at(index) : NULL;
@@ -75,7 +108,10 @@ INLINE int dispatch(u64 index, bool takes_bulk)
 	return 0;
 }
 
-/* One copy each for a task, a soft interrupt and a hard one, or for tasks that were preempted. */
+/*
+ * The kernel skips a program that is already running on the CPU. So there are three copies: for a
+ * task, a softirq and a hardirq, or for tasks that were preempted inside the core.
+ */
 CORE_PROGRAM
 int core_first(u64 *ctx)
 {
@@ -88,13 +124,14 @@ int core_second(u64 *ctx)
 	return dispatch(called_scratch_index(ctx), true);
 }
 
-/* Is kept for maps and frees, however many forks one user has had preempted in the others. */
+/* Reserved for maps and frees, so that one user's preempted forks cannot occupy every copy. */
 CORE_PROGRAM
 int core_third(u64 *ctx)
 {
 	return dispatch(called_scratch_index(ctx), false);
 }
 
+/* The tail-call target of the hooks that run on kprobes. */
 SEC("kprobe")
 int core_for_probes(void *ctx)
 {

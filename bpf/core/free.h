@@ -1,9 +1,12 @@
 /* SPDX-License-Identifier: GPL-2.0 */
 /*
- * The state machine: free.
+ * Checks a free for free-before-unmap. Every block is first screened, which reads only its page
+ * metadata and mapcount. The few that may be mapped are suspects: their mappings are looked up, and
+ * each is confirmed in the real page table.
  *
- * Rule: a page that is freed has no mapping. Its reference count reached zero through a full
- * barrier, and a tail without one gets its tag through a full barrier, before the word is read.
+ * Invariant: a freed page has no mapping. To race safely with a map call, the free passes a full
+ * barrier before it reads the metadata: the final put or, for a tail without a refcount, the
+ * setting of TAG_FREED. pending_map.h is the other side.
  */
 #ifndef DMG_CORE_FREE_H
 #define DMG_CORE_FREE_H
@@ -11,7 +14,7 @@
 #include "core/pending_map.h"
 #include "respond/ordinary.h"
 
-/* The whole cost of an ordinary free: one word to read, and none to write. */
+/* The fast path, and all that most frees cost: one read of the metadata and no write. */
 INLINE bool free_needs_no_check(u64 pfn)
 {
 	struct meta_group *group = boot_group(pfn);
@@ -74,7 +77,7 @@ static long screen_callback(u32 iter, struct screening *screening)
 	return LOOP_ON;
 }
 
-/* Tags the block as freed. Returns whether any of its pages needs a judgement. */
+/* Sets TAG_FREED on the block. Returns whether any of its pages needs the full check. */
 GLOBAL_FUNC int screen_block(u64 pfn, u32 order)
 {
 	struct screening screening = { .pfn = pfn, .pages = 1ULL << order };
@@ -92,7 +95,7 @@ static long find_mapped_tail(u32 iter, u64 *head)
 	return page_raw_mapcount(*head + (iter + 1) * PAGE_STRUCT_SIZE) >= 0 ? LOOP_STOP : LOOP_ON;
 }
 
-/* Ordinary mappings need no record, since the kernel counts them. */
+/* Ordinary mappings are not tracked, since the kernel's mapcount shows them. */
 GLOBAL_FUNC int has_ordinary_mapping(u64 pfn, u32 order)
 {
 	u64 page = page_of(pfn);
@@ -123,7 +126,7 @@ INLINE void extend_trail(struct trail *trail, u64 space, u64 address)
 	trail->length++;
 }
 
-/* Counts a violation that is never enforced on. */
+/* Counts a violation that is only reported, whatever the mode. */
 INLINE int note_minor(struct scratch *scratch, enum dmg_lenience lenience)
 {
 	if (!scratch->minor.pages++) {
@@ -134,8 +137,9 @@ INLINE int note_minor(struct scratch *scratch, enum dmg_lenience lenience)
 }
 
 /*
- * Records are met in any order, but the finding names the lowest page of its block. It also names
- * the same one of several holders each time, or the next page's free would not fold into it.
+ * Whether the violation should name scratch->mapping instead. Mappings are found in any order, but
+ * an alert names the lowest page of the block. Among several holders it must name the same one each
+ * time, or the next page's free would not fold into it.
  */
 INLINE bool mapping_sorts_first(const struct scratch *scratch)
 {
@@ -148,7 +152,7 @@ INLINE bool mapping_sorts_first(const struct scratch *scratch)
 	       named->pfn - scratch->free_ctx.first_pfn < 1ULL << scratch->free_ctx.order;
 }
 
-/* Judges the record at the address, if it is one of the page that is being freed. */
+/* Checks the mapping at this address, if it maps a page that is being freed. */
 GLOBAL_FUNC int check_freed_mapping(struct scratch *scratch, u64 space, u64 address)
 {
 	if (!scratch || !mapping_get(space, address, &scratch->mapping) ||
@@ -172,7 +176,9 @@ GLOBAL_FUNC int check_freed_mapping(struct scratch *scratch, u64 space, u64 addr
 		return 0;
 	full_barrier(scratch);
 
-	/* The entry of a closing table, or of a profile in doubt, is as good as gone. */
+	/*
+	 * A closing table is out of use, and a doubtful profile proves nothing: drop the mapping.
+	 */
 	int status = lenience ? PTE_REPLACED : mapping_pte_status(&scratch->mapping);
 
 	if (status == PTE_IN_FLUX) {
@@ -181,7 +187,10 @@ GLOBAL_FUNC int check_freed_mapping(struct scratch *scratch, u64 space, u64 addr
 		return 0;
 	}
 	if (status < PTE_IN_FLUX) {
-		/* Copy-on-write has no hook, since every fork would pay for it. It is no drift. */
+		/*
+		 * PTE_REPLACED is no drift: copy-on-write has no hook, since every fork would pay
+		 * for it.
+		 */
 		if (!mapping_retract_inline(&scratch->mapping))
 			free_ctx->hold |= !lenience;
 		else if (lenience == DMG_CLOSING)
@@ -196,7 +205,9 @@ GLOBAL_FUNC int check_freed_mapping(struct scratch *scratch, u64 space, u64 addr
 	}
 	match_policy_on_free(scratch, true);
 	free_ctx->mapped |= !is_excepted(scratch);
-	/* What cannot be acted on here is left for the allocator's free to find again. */
+	/*
+	 * An unproved profile leaves the mapping unflagged, so the allocator's free can act on it.
+	 */
 	if ((!scratch->unproved && !mapping_flag(&scratch->mapping, 0, matched_flags(scratch))) ||
 	    take_exception(scratch))
 		return 0;
@@ -245,7 +256,10 @@ GLOBAL_FUNC int check_by_trail(struct scratch *scratch)
 	return 0;
 }
 
-/* Finds the records of the page by the cheap ways. The tokens tell whether that was all of them. */
+/*
+ * Checks the page's mappings that can be found without a scan: by the key in its metadata, and
+ * beside those of the previous page. Returns whether their tokens add up, so that none is missing.
+ */
 INLINE bool check_freed_mappings(struct scratch *scratch, u64 meta)
 {
 	scratch->last_trail = scratch->trail;
@@ -255,7 +269,7 @@ INLINE bool check_freed_mappings(struct scratch *scratch, u64 meta)
 		check_by_key(scratch, MAIN_TABLE, meta >> META_KEY_SHIFT);
 		check_by_key(scratch, RESERVE_TABLE, meta >> META_KEY_SHIFT);
 	}
-	/* The count is short, so that five records look like one, with a key that leads nowhere. */
+	/* The count has two bits, so five mappings look like one, with a key that leads nowhere. */
 	if (!scratch->free_ctx.tokens)
 		check_by_trail(scratch);
 
@@ -266,7 +280,7 @@ INLINE bool check_freed_mappings(struct scratch *scratch, u64 meta)
 	return scratch->free_ctx.tokens == (meta & META_MAPPINGS);
 }
 
-/* One scan of the table serves the whole block. */
+/* The slow path: one scan of the whole mapping table serves every page of the block. */
 GLOBAL_FUNC int check_rest_of_block(struct scratch *scratch)
 {
 	if (!scratch)
@@ -314,7 +328,10 @@ GLOBAL_FUNC int check_page(struct scratch *scratch, u64 pfn)
 	if (!(meta & META_MAPPED))
 		return 0;
 
-	/* A call that ends before it sees the warning has made its records by the second look. */
+	/*
+	 * A map call that ends before it sees the warning has added its mappings by the second
+	 * read.
+	 */
 	if (meta & META_PENDING)
 		warn_pending_maps(scratch);
 	meta = meta_add(pfn, 0);
@@ -348,7 +365,7 @@ INLINE void prepare_free(struct scratch *scratch, void *ctx, u64 pfn, u32 order)
 	scratch->stack = save_stack(ctx, true);
 }
 
-/* Once each page of work->judgement is judged. Only the gate can carry out the answer. */
+/* Call after check_page() on every page of the block. Only the gate can carry out the verdict. */
 INLINE enum dmg_verdict verdict_on_block(struct scratch *scratch)
 {
 	if (scratch->free_ctx.unfinished)
@@ -373,7 +390,7 @@ INLINE void open_minor_violation(struct scratch *scratch)
 		violation_add_holder(scratch, false);
 }
 
-/* Completes the finding of a free, or for want of one makes it from the minor violations. */
+/* Completes the violation of a free. If there is none, the minor violations become one. */
 GLOBAL_FUNC int finish_free_violation(struct scratch *scratch)
 {
 	if (!scratch)
@@ -386,7 +403,7 @@ GLOBAL_FUNC int finish_free_violation(struct scratch *scratch)
 	return 0;
 }
 
-/* Free, for a block that screening found suspect. */
+/* The full check of a block that screening found suspect. */
 INLINE enum dmg_verdict core_free(struct scratch *scratch)
 {
 	struct loop loop = { scratch };

@@ -1,5 +1,5 @@
 /* SPDX-License-Identifier: GPL-2.0 */
-/* Turns the arguments of a map call into a claim, for the entry hooks and the gate alike. */
+/* Turns a map call's arguments into a pending map, for the entry hooks and the gate alike. */
 #ifndef DMG_CORE_MAP_CALL_H
 #define DMG_CORE_MAP_CALL_H
 
@@ -41,7 +41,7 @@ INLINE void describe_device_mapping(struct dmg_mapping *mapping, enum dmg_domain
 		save_current_process(mapping->process);
 }
 
-/* Only block I/O is done under a plug. */
+/* Only block I/O runs under a blk_plug. check_new_owner() exempts the domains that carry it. */
 INLINE void note_disk_traffic(u64 domain)
 {
 	if (!bpf_core_field_exists(struct task_struct, plug) || interrupt_level() ||
@@ -54,7 +54,7 @@ INLINE void note_disk_traffic(u64 domain)
 		space->carries_disk = true;
 }
 
-/* The target is an area or an IOMMU domain. Returns whether there is a claim now. */
+/* The target is a vma or an IOMMU domain. Returns whether a pending map was opened. */
 GLOBAL_FUNC int begin_pending_map(u32 function, u64 target, u64 address, u64 pfn, u64 pages)
 {
 	if (!pages || !range_may_hold_ram(pfn, pages))
@@ -78,8 +78,8 @@ GLOBAL_FUNC int begin_pending_map(u32 function, u64 target, u64 address, u64 pfn
 }
 
 /*
- * The kernel counts an ordinary mapping itself, and refuses a free page; only the tags are left
- * to check. Leaves the mapping in work->record.
+ * Checks vm_insert_page(). The kernel counts that mapping itself and rejects a free page, which
+ * leaves the quarantine and the owner tags. Fills in scratch->mapping.
  */
 GLOBAL_FUNC u32 check_insertion(struct scratch *scratch)
 {
@@ -152,7 +152,10 @@ INLINE void map_entered(const struct hit *hit, u32 function, u64 target, u64 add
 	call_core(hit, scratch, OPERATION_MAP_BEGIN);
 }
 
-/* For the functions that map a page at a time, over and over from a few places. */
+/*
+ * For functions that map one page per call from a few call sites, where the unwinder would dominate
+ * the cost. See state/stack_walk.h.
+ */
 INLINE void save_stack_fast(const struct hit *hit, struct scratch *scratch)
 {
 	u64 slot = first_return_slot(hit->ctx);

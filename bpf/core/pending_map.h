@@ -1,10 +1,12 @@
 /* SPDX-License-Identifier: GPL-2.0 */
 /*
- * The state machine: a map call from entry to exit.
+ * Follows a map call from its entry (map_begin) to its return (map_commit), so that a free in
+ * between is not missed.
  *
- * Rule: a call marks its pages pending, then checks them. A free publishes itself, then looks for
- * marks. Each step is a full barrier, so one of the two sees the other. At exit the records are
- * made before the marks are removed, so a page is never without both.
+ * Invariant: a map call marks its pages pending, then checks them. A free makes itself visible,
+ * then looks for those marks. Each first step is a full barrier, so at least one side sees the
+ * other. The commit adds the mappings before it removes the marks, so a mapped page always has one
+ * or the other. docs/protocol.md has the details.
  */
 #ifndef DMG_CORE_PENDING_MAP_H
 #define DMG_CORE_PENDING_MAP_H
@@ -80,7 +82,7 @@ INLINE void mark_more_pages(struct pending_map *pending, u64 limit)
 	bpf_loop(min_u64(pending->pages - pending->checked, limit), mark_callback, &loop, 0);
 }
 
-/* A word that appeared during the call, with memory that was plugged in, carries no mark. */
+/* Metadata that memory hotplug created during the call has no mark to remove. */
 static long unmark_callback(u32 iter, u64 *first_pfn)
 {
 	if (meta_read(*first_pfn + iter) & META_MAPPED)
@@ -88,7 +90,7 @@ static long unmark_callback(u32 iter, u64 *first_pfn)
 	return LOOP_ON;
 }
 
-/* Ends the claim. Returns the frame, plus one, of a page that was freed while it stood. */
+/* Ends the pending map. Returns its `freed`, which is not 0 if a page was freed meanwhile. */
 GLOBAL_FUNC u64 pending_map_close(u64 task, u64 space, u64 address)
 {
 	struct pending_map_key key = { task, space, address };
@@ -107,7 +109,7 @@ GLOBAL_FUNC u64 pending_map_close(u64 task, u64 space, u64 address)
 	return freed;
 }
 
-/* Publishes a claim for the request, with no page checked yet. Fails if none is needed. */
+/* Publishes a pending map, with no page marked yet. Fails if none is needed or there is no room. */
 GLOBAL_FUNC int pending_map_open(const struct dmg_mapping *mapping, u64 pages, u32 function)
 {
 	if (!mapping)
@@ -118,7 +120,7 @@ GLOBAL_FUNC int pending_map_open(const struct dmg_mapping *mapping, u64 pages, u
 
 	if (outer && function == DMG_MAP_REMAP_INNER && outer->function == DMG_MAP_REMAP)
 		return false;
-	/* Any other claim under this key belongs to a call whose exit was missed. */
+	/* Any other pending map under this key belongs to a call whose return was missed. */
 	if (outer)
 		pending_map_close(key.task, key.space, key.address);
 
@@ -139,7 +141,7 @@ GLOBAL_FUNC int pending_map_open(const struct dmg_mapping *mapping, u64 pages, u
 	return false;
 }
 
-/* Exit of a map call: what it really installed gets records, and is reported if it offends. */
+/* Return of a map call: adds and checks a mapping for each PTE that it really installed. */
 INLINE void core_map_commit(struct scratch *scratch)
 {
 	u64 space = scratch->map_call.space;
@@ -186,7 +188,7 @@ static long warn_pending_map(void *map, struct pending_map_key *key, struct pend
 	return LOOP_ON;
 }
 
-/* Tells the calls that are mapping the page under judgement that it is being freed. */
+/* Tells the calls that are mapping free_ctx.pfn that the page is being freed. */
 GLOBAL_FUNC int warn_pending_maps(struct scratch *scratch)
 {
 	struct loop loop = { scratch };
@@ -204,7 +206,7 @@ static long expire_pending_map(void *map, struct pending_map_key *key, struct pe
 	return LOOP_ON;
 }
 
-/* Removes the claims of calls whose exit was missed. */
+/* Removes the pending maps of calls whose return was missed. */
 INLINE void expire_pending_maps(void)
 {
 	for_each_element(&pending_maps, expire_pending_map, NULL);

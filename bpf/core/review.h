@@ -1,5 +1,5 @@
 /* SPDX-License-Identifier: GPL-2.0 */
-/* The state machine: makes up for events that no hook saw. */
+/* Rechecks the mappings after a loss, to make up for the unmaps and frees that no hook saw. */
 #ifndef DMG_CORE_REVIEW_H
 #define DMG_CORE_REVIEW_H
 
@@ -10,7 +10,10 @@ GLOBAL_FUNC int review_mapping(struct scratch *scratch, u64 space, u64 address)
 {
 	if (!scratch || !mapping_get(space, address, &scratch->mapping))
 		return 0;
-	/* A device address may be unmapped and mapped anew meanwhile, so only a free mends it. */
+	/*
+	 * An iova may be unmapped and mapped again meanwhile, so only a free drops its stale
+	 * mapping.
+	 */
 	if (scratch->mapping.domain == DMG_DOMAIN_CPU &&
 	    mapping_pte_status(&scratch->mapping) < PTE_IN_FLUX) {
 		scratch->cursor.ask_table = true;
@@ -18,7 +21,10 @@ GLOBAL_FUNC int review_mapping(struct scratch *scratch, u64 space, u64 address)
 	}
 	if (page_looks_live(scratch->mapping.pfn, scratch->mapping.domain))
 		return 0;
-	/* A free may be on its way to the hook, which knows more. So it takes a second review. */
+	/*
+	 * The free may be about to reach its hook, which gives a better alert. Wait for a second
+	 * review.
+	 */
 	if (scratch->mapping.flags & MAPPING_PROBED)
 		verify_mapping(scratch, space, address, scratch->mapping.pfn, DMG_PAGE_LIVE);
 	else if (mapping_flag(&scratch->mapping, 0, MAPPING_PROBED))
@@ -26,7 +32,7 @@ GLOBAL_FUNC int review_mapping(struct scratch *scratch, u64 space, u64 address)
 	return 0;
 }
 
-/* For the chunk under work->cursor: finds pages that were freed unseen, and outdated records. */
+/* Reviews the chunk at scratch->cursor: reports pages freed unseen, and drops stale mappings. */
 INLINE void core_review(struct scratch *scratch)
 {
 	doubt_mappings_after_misses();

@@ -1,12 +1,12 @@
 /* SPDX-License-Identifier: GPL-2.0 */
-/* The state machine. Map: records what a table holds, and checks it. */
+/* Adds a mapping for each raw PTE in a range, and checks it for map-after-free. */
 #ifndef DMG_CORE_TRACK_H
 #define DMG_CORE_TRACK_H
 
 #include "respond/violation.h"
 #include "check/stale.h"
 
-/* Adds work->record, a mapping of a page that must not be mapped, to the finding. */
+/* Adds scratch->mapping, whose page must not be mapped, to the violation. */
 GLOBAL_FUNC int add_map_violation(struct scratch *scratch, u32 result, u32 confirmed)
 {
 	if (!scratch)
@@ -31,7 +31,7 @@ GLOBAL_FUNC int add_map_violation(struct scratch *scratch, u32 result, u32 confi
 	return violation_add_holder(scratch, confirmed);
 }
 
-/* Whether the gate is to refuse work->record. */
+/* Whether the gate should refuse scratch->mapping. */
 INLINE bool map_is_refused(struct scratch *scratch, u32 result)
 {
 	if (!result_refuses(result))
@@ -40,7 +40,7 @@ INLINE bool map_is_refused(struct scratch *scratch, u32 result)
 	return !is_excepted(scratch);
 }
 
-/* A refused map leaves nothing to contain. */
+/* A refused call has mapped nothing, so no holder is killed. */
 INLINE void add_refused_map_violation(struct scratch *scratch, u32 result)
 {
 	scratch->can_hold = true;
@@ -49,9 +49,11 @@ INLINE void add_refused_map_violation(struct scratch *scratch, u32 result)
 }
 
 /*
- * Rule: an entry that is in the table must not lead to a freed page. The probe flag dies with the
- * record, so it proves that one and the same mapping stood while the page was looked at. A known
- * verdict is what a claim saw before the entry was made.
+ * Reports the mapping if its page must not be mapped and its PTE is there. `known` is the result of
+ * an earlier check, or 0 to check the page now.
+ *
+ * The page and the PTE cannot be read at once. MAPPING_PROBED is set before both reads and vanishes
+ * with the mapping, so finding it afterwards proves that the same mapping existed throughout.
  */
 GLOBAL_FUNC int verify_mapping(struct scratch *scratch, u64 space, u64 address, u64 pfn, u32 known)
 {
@@ -81,7 +83,7 @@ INLINE bool page_looks_live(u64 pfn, u32 domain)
 	return page_state(pfn, meta_read(pfn), domain) == DMG_PAGE_LIVE;
 }
 
-/* Whether page i of the run is RAM, and when settling a claim, the page that was asked for. */
+/* Whether this page of the run is RAM and, in a commit, the page that the call meant to map. */
 GLOBAL_FUNC u32 run_page_is_wanted(struct scratch *scratch, u32 index)
 {
 	if (!scratch)
@@ -98,8 +100,9 @@ GLOBAL_FUNC u32 run_page_is_wanted(struct scratch *scratch, u32 index)
 }
 
 /*
- * A copied or moved entry keeps the story of the original, and is not reported a second time.
- * Returns whether to go on: a user can have any number of entries beyond the share.
+ * A PTE that fork copied or mremap moved inherits the original's stack and flags, so it is not
+ * reported twice. Returns whether to go on: once a user's share of the table is full, any number of
+ * PTEs may still follow.
  */
 GLOBAL_FUNC int copy_mapping(struct scratch *scratch, u32 index)
 {
@@ -119,7 +122,7 @@ GLOBAL_FUNC int copy_mapping(struct scratch *scratch, u32 index)
 	       account_has_room(account_for(scratch->origin.uid), settings.space_cost + 1);
 }
 
-/* A device table cannot be walked in general, so its entries are taken from the claim. */
+/* Not every device page table can be walked, so take the pfns from the call's arguments. */
 INLINE u64 run_from_pending_map(struct scratch *scratch)
 {
 	const struct dmg_mapping *requested = &scratch->pending.mapping;
@@ -135,7 +138,7 @@ INLINE u64 run_from_pending_map(struct scratch *scratch)
 	return run->address + CHUNK_BYTES;
 }
 
-/* Reads the next run. Returns the pages of it that need a record. */
+/* Reads the next run. Returns a bit for each of its pages that needs a mapping. */
 GLOBAL_FUNC u32 next_wanted_pages(struct scratch *scratch)
 {
 	if (!scratch)
@@ -164,7 +167,9 @@ GLOBAL_FUNC u32 next_wanted_pages(struct scratch *scratch)
 
 #define NOTHING_TO_VERIFY (~0U)
 
-/* What is known against page i of the run, or NO_AUDIT if it is plainly live. */
+/*
+ * Returns the `known` argument for verify_mapping() on this page of the run, or NOTHING_TO_VERIFY.
+ */
 GLOBAL_FUNC u32 check_run_page(struct scratch *scratch, u32 index)
 {
 	if (!scratch)
@@ -177,7 +182,7 @@ GLOBAL_FUNC u32 check_run_page(struct scratch *scratch, u32 index)
 		return scratch->pending.offender_result;
 	if (page_state(pfn, meta, scratch->origin.domain) != DMG_PAGE_LIVE)
 		return DMG_PAGE_LIVE;
-	/* A copy, or an entry older than the monitor, uses no reference of a driver's. */
+	/* Owner tags check a driver's reference. A copied or adopted PTE did not come from one. */
 	if (!scratch->origin.stack || scratch->cursor.source_space)
 		return NOTHING_TO_VERIFY;
 	return check_tags(pfn, meta, &scratch->origin) ?: NOTHING_TO_VERIFY;
@@ -193,7 +198,7 @@ GLOBAL_FUNC int track_step(struct scratch *scratch)
 	if (!wanted)
 		return LOOP_ON;
 
-	/* A claim that found every page live has made the checks already. */
+	/* map_begin has checked these pages already, and found them all live. */
 	bool clean = scratch->cursor.committing && !scratch->pending.offender;
 
 	if (!scratch->cursor.source_space)
@@ -222,10 +227,10 @@ static long track_callback(u32 iter, struct loop *loop)
 	return stop_if(track_step(loop->scratch));
 }
 
-/* A fork also passes the ordinary memory between raw mappings, of which there can be any amount. */
+/* Bounds a fork, which also walks the ordinary memory between raw mappings, however large. */
 #define MIN_COPY_STEPS (1U << 18)
 
-/* Map: records the raw entries under work->cursor as mappings like work->origin. */
+/* Adds a mapping for each raw PTE under scratch->cursor, with the details in scratch->origin. */
 INLINE void core_track(struct scratch *scratch)
 {
 	struct loop loop = { scratch };
@@ -236,7 +241,9 @@ INLINE void core_track(struct scratch *scratch)
 		count_loss(DMG_COUNT_TABLE_FULL);
 }
 
-/* Comes before the records, since a free may find them at once. */
+/*
+ * Starts a new occasion (see occasion_of()). Call it first, as a free may find a mapping at once.
+ */
 INLINE void note_new_mapping(u64 space_id)
 {
 	struct space *space = space_find(space_id);

@@ -1,5 +1,9 @@
 /* SPDX-License-Identifier: GPL-2.0 */
-/* The state machine: unmap and end of space. Rule: a record goes only after its entry has gone. */
+/*
+ * Drops the mappings of a range, after an unmap or at the end of a space.
+ *
+ * Invariant: a mapping is dropped only after its PTE has gone.
+ */
 #ifndef DMG_CORE_UNMAP_H
 #define DMG_CORE_UNMAP_H
 
@@ -18,7 +22,10 @@ GLOBAL_FUNC u32 drop_if_gone(struct scratch *scratch, struct chunk *chunk, u32 i
 	return slot_empty_if(chunk, i, seen, token);
 }
 
-/* A fault may refill an entry at any time, so the records are read before the table is. */
+/*
+ * A fault may refill a PTE at any time. So read the slots first, then the page table, and drop only
+ * the slots that have not changed since.
+ */
 GLOBAL_FUNC u32 forget_cpu_chunk(struct scratch *scratch, u32 table, u64 address, u32 chosen)
 {
 	if (!scratch)
@@ -78,7 +85,7 @@ static long forget_by_scan(void *map, u64 *key, struct chunk *chunk, struct loop
 	return LOOP_ON;
 }
 
-/* Drops the records of work->origin.space under work->cursor, and counts them there. */
+/* Drops the mappings of scratch->origin.space under scratch->cursor, and counts them there. */
 GLOBAL_FUNC int core_unmap(struct scratch *scratch)
 {
 	if (!scratch)
@@ -98,7 +105,7 @@ GLOBAL_FUNC int core_unmap(struct scratch *scratch)
 
 	u64 span = (cursor->end - 1 - cursor->next) / CHUNK_BYTES + 1;
 
-	/* A range may be as wide as the address space; the work is bounded by the table's size. */
+	/* A range may span the address space. Scan the mapping table when that is less work. */
 	if (span <= min_u64(settings.chunk_capacity / 4 + READ_ONCE(state.chunks), MAX_LOOPS)) {
 		bpf_loop(span, forget_by_address, &loop, 0);
 	} else {

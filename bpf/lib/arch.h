@@ -1,7 +1,7 @@
 /* SPDX-License-Identifier: GPL-2.0 */
 /*
- * Everything that depends on the CPU architecture. The tests of table entries are free of branches,
- * which would multiply the verifier's paths through a run of entries.
+ * Everything that depends on the CPU architecture. The tests of page table entries have no
+ * branches, which would multiply the verifier's paths through a loop over entries.
  */
 #ifndef DMG_LIB_ARCH_H
 #define DMG_LIB_ARCH_H
@@ -19,7 +19,7 @@
 #error "dmguard has no port to this architecture"
 #endif
 
-/* An inaccessible entry still names its page, and mprotect can bring it back. */
+/* A PROT_NONE entry is not present but keeps its pfn, and mprotect can make it usable again. */
 INLINE u64 entry_has_page(u64 entry, u32 inaccessible_bit)
 {
 	return barrier_val(entry | entry >> inaccessible_bit) & 1;

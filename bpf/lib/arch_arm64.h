@@ -9,7 +9,7 @@
 #define ARCH_HAS_SMMU	      true
 #define ARCH_UNWINDS_SLOWLY   false
 
-/* Bit numbers in a table entry. */
+/* Bit numbers in a page table entry. */
 #define ARM64_TABLE	      1
 #define ARM64_PRESENT_INVALID 11
 #define ARM64_SPECIAL	      56
@@ -17,7 +17,7 @@
 
 #define ARM64_PSTATE_32_BIT 0x10
 
-/* 6.10 moved the mark. Before, its new place belonged to the offset of a swap entry. */
+/* 6.10 moved the PROT_NONE bit. Before that, the new bit was part of a swap entry's offset. */
 INLINE u32 inaccessible_bit_of(u64 inaccessible_entry)
 {
 	return inaccessible_entry >> ARM64_OLD_PROT_NONE & 1 ? ARM64_OLD_PROT_NONE :
@@ -45,7 +45,7 @@ INLINE u32 task_preempt_count(struct task_struct *task)
 	return BPF_CORE_READ(task, thread_info.preempt_count);
 }
 
-/* The descriptor that the running system call works on, for the calls that reach a driver. */
+/* The fd argument of the running system call, if it is a call that can reach a driver. */
 INLINE int syscall_fd(struct task_struct *task, const struct pt_regs *regs)
 {
 	s32 call = regs->syscallno;
@@ -79,7 +79,7 @@ INLINE void further_arguments(const struct pt_regs *regs, u64 arguments[3])
 	arguments[2] = regs->regs[7];
 }
 
-/* The caller of a function that is probed at entry, where a stack would leave it out; else 0. */
+/* The caller of a function probed at entry, if the stack trace would omit it; otherwise 0. */
 INLINE u64 unstacked_caller(const struct pt_regs *regs)
 {
 	return regs->regs[30];
@@ -90,13 +90,17 @@ INLINE u64 probed_result(const struct pt_regs *regs)
 	return regs->regs[0];
 }
 
-/* The same at the entry and at the return of one call. */
+/* A stack address that is the same at a call's entry and return, and so pairs the two probes. */
 INLINE u64 probed_frame(const struct pt_regs *regs, u64 returning)
 {
 	return regs->sp;
 }
 
-/* An ASID may change. This tells a later program apart, and a fork lifts what is left over. */
+/*
+ * Tells apart two mms that lived at the same kernel address. The ASID will not do, as it can
+ * change. These fields differ after an exec, and the fork hook drops any kill entry left at the
+ * child's address.
+ */
 INLINE u64 mm_cookie(u64 mm)
 {
 	return BPF_CORE_READ((struct mm_struct *)mm, mmap_base) ^

@@ -7,9 +7,9 @@
 #define ARCH_DIRECT_MAP_ALIGN (1ULL << 30)
 #define ARCH_HAS_VTD	      true
 #define ARCH_HAS_SMMU	      false
-#define ARCH_UNWINDS_SLOWLY   true /* by ORC tables, where others follow frame pointers */
+#define ARCH_UNWINDS_SLOWLY   true /* ORC, where arm64 follows frame pointers */
 
-/* Bit numbers in a table entry. */
+/* Bit numbers in a page table entry. */
 #define X86_HUGE      7
 #define X86_PROT_NONE 8
 #define X86_SPECIAL   9
@@ -31,19 +31,19 @@ INLINE u64 entry_is_special(u64 entry)
 	return entry >> X86_SPECIAL & 1;
 }
 
-/* Against L1TF, an entry that is not present holds its address inverted. */
+/* To mitigate L1TF, an entry that is not present holds its address inverted. */
 INLINE u64 entry_address(u64 entry, u64 mask)
 {
 	return (entry ^ (barrier_val(entry & 1) - 1)) & mask;
 }
 
-/* The count is a per-CPU variable here. */
+/* Unused: x86 keeps the count in a per-CPU variable. */
 INLINE u32 task_preempt_count(struct task_struct *task)
 {
 	return 0;
 }
 
-/* The descriptor that the running system call works on, for the calls that reach a driver. */
+/* The fd argument of the running system call, if it is a call that can reach a driver. */
 INLINE int syscall_fd(struct task_struct *task, const struct pt_regs *regs)
 {
 	u64 call = regs->orig_ax;
@@ -75,7 +75,7 @@ INLINE void further_arguments(const struct pt_regs *regs, u64 arguments[3])
 	arguments[2] = read_kernel_u64(regs->sp + 16);
 }
 
-/* The caller of a function that is probed at entry, where a stack would leave it out; else 0. */
+/* The caller of a function probed at entry, if the stack trace would omit it; otherwise 0. */
 INLINE u64 unstacked_caller(const struct pt_regs *regs)
 {
 	return 0;
@@ -86,19 +86,22 @@ INLINE u64 probed_result(const struct pt_regs *regs)
 	return regs->ax;
 }
 
-/* The same at the entry and at the return of one call, which has popped its return address. */
+/*
+ * A stack address that is the same at a call's entry and return, and so pairs the two probes. By
+ * the return, the return address has been popped.
+ */
 INLINE u64 probed_frame(const struct pt_regs *regs, u64 returning)
 {
 	return regs->sp - returning * sizeof(u64);
 }
 
-/* Tells two address spaces apart that lived at the same kernel address. */
+/* Tells apart two mms that lived at the same kernel address. */
 INLINE u64 mm_cookie(u64 mm)
 {
 	return BPF_CORE_READ((struct mm_struct *)mm, context.ctx_id);
 }
 
-/* For floppy drives, VT-d gives the ISA bridge the first 16 MiB whoever owns the pages. */
+/* For floppy drives, VT-d maps the first 16 MiB for the ISA bridge, whoever owns the pages. */
 INLINE bool is_firmware_window(u64 iova, u64 phys, u64 bytes)
 {
 	return iova == 0 && phys == 0 && bytes == 16 << 20;

@@ -1,5 +1,5 @@
 /* SPDX-License-Identifier: GPL-2.0 */
-/* On whose behalf the CPU is running, and on which device. */
+/* Finds out on whose behalf the CPU is running, and which device that task is calling. */
 #ifndef DMG_LIB_CONTEXT_H
 #define DMG_LIB_CONTEXT_H
 
@@ -18,7 +18,7 @@ INLINE u32 preempt_count(void)
 	return task_preempt_count(current_task());
 }
 
-/* Not 0 in an NMI, a hard interrupt or a soft one, and different for each. */
+/* 0 in task context, and a different value for each of NMI, hardirq and softirq. */
 INLINE u32 interrupt_level(void)
 {
 	return preempt_count() & settings.layout.interrupt_bits;
@@ -34,8 +34,8 @@ INLINE enum dmg_context current_context(void)
 }
 
 /*
- * The file of the current task's system call, or NULL. Most of the kernel's allocations ask, so
- * this follows typed pointers, which cost a sixth of a probed read.
+ * The file that the current system call operates on, or NULL. This runs for most kernel
+ * allocations, so it follows BTF pointers, which cost a sixth of bpf_probe_read_kernel().
  */
 INLINE struct file *syscall_file(void)
 {
@@ -44,6 +44,7 @@ INLINE struct file *syscall_file(void)
 
 	struct task_struct *task = bpf_get_current_task_btf();
 
+	/* Reclaim runs inside a system call, but not for it. */
 	if (task->flags & (PF_KTHREAD | PF_MEMALLOC))
 		return NULL;
 
@@ -59,8 +60,8 @@ INLINE struct file *syscall_file(void)
 }
 
 /*
- * Disk and network traffic, interrupts and reclaim map memory on behalf of whoever happens to run,
- * who is no holder.
+ * False in an interrupt or with softirqs off. Work such as disk and network traffic maps memory
+ * there on top of whichever task happens to run, and that task is not the holder.
  */
 INLINE bool in_syscall_context(void)
 {

@@ -1,5 +1,5 @@
 /* SPDX-License-Identifier: GPL-2.0 */
-/* Settings, counters and the way to the daemon. */
+/* The settings, the shared state, the counters and the ring buffer to the daemon. */
 #ifndef DMG_LIB_GLOBALS_H
 #define DMG_LIB_GLOBALS_H
 
@@ -12,7 +12,7 @@ const volatile struct dmg_settings settings;
 struct dmg_state state;
 struct dmg_own_state own_state SEC(".data.own");
 
-/* The daemon fills the other one, and then switches. */
+/* There are two copies. A reload fills the one that is not in force, and then switches. */
 INLINE const struct dmg_policy *policy(void)
 {
 	return &state.policies[index_below(READ_ONCE(state.policy_in_force), 2)];
@@ -43,7 +43,7 @@ INLINE void count(u32 counter, u64 amount)
 		__sync_fetch_and_add(total, amount);
 }
 
-/* If the ring is full the daemon is awake already, and it reads the bells after every drain. */
+/* A full ring loses no wakeup: the daemon is awake then, and reads the flags after each drain. */
 INLINE void wake_daemon(enum dmg_wakeup wakeup)
 {
 	u32 type = DMG_EVENT_WAKEUP;
@@ -59,7 +59,7 @@ INLINE void count_loss(enum dmg_counter cause)
 	wake_daemon(DMG_WAKEUP_LOSS);
 }
 
-/* Drift is a record that outlived its entry. Mending it loses nothing. */
+/* Drift is a mapping that outlived its PTE. Dropping it costs no coverage, so it is no loss. */
 INLINE void count_drift(u64 mappings)
 {
 	if (mappings)

@@ -1,5 +1,5 @@
 /* SPDX-License-Identifier: GPL-2.0 */
-/* Reads the kernel's own view of a page. Every difference between kernel versions is here. */
+/* Reads struct page and other kernel structures, hiding how they differ between versions. */
 #ifndef DMG_LIB_KERNEL_H
 #define DMG_LIB_KERNEL_H
 
@@ -41,7 +41,7 @@ INLINE u64 pfn_without_flags(u64 pfn)
 	return pfn << PAGE_SHIFT >> PAGE_SHIFT;
 }
 
-/* The flags changed their type in 6.18, but never their place. */
+/* page->flags changed its type in 6.18, but is still the first member. */
 INLINE u64 page_flags(u64 page)
 {
 	return read_kernel_u64(page);
@@ -53,8 +53,8 @@ INLINE u64 page_list_node(u64 page)
 }
 
 /*
- * Where other pages have a list pointer, a compound tail keeps its head plus one. On 7.x it may
- * keep a mask that gives the head instead, and a mask is greater than any page's address.
+ * compound_head(). In place of lru.next, a tail page holds its head's address plus one. On 7.x it
+ * may hold a mask that gives the head instead, and a mask is greater than any page's address.
  */
 INLINE u64 page_head(u64 page)
 {
@@ -70,7 +70,9 @@ INLINE s32 page_refcount(u64 page)
 	return read_kernel_s32(page + bpf_core_field_offset(struct page, _refcount));
 }
 
-/* Mappings less one. Values far below -1 are page types. */
+/*
+ * page->_mapcount: the number of ordinary mappings minus one. Values far below -1 are page types.
+ */
 INLINE s32 page_raw_mapcount(u64 page)
 {
 	return read_kernel_s32(page + bpf_core_field_offset(struct page, _mapcount));
@@ -81,7 +83,7 @@ INLINE bool type_is(s32 raw_mapcount, const volatile struct dmg_page_type *type)
 	return type->mask && (raw_mapcount & type->mask) == type->value;
 }
 
-/* Since 6.14 slab pages, and later others, have a type in place of a reference. */
+/* Since 6.14 slab pages, and later others, are allocated with a page type and a refcount of 0. */
 INLINE bool type_means_allocated(s32 raw_mapcount)
 {
 	return raw_mapcount < (s32)0xff000000 && !type_is(raw_mapcount, &settings.layout.buddy) &&
@@ -107,7 +109,7 @@ INLINE bool tails_count_mappings(void)
 	return !bpf_core_field_exists(struct folio, _large_mapcount);
 }
 
-/* The mappings of a compound page, leaving out those that only its tails count. */
+/* The ordinary mappings of a compound page, leaving out those that only its tails count. */
 INLINE s32 compound_mapcount(u64 head)
 {
 	struct page___before_6_3 *first_tail = (void *)(head + PAGE_STRUCT_SIZE);
@@ -157,7 +159,7 @@ INLINE u64 module_text(u64 module, u64 *start)
 	return BPF_CORE_READ((struct module *)module, mem[0].size);
 }
 
-/* Whether no other module uses its symbols. Only a kernel that can unload modules knows. */
+/* Whether no other module uses its symbols. Only CONFIG_MODULE_UNLOAD keeps track of that. */
 INLINE bool module_is_leaf(u64 module)
 {
 	if (!module || !bpf_core_field_exists(struct module, source_list))
@@ -168,7 +170,7 @@ INLINE bool module_is_leaf(u64 module)
 	return read_kernel_u64(users) == users;
 }
 
-/* The modules whose symbols this one uses, and then 0. The cursor starts at 0. */
+/* Iterates over the modules whose symbols this one uses, then returns 0. Start the cursor at 0. */
 INLINE u64 next_dependency(u64 module, u64 *cursor)
 {
 	if (!bpf_core_type_exists(struct module_use))
@@ -204,7 +206,7 @@ INLINE bool mm_is_write_locked(u64 mm)
 	return BPF_CORE_READ((struct mm_struct *)mm, mmap_lock.count.counter) & RWSEM_WRITER_LOCKED;
 }
 
-/* A reader of /proc can keep an address space in being after the last task has left it. */
+/* A reader of /proc can keep an mm alive after its last task has exited. */
 INLINE bool mm_is_ownerless(u64 mm)
 {
 	return bpf_core_field_exists(struct mm_struct, owner) &&

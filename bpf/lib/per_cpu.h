@@ -1,7 +1,7 @@
 /* SPDX-License-Identifier: GPL-2.0 */
 /*
- * Finds a CPU's copy of a kernel variable. Every per-CPU variable of a CPU lies at one offset from
- * its address, and a per-CPU map shows that offset without BTF or any kernel symbol.
+ * Finds a CPU's copy of a per-CPU kernel variable. That needs __per_cpu_offset[cpu], which we get
+ * without BTF or a kernel symbol by comparing a per-CPU map's element with its per-CPU pointer.
  */
 #ifndef DMG_LIB_PER_CPU_H
 #define DMG_LIB_PER_CPU_H

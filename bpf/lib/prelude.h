@@ -1,13 +1,14 @@
 /* SPDX-License-Identifier: GPL-2.0 */
 /*
- * What every BPF file builds on.
+ * The macros and helpers that every BPF file builds on, and the verifier's rules behind them:
  *
- * Functions marked VERIFIED_ALONE are BPF global functions: the verifier checks each once instead
- * of once per path, which keeps loading quick. It takes their pointer arguments to be nullable.
- * Before 6.1.100 it also wants every byte behind them written, so such structs have no padding.
- * Loop callbacks only forward to such a function, because the 6.1 verifier follows a callback for
- * one round and would take the branches that it did not see for dead code.
- * No chain of calls, callbacks included, may be more than 8 frames deep.
+ * - A GLOBAL_FUNC is a BPF global function. The verifier checks it once instead of once per
+ *   path, which keeps loading quick, but assumes that its pointer arguments may be NULL.
+ * - Before 6.1.100 every byte behind such a pointer must have been written, so structs that are
+ *   passed from the stack have no padding.
+ * - A loop callback only forwards to a GLOBAL_FUNC. The 6.1 verifier follows a callback for one
+ *   iteration, and would remove the branches that it did not see as dead code.
+ * - No call chain, callbacks included, may be more than 8 frames deep.
  */
 #ifndef DMG_LIB_PRELUDE_H
 #define DMG_LIB_PRELUDE_H
@@ -45,7 +46,10 @@ INLINE u64 max_u64(u64 a, u64 b)
 	return a > b ? a : b;
 }
 
-/* Only an atomic that returns a value is a full barrier, and clang drops an unused result. */
+/*
+ * Only an atomic that returns a value is a full barrier, and clang emits the other kind if the
+ * result is unused.
+ */
 INLINE u64 force_use(u64 value)
 {
 	asm volatile("" : : "r"(value) : "memory");
@@ -77,7 +81,7 @@ INLINE u64 cmpxchg(u64 *ptr, u64 expected, u64 value)
 	return __sync_val_compare_and_swap(ptr, expected, value);
 }
 
-/* Negation is the one free operation that turns a pointer into a number for the verifier. */
+/* Casts a pointer to a scalar. Negation is the one cheap operation that the verifier lets do so. */
 INLINE u64 address_of(const void *pointer)
 {
 	u64 negated = (u64)pointer;
@@ -93,7 +97,7 @@ INLINE u64 barrier_val(u64 value)
 	return value;
 }
 
-/* The compiler would drop a mask that it can prove idle, but the verifier needs to see it. */
+/* The compiler would drop a mask that it can prove redundant, but the verifier needs to see it. */
 INLINE u64 index_below(u64 index, u64 power_of_two)
 {
 	return barrier_val(index) & (power_of_two - 1);
@@ -105,13 +109,13 @@ INLINE long stop_if(u32 condition)
 	return index_below(condition != 0, 2);
 }
 
-/* 0, -EEXIST or another error. On 6.1 only the lower half of the helper's result has the sign. */
+/* Returns 0, -EEXIST or another error. On 6.1 the helper's result is not sign-extended. */
 INLINE int insert_element(void *map, const void *key, const void *value)
 {
 	return (int)bpf_map_update_elem(map, key, value, BPF_NOEXIST);
 }
 
-/* The 6.1 verifier refuses two of these calls that the compiler has merged into one. */
+/* The asm keeps the compiler from merging two of these calls, which the 6.1 verifier rejects. */
 #define for_each_element(map, callback, context)                  \
 	do {                                                      \
 		bpf_for_each_map_elem(map, callback, context, 0); \

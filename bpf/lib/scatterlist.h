@@ -9,7 +9,7 @@
 #define SG_END	      2ULL
 #define SG_LINK_FLAGS 3ULL
 
-/* Returns the segment at the cursor, with its first frame. Past the last one the cursor is 0. */
+/* Returns the segment at the cursor and its first pfn. After the last segment the cursor is 0. */
 INLINE struct scatterlist *next_segment(u64 *cursor, u64 *pfn)
 {
 	struct scatterlist *segment = (struct scatterlist *)*cursor;
@@ -28,10 +28,10 @@ INLINE struct scatterlist *next_segment(u64 *cursor, u64 *pfn)
 struct page_walk {
 	u64 segments;
 	u64 pfn;
-	u64 left; /* in this segment */
+	u64 left; /* pages left in this segment */
 };
 
-/* Gives the frames one by one. Fails at the end of the list. */
+/* Yields the pfns one by one. Returns false at the end of the list. */
 INLINE bool next_listed_page(struct page_walk *walk, u64 *pfn)
 {
 	if (!walk->left && walk->segments) {

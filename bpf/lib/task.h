@@ -1,5 +1,5 @@
 /* SPDX-License-Identifier: GPL-2.0 */
-/* Tasks and their files. */
+/* Identifies tasks, their mms and their open files. */
 #ifndef DMG_LIB_TASK_H
 #define DMG_LIB_TASK_H
 
@@ -20,7 +20,10 @@ INLINE struct task_struct *current_task(void)
 	return (struct task_struct *)bpf_get_current_task();
 }
 
-/* The top bit stays clear, so a process word never equals a kernel address. */
+/*
+ * Identifies a process even after its pid is reused. The top bit stays clear, so a cookie never
+ * equals a kernel address and can share a key space with mms.
+ */
 INLINE u64 process_cookie(struct task_struct *task)
 {
 	u64 started = BPF_CORE_READ(task, group_leader, start_time);
@@ -33,13 +36,13 @@ INLINE u32 task_uid(struct task_struct *task)
 	return BPF_CORE_READ(task, real_cred, uid.val);
 }
 
-/* A kernel thread only borrows an address space. */
+/* 0 for a kernel thread, which can only borrow an mm. */
 INLINE u64 task_own_mm(struct task_struct *task)
 {
 	return BPF_CORE_READ(task, flags) & PF_KTHREAD ? 0 : (u64)BPF_CORE_READ(task, mm);
 }
 
-/* A task that lives in the address space, or NULL. Only memory cgroups give an mm an owner. */
+/* A task that uses the mm, or NULL. mm->owner exists only with CONFIG_MEMCG. */
 INLINE struct task_struct *mm_task(u64 mm)
 {
 	struct task_struct *task = current_task();
@@ -68,7 +71,7 @@ INLINE u32 file_type(struct file *file)
 	return file ? BPF_CORE_READ(file, f_inode, i_mode) & S_IFMT : 0;
 }
 
-/* Names what a file opens, so that any other descriptor of it gets the same name. 0 for none. */
+/* Identifies the device or inode behind a file, the same for every open of it. 0 for no file. */
 INLINE u32 file_device(struct file *file)
 {
 	if (!file)
