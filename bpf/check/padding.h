@@ -1,8 +1,9 @@
 /* SPDX-License-Identifier: GPL-2.0 */
 /*
- * To keep a segment of a scatterlist from crossing a device's boundary, the DMA API lengthens the
- * one before it, and so maps whatever pages follow that one. The device is never told of them, and
- * they are nobody's mistake, so they are left out of the claim.
+ * Finds the padding in an IOMMU map call. To keep a scatterlist segment from crossing a device's
+ * boundary, iommu_dma_map_sg() lengthens the previous segment, and so maps whatever pages follow
+ * that one. The device is never told of them and no driver is at fault, so they are left out of the
+ * pending map.
  */
 #ifndef DMG_CHECK_PADDING_H
 #define DMG_CHECK_PADDING_H
@@ -11,7 +12,7 @@
 #include "lib/scatterlist.h"
 #include "state/scratch.h"
 
-/* No request is long enough to cross a boundary of this size. */
+/* No I/O is long enough to cross a boundary of this size. */
 #define WIDE_BOUNDARY 0xffffffffULL
 
 struct segments {
@@ -19,7 +20,7 @@ struct segments {
 	u64 count;
 };
 
-/* The lists that are being mapped for devices with a narrow boundary, by who is mapping. */
+/* The scatterlists being mapped for devices with a narrow boundary, by running_context(). */
 struct {
 	__uint(type, BPF_MAP_TYPE_HASH);
 	__uint(max_entries, 256);
@@ -41,7 +42,7 @@ INLINE bool device_needs_padding(struct device *device)
 
 struct trimming {
 	u64 segment;
-	u64 start; /* frames */
+	u64 start; /* pfns */
 	u64 end;
 	u64 padding_start;
 	u64 padding_end;

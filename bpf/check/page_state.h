@@ -1,5 +1,5 @@
 /* SPDX-License-Identifier: GPL-2.0 */
-/* Answers one question: may a driver map this page now? */
+/* Decides from the kernel's struct page whether a driver may map a page now. */
 #ifndef DMG_CHECK_PAGE_STATE_H
 #define DMG_CHECK_PAGE_STATE_H
 
@@ -38,7 +38,10 @@ INLINE enum block_head head_kind(u64 pfn, u64 tag)
 	return tag != TAG_LIVE_TAIL && page_is_on_a_list(page) ? HEAD_FREE : HEAD_NONE;
 }
 
-/* A page without references belongs to the nearest aligned ancestor that heads a block. */
+/*
+ * A page without a refcount is free, or the tail of a non-compound block. The nearest aligned pfn
+ * below it that heads a block tells which.
+ */
 GLOBAL_FUNC int nearest_head_is_live(u64 pfn, u64 tag)
 {
 	u64 lowest = pfn >> MAX_BLOCK_ORDER << MAX_BLOCK_ORDER;
@@ -75,9 +78,9 @@ static long transit_step(u32 iter, struct transit *transit)
 }
 
 /*
- * A freed page on its way to a list looks like the tail of its live neighbour; the tag tells them
- * apart. Once the allocation hook has missed an event a tag may be stale, and only seeing the page
- * arrive somewhere proves that it was on its way.
+ * On its way to a free list, a freed page looks like the tail of its live neighbour, and only
+ * TAG_FREED tells them apart. After a missed allocation that tag may be stale. It is then believed
+ * only if the page is seen to arrive: on a free list, or at a new owner.
  */
 INLINE bool freed_tag_holds(u64 pfn, u64 allocations_missed)
 {
@@ -91,13 +94,13 @@ INLINE bool freed_tag_holds(u64 pfn, u64 allocations_missed)
 	return transit.ended;
 }
 
-/* Never more than the true number, so that a doubt counts in the driver's favour. */
+/* Never more than the true count, so that any error is in the driver's favour. */
 INLINE s32 min_mapcount(u64 head, bool compound)
 {
 	return compound ? compound_mapcount(head) : page_raw_mapcount(head) + 1;
 }
 
-/* Whether an anonymous page has any reference beyond those that the kernel holds by itself. */
+/* Whether an anonymous page has a reference, such as a pin, that the core mm does not explain. */
 GLOBAL_FUNC int anon_page_has_extra_refs(u64 head)
 {
 	u64 flags = page_flags(head);
@@ -115,7 +118,7 @@ GLOBAL_FUNC int anon_page_has_extra_refs(u64 head)
 	flags &= page_flags(head);
 	if (flags & PAGE_FLAG(PG_swapcache))
 		own++;
-	/* A small page that is not on the LRU is held by the batch that will put it there. */
+	/* An order-0 page that is not on the LRU yet has a reference from its LRU batch. */
 	if (!compound && !((flags | page_flags(head)) & PAGE_FLAG(PG_lru)) && own)
 		return references > own + 1 || references >= GUP_PIN_BIAS;
 	return references > own;
@@ -123,13 +126,16 @@ GLOBAL_FUNC int anon_page_has_extra_refs(u64 head)
 
 INLINE enum dmg_page_state state_of_referenced_page(u64 head, u32 domain)
 {
-	/* Swap and direct I/O do DMA to anonymous pages, so only the CPU is barred from them. */
+	/* Swap and direct I/O do DMA to anonymous pages, so only a CPU mapping is a violation. */
 	if (domain == DMG_DOMAIN_CPU && page_is_anonymous(head) && !anon_page_has_extra_refs(head))
 		return DMG_PAGE_ANONYMOUS;
 	return DMG_PAGE_LIVE;
 }
 
-/* The word must have been read before the call, by the atomic that announced the mapping. */
+/*
+ * Returns an enum dmg_page_state. To race safely with a free, `meta` must come from the atomic that
+ * announced the mapping, or be read after it.
+ */
 GLOBAL_FUNC int page_state(u64 pfn, u64 meta, u32 domain)
 {
 	u64 tag = meta & META_TAG;

@@ -1,5 +1,5 @@
 /* SPDX-License-Identifier: GPL-2.0 */
-/* Reads the real translation tables, without their locks. */
+/* Reads the real page tables, without their locks, to confirm a mapping or to find raw PTEs. */
 #ifndef DMG_CHECK_PAGE_TABLES_H
 #define DMG_CHECK_PAGE_TABLES_H
 
@@ -65,13 +65,13 @@ INLINE enum pte_status cpu_mapping_status(const struct dmg_mapping *mapping,
 	int status = cpu_pte_status(mapping->space, mapping->address, mapping->pfn);
 	u64 offset = mapping->address - READ_ONCE(space->move_from);
 
-	/* mremap carries an entry off before its record follows. */
+	/* mremap moves the PTE before its return hook moves the mapping. */
 	if (status != PTE_PRESENT && offset < READ_ONCE(space->move_length))
 		return cpu_pte_status(mapping->space, space->move_to + offset, mapping->pfn);
 	return status;
 }
 
-/* Does the real table still hold what the record says? */
+/* Looks up the mapping in the real page table. Returns an enum pte_status. */
 GLOBAL_FUNC int mapping_pte_status(const struct dmg_mapping *mapping)
 {
 	if (!mapping)
@@ -85,7 +85,7 @@ GLOBAL_FUNC int mapping_pte_status(const struct dmg_mapping *mapping)
 		return device_pte_status(mapping->space, space->format, mapping->address,
 					 mapping->pfn);
 
-	/* mprotect and mremap take an entry out for a moment, with the address space locked. */
+	/* mprotect and mremap clear a PTE for a moment, with mmap_lock held for writing. */
 	bool locked = true;
 
 #pragma nounroll
@@ -99,13 +99,13 @@ GLOBAL_FUNC int mapping_pte_status(const struct dmg_mapping *mapping)
 	return PTE_IN_FLUX;
 }
 
-/* An entry that no task can use any more harms nobody. */
+/* A PTE in an mm that no task uses any more harms nobody. */
 INLINE bool mapping_is_ownerless(const struct dmg_mapping *mapping)
 {
 	return mapping->domain == DMG_DOMAIN_CPU && mm_is_ownerless(mapping->space);
 }
 
-/* Fills the run of the address. Returns the next address at which something may be mapped. */
+/* Reads the PTEs of the chunk around the address. Returns the next address that may be mapped. */
 GLOBAL_FUNC u64 read_run(struct run *run, u64 mm, u64 address, u32 huge_is_raw)
 {
 	struct leaf leaf = {};

@@ -1,5 +1,5 @@
 /* SPDX-License-Identifier: GPL-2.0 */
-/* Answers, from a live page's tags: is the reference behind this new mapping stale? */
+/* Decides from the owner tags whether a driver maps an allocated page through a stale reference. */
 #ifndef DMG_CHECK_STALE_H
 #define DMG_CHECK_STALE_H
 
@@ -8,7 +8,7 @@
 #include "check/page_state.h"
 #include "state/spaces.h"
 
-/* A verdict is a page state, with a lenience above it. */
+/* The result of a map check is an enum dmg_page_state, with an enum dmg_lenience above it. */
 #define RESULT_LENIENCE_SHIFT 8
 
 INLINE enum dmg_lenience result_lenience(u32 result)
@@ -45,7 +45,7 @@ GLOBAL_FUNC int page_has_extra_refs(u64 head, u32 owner_refs)
 	return references > (s32)owner_refs + (mappings > 0 ? mappings : 0);
 }
 
-/* Devices use a process's memory without a reference, by MMU notifiers and during I/O. */
+/* Devices may use a process's memory without a reference, under MMU notifiers and during I/O. */
 INLINE u32 check_page_cache(u64 head, u64 flags, const struct dmg_mapping *mapping)
 {
 	u64 owner = (u64)BPF_CORE_READ((struct page *)head, mapping);
@@ -60,7 +60,7 @@ INLINE u32 check_page_cache(u64 head, u64 flags, const struct dmg_mapping *mappi
 	return page_has_extra_refs(head, owner_refs) ? DMG_PAGE_LIVE : DMG_PAGE_CACHE;
 }
 
-/* The driver may have any object from kmalloc, but only the DMA API maps a part of a page. */
+/* The driver may own a kmalloc object in the page, but only the DMA API maps part of a page. */
 INLINE u32 check_slab(u64 head, const struct dmg_mapping *mapping)
 {
 	u32 object = BPF_CORE_READ((struct slab *)head, slab_cache, size);
@@ -69,7 +69,7 @@ INLINE u32 check_slab(u64 head, const struct dmg_mapping *mapping)
 									      DMG_PAGE_LIVE;
 }
 
-/* For a page that the mapping driver gave up, and has not been seen to allocate since. */
+/* For a page that the calling driver freed, and has not been seen to allocate since. */
 GLOBAL_FUNC u32 check_new_owner(u64 pfn, u64 meta, const struct dmg_mapping *mapping)
 {
 	if (!mapping)
@@ -79,7 +79,7 @@ GLOBAL_FUNC u32 check_new_owner(u64 pfn, u64 meta, const struct dmg_mapping *map
 	u64 head = page_head(page_of(pfn));
 	u64 flags = page_flags(head);
 
-	/* A disk's queue is run by whoever comes by, with the requests of others in it. */
+	/* Any task may run a disk's queue, and so map the pages of other tasks' I/O. */
 	if (space && space->carries_disk)
 		return DMG_PAGE_LIVE;
 	if (page_is_slab(head))
@@ -110,7 +110,7 @@ GLOBAL_FUNC u32 state_by_tags(u64 pfn, u64 meta, const struct dmg_mapping *mappi
 	return check_pool(client_of(meta)->profile, DMG_PAGE_OTHER_CLIENT, mapping);
 }
 
-/* Tags are only as good as the hooks that keep them. */
+/* state_by_tags(), unless the hooks that maintain those tags have missed events. */
 INLINE u32 check_tags(u64 pfn, u64 meta, const struct dmg_mapping *mapping)
 {
 	u32 found = state_by_tags(pfn, meta, mapping);
@@ -126,7 +126,7 @@ INLINE u32 check_tags(u64 pfn, u64 meta, const struct dmg_mapping *mapping)
 	return make_result(found, profile_lenience(profile));
 }
 
-/* All checks of a new mapping. The word must have been read as page_state() wants it. */
+/* All checks of a new mapping. page_state() says how `meta` must have been read. */
 INLINE u32 check_map(u64 pfn, u64 meta, const struct dmg_mapping *mapping)
 {
 	return page_state(pfn, meta, mapping->domain) ?:
@@ -134,7 +134,7 @@ INLINE u32 check_map(u64 pfn, u64 meta, const struct dmg_mapping *mapping)
 							DMG_PAGE_LIVE;
 }
 
-/* How far a record can be trusted, and acted on. */
+/* How far a mapping can be trusted and enforced. Only those from a profile are ever in doubt. */
 INLINE u32 mapping_lenience(const struct dmg_mapping *mapping)
 {
 	if (mapping->domain != DMG_DOMAIN_GPU)

@@ -1,5 +1,5 @@
 /* SPDX-License-Identifier: GPL-2.0 */
-/* Describes processes in the kernel, while they and their cgroups are sure to exist. */
+/* Describes processes for alerts. This is done in the hook, while they and their cgroups exist. */
 #ifndef DMG_STATE_ACTORS_H
 #define DMG_STATE_ACTORS_H
 
@@ -14,7 +14,7 @@ struct known_process {
 	u64 leader;
 };
 
-/* A device mapping can outlive the process that asked for it. */
+/* The processes that made device mappings, by cookie. Such a mapping can outlive its process. */
 struct {
 	__uint(type, BPF_MAP_TYPE_LRU_HASH);
 	__uint(max_entries, 128);
@@ -95,7 +95,7 @@ GLOBAL_FUNC int save_current_process(u64 process)
 	return 0;
 }
 
-/* False when in doubt. The task may have been freed, in which case its word no longer matches. */
+/* False when in doubt. If the task_struct has been reused, its cookie no longer matches. */
 INLINE bool process_has_ended(u64 process)
 {
 	struct known_process *known = bpf_map_lookup_elem(&known_processes, &process);

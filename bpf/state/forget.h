@@ -1,12 +1,12 @@
 /* SPDX-License-Identifier: GPL-2.0 */
-/* Drops tags that missed events may have left stale. */
+/* Clears the owner tags and quarantine marks that can no longer be trusted. */
 #ifndef DMG_STATE_FORGET_H
 #define DMG_STATE_FORGET_H
 
 #include "state/importers.h"
 #include "state/owners.h"
 
-/* In place of a pool: the pages that were taken from a driver, and the marks of the quarantine. */
+/* Passed in place of a pool, these select the OWNER_CHANGED tags or the META_HELD marks. */
 #define OWNER_CHANGED_PAGES 0
 #define HELD_PAGES	    (DMG_PROFILE_SLOTS + 1)
 
@@ -37,7 +37,7 @@ static long forget_late_tags(void *map, u64 *key, struct late_block *block, u64 
 	return LOOP_ON;
 }
 
-/* The pool is given as pool_of() gives it. */
+/* `pool` is a profile's slot plus one, as from pool_of(), or one of the two values above. */
 INLINE void forget_tags(u64 pool)
 {
 	for_each_element(&page_metadata, forget_boot_tags, &pool);

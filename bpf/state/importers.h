@@ -1,7 +1,8 @@
 /* SPDX-License-Identifier: GPL-2.0 */
 /*
- * The tasks that are importing a dma-buf. The exporter maps its pages for the importer's device
- * within that call, before any hook is told which pages they are.
+ * Tracks the tasks that are importing a dma-buf. The exporter maps its pages for the importer's
+ * device inside that call, before the return hook learns which pages they are. Until then their
+ * owner tags must not count against the importer.
  */
 #ifndef DMG_STATE_IMPORTERS_H
 #define DMG_STATE_IMPORTERS_H
@@ -12,7 +13,7 @@
 /* An import may wait for a GPU. Past this time its return is taken to have been missed. */
 #define IMPORT_LIFETIME_NS (120 * NS_PER_SECOND)
 
-/* When each began. */
+/* From the task to the time at which its import began. */
 struct {
 	__uint(type, BPF_MAP_TYPE_LRU_HASH);
 	__uint(max_entries, 256);
@@ -43,7 +44,7 @@ INLINE bool task_is_importing(void)
 	return began && bpf_ktime_get_ns() - *began < IMPORT_LIFETIME_NS;
 }
 
-/* After a missed import or free, a page that counts as taken may be the driver's to map. */
+/* After a missed import or free, an OWNER_CHANGED page may in fact be the driver's to map. */
 INLINE u64 new_owner_losses(void)
 {
 	u64 losses = hook_losses(DMG_HOOK_FREE);

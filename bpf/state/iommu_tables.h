@@ -1,5 +1,5 @@
 /* SPDX-License-Identifier: GPL-2.0 */
-/* Reads the tables of the IOMMUs whose format is known: Intel VT-d and Arm SMMU. */
+/* Looks up an iova in the IOMMU page tables whose format is known: Intel VT-d and Arm SMMU. */
 #ifndef DMG_STATE_IOMMU_TABLES_H
 #define DMG_STATE_IOMMU_TABLES_H
 
@@ -23,10 +23,11 @@ enum table_format {
 	TABLE_SMMU,    /* plus the number of the driver */
 };
 
+/* What the real page table has for a mapping. Callers rely on this order. */
 enum pte_status {
 	PTE_GONE,
 	PTE_REPLACED, /* by an ordinary mapping, as copy-on-write does */
-	PTE_IN_FLUX,  /* absent, but somebody is rewriting the table */
+	PTE_IN_FLUX,  /* absent, but the page table is being rewritten */
 	PTE_UNREADABLE,
 	PTE_PRESENT,
 };
@@ -34,13 +35,13 @@ enum pte_status {
 struct device_table {
 	u64 top;
 	u32 levels;
-	u32 top_bits; /* of the address, that index the top level */
+	u32 top_bits; /* iova bits that index the top level */
 	u32 bits;
 };
 
 GLOBAL_FUNC u32 device_table_format(u64 domain);
 
-/* The table names its driver's domain, which proves that the offsets are this driver's. */
+/* The table's cookie points back at the driver's domain, which proves that the offsets fit. */
 INLINE struct arm_lpae_io_pgtable *smmu_table(u64 domain, u32 driver)
 {
 	const volatile struct dmg_smmu_domain *offsets =
@@ -53,7 +54,7 @@ INLINE struct arm_lpae_io_pgtable *smmu_table(u64 domain, u32 driver)
 	return (u64)BPF_CORE_READ(table, iop.cookie) == outer ? table : NULL;
 }
 
-/* Whether these io-pgtable operations are an SMMU's, whose mappings the IOMMU hooks record. */
+/* Whether these io_pgtable_ops belong to an SMMU, whose mappings the IOMMU hooks track already. */
 INLINE bool is_smmu_table(u64 operations)
 {
 	if (!ARCH_HAS_SMMU || !bpf_core_type_exists(struct arm_lpae_io_pgtable))
@@ -82,7 +83,7 @@ INLINE enum table_format smmu_format(u64 domain)
 	return TABLE_UNREADABLE;
 }
 
-/* A domain is known by the function that translates its addresses. */
+/* Recognizes the driver of a domain by the name of its iova_to_phys function. */
 GLOBAL_FUNC u32 device_table_format(u64 domain)
 {
 	static const char vtd[32] = "intel_iommu_iova_to_phys";
@@ -140,7 +141,7 @@ INLINE struct device_table find_device_table(u64 domain, u32 format)
 	return (struct device_table){};
 }
 
-/* On both architectures a device's entries say "huge" as the CPU's do. */
+/* On both architectures, the IOMMU marks a huge entry with the same bit as the CPU. */
 GLOBAL_FUNC int device_pte_status(u64 domain, u32 format, u64 iova, u64 pfn)
 {
 	struct device_table table = find_device_table(domain, format);

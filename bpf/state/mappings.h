@@ -1,10 +1,14 @@
 /* SPDX-License-Identifier: GPL-2.0 */
 /*
- * The records of raw mappings: (space, address) -> page. Filling a slot raises the page's MapCount
- * and emptying it lowers the count. Both are one exchange, so doing either twice is harmless.
+ * The mapping table: dmguard's copy of every raw mapping, as (space, address) -> pfn.
  *
- * A chunk lives while it has users: its filled slots and whoever has it pinned. The kernel reuses
- * a deleted element at once, so a pin succeeds only while the chunk still has its identity.
+ * A hash element is a chunk, with one slot for each of DMG_CHUNK_PAGES consecutive addresses.
+ * Filling a slot adds a token to the page's metadata, and emptying it takes the token off. Each is
+ * decided by one xchg, so doing either twice is harmless.
+ *
+ * A chunk is reference counted: its users are its filled slots and whoever has it pinned. The
+ * kernel reuses a deleted element at once, so a pin succeeds only while the chunk still has the
+ * identity that its space and address give it.
  */
 #ifndef DMG_STATE_MAPPINGS_H
 #define DMG_STATE_MAPPINGS_H
@@ -13,11 +17,11 @@
 #include "state/spaces.h"
 #include "state/scratch.h"
 
-/* An entry: | frame: 36 | stack: 17 | generation: 7 | flags: 4 | */
+/* slot.entry: | pfn: 36 | stack: 17 | generation: 7 | flags: 4 | */
 #define MAPPING_FILLED	 1
 #define MAPPING_REPORTED 2
-#define MAPPING_PROBED	 4
-#define MAPPING_EXCEPTED 8 /* the policy lets it dangle, so no later free is held for it */
+#define MAPPING_PROBED	 4 /* see verify_mapping() */
+#define MAPPING_EXCEPTED 8 /* the policy lets it dangle, so it holds back no later free */
 #define MAPPING_FLAGS	 15
 #define GENERATION_ONE	 (1ULL << 4)
 #define GENERATION_BITS	 (0x7fULL << 4)
@@ -43,7 +47,7 @@ struct {
 	__type(value, struct chunk);
 } chunks SEC(".maps");
 
-/* For when the key is taken or dying in the main table, or nothing can be allocated. */
+/* Used when the main table has a colliding or dying chunk under the key, or cannot allocate. */
 struct {
 	__uint(type, BPF_MAP_TYPE_HASH);
 	__uint(max_entries, 512);
@@ -128,7 +132,7 @@ INLINE void chunk_count(u64 space_id, u32 account, s64 change)
 	account_charge(account, change);
 }
 
-/* The last user to leave deletes the chunk. */
+/* Drops this many references. The last user to leave deletes the chunk. */
 GLOBAL_FUNC int chunk_leave(struct chunk *chunk, u32 table, u64 users)
 {
 	if (!chunk)
@@ -155,7 +159,7 @@ GLOBAL_FUNC int chunk_leave(struct chunk *chunk, u32 table, u64 users)
 	return 0;
 }
 
-/* Makes the chunk of work->origin at the address, pinned. */
+/* Creates the chunk of scratch->origin's space at this address, and leaves it pinned. */
 GLOBAL_FUNC int chunk_create(u32 scratch_index, u32 table, u64 address)
 {
 	struct scratch *scratch = scratch_at(scratch_index);
@@ -220,7 +224,7 @@ GLOBAL_FUNC int slot_empty(struct chunk *chunk, u32 index, u64 token)
 	return entry != 0;
 }
 
-/* Empties the slot only if it is as it was seen before the table was read. */
+/* Empties the slot only if it still equals `seen`, which was read before the page table. */
 GLOBAL_FUNC int slot_empty_if(struct chunk *chunk, u32 index, u64 seen, u64 token)
 {
 	if (!chunk || !seen ||
@@ -257,8 +261,9 @@ INLINE u32 mappings_drop(u64 space, u64 address, u32 chosen)
 }
 
 /*
- * Returns whether the slot was empty. A record of the same page keeps its story unless it is
- * renewed. It always gets a new generation, which spoils a drop that is based on an older look.
+ * Returns whether the slot was empty. An existing mapping of the same page keeps its stack and
+ * flags unless `renew` is set. It always gets a new generation, so that a racing slot_empty_if()
+ * fails.
  */
 GLOBAL_FUNC int slot_fill(struct scratch *scratch, struct chunk *chunk, u32 index, u32 renew)
 {
@@ -282,8 +287,7 @@ GLOBAL_FUNC int slot_fill(struct scratch *scratch, struct chunk *chunk, u32 inde
 	slot->uid = origin->uid;
 	slot->device = origin->device;
 
-	/* Counted first: another CPU may empty the slot at once, and no count may run below zero.
-	 */
+	/* Count first: another CPU may empty the slot at once, and no count may go negative. */
 	atomic_fetch_add(&chunk->state, 1);
 	count_mapping(entry, token);
 	old = xchg(&slot->entry, entry);
@@ -319,7 +323,10 @@ GLOBAL_FUNC int chunk_fill(struct scratch *scratch, u32 table, u32 chosen, u32 r
 	return true;
 }
 
-/* Records the chosen pages of work->run as mappings like work->origin. Returns whether it could. */
+/*
+ * Adds mappings for the chosen pages of scratch->run, with the details in scratch->origin. Fails if
+ * there is no room.
+ */
 INLINE bool mappings_put(struct scratch *scratch, u32 chosen, bool renew)
 {
 	u64 space = scratch->origin.space;
@@ -382,13 +389,13 @@ INLINE bool slot_retract(enum table table, const struct dmg_mapping *mapping)
 	return dropped;
 }
 
-/* Drops a record that the table no longer bears out. Fails if it has changed since it was read. */
+/* Drops a mapping whose PTE has gone. Fails if the slot has changed since it was read. */
 INLINE bool mapping_retract_inline(const struct dmg_mapping *mapping)
 {
 	return slot_retract(MAIN_TABLE, mapping) || slot_retract(RESERVE_TABLE, mapping);
 }
 
-/* The same, for a caller that has a frame to spare. */
+/* The same, for a caller that can afford another call frame. */
 GLOBAL_FUNC int mapping_retract(const struct dmg_mapping *mapping)
 {
 	return mapping && mapping_retract_inline(mapping);
@@ -416,7 +423,10 @@ INLINE bool slot_flag(enum table table, const struct dmg_mapping *mapping, u64 n
 	return flagged;
 }
 
-/* Fails on a record that is gone, lacks the needed flags or is reported, so one caller wins. */
+/*
+ * Sets a flag on the mapping. Fails if it is gone, lacks the `needed` flags or has been reported,
+ * so only one of several racing callers reports it.
+ */
 GLOBAL_FUNC int mapping_flag(const struct dmg_mapping *mapping, u64 needed, u64 flag)
 {
 	needed |= MAPPING_FILLED;

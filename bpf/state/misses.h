@@ -1,7 +1,7 @@
 /* SPDX-License-Identifier: GPL-2.0 */
 /*
- * The kernel skips a program that is already running on the CPU, so an interrupt or a preemption
- * loses events on a healthy machine. This file catches what it can and notices the rest.
+ * Recovers or counts the events that the hooks miss. The kernel skips a BPF program that is already
+ * running on the CPU, so an interrupt or a preemption loses events even on a healthy machine.
  */
 #ifndef DMG_STATE_MISSES_H
 #define DMG_STATE_MISSES_H
@@ -13,8 +13,8 @@
 #define MAX_LOSSES	   0x7fffffff
 
 /*
- * A hook with a twin has two programs in one trampoline. The first leaves a note under the address
- * of their common arguments, and the twin does the work only when it finds none.
+ * A hook with a backup has two programs in one trampoline. The first leaves a note under the
+ * address of the context that they share, and the backup does the work only if it finds no note.
  */
 static u64 notes[NOTE_SLOTS];
 
@@ -62,7 +62,7 @@ INLINE struct dmg_probe_counters *probe_counters(u32 probe)
 	return &own_state.probes[index_below(probe, DMG_PROBE_SLOTS)];
 }
 
-/* The kernel's count of hits on the CPU with this offset, plus one. 0 until it is known where. */
+/* The kernel's hit count on the CPU with this offset, plus one. 0 until watch_probe has run. */
 INLINE u64 probe_hits(u32 probe, u64 offset)
 {
 	u64 counter = READ_ONCE(probe_counters(probe)->hits);
@@ -70,7 +70,7 @@ INLINE u64 probe_hits(u32 probe, u64 offset)
 	return counter ? read_kernel_u64(counter + offset) + 1 : 0;
 }
 
-/* A hit whose program the kernel skips shows only as a gap between its hits and the runs. */
+/* When the kernel skips a kprobe's program, the only trace is a hit without a run. */
 INLINE u64 probe_gap(u32 probe, u32 cpu, u64 offset)
 {
 	u64 hits = probe_hits(probe, offset);
@@ -80,7 +80,7 @@ INLINE u64 probe_gap(u32 probe, u32 cpu, u64 offset)
 	return seen && hits > seen ? hits - seen : 0;
 }
 
-/* The kernel counts a kprobe that hits inside another, and a return that it has no room for. */
+/* The two nmissed counts: hits inside another kprobe, and returns with no kretprobe instance. */
 INLINE u64 probe_misses(u32 probe)
 {
 	struct dmg_probe_counters *kernel_counts = probe_counters(probe);
@@ -122,7 +122,7 @@ struct miss_sum {
 	u64 total;
 };
 
-/* Each round is one CPU of one hook. */
+/* Each iteration covers one CPU of one hook. */
 GLOBAL_FUNC int add_misses(u32 iter, struct miss_sum *sum)
 {
 	if (!sum)
@@ -132,7 +132,7 @@ GLOBAL_FUNC int add_misses(u32 iter, struct miss_sum *sum)
 	u64 offset = cpu_offset(cpu);
 	u64 hook = index_below(sum->first_hook + iter / settings.cpus, DMG_COUNTED_SLOTS);
 
-	/* Read before the gaps, since a run moves its CPU's gap there. */
+	/* Read before the gaps, since a run moves its CPU's gap into probe_skips. */
 	if (!cpu && hook_is_probed(hook))
 		sum->total += READ_ONCE(own_state.probe_skips[hook]) +
 			      probe_misses(DMG_PROBE(hook, false)) +
@@ -159,7 +159,7 @@ static long misses_callback(u32 iter, struct miss_sum *sum)
 	return LOOP_ON;
 }
 
-/* The first round stands outside, so that the 6.1 verifier sees the sum change. */
+/* The first iteration is outside the loop, so that the 6.1 verifier sees the sum change. */
 INLINE u64 misses_of(u32 first_hook, u32 hooks)
 {
 	struct miss_sum sum = { .first_hook = first_hook };
@@ -171,7 +171,7 @@ INLINE u64 misses_of(u32 first_hook, u32 hooks)
 	return sum.total;
 }
 
-/* The events that neither the hook nor its twin saw. */
+/* The events that neither the hook nor its backup program saw. */
 INLINE u64 hook_losses_inline(u32 hook)
 {
 	u64 index = index_below(hook, DMG_HOOK_SLOTS);
@@ -181,7 +181,7 @@ INLINE u64 hook_losses_inline(u32 hook)
 	return own_state.inherited_losses[index] + (misses > rescued ? misses - rescued : 0);
 }
 
-/* The same, for a caller that has a frame to spare. */
+/* The same, for a caller that can afford another call frame. */
 GLOBAL_FUNC u64 hook_losses(u32 hook)
 {
 	return hook_losses_inline(hook);
@@ -203,12 +203,12 @@ GLOBAL_FUNC u64 profile_losses(u32 slot)
 	return misses_of(DMG_RULE_HOOK(slot * DMG_PROFILE_RULES), profile_probes(slot)->rules);
 }
 
-/* After a miss, a profile's records and tags may be stale until the daemon has begun them anew. */
+/* After a miss, a profile's mappings and tags may be stale until the daemon has reset them. */
 INLINE void check_profile(u32 slot)
 {
 	u64 losses = profile_losses(slot);
 
-	/* Frees come here, and must leave a line that all CPUs share unwritten. */
+	/* Frees run this, so avoid dirtying a cache line that all CPUs share. */
 	if (losses != READ_ONCE(profile_probes(slot)->losses_seen))
 		WRITE_ONCE(profile_probes(slot)->losses_seen, losses);
 	if (losses > READ_ONCE(profile_probes(slot)->losses_handled))
@@ -229,7 +229,7 @@ INLINE void check_profiles(void)
 		check_live_profile(slot);
 }
 
-/* As of the last check, for which the deep callers have no frames left. */
+/* Uses the result of the last check_profile(), since the callers are too deep to call it. */
 INLINE enum dmg_lenience profile_lenience(u32 slot)
 {
 	struct dmg_profile_state *profile = profile_state(slot);
@@ -241,7 +241,7 @@ INLINE enum dmg_lenience profile_lenience(u32 slot)
 	return profile->flags & DMG_PROFILE_ENFORCES ? DMG_STRICT : DMG_UNPROVED;
 }
 
-/* Once an unmap is missed, a record of an IOMMU or GPU table may have outlived its entry. */
+/* Once an unmap is missed, any IOMMU or GPU mapping may be stale. */
 INLINE void doubt_device_mappings(void)
 {
 	if (!READ_ONCE(state.device_mappings_doubtful))
@@ -261,7 +261,10 @@ INLINE bool miss_check_is_due(void)
 	return bpf_jiffies64() >= READ_ONCE(state.next_miss_check);
 }
 
-/* Riding on other work, about once a second, spares the daemon a timer on an idle machine. */
+/*
+ * Looks for new misses about once a second. Doing so from other hooks spares the daemon a timer on
+ * an idle machine.
+ */
 GLOBAL_FUNC int poll_misses(void)
 {
 	u64 losses = 0;

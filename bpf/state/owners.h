@@ -1,7 +1,10 @@
 /* SPDX-License-Identifier: GPL-2.0 */
 /*
- * Who has a page, and who had it: the PageTag and the RefTag, both in the page's word. A driver's
- * reference is stale when the word names the driver as the one who gave the page up.
+ * The owner tags: which driver has a page, or last had it. A driver's reference to a page is stale
+ * if the tags say that this driver freed the page and somebody else has it now.
+ *
+ * They stand in for the PageTag and RefTag of the DMGUARD paper. BPF cannot put a tag into a
+ * driver's pointers, so both are kept in the page metadata.
  */
 #ifndef DMG_STATE_OWNERS_H
 #define DMG_STATE_OWNERS_H
@@ -9,13 +12,16 @@
 #include "state/page_meta.h"
 #include "lib/task.h"
 
-/* The owner is a driver's id with a detail above it, or for TENURE_LENT a client's slot. */
+/*
+ * Says how to read META_OWNER. That field is a driver id with a detail above it, except in
+ * OWNER_LENT, where it is an index into clients[].
+ */
 enum owner_state {
-	OWNER_RELEASED, /* freed by the driver, if one is named */
-	OWNER_DRIVER,
-	OWNER_CHANGED, /* given up, then allocated by somebody else; the detail is who, or 0 */
-	OWNER_POOLED,  /* free in the driver's pool; the detail is the profile's slot */
-	OWNER_LENT,    /* by a pool, to one open file */
+	OWNER_RELEASED, /* freed by the driver, or with id 0 never owned */
+	OWNER_DRIVER,	/* allocated by the driver */
+	OWNER_CHANGED,	/* freed by it, then reallocated; the detail is the new owner, or 0 */
+	OWNER_POOLED,	/* free in the driver's pool; the detail is the profile's slot */
+	OWNER_LENT,	/* handed by a private pool to one client */
 };
 
 #define DRIVER_BITS    5
@@ -24,12 +30,13 @@ enum owner_state {
 #define CLIENT_SLOTS   2048
 #define CLIENT_PROBES  16
 
-/* A module is known by its name, so that it keeps its id when it is loaded again. */
+/* A module is identified by its name, so that it keeps its id when it is loaded again. */
 struct driver {
 	u64 identity;
 	u64 module; /* 0 for one that is built in */
 };
 
+/* An open file of a driver whose pool is private. */
 struct client {
 	u64 file;
 	u32 driver;
@@ -39,13 +46,14 @@ struct client {
 static struct driver drivers[DRIVER_SLOTS];
 static struct client clients[CLIENT_SLOTS];
 
+/* The stack ids of a page's current allocation, and of its previous allocation and free. */
 struct history {
-	u32 allocated; /* stacks; this one is of the present owner */
+	u32 allocated;
 	u32 past_alloc;
 	u32 past_free;
 };
 
-/* The daemon gives it room if the policy asks for history. */
+/* By pfn. The daemon gives it room only if the policy asks for history. */
 struct {
 	__uint(type, BPF_MAP_TYPE_LRU_HASH);
 	__type(key, u64);
@@ -80,7 +88,10 @@ INLINE u64 ownership(enum owner_state owner_state, u64 owner, u64 detail)
 								    << META_OWNER_SHIFT;
 }
 
-/* In between the word names nobody, which accuses nobody. Returns the rest of it. */
+/*
+ * Clears, then sets: in between the page has no owner, which cannot cause a false alert. Returns
+ * the rest of the metadata.
+ */
 INLINE u64 set_ownership(u64 pfn, u64 bits)
 {
 	return meta_change(pfn, META_OWNERSHIP, bits);
@@ -104,7 +115,7 @@ INLINE bool file_is_of(u64 file, u32 driver)
 	       driver_identity(file) == drivers[index_below(driver, DRIVER_SLOTS)].identity;
 }
 
-/* The id of the driver behind an open file, given on first sight. */
+/* The id of the driver behind an open file, assigned on first use. 0 if there is no room. */
 GLOBAL_FUNC u32 register_driver(u64 file)
 {
 	u64 identity = driver_identity(file);
@@ -123,7 +134,7 @@ GLOBAL_FUNC u32 register_driver(u64 file)
 	return 0;
 }
 
-/* Its next load is known again at the first call on its device, when its init is over. */
+/* If the module is loaded again, register_driver() finds it at the first call, after its init. */
 INLINE void forget_module(u64 module)
 {
 	for (u32 id = 1; id < DRIVER_SLOTS; id++)
@@ -131,7 +142,7 @@ INLINE void forget_module(u64 module)
 			WRITE_ONCE(drivers[id].module, 0);
 }
 
-/* A slot is taken back only once the memory of its file serves something else. */
+/* No hook sees a close, so a slot is reused only once its struct file serves something else. */
 GLOBAL_FUNC int take_client_slot(u32 slot, u64 file, u32 driver, u32 profile)
 {
 	struct client *client = &clients[index_below(slot, CLIENT_SLOTS)];
@@ -145,7 +156,7 @@ GLOBAL_FUNC int take_client_slot(u32 slot, u64 file, u32 driver, u32 profile)
 	return true;
 }
 
-/* The ownership of a page that a pool lends to this file. With no room it names just the driver. */
+/* The owner tags for a page that a pool hands to this file. With no room, just the driver's. */
 GLOBAL_FUNC u64 ownership_for_client(u64 file, u32 driver, u32 profile)
 {
 	u32 first = mix(settings.seed, file) >> 32;
@@ -192,13 +203,13 @@ INLINE u32 pool_of(u64 meta)
 	return owner_state_of(meta) == OWNER_POOLED ? detail_of(meta) + 1 : 0;
 }
 
-/* The driver that took the page, or 0. */
+/* The driver that reallocated the page, or 0. */
 INLINE u32 new_owner_of(u64 meta)
 {
 	return owner_state_of(meta) == OWNER_CHANGED ? detail_of(meta) % DRIVER_SLOTS : 0;
 }
 
-/* Whether a driver gives the page up if it is freed now. A pool's page was given up before. */
+/* Whether freeing the page now ends a driver's ownership. For a pooled page it ended earlier. */
 INLINE bool driver_owns_page(u64 meta)
 {
 	return owner_state_of(meta) == OWNER_DRIVER || owner_state_of(meta) == OWNER_LENT ||
@@ -206,8 +217,8 @@ INLINE bool driver_owns_page(u64 meta)
 }
 
 /*
- * The page goes back to the allocator. History needs the stack of the free, so with history on a
- * call without one fails where a driver gives the page up.
+ * Tags a page that returns to the allocator. With history on, a driver's free needs its stack:
+ * without one this fails, and the full check calls it again.
  */
 GLOBAL_FUNC int note_release(u64 pfn, u64 meta, u32 has_stack, u32 stack)
 {

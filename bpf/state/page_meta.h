@@ -1,13 +1,16 @@
 /* SPDX-License-Identifier: GPL-2.0 */
 /*
- * One atomic word per page of RAM holds its tags and its MapCount:
+ * The page metadata: one atomic u64 for each page of RAM.
  *
- *   63          28 27     26 25     18 17    7 6       4    3        2     1   0
- *   | sum of keys | records | pending | owner | tenure | held | reported | tag |
+ *  63         28 27      26 25     18 17    7 6           4   3       2      1   0
+ * | sum of keys | mappings | pending | owner | owner state | held | reported | tag |
  *
- * A record adds one to the count and the key of its chunk to the sum, in a single addition; the
- * count may carry into the sum. For a page that is mapped once the sum leads straight to the
- * record. owners.h explains the owner and the tenure.
+ * Each mapping adds a token in one atomic addition: 1 to the count of mappings, and the hash key of
+ * its chunk to the sum. The count may carry into the sum. For a page that is mapped once, the sum
+ * is therefore the key under which to find that mapping.
+ *
+ * `pending` counts the map calls in flight, `held` marks a page in the quarantine, and `reported`
+ * says that every mapping has had its alert. owners.h explains the owner and its state.
  */
 #ifndef DMG_STATE_PAGE_META_H
 #define DMG_STATE_PAGE_META_H
@@ -16,7 +19,7 @@
 
 enum page_tag {
 	TAG_UNKNOWN,   /* not freed since the monitor started */
-	TAG_FREED,     /* stays when the page is allocated with a reference count of its own */
+	TAG_FREED,     /* not cleared by an allocation that gives the page a refcount */
 	TAG_LIVE_TAIL, /* allocated as the tail of a non-compound block */
 	TAG_FOREIGN,   /* no allocator owns it */
 };
@@ -36,7 +39,7 @@ enum page_tag {
 #define META_PENDING	       (META_MAPPING_ONE - META_PENDING_ONE)
 #define META_MAPPED	       (~(META_PENDING_ONE - 1))
 
-/* With the hash table's header, a block just fills a page. */
+/* With the hash table's header, a late_block just fills a page. */
 #define LATE_BLOCK_GROUPS 63
 
 struct meta_group {
@@ -47,14 +50,14 @@ struct late_block {
 	struct meta_group groups[LATE_BLOCK_GROUPS];
 };
 
-/* The RAM that was there at start. The daemon sets the size. */
+/* For the RAM that was there at start. The daemon sets the size. */
 struct {
 	__uint(type, BPF_MAP_TYPE_ARRAY);
 	__type(key, u32);
 	__type(value, struct meta_group);
 } page_metadata SEC(".maps");
 
-/* Memory that is plugged in later. */
+/* For memory that is hotplugged later. */
 struct {
 	__uint(type, BPF_MAP_TYPE_HASH);
 	__uint(map_flags, BPF_F_NO_PREALLOC);
@@ -115,7 +118,7 @@ INLINE u64 *page_meta(u64 pfn)
 	return group ? &group->meta[index_below(pfn, DMG_GROUP_PAGES)] : NULL;
 }
 
-/* A frame that is not RAM reads as foreign. */
+/* A pfn that is not RAM reads as TAG_FOREIGN. */
 GLOBAL_FUNC u64 meta_read(u64 pfn)
 {
 	u64 *meta = page_meta(pfn);
@@ -123,7 +126,7 @@ GLOBAL_FUNC u64 meta_read(u64 pfn)
 	return meta ? READ_ONCE(*meta) : TAG_FOREIGN;
 }
 
-/* Each change is a full barrier, and returns the word as it was. */
+/* This and meta_change() are full barriers, and return the old value. */
 GLOBAL_FUNC u64 meta_add(u64 pfn, u64 amount)
 {
 	u64 *meta = page_meta(pfn);
@@ -195,12 +198,13 @@ static long find_late_block(void *map, u64 *key, struct late_block *block, u64 *
 	return LOOP_STOP;
 }
 
+/* A GLOBAL_FUNC, so that the verifier makes no assumption about what the callback has written. */
 GLOBAL_FUNC int range_was_hit(u64 (*range)[3])
 {
 	return range && (*range)[2];
 }
 
-/* Lets a device's registers or memory pass without a look at each page. */
+/* Lets a mapping of MMIO or device memory pass without a check of each page. */
 GLOBAL_FUNC int range_may_hold_ram(u64 pfn, u64 pages)
 {
 	u64 range[3] = { pfn, pfn + pages, false };

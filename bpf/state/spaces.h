@@ -1,5 +1,5 @@
 /* SPDX-License-Identifier: GPL-2.0 */
-/* The tables that have had a record, and each user's share of room. */
+/* The spaces that have had a mapping, and each user's share of the mapping table. */
 #ifndef DMG_STATE_SPACES_H
 #define DMG_STATE_SPACES_H
 
@@ -10,11 +10,14 @@
 #define SHARED_ACCOUNT	   0xfffffffeU
 #define MAX_ACCOUNTS	   2048
 
-/* An account may hold up to this many times the room that is still free. */
+/*
+ * An account may use up to this many times the room that is still free. So one user can fill at
+ * most three quarters of the table, and less when others use it too.
+ */
 #define SHARE_OF_FREE_ROOM 3
 
 struct space {
-	u64 lowest; /* all records lie in [lowest, highest) */
+	u64 lowest; /* all its mappings lie in [lowest, highest) */
 	u64 highest;
 	u64 chunks;
 	u64 generation; /* changes when something is mapped */
@@ -41,7 +44,7 @@ struct {
 	__type(value, u64);
 } accounts SEC(".maps");
 
-/* Most processes have no raw mapping, and this lets them pass without a hash lookup. */
+/* A counting filter. Most processes have no raw mapping, and it spares them the hash lookup. */
 static u32 space_filter[SPACE_FILTER_SLOTS];
 
 INLINE u32 *space_filter_slot(u64 id)
@@ -78,20 +81,20 @@ GLOBAL_FUNC u32 account_for(u32 uid)
 	if (bpf_map_lookup_elem(&accounts, &uid))
 		return uid;
 
-	/* First, so that no number of users can keep these out. */
+	/* Open these first, so that no number of users can crowd them out. */
 	account_open(0);
 	account_open(KERNEL_ACCOUNT);
 	account_open(SHARED_ACCOUNT);
 	return account_open(uid) ? uid : SHARED_ACCOUNT;
 }
 
-/* However many users fill their share, room is left for one who has little. */
+/* However many users fill their share, room is left for one who uses little. */
 INLINE bool account_has_room(u32 account, u64 cost)
 {
 	u64 *used = bpf_map_lookup_elem(&accounts, &account);
 	u64 taken = READ_ONCE(state.chunks) + READ_ONCE(state.spaces) * settings.space_cost + cost;
 
-	/* Whoever commands many users can fill their shares, but not the last eighth. */
+	/* The last eighth is for root and the kernel, safe from someone who controls many uids. */
 	if (account && account != KERNEL_ACCOUNT)
 		taken += settings.chunk_capacity / 8;
 	return used && taken <= settings.chunk_capacity &&
@@ -145,7 +148,7 @@ INLINE void space_destroy(u64 id)
 	account_charge(account, -settings.space_cost);
 }
 
-/* Under contention a bound falls back to its extreme, which is always safe. */
+/* Widens the bounds of the space. Under contention a bound goes to its extreme, which is safe. */
 INLINE void space_cover(struct space *space, u64 start, u64 end)
 {
 	u64 lowest = READ_ONCE(space->lowest);

@@ -1,10 +1,11 @@
 /* SPDX-License-Identifier: GPL-2.0 */
 /*
- * Recognizes a stack that is stored already, for a fifth of what the kernel's unwinder costs.
+ * Recognizes a stack that is already stored, for a fifth of what the kernel's unwinder costs.
  *
- * At each of its call sites a function's frame has one size, so a return address tells where the
- * next one lies. Those sizes are learnt from stacks that the unwinder gave. A walk by them reads
- * every return address, and only a stack with just those addresses is taken for the same.
+ * At a given call site a function's frame always has the same size, so one return address tells how
+ * far away the next one is. That distance is a step, and steps are learnt from stacks that the
+ * unwinder produced. A walk follows the steps and hashes every return address, and matches only a
+ * stored stack with exactly those addresses.
  */
 #ifndef DMG_STATE_STACK_WALK_H
 #define DMG_STATE_STACK_WALK_H
@@ -20,7 +21,7 @@
 /* A step: | return address: 48 | words to the next one: 16 | */
 #define STEP_SHIFT    16
 #define LAST_STEP     0xffff
-#define OFF_THE_STACK 0xfffe /* of an interrupt */
+#define OFF_THE_STACK 0xfffe /* the end of an interrupt's stack */
 
 /* An interrupt's stack has this many words above its outermost return address, at most. */
 #define WORDS_AT_THE_TOP 4
@@ -32,14 +33,14 @@ static u32 shortcuts[SHORTCUT_SLOTS];
 /* How many frames of a map's stack are not the monitor's own. */
 static u32 walked_frames;
 
-/* KMSAN would report the words of a stack that nobody has written. */
+/* KMSAN would report the scan for reading uninitialized words of the stack. */
 INLINE bool stacks_are_walked(void)
 {
 	return ARCH_UNWINDS_SLOWLY && settings.kernel_has_btf &&
 	       !bpf_core_field_exists(struct task_struct, kmsan_ctx);
 }
 
-/* An address has two places, so that two that collide do not drive each other out. */
+/* An address has two buckets, so that two addresses that collide do not evict each other. */
 INLINE u64 *step_bucket(u64 address, u64 which)
 {
 	return &steps[index_below(mix(0, address) >> 40 ^ which, STEP_SLOTS)];
@@ -65,7 +66,7 @@ INLINE u64 *pick_step_bucket(u64 address)
 	return step_bucket(address, first && (!second || bpf_get_prandom_u32() & 1));
 }
 
-/* The outermost return address of a task lies just below them. */
+/* The address of the task's pt_regs. Its outermost return address lies just below them. */
 INLINE u64 saved_registers(void)
 {
 	return address_of((void *)bpf_task_pt_regs(bpf_get_current_task_btf()));
@@ -96,7 +97,7 @@ GLOBAL_FUNC u32 recognize_stack(u64 slot)
 			step = READ_ONCE(*step_bucket(address, 1));
 		if (!is_step_of(step, address))
 			return 0;
-		/* A policy that names code may name what lies beyond. */
+		/* A policy rule may name a function in the stack that was interrupted. */
 		if ((u16)step == OFF_THE_STACK && policy()->conditions & DMG_IF_CODE)
 			return 0;
 		if ((u16)step >= OFF_THE_STACK)
@@ -114,7 +115,7 @@ struct stack_sample {
 	struct stack stack;
 	u16 places[DMG_FREE_FRAMES]; /* of each frame, in words from the slot, plus one */
 	u64 slot;
-	u32 words;	/* that the stack has from there */
+	u32 words;	/* readable words from the slot up */
 	u32 task_words; /* the same, up to the task's saved registers */
 };
 
@@ -138,8 +139,8 @@ static long scan_callback(u32 iter, struct stack_sample *sample)
 }
 
 /*
- * The step from one frame to the next, or 0. Earlier calls leave old return addresses behind, so
- * only one that stands on the stack once is surely in its place.
+ * Returns the step from this frame to the next, or 0. Earlier calls leave old return addresses on
+ * the stack, so only an address that occurs once has a certain position.
  */
 GLOBAL_FUNC u32 learn_step(struct stack_sample *sample, u32 frame)
 {
@@ -159,14 +160,16 @@ GLOBAL_FUNC u32 learn_step(struct stack_sample *sample, u32 frame)
 		step = OFF_THE_STACK;
 	else if (next <= place)
 		return 0;
-	/* The entry of a system call lies a random way off, and is always the same. */
+	/*
+	 * The system call entry lies at a random offset, but is always the same frame: stop here.
+	 */
 	if (next == sample->task_words && is_step_of(*known, address) && (u16)*known != step)
 		step = LAST_STEP;
 	WRITE_ONCE(*known, address << STEP_SHIFT | step);
 	return step;
 }
 
-/* Returns the walk over the lesson's stack, or 0. What an interrupt interrupted is cut off. */
+/* Returns the hash of a walk over the sample, or 0. Frames beyond an interrupt are cut off. */
 GLOBAL_FUNC u64 learn_steps(struct stack_sample *sample)
 {
 	u32 first = 0;

@@ -1,11 +1,11 @@
 /* SPDX-License-Identifier: GPL-2.0 */
-/* Kernel stacks, stored once each under a short id that fits in a record. */
+/* Stores each kernel stack once, under an id that is short enough for a mapping's slot. */
 #ifndef DMG_STATE_STACKS_H
 #define DMG_STATE_STACKS_H
 
 #include "state/mappings.h"
 
-/* What lies deeper than this is the context of a bug and not the bug. */
+/* The frames that identify a bug. Deeper ones only show how it was reached. */
 #define SITE_FRAMES 12
 
 struct stack {
@@ -46,8 +46,8 @@ INLINE u32 store_stack(struct stack *stack)
 }
 
 /*
- * A top frame that is given replaces the real one. Not inlined, so that its buffer adds to no deep
- * call chain.
+ * A `top` that is not 0 replaces the innermost frame. Not inlined, so that the buffer does not add
+ * to the stack use of deep call chains.
  */
 static __noinline u32 save_stack_with_top(void *ctx, u32 is_free, u64 top)
 {
@@ -74,7 +74,7 @@ INLINE u64 stack_site(u32 id)
 	return stack ? stack->site : 0;
 }
 
-/* Named here and now, since the module may be gone before the daemon looks. */
+/* Done in the hook, since the module may be gone before the daemon reads the event. */
 GLOBAL_FUNC int symbolize_frame(struct dmg_frame *frame, u64 address)
 {
 	if (frame) {
