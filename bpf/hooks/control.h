@@ -1,5 +1,5 @@
 /* SPDX-License-Identifier: GPL-2.0 */
-/* Programs that the daemon runs when it needs them. */
+/* The control programs and iterators, which the daemon runs on demand. */
 #ifndef DMG_HOOKS_CONTROL_H
 #define DMG_HOOKS_CONTROL_H
 
@@ -7,7 +7,10 @@
 #include "state/forget.h"
 #include "core/map_call.h"
 
-/* Under a kprobe interrupts may be off, and the kernel refills a table's memory in an interrupt. */
+/*
+ * A kprobe may run with interrupts off, and the kernel refills a hash map's memory from irq_work.
+ * So the core gets only a few chunks per call.
+ */
 #define PROBED_SLICE_CHUNKS 8
 
 GLOBAL_FUNC int adopt_slice(struct scratch *scratch, u64 end)
@@ -31,7 +34,7 @@ static long adopt_callback(u32 iter, struct adoption *adoption)
 	return stop_if(adopt_slice(adoption->scratch, adoption->end));
 }
 
-/* Records the raw mappings that were made while no hook was looking. */
+/* Adds mappings for the raw PTEs that were installed while no hook was watching. */
 SEC("iter/task_vma")
 int adopt_mappings(struct bpf_iter__task_vma *ctx)
 {
@@ -60,7 +63,7 @@ int adopt_mappings(struct bpf_iter__task_vma *ctx)
 	return 0;
 }
 
-/* Makes up for missed events: mends outdated records, and finds pages that were freed unseen. */
+/* Makes up for missed events: drops stale mappings, and finds pages that were freed unseen. */
 SEC("iter/bpf_map_elem")
 int review_mappings(struct bpf_iter__bpf_map_elem *ctx)
 {
@@ -81,9 +84,10 @@ int review_mappings(struct bpf_iter__bpf_map_elem *ctx)
 	return 0;
 }
 
-/* The search that the daemon has chosen, in one area. A sighting goes out for each holder. */
+/* The output buffer of search_holders. */
 struct dmg_search_hit search_hit;
 
+/* Looks in each vma for the block in state.searching, and writes out one hit per holder. */
 SEC("iter/task_vma")
 int search_holders(struct bpf_iter__task_vma *ctx)
 {
@@ -153,7 +157,10 @@ int list_kill_targets(struct bpf_iter__task *ctx)
 	return 0;
 }
 
-/* Parts of the kernel's image are given to the allocator after boot, and lose the flag then. */
+/*
+ * Tags reserved pages as foreign. Parts of the kernel image go to the allocator after boot, but
+ * those have lost PG_reserved.
+ */
 static long exclude_page(u32 iter, u64 *first)
 {
 	u64 flags;

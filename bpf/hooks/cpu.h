@@ -1,5 +1,8 @@
 /* SPDX-License-Identifier: GPL-2.0 */
-/* Hooks on the functions that make, copy, move and remove raw entries in CPU tables. */
+/*
+ * Hooks on the functions that install, copy, move and remove raw PTEs in CPU page tables. A list in
+ * parentheses gives the arguments of the hooked function.
+ */
 #ifndef DMG_HOOKS_CPU_H
 #define DMG_HOOKS_CPU_H
 
@@ -15,7 +18,7 @@ struct remap {
 	u64 bytes;
 };
 
-/* (area, address, pfn, size, ...), or (area, action) */
+/* (vma, address, pfn, size, ...), or (vma, action) */
 INLINE struct remap remap_arguments(const struct hit *hit, enum dmg_hook hook)
 {
 	if (form_of(hook) != DMG_FORM_PACKED)
@@ -53,7 +56,7 @@ HOOK_BODY(remap_inner_exit)
 		     remap_arguments(hit, DMG_HOOK_REMAP_INNER_EXIT).address, true);
 }
 
-/* (area, address, pfn, ...) */
+/* (vma, address, pfn, ...) */
 HOOK_BODY(insert_entry)
 {
 	map_entered(hit, DMG_MAP_INSERT, argument(hit, 0), argument(hit, 1),
@@ -103,7 +106,7 @@ HOOK_BODY(insert_pud_exit)
 	huge_insert_returned(hit, PUD_BYTES);
 }
 
-/* (area, address, page) */
+/* (vma, address, page) */
 HOOK_BODY(page_inserted)
 {
 	u64 pfn = pfn_of(argument(hit, 2));
@@ -134,7 +137,7 @@ INLINE void set_cpu_origin(struct scratch *scratch, u64 mm)
 	};
 }
 
-/* (mm, address, size, ...): the driver writes the entries itself, so only the table can tell. */
+/* (mm, address, size, ...): the driver writes the PTEs itself, so read them from the table. */
 HOOK_BODY(apply_range)
 {
 	u64 mm = argument(hit, 0);
@@ -157,7 +160,7 @@ HOOK_BODY(apply_range)
 	call_core(hit, scratch, OPERATION_TRACK);
 }
 
-/* Records the entries at [start, end) of the source that now stand, shifted, in the target. */
+/* Copies the source's mappings in [start, end) to the target, where their PTEs are at +shift. */
 INLINE void track_copies(const struct hit *hit, struct scratch *scratch, u64 source, u64 target,
 			 u64 start, u64 end, u64 shift)
 {
@@ -185,7 +188,7 @@ INLINE void cpu_range_copied(const struct hit *hit, u64 parent, u64 child, u64 s
 		track_copies(hit, scratch, parent, child, start, end, 0);
 }
 
-/* (child's area, parent's area), under the parent's lock. */
+/* (child's vma, parent's vma), under the parent's mmap_lock. */
 INLINE void vma_forked(const struct hit *hit)
 {
 	u64 parent = POINTER_IN_ARGUMENT(hit, 1, struct vm_area_struct, vm_mm);
@@ -202,7 +205,7 @@ INLINE void vma_forked(const struct hit *hit)
 				 BPF_CORE_READ(vma, vm_start), BPF_CORE_READ(vma, vm_end));
 }
 
-/* (parent, child), once per fork and under the parent's lock. */
+/* (parent mm, child mm), once per fork and under the parent's mmap_lock. */
 HOOK_BODY(forked)
 {
 	if (form_of(DMG_HOOK_FORK) == DMG_FORM_PER_VMA) {
@@ -227,7 +230,7 @@ struct move {
 	u64 length;
 };
 
-/* (area, old address, new area, new address, length, ...), or (control) */
+/* (vma, old address, new vma, new address, length, ...), or (control) */
 INLINE struct move move_arguments(const struct hit *hit)
 {
 	if (form_of(DMG_HOOK_MOVE_EXIT) != DMG_FORM_PACKED)
@@ -291,7 +294,7 @@ INLINE void cpu_range_changed(const struct hit *hit, u64 mm, u64 start, u64 end)
 		call_unmap(hit, scratch, DMG_DOMAIN_CPU, mm, start, end);
 }
 
-/* (gather, tree, area, start, end, ...), or (gather, description); once per munmap or exit. */
+/* (gather, tree, vma, start, end, ...), or (gather, unmap_desc); once per munmap or exit. */
 HOOK_BODY(unmapped)
 {
 	u64 mm = POINTER_IN_ARGUMENT(hit, 0, struct mmu_gather, mm);
@@ -308,7 +311,7 @@ HOOK_BODY(unmapped)
 	}
 }
 
-/* (..., area, address, size, ...) */
+/* (..., vma, address, size, ...) */
 INLINE void vma_zapped(const struct hit *hit, u32 first)
 {
 	u64 mm = POINTER_IN_ARGUMENT(hit, first, struct vm_area_struct, vm_mm);
@@ -336,7 +339,7 @@ HOOK_BODY(zapped_in_batch)
 	vma_zapped(hit, 1);
 }
 
-/* (area, entry, address, ...): splitting a raw huge entry removes it. */
+/* (vma, pmd or pud, address, ...): splitting a raw huge PTE removes it. */
 INLINE void huge_entry_split(const struct hit *hit, u64 bytes)
 {
 	u64 mm = POINTER_IN_ARGUMENT(hit, 0, struct vm_area_struct, vm_mm);
@@ -360,8 +363,9 @@ HOOK_BODY(split_pud)
 }
 
 /*
- * (mm), after its entries are gone and before its memory is reused. A kprobe runs it at entry,
- * when the last task has left: more processes can be ending than the kernel watches returns.
+ * (mm), after its PTEs are gone and before the mm_struct is reused. On kprobes it runs at entry
+ * instead, when the last task has already left the mm: more processes can be exiting at once than a
+ * kretprobe has instances.
  */
 HOOK_BODY(mm_ended)
 {

@@ -1,8 +1,8 @@
 /* SPDX-License-Identifier: GPL-2.0 */
 /*
- * The hooks of driver profiles. They run on kprobes, which pin no module and take any prototype;
- * in block mode the gate asks in place of the entry probe. The daemon loads these programs only
- * when a profile has a driver to watch, and they have a copy of the core to themselves.
+ * The hooks of driver profiles. They run on kprobes, which pin no module and fit any prototype. In
+ * block mode a request from the gate replaces the entry probe. The daemon loads these programs only
+ * when a profile's driver is present, and they have their own copy of the core.
  */
 #ifndef DMG_HOOKS_DRIVER_H
 #define DMG_HOOKS_DRIVER_H
@@ -18,7 +18,7 @@ struct driver_key {
 	u64 rule;
 };
 
-/* A call whose return was missed ages out. */
+/* The calls in progress. One whose return was missed ages out. */
 struct {
 	__uint(type, BPF_MAP_TYPE_LRU_HASH);
 	__type(key, struct driver_key);
@@ -52,8 +52,8 @@ static long visit_callback(u32 iter, struct call_loop *loop)
 }
 
 /*
- * Goes on with the pass. Returns whether it has reached the last page. This and its callers are
- * inlined, since the core below needs the rest of the 8 frames that a program may have.
+ * Visits up to `limit` more pages, and returns whether the pass is over. This and its callers are
+ * inlined, since the core below needs the rest of the 8 call frames.
  */
 INLINE bool continue_pass(struct scratch *scratch, struct call *call, u32 limit)
 {
@@ -107,7 +107,10 @@ GLOBAL_FUNC int count_call(struct call *call, u64 pages)
 	return 0;
 }
 
-/* The gate and the return probe of a map see different frames, and no map calls itself. */
+/*
+ * A map is keyed without its frame, which the gate and the kretprobe see differently. That is safe
+ * because no map function calls itself.
+ */
 INLINE struct driver_key key_of_call(u32 index, const struct dmg_rule *rule, u64 frame)
 {
 	return (struct driver_key){ running_context(), rule->event == DMG_RULE_MAP ? 0 : frame,
@@ -135,7 +138,9 @@ INLINE void init_call_scratch(struct scratch *scratch, const struct call *call)
 	scratch->stack = call->stack;
 }
 
-/* The event's moment has come. Returns whether it needs a stack. */
+/*
+ * Reads the event from the rule's variables once it takes effect. Returns whether it needs a stack.
+ */
 GLOBAL_FUNC int decode_event(struct call *call)
 {
 	struct dmg_rule *rule = call ? rule_at(call->machine.rule) : NULL;
@@ -180,7 +185,7 @@ INLINE void report_pool_free(void *ctx, struct scratch *scratch, const struct ca
 	report(&scratch->violation);
 }
 
-/* Events that have no pages to go through. */
+/* The events that need no pass over pages: unmap, end, move and closing. */
 INLINE void change_table(struct scratch *scratch, struct call *call, u32 event)
 {
 	u64 id = space_of_call(call);
@@ -200,7 +205,7 @@ INLINE void change_table(struct scratch *scratch, struct call *call, u32 event)
 	count_call(call, pages);
 }
 
-/* A map is over, with so many of its pages mapped. */
+/* Ends a map call that has mapped its first `mapped` pages. */
 INLINE void commit_gpu_map(struct scratch *scratch, struct call *call, u64 mapped)
 {
 	call->kept = (s64)mapped > 0 ? min_u64(mapped, call->source.count) : 0;
@@ -277,7 +282,10 @@ int driver_probe(struct pt_regs *regs)
 	struct call *call = returning ? bpf_map_lookup_elem(&driver_calls, &key) : open_call(&key);
 
 	if (!call) {
-		/* The other load of the programs has seen the entry, and sees this too. */
+		/*
+		 * During an upgrade this is no loss: the other instance saw the entry, and sees the
+		 * return.
+		 */
 		if (!READ_ONCE(state.doubled))
 			count_skips(probe / 2, 1);
 		return 0;
@@ -373,7 +381,7 @@ int driver_request(u64 *ctx)
 	    !epoch_is_current(index, profile_probes(index / DMG_PROFILE_RULES)->epoch))
 		return 0;
 
-	/* Its return probes may go first, so the programs that succeed these take the call. */
+	/* This instance's kretprobes may be detached first, so leave new calls to its successor. */
 	if (READ_ONCE(own_state.retiring) && !REQUEST->driver.round)
 		return 0;
 

@@ -1,7 +1,7 @@
 /* SPDX-License-Identifier: GPL-2.0 */
 /*
- * Answers the gate's questions, which in block mode stand in for the free and map entry hooks.
- * This program has a copy of the core to itself, since a question must never go unanswered.
+ * Gives the verdicts on the gate's requests, which in block mode replace the free hook and the map
+ * entry hooks. The program has its own copy of the core, since no request may be skipped.
  */
 #ifndef DMG_HOOKS_GATE_H
 #define DMG_HOOKS_GATE_H
@@ -12,7 +12,7 @@
 /* The verifier forgets what this pointer is once it is spilled, so it is fetched for each use. */
 #define REQUEST ((struct dmg_request *)READ_ONCE(ctx[0]))
 
-/* The gate has looked at the kernel's own counts, which cost it less to read. */
+/* Mapcounts are not read here: the gate has done that, which is cheaper in native code. */
 GLOBAL_FUNC u32 screen_packed_block(u64 block)
 {
 	return screen_block(block & ((1ULL << DMG_GATE_ORDER_SHIFT) - 1),
@@ -35,7 +35,7 @@ INLINE enum dmg_verdict check_free(void *ctx, u64 pfn, u32 order)
 {
 	SCOPED_SCRATCH(scratch);
 
-	/* Holding is safe, and an innocent block is soon released. */
+	/* Holding is safe, and a block that is not mapped is soon released. */
 	if (!scratch)
 		return has_ordinary_mapping(pfn, order) ? DMG_VERDICT_KEEP : DMG_VERDICT_HOLD;
 	prepare_free(scratch, ctx, pfn, order);
@@ -67,7 +67,7 @@ INLINE enum dmg_verdict decide_free(void *ctx, u64 pfn, u32 order)
 	return verdict;
 }
 
-/* A page without the mark was held by an earlier monitor, whose records of it are lost. */
+/* A page without META_HELD was held by an earlier monitor, whose mappings of it are lost. */
 INLINE bool page_must_stay(u64 pfn)
 {
 	return (meta_read(pfn) & (META_MAPPED | META_HELD)) != META_HELD;
@@ -96,7 +96,7 @@ GLOBAL_FUNC int decide_release(u64 pfn, u32 order, u32 leaving)
 	return DMG_VERDICT_YES;
 }
 
-/* What the policy lets pass is reported at the exit of its call. */
+/* Returns whether to refuse. A violation that the policy lets pass is reported at the commit. */
 INLINE bool refuse_map(void *ctx, const struct pending_map *pending)
 {
 	SCOPED_SCRATCH(scratch);
@@ -164,7 +164,9 @@ INLINE enum dmg_verdict decide_map(u64 *ctx)
 	return DMG_VERDICT_NO;
 }
 
-/* A block with an order lies in no span, since the order stands above its frame number. */
+/*
+ * A block of order above 0 never takes the fast path: with the order bits set, it is no valid pfn.
+ */
 INLINE void screen_batch(u64 *ctx)
 {
 	u32 blocks = REQUEST->screen.count;
@@ -187,7 +189,7 @@ int gate_question(u64 *ctx)
 
 	if (REQUEST->type == DMG_REQUEST_SCREEN)
 		screen_batch(ctx);
-	else if (REQUEST->verdict) /* by the program that this one is about to replace */
+	else if (REQUEST->verdict) /* given by the instance that this one replaces */
 		return 0;
 	else if (REQUEST->type == DMG_REQUEST_FREE)
 		verdict = decide_free(ctx, REQUEST->block.pfn, REQUEST->block.order);

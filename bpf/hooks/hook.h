@@ -1,5 +1,5 @@
 /* SPDX-License-Identifier: GPL-2.0 */
-/* What a hook is written with. include/hook_list.h says where each one attaches. */
+/* The helpers for writing a hook. include/hook_list.h says where each one attaches. */
 #ifndef DMG_HOOKS_HOOK_H
 #define DMG_HOOKS_HOOK_H
 
@@ -14,7 +14,7 @@ INLINE enum dmg_form form_of(enum dmg_hook hook)
 	return settings.forms[hook];
 }
 
-/* Arguments are read as numbers, so one program fits every prototype that has them there. */
+/* Arguments are read as plain numbers, so one program fits every prototype with that order. */
 INLINE u64 argument(const struct hit *hit, u32 position)
 {
 	u64 value;

@@ -20,7 +20,7 @@ HOOK_BODY(iommu_map_exit)
 		     !(int)return_value(hit));
 }
 
-/* (domain, iova, size, ...): what went is the length returned, which may be less or more. */
+/* (domain, iova, size, ...): the return value is the size unmapped, which may be less or more. */
 HOOK_BODY(iommu_unmapped)
 {
 	u64 start = page_start(argument(hit, 1));
@@ -28,7 +28,7 @@ HOOK_BODY(iommu_unmapped)
 
 	if (!bytes)
 		return;
-	/* In a table with smaller pages than the CPU's, several mappings share one record. */
+	/* With IOMMU pages smaller than the CPU's, several PTEs share one mapping. */
 	if ((argument(hit, 1) | return_value(hit)) & (PAGE_SIZE - 1))
 		count_loss(DMG_COUNT_UNDECIDED);
 
@@ -46,8 +46,9 @@ HOOK_BODY(iommu_unmapped)
 }
 
 /*
- * Whenever a program is attached to a function or detached, the calls under way lose their fexit.
- * While the programs are replaced, this drops the records as the unmap begins.
+ * Attaching a program to a function, or detaching one, makes the calls in progress skip their
+ * fexit. So while one instance replaces another, this kprobe drops the mappings at the entry of the
+ * unmap.
  */
 SEC("kprobe")
 int guard_unmap(struct pt_regs *regs)

@@ -1,7 +1,7 @@
 /* SPDX-License-Identifier: GPL-2.0 */
 /*
- * Runs hooks on kprobes, where the kernel gives them no trampoline. One program serves every probe,
- * and its attach cookie tells them apart.
+ * Runs the hooks on kprobes, where the kernel has no BPF trampoline for them. One program serves
+ * every probe, and the attach cookie tells them apart.
  */
 #ifndef DMG_HOOKS_KPROBES_H
 #define DMG_HOOKS_KPROBES_H
@@ -16,7 +16,7 @@ struct call_key {
 	u64 hook;
 };
 
-/* A return probe sees no arguments. Those of a call whose return was missed age out. */
+/* Saves arguments for the kretprobe, which sees none. If the return is missed they age out. */
 struct {
 	__uint(type, BPF_MAP_TYPE_LRU_HASH);
 	__type(key, struct call_key);
@@ -110,7 +110,7 @@ static long begin_counting_on(u32 cpu, u32 *probe)
 	return LOOP_ON;
 }
 
-/* (probe, descriptor of its link): finds where the kernel counts for it. */
+/* (probe, fd of its link): finds the kernel's counters for this kprobe. */
 SEC("raw_tp")
 int watch_probe(u64 *ctx)
 {

@@ -1,5 +1,5 @@
 /* SPDX-License-Identifier: GPL-2.0 */
-/* Denies the device to condemned processes and barred users. */
+/* LSM hooks that deny a device to processes with a kill entry and to users with a deny entry. */
 #ifndef DMG_HOOKS_LSM_H
 #define DMG_HOOKS_LSM_H
 
@@ -21,8 +21,8 @@ INLINE int guard_file(u64 *ctx)
 }
 
 /*
- * A daemon cannot signal what is outside its PID namespace. While there is such a holder, it has
- * this run whenever a task leaves a system call or a CPU.
+ * The daemon cannot signal a process outside its PID namespace. While such a holder exists, the
+ * daemon attaches this to run whenever a task leaves a system call or a CPU.
  */
 SEC("raw_tp")
 int signal_kill_targets(u64 *ctx)

@@ -1,5 +1,8 @@
 /* SPDX-License-Identifier: GPL-2.0 */
-/* Hooks on the page allocator. They run for every page, so the common case comes first. */
+/*
+ * Hooks on the events that change who has a page: the page allocator, hugetlb, memory hotplug and
+ * dma-buf imports. The allocator's run for every page, so their common case comes first.
+ */
 #ifndef DMG_HOOKS_PAGE_ALLOC_H
 #define DMG_HOOKS_PAGE_ALLOC_H
 
@@ -8,7 +11,7 @@
 #include "core/free.h"
 #include "hooks/hook.h"
 
-/* One test for both: no order, and movable. */
+/* Tests for order 0 and __GFP_MOVABLE in one branch. */
 INLINE bool is_a_user_page(u64 *ctx)
 {
 	return !barrier_val((u32)ctx[1] | (~(u32)ctx[2] & GFP_MOVABLE));
@@ -86,8 +89,8 @@ static long late_metadata_callback(u32 iter, u64 *first_pfn)
 }
 
 /*
- * (type, node, group, pfn, pages), as memory is about to come online. Its page words are made here,
- * since a free, and even a kprobe at a function's entry, may come with interrupts off.
+ * (type, node, group, pfn, pages), before memory comes online. Its page metadata is allocated here,
+ * since a free, and even a kprobe at a function's entry, may run with interrupts off.
  */
 HOOK_BODY(memory_online)
 {
@@ -117,7 +120,7 @@ HOOK_BODY(import_unlocked_entry)
 	begin_import();
 }
 
-/* Where only one side can move the buffer, the attachment is mapped as it is made. */
+/* If only one side of a dma-buf is dynamic, the attach call maps the buffer itself. */
 HOOK_BODY(attach_entry)
 {
 	begin_import();
@@ -139,7 +142,7 @@ HOOK_BODY(hugetlb_free)
 		call_free(hit, pfn, order);
 }
 
-/* On the tracepoints of a module's coming and going, so that its profile can follow. */
+/* Runs when a module is loaded or unloaded, so that the daemon can attach or detach its profile. */
 SEC("raw_tp")
 int modules_changed(u64 *ctx)
 {

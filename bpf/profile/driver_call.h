@@ -1,53 +1,53 @@
 /* SPDX-License-Identifier: GPL-2.0 */
-/* One call of a function that a profile names, from its entry to its exit. */
+/* The state of one call to a function that a profile names, from its entry to its return. */
 #ifndef DMG_PROFILE_DRIVER_CALL_H
 #define DMG_PROFILE_DRIVER_CALL_H
 
 #include "core/map_call.h"
 #include "profile/rule_code.h"
 
-/* What is being done to each page of the call. */
+/* A call is handled in passes over its pages. This is what the current pass does to each. */
 enum pass {
 	PASS_NONE,
-	PASS_LEND,
-	PASS_POOL,
-	PASS_HOLD,
-	PASS_TRACK,
-	PASS_DISPLACE,
-	PASS_UNDO,
+	PASS_LEND,     /* alloc: tag it as handed out by the pool */
+	PASS_POOL,     /* free: tag it as pooled, and check it */
+	PASS_HOLD,     /* refused free: keep it from the pool */
+	PASS_TRACK,    /* map entry: add its mapping, and check it */
+	PASS_DISPLACE, /* map return: replace another page's mapping at its address */
+	PASS_UNDO,     /* map return: drop its mapping if it was not mapped */
 };
 
-/* What the gate is to do about one page of a free that cannot go ahead as it is. */
+/* What the gate must do with one page of a refused free. */
 struct holding {
 	u64 pfn;
 	u64 hole_at;
-	u32 adopt;
+	u32 adopt; /* put the page in the quarantine */
 };
 
 struct call {
 	struct machine machine;
 	struct source source;
 	struct holding holding;
-	struct dmg_mapping origin; /* what the records of a map are given */
-	u64 ownership;		   /* what the pages of an alloc or a free are given */
+	struct dmg_mapping origin; /* the template for a map's mappings */
+	u64 ownership;		   /* the owner tags that an alloc or a free sets */
 	u64 first_pfn;
 	u64 offenders;
-	u64 offender; /* the first: its place in the call, its frame and its verdict */
+	u64 offender; /* index in the call of the page to report; see also `result` */
 	u64 offender_pfn;
-	u64 repeats; /* pages that had their record before, from this place in the call to that */
+	u64 repeats; /* pages that were mapped already, and the range of their indices */
 	u64 first_repeat;
 	u64 last_repeat;
 	u64 kept; /* the pages at the start that stay mapped */
 	u32 result;
 	u32 pass;
-	u32 chosen; /* the pages of work->run that wait for their records */
+	u32 chosen; /* the pages of scratch->run that still need a mapping */
 	u32 profile;
 	u32 stack;
 	u32 scans;
 	bool applies;
 	bool gated;
-	bool shadowed;	/* the IOMMU hooks keep the records of this table */
-	bool displaces; /* an address of a map has the record of another page */
+	bool shadowed;	/* the IOMMU hooks track this table already */
+	bool displaces; /* one of the addresses has another page's mapping */
 	bool checked;	/* the profiles have been checked for misses */
 	bool must_hold;
 	bool excepts_ordinary; /* the policy lets pages with ordinary mappings pass */

@@ -1,10 +1,11 @@
 /* SPDX-License-Identifier: GPL-2.0 */
 /*
- * The state machine: tables that only a profile knows.
+ * Tracks the GPU page tables that a profile describes. They cannot be read, so the mappings come
+ * from the arguments of the driver's functions alone.
  *
- * Rule: a map makes its records at entry, then checks its pages, so that it or a free sees the
- * other. At exit it drops the records of what it did not map. The record of another page at the
- * same address stays until then, since its entry may.
+ * Invariant: a map call adds its mappings at entry, then checks its pages, so that it and a racing
+ * free cannot miss each other. At return it drops the mappings of the pages that it did not map.
+ * Another page's mapping at the same address stays until then, since its PTE may stay too.
  */
 #ifndef DMG_PROFILE_GPU_H
 #define DMG_PROFILE_GPU_H
@@ -18,7 +19,7 @@ INLINE u64 address_of_page(const struct call *call, u64 index)
 	return call->origin.address + (index << PAGE_SHIFT);
 }
 
-/* A free that saw the record first has reported it, and in block mode holds the page. */
+/* If a free found the mapping first, it has reported it, and in block mode holds the page. */
 GLOBAL_FUNC int check_gpu_page(struct scratch *scratch, struct call *call, u64 address, u64 pfn)
 {
 	if (!scratch || !call)
@@ -38,7 +39,7 @@ GLOBAL_FUNC int check_gpu_page(struct scratch *scratch, struct call *call, u64 a
 	return 0;
 }
 
-/* Records the pages that have been gathered in work->run. */
+/* Adds and checks the mappings of the pages collected in scratch->run. */
 INLINE void flush_gpu_run(struct scratch *scratch, struct call *call)
 {
 	u32 chosen = barrier_val(call->chosen);
@@ -59,7 +60,7 @@ INLINE bool was_mapped_before(const struct call *call, u64 index)
 	return call->repeats && index >= call->first_repeat && index <= call->last_repeat;
 }
 
-/* If not, undoing the call leaves records of entries that were never made. */
+/* If not, PASS_UNDO leaves mappings behind for PTEs that were never installed. */
 INLINE bool repeats_are_adjacent(const struct call *call)
 {
 	return !call->repeats || call->last_repeat - call->first_repeat < call->repeats;
@@ -86,7 +87,7 @@ INLINE int map_gpu_page(struct scratch *scratch, struct call *call, u64 pfn)
 	}
 	if (call->pass == PASS_TRACK && found && !is_ours) {
 		call->displaces = true;
-		/* The gate has no later chance. */
+		/* Check it now, since the gate cannot refuse at the return. */
 		return call->gated ? check_gpu_page(scratch, call, address, pfn) : 0;
 	}
 	if (meta_is_foreign(meta_read(pfn)))
@@ -139,7 +140,7 @@ GLOBAL_FUNC int report_gpu_map(struct scratch *scratch, struct call *call)
 	return 0;
 }
 
-/* Returns how many records went. */
+/* Returns how many mappings were dropped. */
 INLINE u64 forget_gpu_range(struct scratch *scratch, u64 space, u64 start, u64 end)
 {
 	scratch->origin.space = space;
@@ -167,7 +168,9 @@ static long unmark_held_pages(void *map, u64 *key, struct chunk *chunk, u64 *pro
 	return LOOP_ON;
 }
 
-/* Before a profile's records are dropped unproved: a held page without its mark is never released.
+/*
+ * Call before a profile's mappings are dropped although their PTEs may remain. It clears META_HELD
+ * on their pages, and the gate never releases a held page that lacks that mark.
  */
 INLINE void keep_held_pages(u64 profile)
 {
@@ -192,7 +195,7 @@ GLOBAL_FUNC int move_gpu_mapping(struct scratch *scratch, u32 index, u32 profile
 	return 0;
 }
 
-/* Move: the profile's entries that led to one page now lead to another. */
+/* The move event: this profile's PTEs for the pfn `from` now point to `to`. */
 GLOBAL_FUNC int move_gpu_page(struct scratch *scratch, u32 profile, u64 from, u64 to)
 {
 	u64 meta = meta_read(from);

@@ -1,9 +1,9 @@
 /* SPDX-License-Identifier: GPL-2.0 */
 /*
- * The state machine: a driver's own pool.
+ * Treats a driver's own page pool as an allocator: tags its allocations and checks its frees.
  *
- * Rule: a page that goes to the pool has no mapping. Its tag is set through a full barrier before
- * the word is read, as for any other free.
+ * Invariant: a page that returns to the pool has no mapping. As in any other free, the tag is set
+ * with a full barrier before the metadata is read.
  */
 #ifndef DMG_PROFILE_POOL_H
 #define DMG_PROFILE_POOL_H
@@ -11,10 +11,12 @@
 #include "core/free.h"
 #include "profile/driver_call.h"
 
-/* Each page whose records no key or trail leads to costs a scan of the table. */
+/*
+ * Each page whose mappings neither its key nor the trail finds costs a scan of the mapping table.
+ */
 #define SCANS_PER_CALL 32
 
-/* A worker allocates and frees for the driver that the page's word names already. */
+/* A kworker is in no system call on a device, so keep the driver that the page has already. */
 INLINE u64 with_known_driver(u64 bits, u64 meta)
 {
 	return bits & ownership(0, DRIVER_SLOTS - 1, 0) || owner_state_of(bits) == OWNER_LENT ?
@@ -53,7 +55,9 @@ INLINE enum dmg_verdict check_pool_page(struct scratch *scratch, struct call *ca
 		.keeps_dma = profile_flags(call) & DMG_PROFILE_KEEPS_DMA,
 	};
 	check_page(scratch, pfn);
-	/* A call that has been found at fault gets no benefit of the doubt. */
+	/*
+	 * Past the limit the page goes unchecked, but is held if the call has a violation already.
+	 */
 	if (scratch->free_ctx.unfinished && ++call->scans > SCANS_PER_CALL) {
 		count_loss(DMG_COUNT_UNDECIDED);
 		scratch->free_ctx.unfinished = 0;
@@ -64,7 +68,7 @@ INLINE enum dmg_verdict check_pool_page(struct scratch *scratch, struct call *ca
 
 INLINE void pool_page(struct scratch *scratch, struct call *call, u64 pfn, u64 meta)
 {
-	/* The functions of a pool may call each other. */
+	/* A pool's functions may call each other, so one free can arrive here twice. */
 	if (owner_state_of(meta) != OWNER_POOLED)
 		note_history(pfn, call->stack, true);
 	else if (scratch->unproved)
@@ -88,8 +92,9 @@ INLINE void pool_page(struct scratch *scratch, struct call *call, u64 pfn, u64 m
 }
 
 /*
- * After one put too many the only reference is a mapping's. After a stale free the page may be
- * anybody's, or in the quarantine already, and the fields that would link it are in use.
+ * Whether the gate can link the page into its quarantine, and later free it. After one put too
+ * many, the only reference left belongs to a mapping. After a stale free the page may be anybody's
+ * or held already, and page->lru is then in use.
  */
 INLINE bool quarantine_can_take(u64 page)
 {
@@ -101,7 +106,10 @@ INLINE bool quarantine_can_take(u64 page)
 	       references > page_raw_mapcount(page) + 1 && references < DMG_GATE_REFERENCES / 2;
 }
 
-/* Where the call has holes only offenders are held, and otherwise all. Returns whether this is. */
+/*
+ * Returns whether this page is held. If the driver skips holes in its array, only the offending
+ * pages are held and overwritten with a hole. Otherwise the whole call is refused, and all are.
+ */
 INLINE bool hold_pool_page(struct scratch *scratch, struct call *call, u64 pfn)
 {
 	struct holding *holding = &call->holding;

@@ -1,5 +1,5 @@
 /* SPDX-License-Identifier: GPL-2.0 */
-/* Runs the code of a profile's rule, and reads the pages that it points to. */
+/* Interprets the code of a profile rule, and iterates over the pages that it points to. */
 #ifndef DMG_PROFILE_RULE_CODE_H
 #define DMG_PROFILE_RULE_CODE_H
 
@@ -35,7 +35,7 @@ INLINE u64 narrowed(u64 value, u32 bytes, bool is_signed)
 	return is_signed ? (u64)((s64)(value << unused) >> unused) : value << unused >> unused;
 }
 
-/* Only its own bytes, since the next ones may lie in a page that is not there. */
+/* Reads no more than `bytes`, since the next ones may lie in an unmapped page. */
 GLOBAL_FUNC u64 read_kernel_bytes(u64 address, u32 bytes)
 {
 	u64 value = 0;

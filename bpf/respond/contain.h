@@ -1,5 +1,8 @@
 /* SPDX-License-Identifier: GPL-2.0 */
-/* Sentences on the holders of dangling mappings, and bars on users who filled the quarantine. */
+/*
+ * Contains a violation: kill entries for the holders of dangling mappings, and deny entries for
+ * users who have filled the quarantine.
+ */
 #ifndef DMG_RESPOND_CONTAIN_H
 #define DMG_RESPOND_CONTAIN_H
 
@@ -9,8 +12,9 @@
 #define INIT_PID 1
 
 /*
- * A CPU mapping belongs to an address space, so that is the key; a device mapping's key is the
- * process word of whoever asked for it. Neither can come to mean another process.
+ * The key is the mm for a CPU mapping, and the cookie of the process that made it for a device
+ * mapping. An entry for an mm also stores mm_cookie(), so neither key can come to mean another
+ * process.
  */
 struct {
 	__uint(type, BPF_MAP_TYPE_HASH);
@@ -41,6 +45,7 @@ INLINE bool process_is_protected(u64 process)
 	return DMG_PROCESS_PID(process) == INIT_PID || process == state.daemon;
 }
 
+/* Only an mm, being a kernel address, has the top bit set. */
 INLINE u64 key_cookie(u64 key)
 {
 	return (s64)key < 0 ? mm_cookie(key) : 0;
@@ -53,7 +58,7 @@ INLINE struct dmg_kill_entry *kill_entry_of(u64 key)
 	return kill_entry && kill_entry->cookie == key_cookie(key) ? kill_entry : NULL;
 }
 
-/* Finds the sentence that applies to a task, and its key. */
+/* Finds the kill entry that applies to a task, and its key. */
 INLINE struct dmg_kill_entry *task_kill_entry(struct task_struct *task, u64 *key)
 {
 	u64 process = process_cookie(task);
@@ -131,14 +136,14 @@ GLOBAL_FUNC int kill_holder(u64 key, u32 device)
 	return noted ? DMG_SPARED_NOBODY : DMG_SPARED_TABLE_FULL;
 }
 
-/* A child inherits the dangling mapping, and with it the sentence. */
+/* A child inherits the dangling mapping, and with it the kill entry. */
 GLOBAL_FUNC int inherit_kill_entry(u64 parent, u64 child)
 {
 	struct dmg_kill_entry *kill_entry = kill_entry_of(parent);
 
 	if (kill_entry)
 		add_kill_entry(child, kill_entry->device, kill_entry->kill);
-	else /* The end of an earlier address space at this address may have been missed. */
+	else /* The exit of an earlier mm at this address may have been missed. */
 		drop_kill_entry(child);
 	return 0;
 }
@@ -167,7 +172,7 @@ INLINE bool mapping_is_denied(const struct dmg_mapping *mapping)
 	       !process_is_protected(process_cookie(current_task()));
 }
 
-/* A condemned task that comes to any file is killed there, whether or not the daemon runs. */
+/* Also kills a task with a kill entry, whatever the file, so that this works without the daemon. */
 GLOBAL_FUNC int current_is_denied(u64 file)
 {
 	struct task_struct *task = current_task();

@@ -1,14 +1,17 @@
 /* SPDX-License-Identifier: GPL-2.0 */
-/* Finds who holds an ordinary mapping of a freed page. There is no record, so tables are read. */
+/*
+ * Finds who holds an ordinary mapping of a freed page. These are not in the mapping table, so the
+ * real page tables are searched.
+ */
 #ifndef DMG_RESPOND_ORDINARY_H
 #define DMG_RESPOND_ORDINARY_H
 
 #include "respond/violation.h"
 
-/* Interrupts may be off, so a hook gives up after 4 GiB of entries. */
+/* Interrupts may be off, so a hook gives up after 4 GiB worth of PTEs. */
 #define MAX_RUNS_IN_HOOK (1U << 16)
 
-/* Looks in the next run for a frame in [pfn, pfn + pages), and leaves it in work->record. */
+/* Looks in scratch->run for a page of [pfn, pfn + pages), and puts it in scratch->mapping. */
 GLOBAL_FUNC int run_maps_block(struct scratch *scratch, u64 pfn, u64 pages)
 {
 	for (u32 i = 0; scratch && i < DMG_CHUNK_PAGES; i++) {
@@ -41,7 +44,7 @@ static long seek_callback(u32 iter, struct loop *loop)
 	return stop_if(seek_step(loop->scratch));
 }
 
-/* Searches work->cursor's range of the address space. On success work->record is the mapping. */
+/* Searches the mm under scratch->cursor for the block. A hit is left in scratch->mapping. */
 GLOBAL_FUNC int seek_block(struct scratch *scratch, u64 mm, u64 pfn, u64 pages, u32 max_runs)
 {
 	struct loop loop = { scratch };
@@ -56,7 +59,10 @@ GLOBAL_FUNC int seek_block(struct scratch *scratch, u64 mm, u64 pfn, u64 pages, 
 	return scratch->cursor.found != 0;
 }
 
-/* The free erases what the page belonged to, and with it the way to tell old holders from new. */
+/*
+ * Saves page->mapping and the index, which the free erases. The later search needs them to tell the
+ * old holders from the page's next user.
+ */
 INLINE void describe_search(struct dmg_search *search, u64 pfn, u32 order)
 {
 	u64 page = page_of(pfn);
@@ -71,7 +77,7 @@ INLINE void describe_search(struct dmg_search *search, u64 pfn, u32 order)
 	search->mapcount = page_raw_mapcount(page);
 }
 
-/* Whether the area mapped the block before its free, and is not that of its next owner. */
+/* Whether the vma mapped the block before its free, and does not belong to its next user. */
 INLINE bool vma_held_block(struct vm_area_struct *vma, const struct dmg_mapping *mapping,
 			   const struct dmg_search *search)
 {
@@ -87,8 +93,9 @@ INLINE bool vma_held_block(struct vm_area_struct *vma, const struct dmg_mapping 
 }
 
 /*
- * Looks at the running process. Others are too many to search in a hook; the daemon does that.
- * Returns whether the policy lets the free pass.
+ * Reports the free of a block that has an ordinary mapping. Only the current mm is searched here,
+ * since a hook cannot afford all the others; the daemon does those. Returns whether the policy lets
+ * the free pass.
  */
 GLOBAL_FUNC int check_ordinary_mapping(struct scratch *scratch, u64 pfn, u32 order)
 {

@@ -1,5 +1,7 @@
 /* SPDX-License-Identifier: GPL-2.0 */
-/* Applies the policy's exceptions and modes to a violation, before anything is done about it. */
+/*
+ * Finds the policy rule, an exception or a mode, that applies to a violation before any response.
+ */
 #ifndef DMG_RESPOND_POLICY_MATCH_H
 #define DMG_RESPOND_POLICY_MATCH_H
 
@@ -8,7 +10,7 @@
 #include "state/owners.h"
 #include "state/stacks.h"
 
-/* A ruling keeps to one policy, even if the daemon switches meanwhile. */
+/* A match uses one policy throughout, even if the daemon switches meanwhile. */
 INLINE const struct dmg_policy *policy_of(const struct policy_match *policy_match)
 {
 	return &state.policies[index_below(policy_match->policy, 2)];
@@ -22,7 +24,11 @@ INLINE const struct dmg_policy_rule *policy_rule_at(const struct policy_match *p
 	return &policy_of(policy_match)->rules[i];
 }
 
-/* Of ruling->function in ruling->module. The kernel as a module needs a function beside it. */
+/*
+ * Marks the rules that match policy_match->function in policy_match->module. Nearly every stack has
+ * built-in frames, so a rule that names only the kernel is not matched by a frame.
+ * match_code_conditions() matches it when the stacks have no module at all.
+ */
 INLINE void match_code(struct policy_match *policy_match)
 {
 	for_each_policy_rule(i, policy_match) {
@@ -101,7 +107,7 @@ INLINE bool match_stack(struct policy_match *policy_match, u32 id)
 	return stack;
 }
 
-/* The slot is given plus one. */
+/* `slot` is the profile's slot plus one, or 0 for none. */
 INLINE void match_profile(struct policy_match *policy_match, u32 slot)
 {
 	if (!slot)
@@ -131,7 +137,7 @@ INLINE void match_code_conditions(struct policy_match *policy_match,
 	match_profile(policy_match, table);
 }
 
-/* A file as long as it exists, whatever it is called and wherever it is mounted. */
+/* Identifies a file for as long as it exists, whatever it is called and wherever it is mounted. */
 INLINE u64 file_identity(struct file *file)
 {
 	struct inode *inode = BPF_CORE_READ(file, f_inode);
@@ -141,7 +147,7 @@ INLINE u64 file_identity(struct file *file)
 	return inode ? mix(identity, BPF_CORE_READ(inode, i_generation)) | 1 : 0;
 }
 
-/* Adds the cgroup's name to the path in ruling->cgroup. */
+/* Extends the path hash in policy_match->cgroup by this cgroup, and marks the rules that match. */
 GLOBAL_FUNC int match_cgroup(struct policy_match *policy_match, u64 cgroup)
 {
 	if (!policy_match)
@@ -161,7 +167,7 @@ GLOBAL_FUNC int match_cgroup(struct policy_match *policy_match, u64 cgroup)
 GLOBAL_FUNC int match_task(struct policy_match *policy_match, u64 address)
 {
 	struct task_struct *task = (struct task_struct *)address;
-	/* An identity is odd, and an unused version is 0. */
+	/* 2 matches nothing: an identity is odd, and an unused version is 0. */
 	u64 executable = file_identity(BPF_CORE_READ(task, mm, exe_file)) ?: 2;
 	u32 uid = task_uid(task);
 
@@ -177,7 +183,7 @@ GLOBAL_FUNC int match_task(struct policy_match *policy_match, u64 address)
 	return 0;
 }
 
-/* The living process that holds the mapping, or 0. */
+/* The live task that holds the mapping, or 0. */
 GLOBAL_FUNC u64 holder_of(const struct dmg_mapping *mapping)
 {
 	if (!mapping)
@@ -229,7 +235,9 @@ GLOBAL_FUNC int find_policy_rule(struct policy_match *policy_match, u32 kind, u3
 		const struct dmg_policy_rule *rule = policy_rule_at(policy_match, i);
 		u32 met = policy_match->code_met[i] | policy_match->holder_met[i];
 
-		/* A device mapping outlasts an exec, as of sudo, which makes its process root's. */
+		/*
+		 * A device mapping survives an exec of sudo, so its maker's uid must match as well.
+		 */
 		if (domain != DMG_DOMAIN_CPU && rule->uid != mapper_uid)
 			met &= ~DMG_IF_USER;
 		if (rule->conditions & ~met ||
@@ -260,7 +268,7 @@ GLOBAL_FUNC int apply_policy_rules(struct scratch *scratch, u32 kind, u32 pool, 
 	return find_policy_rule(policy_match, kind, scratch->mapping.domain, scratch->mapping.uid);
 }
 
-/* Each rules on work->record. A free has its stack in work->stack. */
+/* These two match scratch->mapping. A free has its stack in scratch->stack. */
 INLINE void match_policy_on_free(struct scratch *scratch, bool use_holder)
 {
 	if (settings.has_policy_rules)
@@ -275,25 +283,25 @@ INLINE void match_policy_on_map(struct scratch *scratch)
 				   pool_of(meta_read(scratch->mapping.pfn)), true);
 }
 
-/* An exception has the mode audit. */
+/* The mode of the last match. For an exception that is audit. */
 INLINE enum dmg_mode matched_mode(const struct scratch *scratch)
 {
 	return settings.has_policy_rules ? scratch->policy_match.mode : settings.mode;
 }
 
-/* Whether the gate is to let pass what it could refuse. */
+/* Whether an exception or a weaker mode lets pass what the gate would otherwise refuse. */
 INLINE bool is_excepted(const struct scratch *scratch)
 {
 	return settings.mode == DMG_MODE_BLOCK && matched_mode(scratch) != DMG_MODE_BLOCK;
 }
 
-/* The flags of a record that has been ruled on. */
+/* The flags to set on a mapping once the policy has been matched for it. */
 INLINE u64 matched_flags(const struct scratch *scratch)
 {
 	return MAPPING_REPORTED | (is_excepted(scratch) ? MAPPING_EXCEPTED : 0);
 }
 
-/* Counts one hit for a call, however many pages it has. */
+/* Returns whether an exception matched. Counts one hit per call, however many pages it has. */
 INLINE bool take_exception(struct scratch *scratch)
 {
 	u32 counter = settings.has_policy_rules ? scratch->policy_match.counter : 0;

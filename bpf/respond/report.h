@@ -1,5 +1,5 @@
 /* SPDX-License-Identifier: GPL-2.0 */
-/* Turns a finding into an event, folding repeats and limiting the rate on the way. */
+/* Sends a violation to the daemon as an event, folding repeats and limiting the rate. */
 #ifndef DMG_RESPOND_REPORT_H
 #define DMG_RESPOND_REPORT_H
 
@@ -14,6 +14,7 @@ struct fold_key {
 	u64 process;
 };
 
+/* The repeats of one bug by one process, which are counted instead of sent. */
 struct fold {
 	u64 alerted;
 	u64 occasion;
@@ -59,7 +60,7 @@ struct {
 	__type(value, struct ring_share);
 } ring_shares SEC(".maps");
 
-/* While the daemon is starved or away, one user's flood must leave room for the others. */
+/* While the daemon is slow or absent, one user's flood must leave room for the others. */
 INLINE bool ring_allows(u32 uid)
 {
 	struct ring_share fresh = {};
@@ -80,7 +81,7 @@ INLINE bool ring_allows(u32 uid)
 	return true;
 }
 
-/* A token bucket in one word: each alert pays for an interval, and the burst is the credit. */
+/* A token bucket in one u64: each alert advances paid_until, which may run a burst ahead of now. */
 GLOBAL_FUNC int rate_allows(u64 bug, u64 cgroup_id, u32 uid)
 {
 	struct rate_key key = { .bug = bug, .cgroup_id = cgroup_id, .uid = uid };
@@ -109,7 +110,7 @@ GLOBAL_FUNC int rate_allows(u64 bug, u64 cgroup_id, u32 uid)
 	return false;
 }
 
-/* A free stack is named in two parts, which overlap. */
+/* A free stack is longer than symbolize_stack() takes, so it is done in two overlapping parts. */
 GLOBAL_FUNC int symbolize_stacks(struct dmg_violation_event *event)
 {
 	const u32 rest = DMG_FREE_FRAMES - DMG_MAP_FRAMES;
@@ -158,7 +159,10 @@ GLOBAL_FUNC int send_violation(const struct dmg_violation *violation, u64 bug, u
 	return true;
 }
 
-/* Frees belong to one violation until something new is mapped in the holder's space. */
+/*
+ * An occasion groups frees into one violation, so that a buffer freed page by page counts once. It
+ * lasts until something new is mapped in the holder's space.
+ */
 INLINE u64 occasion_of(const struct dmg_violation *violation)
 {
 	struct space *space = space_find(violation->mapping.space);
@@ -168,7 +172,7 @@ INLINE u64 occasion_of(const struct dmg_violation *violation)
 	return mix(violation->mapping.space, READ_ONCE(space->generation));
 }
 
-/* Whom the violation is put down to: the holder, or for want of one the running task. */
+/* The process that folding and rate limits charge: the holder or, without one, the running task. */
 INLINE u64 responsible_process(const struct dmg_violation *violation, struct rate_key *tenant)
 {
 	const struct dmg_mapping *mapping = &violation->mapping;
@@ -190,7 +194,7 @@ INLINE u64 responsible_process(const struct dmg_violation *violation, struct rat
 	return process_cookie(task);
 }
 
-/* Holders are contained whether or not their violation gets an alert. */
+/* Holders must be contained even if their violation gets no alert to carry the search. */
 INLINE void queue_search(const struct dmg_search *search)
 {
 	for (int i = 0; i < DMG_MAX_SEARCHES; i++) {
@@ -211,7 +215,7 @@ GLOBAL_FUNC int report(const struct dmg_violation *violation)
 	if (!violation || !violation->pages)
 		return 0;
 
-	/* A change of response is news, so it is part of what makes two violations the same. */
+	/* A different response deserves its own alert, so it is part of the bug's hash. */
 	u64 traits = violation->kind | violation->mapping.domain << 8 | violation->response << 16 |
 		     violation->lenience << 24 | (u64)violation->mode << 32;
 	u64 bug = mix(mix(traits, stack_site(violation->free_stack)),
@@ -246,7 +250,7 @@ GLOBAL_FUNC int report(const struct dmg_violation *violation)
 	return 0;
 }
 
-/* Stops at a full ring and leaves the bell ringing, so that no count is lost. */
+/* On a full ring this sets the wakeup flag again, so that the counts are flushed later. */
 INLINE struct dmg_counts_event *begin_counts_event(u64 bug)
 {
 	struct dmg_counts_event *counts = bpf_ringbuf_reserve(&events, sizeof(*counts), 0);

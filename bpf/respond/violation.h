@@ -1,5 +1,5 @@
 /* SPDX-License-Identifier: GPL-2.0 */
-/* Gathers the offending pages and the holders of one violation, and decides on the response. */
+/* Collects the pages and the holders of one violation, and chooses the response. */
 #ifndef DMG_RESPOND_VIOLATION_H
 #define DMG_RESPOND_VIOLATION_H
 
@@ -27,8 +27,9 @@ INLINE void choose_response(struct scratch *scratch, bool held)
 }
 
 /*
- * Starts the finding unless it has a page already. Held means that the page stays unused. Where the
- * policy has different modes for its mappings, it tells of those with the strongest.
+ * Starts scratch->violation, unless it is open already. `held` means that the gate refuses the
+ * call. If the policy gives the mappings different modes, the violation describes those with the
+ * strongest.
  */
 INLINE void violation_open(struct scratch *scratch, const struct dmg_mapping *mapping,
 			   enum dmg_kind kind, bool held)
@@ -81,12 +82,15 @@ INLINE enum dmg_spared reason_to_spare(const struct dmg_mapping *mapping, u64 pr
 		return DMG_SPARED_NO_PROCESS;
 	if (process_is_protected(process))
 		return DMG_SPARED_PROTECTED;
-	/* A record that the table cannot confirm is good only while no unmap has been missed. */
+	/*
+	 * A mapping that its page table cannot confirm is trusted only while no unmap has been
+	 * missed.
+	 */
 	return !confirmed && READ_ONCE(state.device_mappings_doubtful) ? DMG_SPARED_UNCONFIRMED :
 									 DMG_SPARED_NOBODY;
 }
 
-/* Adds the holder of work->record to the finding, and acts on it. */
+/* Adds the holder of scratch->mapping to the violation, and kills it if the response says so. */
 GLOBAL_FUNC int violation_add_holder(struct scratch *scratch, u32 confirmed)
 {
 	if (!scratch ||
