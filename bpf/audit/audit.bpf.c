@@ -1,7 +1,8 @@
 // SPDX-License-Identifier: GPL-2.0
 /*
- * The kernel side of `dmguard audit`. It is attached to nothing and only reads: the command runs
- * it, a slice at a time. It shares the monitor's headers, but none of the monitor's maps.
+ * The BPF side of `dmguard audit`, which scans the page tables of running processes for dangling
+ * PTEs. It is attached to nothing and only reads: the command runs it one slice at a time. It
+ * shares the monitor's headers, but none of its maps.
  */
 #include "state/actors.h"
 #include "audit/check.h"
@@ -12,7 +13,7 @@
 
 char LICENSE[] SEC("license") = "GPL";
 
-/* A copy of the entries from audit.next on, all of one table. */
+/* A copy of the page table entries from audit.next on, all from one table. */
 static struct {
 	u64 entries[ENTRIES_AT_ONCE];
 	u64 index;
@@ -85,7 +86,7 @@ GLOBAL_FUNC int copy_entries(void)
 	return 0;
 }
 
-/* How many frames from this one on belong to one compound page. */
+/* How many pages from this pfn on belong to the same compound page, and so share its state. */
 INLINE u64 pages_left_in_compound(u64 pfn)
 {
 	u64 head = page_head(page_of(pfn));
@@ -94,7 +95,7 @@ INLINE u64 pages_left_in_compound(u64 pfn)
 	return page_is_compound_head(head) && end > pfn ? end - pfn : 1;
 }
 
-/* Judges the page at audit.next. Returns how many of the entry's pages that has dealt with. */
+/* Checks the page at audit.next. Returns how many pages of the entry that check covers. */
 GLOBAL_FUNC u64 check_entry(u64 entry, u64 shift, u64 limit)
 {
 	struct dmg_suspect suspect = { .address = audit.next,
@@ -155,7 +156,7 @@ static long walk_callback(u32 iter, void *unused)
 	return stop_if(walk_step());
 }
 
-/* The task that the command has named, or 0 once it has left its address space. */
+/* The task in audit.task, or 0 once it has exited or left its mm. */
 GLOBAL_FUNC u64 named_task(void)
 {
 	u64 next = 0;
@@ -190,7 +191,7 @@ GLOBAL_FUNC int describe_vma(u64 mm, u64 address)
 	return 0;
 }
 
-/* On a kernel whose trees have changed, the audit must fail and not find everything clean. */
+/* If the kernel's trees have changed, the audit must fail rather than find nothing. */
 GLOBAL_FUNC int self_check(u64 address)
 {
 	struct task_struct *task = current_task();
@@ -244,7 +245,7 @@ int audit_call(u64 *ctx)
 		describe_task(&audit.holder, task);
 		describe_vma(audit.task.space, audit.suspect.address);
 	}
-	/* Tables that their last task has left harm nobody, and may be anything by now. */
+	/* Once the task has left the mm, its page tables harm nobody and may have been reused. */
 	if (!named_task())
 		return DMG_AUDIT_GONE;
 	return command == DMG_AUDIT_WALK && audit.next < walk_end ? DMG_AUDIT_MORE : DMG_AUDIT_DONE;

@@ -1,5 +1,5 @@
 /* SPDX-License-Identifier: GPL-2.0 */
-/* Judges one entry of a process by what its page is now, with no history to go by. */
+/* Checks one PTE of a process against the present state of its page, with no page metadata. */
 #ifndef DMG_AUDIT_CHECK_H
 #define DMG_AUDIT_CHECK_H
 
@@ -10,10 +10,10 @@
 
 #define CHECKS_PER_SUSPECT 4
 
-/* The stale gets and puts that a page in the gate's quarantine may have had. */
+/* How far stale gets and puts may have moved the refcount of a page in the gate's quarantine. */
 #define QUARANTINE_SLACK (1 << 16)
 
-/* The area of the entry under judgement. All 0 where there is none, as during munmap. */
+/* The vma of the PTE being checked. All 0 if there is none, as during munmap. */
 static struct {
 	u64 end;
 	u64 flags;
@@ -33,8 +33,8 @@ INLINE void enter_vma(u64 mm, u64 address)
 enum entry_kind {
 	KIND_RAW,
 	KIND_ORDINARY,
-	KIND_UNMARKED, /* raw, or a private copy: not every raw entry has the special bit */
-	KIND_STRAY,    /* not special, and in no area */
+	KIND_UNMARKED, /* raw, or a COW copy: not every raw PTE has the special bit */
+	KIND_STRAY,    /* not special, and in no vma */
 };
 
 INLINE enum entry_kind kind_of_entry(u64 entry, u64 shift)
@@ -48,7 +48,7 @@ INLINE enum entry_kind kind_of_entry(u64 entry, u64 shift)
 	return KIND_ORDINARY;
 }
 
-/* A page that KSM has merged has both flags, and belongs to many. */
+/* A KSM page has both mapping flags set, and may belong to any vma. */
 INLINE bool vma_owns_anonymous_page(u64 head)
 {
 	u64 owner = (u64)BPF_CORE_READ((struct page *)head, mapping);
@@ -81,7 +81,7 @@ GLOBAL_FUNC int state_of_used_page(u64 head, u64 flags, u32 kind)
 	return DMG_PAGE_LIVE;
 }
 
-/* A page without references may be the tail of a live block, and the gate holds a block's head. */
+/* A page without a refcount may be the tail of a live block, or of one that the gate holds. */
 GLOBAL_FUNC int state_of_unreferenced_page(u64 pfn)
 {
 	if (!nearest_head_is_live(pfn, TAG_UNKNOWN))
@@ -98,7 +98,7 @@ GLOBAL_FUNC int state_of_unreferenced_page(u64 pfn)
 	return DMG_PAGE_LIVE;
 }
 
-/* For a frame of RAM. */
+/* The pfn must be RAM. */
 GLOBAL_FUNC int state_of_page(u64 pfn, u32 kind)
 {
 	const struct dmg_mapping by_cpu = { .domain = DMG_DOMAIN_CPU };
@@ -124,13 +124,13 @@ GLOBAL_FUNC int state_of_page(u64 pfn, u32 kind)
 		return DMG_PAGE_QUARANTINED;
 	if (references > 0)
 		return state_of_used_page(head, flags, kind);
-	/* An ordinary entry should be a reference itself. */
+	/* An ordinary mapping would hold a reference, so this is no live tail. */
 	if (kind == KIND_ORDINARY || flags & PAGE_FLAG(PG_head))
 		return DMG_PAGE_FREE;
 	return state_of_unreferenced_page(pfn);
 }
 
-/* The page counts as live unless the entry names it both before and after it is looked at. */
+/* The page counts as live unless the PTE maps it both before and after its state is read. */
 GLOBAL_FUNC int check_suspect_once(struct dmg_suspect *suspect, u64 mm)
 {
 	struct leaf leaf = {};
@@ -150,7 +150,7 @@ GLOBAL_FUNC int check_suspect_once(struct dmg_suspect *suspect, u64 mm)
 										   DMG_PAGE_LIVE;
 }
 
-/* A page can be unmapped, freed and mapped again within one look, but not within each of many. */
+/* A page can be unmapped, freed and mapped again within one check, but hardly within each. */
 INLINE bool check_suspect(struct dmg_suspect *suspect, u64 mm)
 {
 	enter_vma(mm, suspect->address);

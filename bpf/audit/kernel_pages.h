@@ -1,9 +1,10 @@
 /* SPDX-License-Identifier: GPL-2.0 */
 /*
- * Finds the frames that tasks occupy in the kernel and that bear no mark of it: their stacks, their
- * upper page tables and their pipes' buffers. A page that a driver frees often becomes one of them.
+ * Lists the kernel pages of a task that struct page does not mark as such: its stack, its upper
+ * page tables and its pipe buffers. A page that a driver frees is often reused as one of these.
  *
- * Each finder takes a place, counted from 0, and gives the frame there (or 0) and the next place.
+ * A place is an iterator's position within a task, starting at 0. Each *_pfn() function returns the
+ * pfn at a place, or 0, and sets the next place.
  */
 #ifndef DMG_AUDIT_KERNEL_PAGES_H
 #define DMG_AUDIT_KERNEL_PAGES_H
@@ -14,7 +15,7 @@
 #define NO_PLACE	     (~0ULL)
 #define BITMAP_WORDS_AT_ONCE 16
 
-/* Every kernel marks the two levels below as page tables. */
+/* Every kernel gives the two lowest levels, PTE and PMD tables, the page table type. */
 #define LOWEST_UNMARKED_LEVEL 2
 
 INLINE u64 stack_pfn(struct task_struct___audit *task, u64 place, u64 *next)
@@ -101,7 +102,7 @@ INLINE u64 skip_closed_fds(struct fdtable *table, u64 fd)
 	return fd;
 }
 
-/* A place is a descriptor above a slot of its pipe. The spare pages follow the last slot. */
+/* The place is (fd << 32) | slot of the pipe's ring. The spare pages follow the last slot. */
 INLINE u64 pipe_pfn(struct task_struct *task, u64 place, u64 *next)
 {
 	struct fdtable *table = BPF_CORE_READ(task, files, fdt);
@@ -166,7 +167,7 @@ GLOBAL_FUNC u64 kernel_page_pfn(u64 address, u32 page_state, u64 place, u64 *nex
 	return pipe_pfn(task, place, next);
 }
 
-/* A page that has been spliced into a pipe may have an owner beside it, and so more references. */
+/* A page that was spliced into a pipe may have another owner too, and so more references. */
 INLINE bool may_be_a_kernel_page(u64 pfn)
 {
 	u64 page = page_of(pfn);

@@ -1,9 +1,10 @@
 /* SPDX-License-Identifier: GPL-2.0 */
 /*
- * Finds tasks by number and areas by address, in the kernel's own trees and without their locks.
+ * Finds tasks by pid and vmas by address, in the kernel's own trees and without their locks.
  *
- * The kernel's iterators would do this too, but they see one PID namespace, need BTF in the kernel,
- * and wait for a lock that any process can hold for ever. An answer here may be out of date.
+ * BPF iterators could do this too, but they see only one PID namespace, need kernel BTF, and wait
+ * for mmap_lock, which any process can hold for ever. The price is that a result may be out of
+ * date.
  */
 #ifndef DMG_AUDIT_LOOKUP_H
 #define DMG_AUDIT_LOOKUP_H
@@ -24,7 +25,7 @@
 
 struct dmg_audit audit;
 
-/* The frames around the last one asked about, which are all RAM or all not. */
+/* Caches the range around the last pfn looked up. It is either all RAM or has none. */
 static struct {
 	u64 start;
 	u64 end;
@@ -62,7 +63,7 @@ INLINE u64 pfn_at(u64 pointer)
 	return ((pointer | POINTER_TAG) - settings.layout.direct_map) >> PAGE_SHIFT;
 }
 
-/* What was read from a node that has just been freed must not lead to a device's registers. */
+/* A pointer read from a node that has just been freed must not lead us to read MMIO. */
 INLINE bool points_into_ram(u64 pointer)
 {
 	return pointer && pfn_is_ram(pfn_at(pointer));
@@ -79,7 +80,7 @@ INLINE bool is_xarray_node(u64 entry)
 	return (entry & 3) == 2 && entry > 4096;
 }
 
-/* By the host's numbers. Returns the task or 0, and the next number that may be in use. */
+/* Looks up a pid of the initial namespace. Returns the task or 0, and the next pid to try. */
 GLOBAL_FUNC u64 task_with_id(u64 id, u64 *next)
 {
 	struct pid_namespace___audit *host =
@@ -137,7 +138,7 @@ GLOBAL_FUNC u64 maple_child(u64 link, u64 address)
 	return read_kernel_u64(node + first_slot + slot * sizeof(u64));
 }
 
-/* The area that has the address, or 0. */
+/* The vma that contains the address, or 0. */
 GLOBAL_FUNC u64 vma_at(u64 mm, u64 address)
 {
 	u64 link = (u64)BPF_CORE_READ((struct mm_struct___audit *)mm, mm_mt.ma_root);

@@ -1,6 +1,6 @@
 // SPDX-License-Identifier: GPL-2.0
 /*
- * Measures the kernel's memory layout on one page whose address, frame and content the daemon
+ * Measures the kernel's memory layout from one page whose address, pfn and content the daemon
  * knows. This needs no kernel symbol, so it also works where addresses are hidden from root.
  */
 #include "lib/arch.h"

@@ -1,5 +1,5 @@
 /* SPDX-License-Identifier: GPL-2.0 */
-/* The slab allocator's types, and what the heap audit keeps inside the kernel. */
+/* The slab allocator's types, and the heap audit's state that must not leave the kernel. */
 #ifndef DMG_HEAP_COMMON_H
 #define DMG_HEAP_COMMON_H
 
@@ -115,7 +115,7 @@ INLINE bool name_starts_with(u64 cache, const char *start, u32 length)
 	return true;
 }
 
-/* Says whether the bit was set already. */
+/* Returns whether the bit was set already. */
 INLINE bool test_and_set(u64 *words, u32 word_count, u32 bit)
 {
 	u64 *word = &words[index_below(bit / 64, word_count)];

@@ -1,5 +1,5 @@
 // SPDX-License-Identifier: GPL-2.0
-/* The kernel's side of `dmguard audit --heap`. It only reads. */
+/* The BPF side of `dmguard audit --heap`, which measures heap randomization. It only reads. */
 #include "heap/orders.h"
 #include "heap/watch.h"
 

@@ -1,8 +1,11 @@
 /* SPDX-License-Identifier: GPL-2.0 */
 /*
- * Walks the slab caches from the oldest, one for each call, and examines their orders. No symbol
- * is needed: any cache leads to the list, whose head follows the first cache of the boot.
- * BPF cannot take slab_mutex, so each step checks its links, and the caller may start again.
+ * Walks the slab caches from the oldest, one per call, and examines the freelist order (random_seq)
+ * of each.
+ *
+ * This needs no symbol: any cache leads to the slab_caches list, whose head follows the first cache
+ * made at boot. BPF cannot take slab_mutex, so each step checks its links, and the caller starts
+ * again if they have changed.
  */
 #ifndef DMG_HEAP_ORDERS_H
 #define DMG_HEAP_ORDERS_H
@@ -69,13 +72,13 @@ int heap_rewind(void *ctx)
 	return secrets->list_head ? HEAP_STEP_TAKEN : HEAP_STEP_LOST;
 }
 
-/* Summed over a ring's steps, it is the same for every rotation. */
+/* The sum over all steps of an order is the same for every rotation of it. */
 INLINE u64 digest_of_step(u32 from, u32 to)
 {
 	return mix(mix(examined.objects, (u64)from << 32 | to), examined.objects);
 }
 
-/* SLUB stores each place as an offset in bytes. */
+/* random_seq holds each object's position as an offset in bytes. */
 GLOBAL_FUNC int examine_entry(u32 index)
 {
 	struct secrets *secrets = get_secrets();

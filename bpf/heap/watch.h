@@ -1,6 +1,8 @@
 /* SPDX-License-Identifier: GPL-2.0 */
 /*
- * Watches the allocations of the audit's own load, and of no other task.
+ * Measures the order in which the audit's load, a child process that allocates, gets its objects
+ * and pages. No other task is watched.
+ *
  * A slab is fresh if its page was allocated in the call that returns its first object. It counts
  * once the load has had each of its objects, and only an object's first use counts.
  */
@@ -43,7 +45,7 @@ struct {
 	__type(value, u32);
 } heap_numbers SEC(".maps");
 
-/* The load names itself, since its pid may be another one outside its namespace. */
+/* The load registers itself, since its pid may differ outside its PID namespace. */
 SEC("raw_tp")
 int heap_enrol(void *ctx)
 {
@@ -105,8 +107,8 @@ GLOBAL_FUNC int watch_slab(u64 object, u64 cache)
 }
 
 /*
- * The cache, if that recent page has become a slab of it, and of the usual size. The tracepoint of
- * kmalloc names no cache, only a size. Each page is claimed once.
+ * If this recently allocated page has become a slab of the cache, of the usual order, returns the
+ * cache. The kmalloc tracepoint gives only a size, so `cache` is 0 there. Each page is taken once.
  */
 GLOBAL_FUNC u64 take_recent_page(u32 index, u64 cache, u32 size)
 {
@@ -154,7 +156,7 @@ GLOBAL_FUNC int count_object(u64 object, u32 size, u32 order)
 	return true;
 }
 
-/* A sheaf may be filled from several new slabs. It is a stack, so the object is of the last. */
+/* A sheaf may be filled from several new slabs. It is a stack, so the object is from the last. */
 INLINE void see_object(u64 object, u64 cache, u32 size)
 {
 	u64 grown = 0;
