@@ -1,5 +1,5 @@
 /* SPDX-License-Identifier: GPL-2.0 */
-/* The tracepoint through which a BPF program reads a question and writes its answer. */
+/* The writable tracepoints through which a BPF program reads a request and writes its verdict. */
 #undef TRACE_SYSTEM
 #define TRACE_SYSTEM dmguard
 

@@ -1,26 +1,28 @@
 // SPDX-License-Identifier: GPL-2.0
 /*
- * Stands before the functions of drivers that root names, for as long as a program answers for
- * them. The parameter takes "RULE REFUSAL [MODULE:]FUNCTION" to add one, and "RULE" to remove it.
+ * Gates the driver functions that a profile names, for as long as a program is attached to decide
+ * on them. The daemon writes "RULE REFUSAL [MODULE:]FUNCTION" to the driver_function parameter to
+ * add one, and "RULE" to remove it.
  */
 #include <linux/module.h>
 #include <linux/slab.h>
 
 #include "internal.h"
 
+/* A function that the daemon has named. */
 struct named {
 	struct list_head link;
 	struct ftrace_ops ops;
 	unsigned long address;
 	unsigned int rule;
-	long refusal;
+	long refusal; /* what a refused call returns */
 };
 
 static DEFINE_MUTEX(names_lock);
 static LIST_HEAD(names);
-static bool answered;
+static bool answered; /* a program is attached */
 
-/* Returns whether there is more to ask. A held page brings the reference that its pool had. */
+/* Returns whether another request must follow. A held page still has its pool's reference. */
 static bool ask_once(struct named *named, struct ftrace_regs *fregs, u64 round, bool *allowed)
 {
 	unsigned long flags;
@@ -37,7 +39,7 @@ static bool ask_once(struct named *named, struct ftrace_regs *fregs, u64 round, 
 		*(u64 *)request->driver.hole_at = request->driver.hole;
 	if (verdict == DMG_VERDICT_HOLD)
 		quarantine_add(pfn_to_page(request->driver.pfn), 0, 1);
-	/* If the program goes half-way, the call must not free what is held already. */
+	/* If the program is detached midway, the call must not free pages that are held already. */
 	if (verdict == DMG_VERDICT_HOLD && !request->driver.hole_at)
 		*allowed = false;
 	if (verdict == DMG_VERDICT_NO)
@@ -89,7 +91,7 @@ static int add_name(unsigned int rule, long refusal, const char *function)
 	return error;
 }
 
-/* Those of one rule, or of one module, or with neither all. */
+/* Removes the functions of one rule, or of one module, or all if both are NULL. */
 static void remove_names(const unsigned int *rule, const struct module *module)
 {
 	struct named *named, *next;

@@ -1,5 +1,5 @@
 // SPDX-License-Identifier: GPL-2.0
-/* Stands before the functions that take pages back into the allocator. */
+/* Gates the functions that return pages to the page allocator. */
 #include "internal.h"
 
 static __always_inline bool has_ordinary_mapping(struct page *page)
@@ -14,7 +14,7 @@ static u64 pack_block(struct page *page, unsigned int order)
 	return page_to_pfn(page) | (u64)order << DMG_GATE_ORDER_SHIFT;
 }
 
-/* Returns one bit per block that needs a question of its own. */
+/* Sends the screen request and ends it. Returns one bit per block that needs the full check. */
 static u32 end_screening(struct dmg_request *request, unsigned long flags, unsigned int blocks,
 			 u32 mapped)
 {
@@ -35,6 +35,7 @@ static enum dmg_verdict verdict_on(struct page *page, unsigned int order, bool s
 	return ask_about_block(DMG_REQUEST_FREE, page, order) ?: DMG_VERDICT_YES;
 }
 
+/* Returns whether the free may go ahead. */
 static bool apply_verdict(enum dmg_verdict verdict, struct page *page, unsigned int order)
 {
 	if (verdict == DMG_VERDICT_HOLD)
@@ -67,7 +68,7 @@ static bool allows_free(struct ftrace_regs *fregs)
 
 #define BATCH_FUNCTION "free_unref_folios"
 
-/* Takes the offenders out of the batch, and lets the rest go on. */
+/* Takes the refused folios out of the batch, and lets the rest be freed. */
 static bool allows_batch(struct ftrace_regs *fregs)
 {
 	struct folio_batch *batch = (struct folio_batch *)ARGUMENT(0);
@@ -106,7 +107,7 @@ static bool allows_batch(struct ftrace_regs *fregs)
 #else
 #define BATCH_FUNCTION "free_unref_page_list"
 
-/* Takes the offenders off the list of single pages, and lets the rest go on. */
+/* Takes the refused pages off the list of order-0 pages, and lets the rest be freed. */
 static bool allows_batch(struct ftrace_regs *fregs)
 {
 	struct list_head *list = (struct list_head *)ARGUMENT(0);
@@ -142,6 +143,7 @@ static bool allows_batch(struct ftrace_regs *fregs)
 }
 #endif
 
+/* The result of free_pages_prepare() for a bad page, which its caller then does not free. */
 static bool refuse_with_false(void)
 {
 	return false;
@@ -150,7 +152,7 @@ static bool refuse_with_false(void)
 struct gated gated_frees[] = {
 	{ "free_unref_page", allows_free, skip_function },
 	{ "__free_frozen_pages", allows_free, skip_function },
-	/* Ranges are freed through it. Older kernels have a caller that ignores its answer. */
+	/* Ranges are freed through it. Older kernels have a caller that ignores its result. */
 	{ "free_pages_prepare", allows_free, refuse_with_false, "__free_contig_range" },
 	{ "__free_pages_ok", allows_free, skip_function },
 	{ BATCH_FUNCTION, allows_batch, NULL },

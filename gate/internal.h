@@ -26,12 +26,12 @@
 #define GATE_FLAGS  (FTRACE_OPS_FL_IPMODIFY | FTRACE_OPS_FL_PERMANENT | ARGUMENT_FLAGS)
 #define ARGUMENT(n) ftrace_regs_get_argument(fregs, n)
 
-/* A function that the gate stands before. One that this kernel lacks is passed over. */
+/* A kernel function that the gate intercepts. It is skipped if this kernel lacks it. */
 struct gated {
 	const char *name;
 	bool (*allows)(struct ftrace_regs *fregs);
 	void *refusal;		/* runs in place of the function */
-	const char *also_needs; /* a function that this kernel must have as well */
+	const char *also_needs; /* gate it only if the kernel has this function too */
 	bool armed;
 	bool fired;
 	struct ftrace_ops ops;
@@ -53,8 +53,8 @@ int drivers_open(void);
 void drivers_close(void);
 
 /*
- * A question is filled in, asked and read with interrupts off: BPF would skip one that interrupts
- * another, and the call would go through unasked.
+ * A request is filled in, sent and read back with interrupts off. The kernel would skip the program
+ * for a request that interrupts another, and that call would go through unchecked.
  */
 DECLARE_PER_CPU(struct dmg_request, questions);
 DECLARE_PER_CPU(bool, asking);
@@ -82,7 +82,7 @@ enum dmg_verdict ask(struct dmg_request *request);
 enum dmg_verdict ask_about_driver(struct dmg_request *request);
 enum dmg_verdict ask_about_block(enum dmg_request_type type, struct page *page, unsigned int order);
 
-/* The quarantine takes over so many references that the page still has. */
+/* `references` is how many references of the page pass from the caller to the quarantine. */
 void quarantine_add(struct page *page, unsigned int order, int references);
 void quarantine_exit(void);
 

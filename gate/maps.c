@@ -1,5 +1,5 @@
 // SPDX-License-Identifier: GPL-2.0
-/* Stands before the functions that make raw CPU entries and IOMMU entries. */
+/* Gates the functions that install raw CPU mappings and IOMMU mappings, and vm_insert_page(). */
 #include "internal.h"
 
 #if LINUX_VERSION_CODE >= KERNEL_VERSION(6, 19, 0)
@@ -30,7 +30,7 @@ static bool allows_map(enum dmg_map_function function, unsigned long target, uns
 	return verdict != DMG_VERDICT_NO;
 }
 
-/* (area, address, pfn, size, ...) */
+/* (vma, address, pfn, size, ...) */
 static bool allows_remap(struct ftrace_regs *fregs)
 {
 	return allows_map(DMG_MAP_REMAP, ARGUMENT(0), ARGUMENT(1), ARGUMENT(2), ARGUMENT(3));
@@ -42,7 +42,7 @@ static bool allows_inner_remap(struct ftrace_regs *fregs)
 }
 
 #ifdef HAVE_REMAP_ACTION
-/* (area, action). It took a user address there until a stable release of 7.0. */
+/* (vma, action). Until a stable release of 7.0 the second argument was a user address. */
 static bool allows_remap_action(struct ftrace_regs *fregs)
 {
 	struct mmap_action *action = (struct mmap_action *)ARGUMENT(1);
@@ -54,14 +54,14 @@ static bool allows_remap_action(struct ftrace_regs *fregs)
 }
 #endif
 
-/* (area, address, pfn, ...) */
+/* (vma, address, pfn, ...) */
 static bool allows_insert(struct ftrace_regs *fregs)
 {
 	return allows_map(DMG_MAP_INSERT, ARGUMENT(0), ARGUMENT(1), PLAIN_PFN(ARGUMENT(2)),
 			  PAGE_SIZE);
 }
 
-/* (area, address, page) */
+/* (vma, address, page) */
 static bool allows_page(struct ftrace_regs *fregs)
 {
 	return allows_map(DMG_MAP_INSERT_PAGE, ARGUMENT(0), ARGUMENT(1),

@@ -1,7 +1,8 @@
 // SPDX-License-Identifier: GPL-2.0
 /*
- * The gate: asks dmguard's BPF program before a page is freed or mapped, and on "no" skips the
- * function. It decides nothing itself, and it is hooked in only while a program is attached.
+ * The gate: asks dmguard's BPF program before a page is freed or mapped, and skips the function if
+ * the verdict is no. It decides nothing itself, and its ftrace hooks exist only while a program is
+ * attached. include/gate.h describes the requests.
  */
 #define pr_fmt(format) KBUILD_MODNAME ": " format
 
@@ -23,7 +24,7 @@ static struct gated *const tables[] = { gated_frees, gated_maps };
 
 static unsigned int abi = DMG_GATE_ABI;
 module_param(abi, uint, 0444);
-MODULE_PARM_DESC(abi, "Read only: the version of the questions");
+MODULE_PARM_DESC(abi, "Read only: the version of the requests");
 
 static int list_functions(char *page, const struct kernel_param *parameter)
 {
@@ -92,7 +93,7 @@ static void notrace before_call(unsigned long ip, unsigned long parent_ip, struc
 {
 	struct gated *gated = container_of(ops, struct gated, ops);
 
-	/* Only an NMI or a tracer can free inside a question, and then only pages of its own. */
+	/* Only an NMI or a tracer can free inside a request, and then only pages of its own. */
 	if (unlikely(raw_cpu_read(asking)))
 		return;
 	if (unlikely(!READ_ONCE(gated->fired)))
@@ -114,7 +115,7 @@ void gate_disarm(void)
 	}
 }
 
-/* A module can look a name up only through a kprobe. It is never armed. */
+/* A module can look up a symbol only through a kprobe. This one is never armed. */
 int find_function(const char *name, unsigned long *address)
 {
 	struct kprobe probe = { .symbol_name = name, .flags = KPROBE_FLAG_DISABLED };
@@ -128,8 +129,9 @@ int find_function(const char *name, unsigned long *address)
 }
 
 /*
- * Fails with -EINVAL where the kernel has no such function. ftrace's own search serves where
- * kprobes do not: it looks up the name of every function, which takes seconds in all.
+ * Sets the filter to one function, or fails with -EINVAL if the kernel has none of that name.
+ * ftrace's own lookup is only the fallback for when kprobes fail: it resolves the name of every
+ * function, which takes seconds over all our hooks.
  */
 static int filter_on(struct ftrace_ops *ops, const char *function)
 {
@@ -145,7 +147,7 @@ static int filter_on(struct ftrace_ops *ops, const char *function)
 	return ftrace_set_filter(ops, name, strlen(name), true);
 }
 
-/* The tracepoint calls this when its first program comes, and refuses the program on an error. */
+/* Called when the tracepoint gets its first program. An error makes that attach fail. */
 int gate_arm(void)
 {
 	for_each_gated(gated) {

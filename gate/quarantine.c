@@ -1,8 +1,10 @@
 // SPDX-License-Identifier: GPL-2.0
 /*
- * Holds refused blocks until their last mapping has gone, then releases them late and shuffled.
- * A block is linked through its own struct page, since nothing may be allocated while freeing.
- * Its many references keep a stale get and put from freeing it again, which would break the link.
+ * The quarantine: holds the blocks whose free was refused until their last mapping has gone, then
+ * releases them after a random delay and in random order.
+ *
+ * A block is linked through its own struct page, since nothing may be allocated while freeing. Its
+ * large refcount keeps a stale get and put from freeing it again, which would corrupt the list.
  */
 #include <linux/irq_work.h>
 #include <linux/llist.h>
@@ -16,7 +18,7 @@
 #define MIN_DELAY    HZ
 #define DELAY_SPREAD HZ
 
-/* The private word of a held block: its order, and above it when it is due once it is ripe. */
+/* page_private() of a held block: | jiffies when it is due | RELEASABLE | order | */
 #define ORDER_BITS 8
 #define RELEASABLE BIT(ORDER_BITS)
 #define DUE_SHIFT  (ORDER_BITS + 1)
@@ -43,7 +45,7 @@ static unsigned int order_of(struct page *page)
 	return page_private(page) & (RELEASABLE - 1);
 }
 
-/* A free can come under any lock, even a workqueue's own, so an interrupt queues the work. */
+/* A free can happen under any lock, even a workqueue's own, so irq_work queues the poller. */
 void quarantine_add(struct page *page, unsigned int order, int references)
 {
 	page_ref_add(page, DMG_GATE_REFERENCES - references);
@@ -62,7 +64,9 @@ static u32 random_below(u32 bound)
 	return ((u64)get_random_u32() * bound) >> 32;
 }
 
-/* Only a "yes" makes a block ripe: with no program attached it may still be mapped. */
+/*
+ * Only an explicit yes makes a block releasable: with no program attached it may still be mapped.
+ */
 static bool is_due(struct page *page)
 {
 	unsigned long private = page_private(page);
@@ -104,7 +108,7 @@ static void poll_blocks(struct work_struct *work)
 		count++;
 	due = kvmalloc_array(count, sizeof(*due), GFP_KERNEL | __GFP_NOWARN);
 
-	/* Each block takes a random place among those before it, which is a fair shuffle. */
+	/* Fisher-Yates: each block swaps with a random one among those collected so far. */
 	count = 0;
 	llist_for_each_safe(node, next, blocks) {
 		if (due && is_due(page_of(node))) {
@@ -127,7 +131,7 @@ static void poll_blocks(struct work_struct *work)
 		start_polling(NULL);
 }
 
-/* Ripe blocks sit out their delay. The others stay allocated until the next boot. */
+/* Releasable blocks wait out their delay. The others stay allocated until the next boot. */
 void quarantine_exit(void)
 {
 	struct llist_node *node;
