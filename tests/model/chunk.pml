@@ -1,13 +1,14 @@
 /* SPDX-License-Identifier: GPL-2.0 */
 /*
- * The life of a chunk in bpf/state/mappings.h. There is one hash element with one slot, and the kernel
- * reuses it at once, for the same key or another, while a CPU may still hold a pointer to it.
+ * Models the lifetime of a chunk in bpf/state/mappings.h. There is one hash element with one slot.
+ * The kernel reuses it at once, for the same key or another, while a CPU may still hold a pointer
+ * to it.
  */
 #define LINKED	  0 /* the identity under which a lookup finds the element */
 #define TAKEN	  1 /* the element is not on the kernel's free list */
 #define STATE	  2
 #define SLOT	  3
-#define COUNT	  4 /* the sum of tokens in the page's word */
+#define COUNT	  4 /* the sum of tokens in the page metadata */
 #define LOCATIONS 5
 #define CPUS	  2
 
@@ -76,7 +77,7 @@ inline chunk_create()
 		barrier();
 		store(LINKED, identity);
 		pinned = true
-	:: else -> chunk_find_pinned() /* failing that, another element serves */
+	:: else -> chunk_find_pinned() /* if that fails, the code uses another element */
 	fi
 }
 

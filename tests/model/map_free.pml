@@ -1,8 +1,8 @@
 /* SPDX-License-Identifier: GPL-2.0 */
 /*
- * One page, one address: a map call, an unmap and a free race on three CPUs. Each run picks the
- * mode, the kind of page and whether the driver is correct. Inlines are named after the functions
- * in bpf/ that they stand for. docs/protocol.md lists the macros.
+ * Models a map call, an unmap and a free that race on three CPUs, for one page at one address. Each
+ * run picks the mode, the kind of page and whether the driver is correct. Inlines are named after
+ * the functions in bpf/ that they stand for. docs/protocol.md explains the variants.
  */
 #define META	    0
 #define REFCOUNT    1 /* of the page, or of the head of its block */
@@ -36,8 +36,8 @@
 #define FILLED	   1
 #define REPORTED   2
 #define PROBED	   4
-#define GENERATION 8 /* one bit will do, since the page's record is filled once */
-#define OTHER	   16 /* the frame, in a slot or an entry: the page itself is frame 0 */
+#define GENERATION 8 /* one bit will do, since the page's mapping is added once */
+#define OTHER	   16 /* the pfn, in a slot or a PTE: the page itself is pfn 0 */
 
 #define IS_OURS(value) (((value) & (FILLED | OTHER)) == FILLED)
 
@@ -80,7 +80,7 @@ inline mapping_pte_status()
 }
 
 /*
- * The old record of REFILL has generation 0. So has the first record of a new chunk, and the old
+ * The old mapping of REFILL has generation 0. So has the first mapping of a new chunk, and the old
  * chunk is gone once its last slot is empty and the unmapper has left it.
  */
 #define NEXT_GENERATION \
@@ -118,7 +118,7 @@ inline slot_empty_if(blindly)
 	when(IS_OURS(r), change(ADD, META, 256 - MAPPING_ONE, FULL, _))
 }
 
-/* Both callers pass a known state, so the page is not looked at again. */
+/* Both callers pass a known state, so the page is not checked again. */
 inline verify_mapping(can_hold)
 {
 	when(NO_FRAME_CHECK, load(SLOT, r); pfn = r & OTHER);
@@ -183,7 +183,7 @@ proctype mapper()
 			store(PTE, FILLED);
 			when(UNMARK_BEFORE_RECORD, unmark());
 			if
-			:: UNREADABLE -> r = FILLED /* run_from_claim */
+			:: UNREADABLE -> r = FILLED /* run_from_pending_map */
 			:: else -> load(PTE, r)
 			fi;
 			when(IS_OURS(r), slot_fill((!offender)));
@@ -191,7 +191,7 @@ proctype mapper()
 			installed = true; offender = false; ok = false
 		fi;
 
-		/* claim_close. Its exchange of claim.checked is a barrier too. */
+		/* pending_map_close. Its xchg of pending->checked is a barrier too. */
 		if
 		:: !RELAX_RECORD -> barrier()
 		:: else
@@ -218,7 +218,7 @@ inline forget_cpu_chunk()
 	when(!RELAX_DROP, barrier());
 	load(PTE, r);
 	when(slot && (!r || DROP_BEFORE_ZAP), slot_empty_if(BLIND_UNMAP));
-	/* A second look at the table does not make up for a blind drop. */
+	/* Reading the PTE again does not make up for a blind drop. */
 	if
 	:: BLIND_UNMAP && ok -> ok = false; load(PTE, r); when(r, slot_fill(false))
 	:: else -> ok = false
@@ -247,7 +247,7 @@ end:			NEWEST(PTE);
 		:: else
 		fi;
 		if
-		:: UNREADABLE -> slot_empty_if(true) /* records_drop */
+		:: UNREADABLE -> slot_empty_if(true) /* mappings_drop */
 		:: else -> forget_cpu_chunk()
 		fi;
 		slot = 0; ok = false;
@@ -277,7 +277,7 @@ inline check_freed_mapping()
 			mapping_flag(0, REPORTED, FULL);
 			reported = reported || ok;
 			freer_reported = WITNESS && ok
-		:: else -> /* record_retract */
+		:: else -> /* mapping_retract */
 			slot_empty_if(BLIND_JUDGE);
 			hold = hold || (!ok && !NO_HOLD_ON_RETRACT)
 		fi;
@@ -297,7 +297,7 @@ inline warn_pending_maps()
 	fi
 }
 
-/* The slot is found as by a scan: no address dependency orders its read after that of the word. */
+/* The slot is found as by a scan: no address dependency orders its read after the metadata's. */
 inline check_page()
 {
 	load(META, meta);
@@ -318,7 +318,7 @@ inline screen_block()
 {
 	load(META, meta);
 	if
-	:: meta == TAG_FREED /* page_is_plain, or a whole group of such words */
+	:: meta == TAG_FREED /* free_needs_no_check, for one page or a whole group */
 	:: meta != TAG_FREED || tail ->
 		if
 		:: meta & TAG_LIVE_TAIL -> change(CLEAR, META, TAG_LIVE_TAIL, UNLESS(RELAX_TAG), _)
@@ -335,7 +335,10 @@ proctype freer()
 
 	atomic {
 		when(quarantined, goto release);
-		/* A correct driver frees once the entry has gone, even if the map call has yet to return. */
+		/*
+		 * A correct driver frees once the PTE has gone, even if the map call has yet to
+		 * return.
+		 */
 end:		!correct || unmapped || (map_returned && !NEWEST(PTE) && !NEWEST(SLOT));
 		if
 		:: correct -> barrier()
@@ -353,7 +356,7 @@ free:		screen_block();
 			change(OR, META, HELD, FULL, _);
 			held = WITNESS; hold = false; ok = false; meta = 0; slot = 0;
 
-			/* answer_release, asked once and at any time: a refusal changes nothing. */
+			/* decide_release, run once and at any time: a refusal changes nothing. */
 release:		load(META, r);
 			if
 			:: again || ((r & ~TAG) != HELD && !NO_RELEASE_CHECK) -> goto done
@@ -397,7 +400,9 @@ init
 			quarantined = true;
 			NEWEST(META) = TAG_FREED | HELD
 		fi;
-		/* With REFILL an earlier entry has just been zapped, and its record is still there. */
+		/*
+		 * With REFILL an earlier PTE has just been zapped, and its mapping is still there.
+		 */
 		when(REFILL, NEWEST(SLOT) = FILLED; NEWEST(META) = NEWEST(META) + MAPPING_ONE);
 		fenced[UNMAPPER] = !REFILL && !DROP_BEFORE_ZAP;
 		fenced[FREER] = correct || !(RELAX_PUT || quarantined);
@@ -420,7 +425,10 @@ init
 		assert_not(displaced, NEWEST(PTE) & OTHER && !(NEWEST(SLOT) & OTHER));
 		assert(!understated);
 
-		/* With WITNESS these must fail, or the properties above would hold for want of runs. */
+		/*
+		 * With WITNESS these must fail, which shows that the properties above are not
+		 * vacuous.
+		 */
 		assert(!refused);
 		assert(!held);
 		assert(!released);

@@ -29,10 +29,10 @@ byte drained[LOCATIONS];
 byte seen[CPUS * LOCATIONS];
 bool halted[CPUS];
 
-/* The CPU's next access is a barrier, so it will never read what has been drained over. */
+/* The CPU's next access is a barrier, so it can never read a value older than the drained one. */
 bool fenced[CPUS];
 
-/* One process serves all accesses, because inlining them makes the verifier slow to compile. */
+/* One process serves all accesses, because inlining them makes spin's pan.c slow to compile. */
 chan request[CPUS] = [1] of { mtype, byte, byte, byte, bit };
 chan reply[CPUS] = [0] of { bit };
 byte who, old;
@@ -55,7 +55,7 @@ byte who, old;
 
 #define when(condition, steps) if :: condition -> steps :: else fi
 
-/* The verifier names an assertion by its text, so each verdict gets a variable. */
+/* spin reports an assertion by its text, so each property gets a variable of its own. */
 #define assert_not(name, condition) name = (condition); assert(!name); name = false
 
 inline perform()

@@ -1,7 +1,8 @@
 /* SPDX-License-Identifier: GPL-2.0 */
 /*
- * The variants, each chosen with spin -DNAME. Compiling a verifier takes far longer than running
- * it, so one that was built without the macro also reads the variant's bit from $SWITCHES.
+ * The switches that select a model's variants, each set with spin -DNAME. Compiling pan.c takes far
+ * longer than running it, so a build without the macro reads the switch's bit from $SWITCHES
+ * instead.
  */
 hidden int switches[2];
 
