@@ -9,6 +9,7 @@ DOC_FOLDER := $(PREFIX)/share/doc/dmguard
 GATE_SOURCE_FOLDER := $(PREFIX)/src/dmguard-gate-$(VERSION)
 POLICY_FILE := $(SYSCONFDIR)/dmguard/policy.json
 
+PAGES = README.md CHANGELOG.md CONTRIBUTING.md SECURITY.md $(wildcard docs/*.md docs/plots/*.svg)
 EXAMPLES = $(shell find deploy -type f ! -name '*.test.yml')
 
 # Lists of SOURCE:DESTINATION.
@@ -24,7 +25,7 @@ DATA_TO_INSTALL = packaging/sysusers.conf:$(PREFIX)/lib/sysusers.d/dmguard.conf 
 	$(foreach name,dmguard dmguardd dmguard-ship, \
 		packaging/completion.bash:$(PREFIX)/share/bash-completion/completions/$(name)) \
 	$(call into,$(PREFIX)/share/dmguard/schemas,$(wildcard schemas/*.json)) \
-	$(foreach file,README.md $(wildcard docs/*.md docs/plots/*.svg),$(file):$(DOC_FOLDER)/$(file)) \
+	$(foreach file,$(PAGES),$(file):$(DOC_FOLDER)/$(file)) \
 	$(foreach file,$(EXAMPLES),$(file):$(file:deploy/%=$(PREFIX)/share/dmguard/examples/%))
 GATE_TO_INSTALL = $(call into,$(GATE_SOURCE_FOLDER),$(wildcard gate/*.[ch]) gate/Kbuild \
 	include/gate.h include/types.h)
