@@ -9,8 +9,8 @@
 #include "gate.h"
 #include "monitor/monitor_internal.h"
 
-#define OWN_MAPS     "rules driver_calls rule_tallies traces"
-#define OWN_PROGRAMS "driver_probe driver_question driver_control"
+#define OWN_MAPS     "rules driver_calls rule_counters traces"
+#define OWN_PROGRAMS "driver_probe driver_request driver_control"
 
 void driver_programs_leave_out(struct dmguard_bpf *bpf)
 {

@@ -6,6 +6,7 @@
 #include <sys/mman.h>
 
 #include "base/util.h"
+#include "kernel/bpf_info.h"
 #include "drivers/driver_programs.h"
 #include "kernel/modules.h"
 #include "monitor/gate_state.h"

@@ -5,6 +5,7 @@
 #include <bpf/libbpf.h>
 
 #include "base/util.h"
+#include "kernel/bpf_info.h"
 #include "kernel/kprobe.h"
 
 /* Each CPU takes entries of an LRU map in batches of this size. */
@@ -155,7 +156,7 @@ int tracepoint_attach(struct instance *instance, const char *program, const char
 			    tracepoint);
 }
 
-/* A trampoline runs the program that came last first, so the twin is attached before it. */
+/* A trampoline runs the program that came last first, so the backup is attached before it. */
 static int attach_programs(struct instance *instance, enum dmg_hook id)
 {
 	const char *function = instance->metadata->plan.all[id].function;
@@ -296,32 +297,11 @@ void hooks_lose(struct instance *instance, enum dmg_hook id, enum hook_gap gap)
 	}
 }
 
-struct bpf_prog_info program_info(int program)
-{
-	struct bpf_prog_info info = {};
-	__u32 size = sizeof(info);
-
-	return bpf_obj_get_info_by_fd(program, &info, &size) ? (struct bpf_prog_info){} : info;
-}
-
-struct bpf_map_info map_info(int map)
-{
-	struct bpf_map_info info = {};
-	__u32 size = sizeof(info);
-
-	return bpf_obj_get_info_by_fd(map, &info, &size) ? (struct bpf_map_info){} : info;
-}
-
 uint64_t hook_skips(const struct instance *instance, enum dmg_hook id)
 {
 	if (instance->metadata->plan.all[id].state != HOOK_LIVE)
 		return 0;
 	return program_info(hook_program(instance, id)).recursion_misses;
-}
-
-uint64_t program_runs(int program)
-{
-	return program_info(program).run_cnt;
 }
 
 uint64_t hook_runs(const struct instance *instance, enum dmg_hook id)

@@ -3,8 +3,6 @@
 #ifndef DMG_MONITOR_HOOKS_H
 #define DMG_MONITOR_HOOKS_H
 
-#include <linux/bpf.h>
-
 #include "monitor/instance.h"
 
 struct bpf_object;
@@ -51,10 +49,5 @@ uint32_t room_for_open_calls(uint32_t cpus);
 /* Runs a program on the spot. Returns its result, or a negative errno. */
 int program_run(const struct instance *instance, const char *program, uint64_t first,
 		uint64_t second, uint64_t third);
-
-/* All give 0 for a descriptor that is no such thing. */
-struct bpf_prog_info program_info(int program);
-struct bpf_map_info map_info(int map);
-uint64_t program_runs(int program);
 
 #endif

@@ -11,11 +11,10 @@
 #include <sys/stat.h>
 
 #include "base/util.h"
+#include "kernel/bpf_info.h"
 #include "kernel/bpffs.h"
-#include "monitor/hooks.h"
-#include "monitor/loader.h"
 
-#define METADATA_PIN  "ledger"
+#define METADATA_PIN  "ledger" /* as released monitors are pinned */
 #define POLL_US	      2000
 #define RETIREMENT_NS (10 * NS_PER_SECOND)
 

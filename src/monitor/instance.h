@@ -10,6 +10,9 @@
 
 #include "monitor/pinned_metadata.h"
 
+#define STATE_MAP     "bss"
+#define OWN_STATE_MAP "data_own"
+
 enum part_type {
 	PART_MAP,
 	PART_PROGRAM,
@@ -28,17 +31,17 @@ struct instance {
 	bool pinned;
 	struct part *parts;
 	size_t count;
-	struct pinned_metadata *metadata; /* of another state format, only the header may be read */
+	struct pinned_metadata *metadata; /* its header says how much of it this build can read */
 	size_t metadata_bytes;
 };
 
-/* With an empty ledger. Returns NULL and sets errno on failure. */
+/* With empty metadata. Returns NULL and sets errno on failure. */
 struct instance *instance_new(uint64_t number);
 
 /* The newest complete one that is pinned, or NULL. Removes all others. The folder is locked. */
 struct instance *instance_find(void);
 
-/* The descriptor stays the generation's. Returns -ENOENT for none. */
+/* The descriptor stays the instance's. Returns -ENOENT for none. */
 int instance_get(const struct instance *instance, enum part_type type, const char *name);
 
 size_t instance_count(const struct instance *instance, enum part_type type);

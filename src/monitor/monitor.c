@@ -7,6 +7,7 @@
 #include <sys/param.h>
 
 #include "base/util.h"
+#include "kernel/bpf_info.h"
 #include "kernel/iterate.h"
 
 /* The kernel's header on a hash element, and one of its buckets. */

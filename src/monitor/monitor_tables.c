@@ -8,6 +8,7 @@
 #include "base/log.h"
 #include "base/text.h"
 #include "base/util.h"
+#include "kernel/bpf_info.h"
 #include "kernel/calibrate.h"
 
 #define LEAST_CHUNKS	  (1U << 14)

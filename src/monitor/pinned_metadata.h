@@ -8,11 +8,11 @@
 #include "monitor/hook_plan.h"
 #include "policy.h"
 
-/* Every build reads this much of every other's ledger, so it never changes. */
+/* Every build reads this much of every other build's metadata, so it never changes. */
 struct metadata_header {
-	uint64_t complete;     /* all is pinned, and older generations are only leftovers */
+	uint64_t complete;     /* all is pinned, and older instances are only leftovers */
 	uint64_t build;	       /* the programs and their hooks */
-	uint64_t state_format; /* the tables, and the rest of the ledger */
+	uint64_t state_format; /* the tables, and the rest of the metadata */
 	uint64_t event_format; /* the ring */
 	uint64_t event_prefix; /* of the ids of its events */
 };
@@ -28,22 +28,29 @@ struct slot_note {
 	struct error ungated; /* why a free or a map cannot be refused in block mode, if so */
 };
 
-/* It lives in a map. DMG_STATE_VERSION covers its layout. */
+/* Where release 0.1 has the slots. */
+#define SLOTS_OFFSET 4168
+
+/* It lives in a BPF map. */
 struct pinned_metadata {
-	struct metadata_header header;
+	/* DMG_EVENT_FORMAT covers these, since waiting alerts need them after any upgrade. */
+	union {
+		struct metadata_header header;
+		char before_slots[SLOTS_OFFSET];
+	};
+	struct slot_note slots[DMG_PROFILE_SLOTS];
+	struct output_settings outputs; /* where the alerts go that no daemon has read */
+
+	/* DMG_STATE_VERSION covers the rest. */
 	struct dmg_settings settings;
 	struct hook_plan plan;
 	size_t maps; /* how many it has, so that a missing pin shows */
 	size_t programs;
 	uint64_t mapped_pages; /* as the policy asked */
 	bool kprobes_asked;
-	struct slot_note slots[DMG_PROFILE_SLOTS];
-	struct output_settings outputs; /* where the alerts go that no daemon has read */
 };
 
-/* Waiting alerts need these two, so they are read even where the state format differs. */
-_Static_assert(offsetof(struct pinned_metadata, slots) == 4168 &&
-		       offsetof(struct pinned_metadata, outputs) == 10696 &&
+_Static_assert(offsetof(struct pinned_metadata, outputs) == 10696 &&
 		       sizeof(struct output_settings) == 544,
 	       "see DMG_EVENT_FORMAT");
 

@@ -17,6 +17,7 @@
 
 #include "base/text.h"
 #include "base/util.h"
+#include "kernel/bpf_info.h"
 #include "kernel/footprint.h"
 #include "kernel/tiny_program.h"
 #include "monitor/hooks.h"
