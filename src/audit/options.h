@@ -1,5 +1,5 @@
 /* SPDX-License-Identifier: GPL-2.0 */
-/* The command line of `dmguard audit`. */
+/* What the command line of `dmguard audit` asks for. */
 #ifndef DMG_AUDIT_OPTIONS_H
 #define DMG_AUDIT_OPTIONS_H
 
@@ -15,10 +15,7 @@ struct audit_options {
 	uint64_t settle_ns;
 	enum severity fail_on;
 	struct daemon_options daemon;
-	const char *own_monitor_flag; /* one that a running daemon would not heed */
+	const char *own_monitor_flag; /* a given option that a running daemon would ignore */
 };
-
-/* Explains a failure. */
-int audit_options_parse(int argc, char **argv, struct audit_options *options);
 
 #endif

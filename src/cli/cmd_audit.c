@@ -7,8 +7,17 @@
 #include "base/terminal.h"
 #include "base/util.h"
 #include "cli/commands.h"
+#include "daemon/options.h"
 #include "heap/heap_audit.h"
 #include "kernel/preflight.h"
+
+/* kvfree_rcu() keeps a batch for 5 s, and no process can hurry it. */
+#define DEFAULT_SETTLE_NS (7 * NS_PER_SECOND)
+#define MOST_SECONDS	  (366 * 24 * 3600)
+
+static struct audit_options audit = { .settle_ns = DEFAULT_SETTLE_NS, .fail_on = SEVERITY_LOW };
+static bool has_settle;
+static bool has_fail_on;
 
 static void audit_heap(struct outcome *outcome, const char *btf_path)
 {
@@ -31,15 +40,15 @@ static void audit_heap(struct outcome *outcome, const char *btf_path)
 				json_text_at(heap, "reason"));
 }
 
-static void audit_once(struct outcome *outcome, const struct audit_options *options)
+static void audit_once(struct outcome *outcome)
 {
-	/* Pages first: the heap audit's load would take the free ones for itself. */
-	pages_audit(outcome, options->daemon.kernel.btf_path);
-	if (options->heap)
-		audit_heap(outcome, options->daemon.kernel.btf_path);
+	/* Pages first: the heap audit's workload would reuse the freed ones. */
+	pages_audit(outcome, audit.daemon.kernel.btf_path);
+	if (audit.heap)
+		audit_heap(outcome, audit.daemon.kernel.btf_path);
 }
 
-static void run_audit(struct outcome *outcome, const struct audit_options *options)
+static void run_audit(struct outcome *outcome)
 {
 	struct error error;
 
@@ -48,60 +57,126 @@ static void run_audit(struct outcome *outcome, const struct audit_options *optio
 	else if (!is_administrator())
 		outcome_add_gap(outcome, "cannot_audit",
 				"not root: run dmguard audit as root, for example with sudo");
-	else if (options->watches)
-		watch_audit(outcome, options);
+	else if (audit.watches)
+		watch_audit(outcome, &audit);
 	else
-		audit_once(outcome, options);
+		audit_once(outcome);
 }
 
-static void print_outcome(const struct outcome *outcome, const struct audit_options *options)
+static void print_outcome(const struct outcome *outcome)
 {
 	json_object *heap = json_at(outcome->report, "heap");
 
-	if (options->as_json)
+	if (audit.as_json)
 		print_json(outcome->report);
-	else if (options->watches)
+	else if (audit.watches)
 		watch_print(outcome);
 	else
 		pages_print(outcome);
-	if (heap && !options->as_json) {
+	if (heap && !audit.as_json) {
 		print_line("%s", "");
 		heap_print(heap);
 	}
 	outcome_log_gaps(outcome);
 }
 
-static int cmd_audit(int argc, char **argv)
+static int cmd_audit(void)
 {
-	struct audit_options options;
+	struct outcome outcome = outcome_begin(audit.watches ? "watch" : "page-tables");
 
-	if (audit_options_parse(argc, argv, &options))
-		return EXIT_USAGE;
-
-	struct outcome outcome = outcome_begin(options.watches ? "watch" : "page-tables");
-
-	run_audit(&outcome, &options);
+	run_audit(&outcome);
 
 	int status = outcome_conclude(&outcome);
 
-	print_outcome(&outcome, &options);
+	print_outcome(&outcome);
 	json_object_put(outcome.report);
 	return status;
 }
 
-COMMAND(audit, cmd_audit, "[--json] [--heap] [OPTION]... [--watch SECONDS | -- COMMAND...]",
-	"Look for dangling mappings, with no daemon. Exits 1 with findings, 2 if it cannot tell.",
-	"By itself it walks the page tables of every process, once. With --watch or a\n"
-	"command it attaches the full monitor for that long, or follows a running dmguardd.\n"
-	"A command that fails gives its own status where the audit would give 0.\n"
-	"\n"
-	"  --json              print one JSON object; a command's output goes to standard error\n"
-	"  --heap              also measure how predictable the kernel's allocators are\n"
-	"  --btf FILE          on a kernel without BTF of its own, take it from FILE\n"
-	"  --verbose           show what libbpf and the verifier say\n"
-	"\n"
-	"With --watch or a command:\n"
-	"  --fail-on SEVERITY  the least that exits 1: low (the default), medium or high\n"
-	"  --settle SECONDS    how long to wait for late frees afterwards (default: 7)\n"
-	"  --mode MODE, --policy FILE, --profile FILE, --module-btf MODULE=FILE, --kprobes\n"
-	"                      as for dmguardd\n");
+static int parse_seconds(const struct option_spec *option, const char *value, struct error *error)
+{
+	char *end;
+	double seconds = strtod(value, &end);
+
+	if (end == value || *end || value[strspn(value, "0123456789.")] || seconds > MOST_SECONDS)
+		return error_set(error, "--%s takes a number of seconds up to %d, not \"%s\"",
+				 option->name, MOST_SECONDS, value);
+	*(uint64_t *)option->destination = (uint64_t)(seconds * NS_PER_SECOND);
+	return 0;
+}
+
+static int parse_severity(const struct option_spec *option, const char *value, struct error *error)
+{
+	int severity = severity_by_name(value);
+
+	if (severity < 0)
+		return error_set(error, "--fail-on takes low, medium or high, not \"%s\"", value);
+	*(enum severity *)option->destination = severity;
+	return 0;
+}
+
+/* Each of these two names one such option that was given, or returns NULL. */
+static const char *option_for_own_monitor(void)
+{
+	if (audit.daemon.policy_path)
+		return "policy";
+	if (audit.daemon.profiles.count)
+		return "profile";
+	if (audit.daemon.profiles.btfs.count)
+		return "module-btf";
+	return audit.daemon.kernel.kprobes ? "kprobes" : NULL;
+}
+
+static const char *option_for_watch(void)
+{
+	if (has_fail_on)
+		return "fail-on";
+	if (has_settle)
+		return "settle";
+	return audit.daemon.has_mode ? "mode" : option_for_own_monitor();
+}
+
+static int take_command(char **command, struct error *error)
+{
+	if (*command && audit.watches)
+		return error_set(error, "give either --watch or a command, not both");
+	if (*command) {
+		audit.command = command;
+		audit.watches = true;
+	}
+	if (!audit.watches && option_for_watch())
+		return error_set(error, "--%s needs --watch SECONDS or -- COMMAND",
+				 option_for_watch());
+	if (audit.watches && audit.heap)
+		return error_set(error, "--heap goes with neither --watch nor a command");
+	audit.own_monitor_flag = option_for_own_monitor();
+	return 0;
+}
+
+static const struct option_spec options[] = {
+	{ .help = "By itself it walks the page tables of every process, once. With --watch or a\n"
+		  "command it attaches the full monitor for that long, or follows a running dmguardd.\n"
+		  "A command that fails gives its own status where the audit would give 0." },
+	OPTION_JSON(audit.as_json, "one JSON object. A command's output goes to standard error"),
+	{ "heap", .given = &audit.heap,
+	  .help = "Also measure how predictable the kernel's allocators are." },
+	{ "watch", "SECONDS", .given = &audit.watches, .parse = parse_seconds,
+	  .destination = &audit.watch_ns, .help = "Watch for that long, in place of the walk." },
+	OPTION_BTF(audit.daemon.kernel.btf_path),
+	OPTION_VERBOSE,
+	{ .help = "With --watch or a command:" },
+	{ "fail-on", "SEVERITY", .given = &has_fail_on, .parse = parse_severity,
+	  .destination = &audit.fail_on,
+	  .help = "The least that exits 1: low, medium or high. The default is low." },
+	{ "settle", "SECONDS", .given = &has_settle, .parse = parse_seconds,
+	  .destination = &audit.settle_ns,
+	  .help = "How long to wait for late frees afterwards. The default is 7." },
+	OPTIONS_OF_MONITOR(audit.daemon),
+	{},
+};
+
+COMMAND(audit, cmd_audit,
+	.synopsis = "[--json] [--heap] [OPTION]... [--watch SECONDS | -- COMMAND...]",
+	.summary =
+		"Look for dangling mappings, with no daemon. Exits 1 with findings, 2 if it cannot tell.",
+	.options = options, .takes_command = true, .finish = take_command);

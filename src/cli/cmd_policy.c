@@ -1,5 +1,4 @@
 // SPDX-License-Identifier: GPL-2.0
-#include <getopt.h>
 #include <string.h>
 
 #include "base/log.h"
@@ -9,9 +8,10 @@
 #include "policy.h"
 #include "profile/library.h"
 
-#define ARGUMENTS "check [--json] FILE"
+static const char *path;
+static bool on_one_line;
 
-/* These are no faults: the policy may be for another machine, or for a daemon with --profile. */
+/* Only warnings: the policy may be for another machine, or for a daemon with --profile. */
 static void warn_of_profiles(const struct policy *policy)
 {
 	auto_library struct profile_library library = {};
@@ -29,7 +29,7 @@ static void warn_of_profiles(const struct policy *policy)
 				 name);
 }
 
-static int check(const char *path, bool on_one_line)
+static int cmd_policy(void)
 {
 	auto_json json_object *root = NULL;
 	struct error exposure;
@@ -37,35 +37,37 @@ static int check(const char *path, bool on_one_line)
 	struct policy policy;
 
 	if (json_file_load_judged(path, &root, &exposure, &error) ||
-	    policy_read(root, &policy, &error))
-		return fail(EXIT_USAGE, "%s: %s", path, error.text);
+	    policy_read(root, &policy, &error)) {
+		log_line("%s: %s", path, error.text);
+		return EXIT_USAGE;
+	}
 	if (*exposure.text)
 		log_line("warning: dmguardd would refuse %s: %s", path, exposure.text);
 	warn_of_profiles(&policy);
 
 	auto_json json_object *effective = policy_to_json(&policy);
 
-	/* No text of a valid policy can steer a terminal. */
+	/* A valid policy holds no control characters, so it needs no escaping. */
 	puts(json_object_to_json_string_ext(effective,
 					    on_one_line ? JSON_ONE_LINE : JSON_INDENTED));
 	return EXIT_SUCCESS;
 }
 
-static int cmd_policy(int argc, char **argv)
+static int take_operands(char **operands, struct error *error)
 {
-	static const struct option options[] = { { "json", no_argument, NULL, 'j' }, {} };
-	bool on_one_line = false;
-	int option;
-
-	while ((option = getopt_long(argc, argv, "", options, NULL)) == 'j')
-		on_one_line = true;
-	if (option != -1 || argc - optind != 2 || strcmp(argv[optind], "check") != 0)
-		return fail(EXIT_USAGE, "usage: dmguard policy " ARGUMENTS);
-	return check(argv[optind + 1], on_one_line);
+	if (!operands[0] || strcmp(operands[0], "check") != 0 || !operands[1])
+		return error_set(error, "expected `check FILE`");
+	path = operands[1];
+	return 0;
 }
 
-COMMAND(policy, cmd_policy, ARGUMENTS, "Print the effective policy, or name its fault and exit 2.",
-	"  --json  Print it on one line.\n"
-	"\n"
-	"The output has every default filled in, and is itself a policy. Warnings, as of a file\n"
-	"that others can write, go to standard error and leave the exit status 0.\n");
+static const struct option_spec options[] = {
+	OPTION_JSON(on_one_line, "it on one line"),
+	{ .help = "The output has every default filled in, and is itself a policy. Warnings, as of a file\n"
+		  "that others can write, go to standard error and leave the exit status 0." },
+	{},
+};
+
+COMMAND(policy, cmd_policy, .synopsis = "check [--json] FILE",
+	.summary = "Print the effective policy, or name its fault and exit 2.", .options = options,
+	.most_operands = 2, .finish = take_operands);

@@ -5,9 +5,13 @@
 #include "base/names.h"
 #include "base/util.h"
 #include "cli/commands.h"
+#include "daemon/options.h"
 #include "daemon/status.h"
 #include "kernel/preflight.h"
 #include "monitor/mode_check.h"
+
+static bool as_json;
+static const char *btf_path;
 
 static void add_mode(json_object *probe, enum dmg_mode mode, const char *reason, const char *limit)
 {
@@ -57,7 +61,7 @@ static void probe_hooks(json_object *probe, const struct kernel *kernel)
 			json_append(probe, "hooks", status_describe_hook(id, &plan.all[id]));
 }
 
-static json_object *probe_kernel(const char *btf_path)
+static json_object *probe_kernel(void)
 {
 	json_object *probe = json_object_new_object();
 	auto_kernel struct kernel kernel = {};
@@ -104,36 +108,37 @@ static void print_probe(json_object *probe)
 		puts("");
 	for (size_t i = 0; i < json_length(modes); i++) {
 		json_object *mode = json_object_array_get_idx(modes, i);
-		const char *verdict = json_at(mode, "limit") ? "yes, but " : "yes";
+		const char *yes = json_at(mode, "limit") ? "yes, but " : "yes";
 
 		print_styled(json_at(mode, "reason") ? STYLE_WARNING : STYLE_GOOD, "%-8s %s%s%s",
 			     json_text_at(mode, "name"),
-			     json_at(mode, "reason") ? "no, since " : verdict,
+			     json_at(mode, "reason") ? "no, since " : yes,
 			     json_text_at(mode, "reason"), json_text_at(mode, "limit"));
 	}
 	if (!json_flag_at(probe, "as_root"))
 		puts("\nOnly root can see whether the kernel would admit the BPF programs.");
 }
 
-static int cmd_probe(int argc, char **argv)
+static int cmd_probe(void)
 {
-	struct kernel_options options;
-
-	if (parse_kernel_options(argc, argv, &options))
-		return EXIT_USAGE;
-
-	auto_json json_object *probe = probe_kernel(options.btf_path);
+	auto_json json_object *probe = probe_kernel();
 	json_object *audit = json_object_array_get_idx(json_at(probe, "modes"), DMG_MODE_AUDIT);
 
-	if (options.as_json)
+	if (as_json)
 		print_json(probe);
 	else
 		print_probe(probe);
 	return json_at(audit, "reason") ? EXIT_FAILURE : EXIT_SUCCESS;
 }
 
-COMMAND(probe, cmd_probe, "[--json] [--btf FILE]",
-	"Show what this kernel gives each hook and mode. Changes nothing.",
-	KERNEL_OPTIONS_HELP "\n"
-			    "Only root can see whether the kernel would admit the BPF programs.\n"
-			    "Exits 0 if audit mode is possible, and else 1.\n");
+static const struct option_spec options[] = {
+	OPTION_JSON(as_json, "one JSON object"),
+	OPTION_BTF(btf_path),
+	{ .help = "Only root can see whether the kernel would admit the BPF programs.\n"
+		  "Exits 0 if audit mode is possible, and else 1." },
+	{},
+};
+
+COMMAND(probe, cmd_probe, .synopsis = "[--json] [--btf FILE]",
+	.summary = "Show what this kernel gives each hook and mode. Changes nothing.",
+	.options = options);

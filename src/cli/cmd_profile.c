@@ -1,5 +1,4 @@
 // SPDX-License-Identifier: GPL-2.0
-#include <getopt.h>
 #include <inttypes.h>
 #include <string.h>
 #include <sys/socket.h>
@@ -9,30 +8,33 @@
 #include "base/names.h"
 #include "base/util.h"
 #include "cli/commands.h"
+#include "daemon/options.h"
 #include "kernel/kernel.h"
 #include "kernel/modules.h"
 #include "profile/library.h"
 
-#define ARGUMENTS \
-	"[--json] list | check FILE|NAME [--btf FILE] [--module-btf MODULE=FILE] | trace [NAME]"
-#define USAGE "usage: dmguard profile " ARGUMENTS
-#define ROW   "%-14s  %-12s  %-8s  %s"
+#define ROW "%-14s  %-12s  %-8s  %s"
 
-struct request {
-	const char *subject;
+static struct {
+	int (*verb)(void);
+	const char *subject; /* the verb's FILE or NAME */
 	const char *btf_path;
 	struct module_btfs btfs;
 	bool as_json;
-};
+} request;
 
-static int list(const struct profile_library *library, const struct request *request)
+static int cmd_list(void)
 {
-	if (!request->as_json)
-		print_line(ROW, "NAME", "MODULE", "PROOF", "SOURCE");
-	for (size_t i = 0; i < library->count; i++) {
-		auto_json json_object *profile = library_describe(library->entries[i]);
+	auto_library struct profile_library library = {};
 
-		if (request->as_json)
+	if (library_open(&library))
+		return EXIT_USAGE;
+	if (!request.as_json)
+		print_line(ROW, "NAME", "MODULE", "PROOF", "SOURCE");
+	for (size_t i = 0; i < library.count; i++) {
+		auto_json json_object *profile = library_describe(library.entries[i]);
+
+		if (request.as_json)
 			print_json(profile);
 		else if (json_at(profile, "reason"))
 			print_line("%s is malformed: %s", json_text_at(profile, "source"),
@@ -45,18 +47,17 @@ static int list(const struct profile_library *library, const struct request *req
 	return EXIT_SUCCESS;
 }
 
-/* With --btf, files are taken at their word, since they may be another machine's. */
-static int match(const struct profile *profile, const struct request *request, struct rules *rules,
-		 struct error *error)
+/* With --btf the files may be another machine's, so nothing is compared with this kernel. */
+static int match(const struct profile *profile, struct rules *rules, struct error *error)
 {
-	auto_kernel struct kernel kernel = { .btf = btf__parse(request->btf_path ?: KERNEL_BTF,
+	auto_kernel struct kernel kernel = { .btf = btf__parse(request.btf_path ?: KERNEL_BTF,
 							       NULL) };
 	struct btf *btf = NULL;
 
-	if (request->btf_path && !kernel.btf)
-		return error_set(error, "cannot read BTF from %s", request->btf_path);
+	if (request.btf_path && !kernel.btf)
+		return error_set(error, "cannot read BTF from %s", request.btf_path);
 
-	int err = module_open_btf(profile->module, &request->btfs, kernel.btf, &btf, error);
+	int err = module_open_btf(profile->module, &request.btfs, kernel.btf, &btf, error);
 
 	err = err ?: profile_compile(profile, btf, rules, error);
 	module_close_btf(btf, kernel.btf);
@@ -72,45 +73,53 @@ static void print_fit(const struct profile *profile, const struct rules *rules)
 }
 
 /* The rules are NULL for a profile that does not fit. */
-static void print_verdict(const struct library_entry *entry, const struct rules *rules,
-			  const struct error *error)
+static void print_result(const struct library_entry *entry, const struct rules *rules,
+			 const struct error *error)
 {
-	auto_json json_object *verdict = library_describe(entry);
+	auto_json json_object *result = library_describe(entry);
 
-	json_set_flag(verdict, "well_formed", entry->profile.root != NULL);
-	json_set_flag(verdict, "fits", rules != NULL);
+	json_set_flag(result, "well_formed", entry->profile.root != NULL);
+	json_set_flag(result, "fits", rules != NULL);
 	if (!rules)
-		json_set_text(verdict, "reason", error->text);
+		json_set_text(result, "reason", error->text);
 	for (unsigned int i = 0; rules && i < rules->count; i++) {
 		json_object *function = json_object_new_object();
 
 		json_set_text(function, "name", rules->all[i].function);
 		json_set_text(function, "event", rule_event_names[rules->all[i].compiled.event]);
-		json_append(verdict, "functions", function);
+		json_append(result, "functions", function);
 	}
-	print_json(verdict);
+	print_json(result);
 }
 
-static int check(struct profile_library *library, const struct request *request)
+static int cmd_check(void)
 {
-	const struct library_entry *entry = library_find(library, request->subject) ?:
-						    library_add_file(library, request->subject);
+	auto_library struct profile_library library = {};
+
+	if (library_open(&library))
+		return EXIT_USAGE;
+
+	const struct library_entry *entry = library_find(&library, request.subject) ?:
+						    library_add_file(&library, request.subject);
 	auto_free struct rules *rules = calloc(1, sizeof(*rules));
 
 	if (!entry || !rules)
 		return EXIT_USAGE;
 
 	struct error error = entry->error;
-	bool fits = entry->profile.root && !match(&entry->profile, request, rules, &error);
+	bool fits = entry->profile.root && !match(&entry->profile, rules, &error);
 
-	if (request->as_json)
-		print_verdict(entry, fits ? rules : NULL, &error);
-	if (!entry->profile.root)
-		return fail(EXIT_USAGE, "%s: %s", request->subject, error.text);
-	if (!fits)
-		return fail(EXIT_FAILURE, "%s is well formed, but is refused: %s",
-			    entry->profile.name, error.text);
-	if (!request->as_json)
+	if (request.as_json)
+		print_result(entry, fits ? rules : NULL, &error);
+	if (!entry->profile.root) {
+		log_line("%s: %s", request.subject, error.text);
+		return EXIT_USAGE;
+	}
+	if (!fits) {
+		log_line("%s is well formed, but is refused: %s", entry->profile.name, error.text);
+		return EXIT_FAILURE;
+	}
+	if (!request.as_json)
 		print_fit(&entry->profile, rules);
 	return EXIT_SUCCESS;
 }
@@ -132,13 +141,13 @@ static void print_event(json_object *event)
 		   json_flag_at(event, "refused") ? " REFUSED" : "");
 }
 
-static void show(json_object *line, const struct request *request)
+static void show(json_object *line)
 {
 	if (json_at(line, "dropped"))
 		log_line("%s events were dropped", json_text_at(line, "dropped"));
-	else if (request->subject && strcmp(request->subject, json_text_at(line, "profile")) != 0)
+	else if (request.subject && strcmp(request.subject, json_text_at(line, "profile")) != 0)
 		return;
-	else if (request->as_json)
+	else if (request.as_json)
 		print_json(line);
 	else
 		print_event(line);
@@ -156,75 +165,77 @@ static bool daemon_has_profile(const char *name)
 	return false;
 }
 
-static int trace(const struct request *request)
+static int cmd_trace(void)
 {
 	int daemon = control_connect(CONTROL_TRACE);
 	auto_fclose FILE *lines = daemon < 0 ? NULL : fdopen(daemon, "r");
 	char text[2048];
 
-	if (!lines)
-		return fail(EXIT_FAILURE, "%s", control_failure(daemon));
-	if (request->subject && !daemon_has_profile(request->subject))
-		return fail(EXIT_USAGE, "the monitor has no profile %s", request->subject);
+	if (!lines) {
+		log_line("%s", control_failure(daemon));
+		return EXIT_FAILURE;
+	}
+	if (request.subject && !daemon_has_profile(request.subject)) {
+		log_line("the monitor has no profile %s", request.subject);
+		return EXIT_USAGE;
+	}
 	setsockopt(daemon, SOL_SOCKET, SO_RCVTIMEO, &(struct timeval){}, sizeof(struct timeval));
 	while (fgets(text, sizeof(text), lines) && !ferror(stdout)) {
 		auto_json json_object *line = json_tokener_parse(text);
 
-		if (json_flag_at(line, "tracing"))
+		if (json_flag_at(line, "tracing")) {
 			log_line("tracing, until interrupted");
-		else if (json_at(line, "tracing"))
-			return fail(EXIT_FAILURE, "too many traces are running: end one");
-		else if (line)
-			show(line, request);
+		} else if (json_at(line, "tracing")) {
+			log_line("too many traces are running: end one");
+			return EXIT_FAILURE;
+		} else if (line) {
+			show(line);
+		}
 		fflush(stdout);
 	}
-	return fail(EXIT_FAILURE, "the trace has ended");
+	log_line("the trace has ended");
+	return EXIT_FAILURE;
 }
 
-static int cmd_profile(int argc, char **argv)
+static int cmd_profile(void)
 {
-	static const struct option options[] = {
-		{ "btf", required_argument, NULL, 'b' },
-		{ "module-btf", required_argument, NULL, 'm' },
-		{ "json", no_argument, NULL, 'j' },
-		{},
-	};
-	auto_library struct profile_library library = {};
-	struct request request = {};
-	struct error error;
-
-	for (int option; (option = getopt_long(argc, argv, "", options, NULL)) != -1;) {
-		if (option == 'b')
-			request.btf_path = optarg;
-		else if (option == 'j')
-			request.as_json = true;
-		else if (option != 'm')
-			return fail(EXIT_USAGE, USAGE);
-		else if (module_btfs_add(&request.btfs, optarg, &error))
-			return fail(EXIT_USAGE, "%s", error.text);
-	}
-
-	const char *verb = optind < argc && argc - optind <= 2 ? argv[optind] : "";
-	bool has_btf = request.btf_path || request.btfs.count;
-
-	request.btfs.of_any_machine = request.btf_path != NULL;
-	request.subject = *verb ? argv[optind + 1] : NULL;
-	if (!strcmp(verb, "trace") && !has_btf)
-		return trace(&request);
-	if (!strcmp(verb, "list") && !has_btf && !request.subject)
-		return library_open(&library) ? EXIT_USAGE : list(&library, &request);
-	if (!strcmp(verb, "check") && request.subject)
-		return library_open(&library) ? EXIT_USAGE : check(&library, &request);
-	return fail(EXIT_USAGE, USAGE);
+	return request.verb();
 }
 
-COMMAND(profile, cmd_profile, ARGUMENTS,
-	"List the driver profiles, check one against BTF, or show their events live.",
-	"  list                       The built-in profiles and those of this machine.\n"
-	"  check FILE|NAME            Match one against its module's BTF. Exits 1 if it does not\n"
-	"                             fit, and 2 if it is malformed.\n"
-	"  trace [NAME]               The daemon's decoded events, until interrupted. Needs root.\n"
-	"\n"
-	"  --json                     Print one JSON object per line.\n"
-	"  --btf FILE                 For check: take the kernel's BTF from FILE.\n"
-	"  --module-btf MODULE=FILE   For check: take that module's BTF from FILE.\n");
+static int take_operands(char **operands, struct error *error)
+{
+	const char *verb = operands[0] ?: "";
+
+	request.subject = operands[0] ? operands[1] : NULL;
+	if (!strcmp(verb, "list") && !request.subject)
+		request.verb = cmd_list;
+	else if (!strcmp(verb, "check") && request.subject)
+		request.verb = cmd_check;
+	else if (!strcmp(verb, "trace"))
+		request.verb = cmd_trace;
+	else
+		return error_set(error, "expected `list`, `check FILE|NAME` or `trace [NAME]`");
+	if (request.verb != cmd_check && (request.btf_path || request.btfs.count))
+		return error_set(error, "--btf and --module-btf go with check");
+	request.btfs.of_any_machine = request.btf_path != NULL;
+	return 0;
+}
+
+static const struct option_spec options[] = {
+	{ .help = "  list                      The built-in profiles and those of this machine.\n"
+		  "  check FILE|NAME           Match one against its module's BTF. Exits 1 if it does not\n"
+		  "                            fit, and 2 if it is malformed.\n"
+		  "  trace [NAME]              The daemon's decoded events, until interrupted. Needs root." },
+	OPTION_JSON(request.as_json, "one JSON object per line"),
+	{ .help = "For check:" },
+	/* Unlike OPTION_BTF, this one overrides the BTF of the running kernel. */
+	{ "btf", "FILE", .text = &request.btf_path, .help = "Take the kernel's BTF from FILE." },
+	OPTION_MODULE_BTF(request.btfs),
+	{},
+};
+
+COMMAND(profile, cmd_profile,
+	.synopsis =
+		"[--json] list | check FILE|NAME [--btf FILE] [--module-btf MODULE=FILE] | trace [NAME]",
+	.summary = "List the driver profiles, check one against BTF, or show their events live.",
+	.options = options, .most_operands = 2, .finish = take_operands);

@@ -6,35 +6,41 @@
 #include "base/util.h"
 #include "cli/commands.h"
 
-static int cmd_reload(int argc, char **argv)
+static bool as_json;
+
+static int cmd_reload(void)
 {
-	bool as_json = argc == 2 && !strcmp(argv[1], "--json");
-
-	if (argc > 1 && !as_json)
-		return fail(EXIT_USAGE, "usage: dmguard reload [--json]");
-
 	auto_close int daemon = control_connect(CONTROL_RELOAD);
 
-	if (daemon < 0)
-		return fail(EXIT_FAILURE, "%s", control_failure(daemon));
+	if (daemon < 0) {
+		log_line("%s", control_failure(daemon));
+		return EXIT_FAILURE;
+	}
 
 	auto_json json_object *record = json_object_from_fd(daemon);
 	const char *message = json_text_at(record, "message");
 
-	if (!record)
-		return fail(EXIT_FAILURE,
-			    "dmguardd does not answer: see whether it has ended or is stuck");
+	if (!record) {
+		log_line("dmguardd does not answer: see whether it has ended or is stuck");
+		return EXIT_FAILURE;
+	}
 	if (as_json)
 		print_json(record);
-	if (strcmp(json_text_at(record, "dmguard.kind"), "policy") != 0)
-		return fail(EXIT_USAGE, "%s", message);
+	if (strcmp(json_text_at(record, "dmguard.kind"), "policy") != 0) {
+		log_line("%s", message);
+		return EXIT_USAGE;
+	}
 	if (!as_json)
 		print_line("%s", message);
 	return EXIT_SUCCESS;
 }
 
-COMMAND(reload, cmd_reload, "[--json]", "Have the daemon read its policy and profiles again.",
-	"The monitor runs on meanwhile. Needs root. Exits 2, and says why, if the old policy stays\n"
-	"in force, and 1 if no daemon answers.\n"
-	"\n"
-	"  --json   Print the record that the daemon wrote to its log.\n");
+static const struct option_spec options[] = {
+	{ .help = "The monitor runs on meanwhile. Needs root. Exits 2, and says why, if the old policy stays\n"
+		  "in force, and 1 if no daemon answers." },
+	OPTION_JSON(as_json, "the record that the daemon wrote to its log"),
+	{},
+};
+
+COMMAND(reload, cmd_reload, .synopsis = "[--json]",
+	.summary = "Have the daemon read its policy and profiles again.", .options = options);

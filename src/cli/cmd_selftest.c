@@ -5,30 +5,25 @@
 #include "base/log.h"
 #include "base/util.h"
 #include "cli/commands.h"
+#include "daemon/options.h"
 #include "daemon/status.h"
 #include "kernel/preflight.h"
 
 #define EXIT_UNTESTED 2
 
-static json_object *ask_daemon(int daemon)
-{
-	json_object *status = json_object_from_fd(daemon);
+static bool as_json;
+static struct monitor_options kernel_options;
 
-	if (!status)
-		log_line("dmguardd does not answer: see whether it is stopped or stuck");
-	return status;
-}
-
-/* A monitor of its own only reports, and nobody reads it. */
-static json_object *test_alone(const char *btf_path)
+/* The monitor runs in audit mode and nobody reads its alerts, so it affects no process. */
+static json_object *test_without_daemon(void)
 {
-	const struct monitor_options options = { .btf_path = btf_path };
 	const struct policy policy = policy_defaults();
 	struct monitor *monitor = NULL;
 	struct error error;
 	json_object *status = NULL;
 
-	if (preflight() || monitor_start(&monitor, &options, &policy, DMG_MODE_AUDIT, &error))
+	if (preflight() ||
+	    monitor_start(&monitor, &kernel_options, &policy, DMG_MODE_AUDIT, &error))
 		return NULL;
 	if (!monitor_selftest(monitor)) {
 		status = json_object_new_object();
@@ -53,13 +48,13 @@ static void print_hooks(json_object *hooks)
 
 	for (size_t i = 0; i < json_length(hooks); i++) {
 		json_object *hook = json_object_array_get_idx(hooks, i);
-		const char *outcome = json_text_at(hook, "selftest");
+		const char *result = json_text_at(hook, "selftest");
 
-		if (!strcmp(outcome, "untried") && json_at(hook, "reason"))
-			outcome = json_text_at(hook, "state");
-		untried += !strcmp(outcome, "untried");
+		if (!strcmp(result, "untried") && json_at(hook, "reason"))
+			result = json_text_at(hook, "state");
+		untried += !strcmp(result, "untried");
 		print_styled(json_at(hook, "reason") ? STYLE_BAD : STYLE_PLAIN, "%-8s %-18s %s%s%s",
-			     outcome, json_text_at(hook, "name"), json_text_at(hook, "function"),
+			     result, json_text_at(hook, "name"), json_text_at(hook, "function"),
 			     json_at(hook, "reason") ? ": " : "", json_text_at(hook, "reason"));
 	}
 	print_line(
@@ -67,18 +62,15 @@ static void print_hooks(json_object *hooks)
 		json_length(hooks) - untried - count_lost(hooks), count_lost(hooks), untried);
 }
 
-static int cmd_selftest(int argc, char **argv)
+static int cmd_selftest(void)
 {
-	struct kernel_options options;
-
-	if (parse_kernel_options(argc, argv, &options))
-		return EXIT_USAGE;
-
 	auto_close int daemon = control_connect(CONTROL_SELFTEST);
 	auto_json json_object *status =
-		daemon < 0 ? test_alone(options.btf_path) : ask_daemon(daemon);
+		daemon < 0 ? test_without_daemon() : json_object_from_fd(daemon);
 	json_object *hooks = json_at(status, "hooks");
 
+	if (daemon >= 0 && !status)
+		log_line("dmguardd does not answer: see whether it is stopped or stuck");
 	if (!hooks)
 		return EXIT_UNTESTED;
 
@@ -87,16 +79,20 @@ static int cmd_selftest(int argc, char **argv)
 	json_set_number(result, "schema", STATUS_SCHEMA);
 	json_set_flag(result, "passed", !count_lost(hooks));
 	json_set(result, "hooks", json_object_get(hooks));
-	if (options.as_json)
+	if (as_json)
 		print_json(result);
 	else
 		print_hooks(hooks);
 	return count_lost(hooks) ? EXIT_FAILURE : EXIT_SUCCESS;
 }
 
-COMMAND(selftest, cmd_selftest, "[--json] [--btf FILE]",
-	"Make the hooks fire. Exits 1 if one is missing or silent.",
-	KERNEL_OPTIONS_HELP
-	"\n"
-	"Tests the daemon's hooks, or without a daemon attaches a monitor for the moment.\n"
-	"Needs root. Exits 2 if it could not test.\n");
+static const struct option_spec options[] = {
+	OPTION_JSON(as_json, "one JSON object"),
+	OPTION_BTF(kernel_options.btf_path),
+	{ .help = "Tests the daemon's hooks, or without a daemon attaches a monitor for the moment.\n"
+		  "Needs root. Exits 2 if it could not test." },
+	{},
+};
+
+COMMAND(selftest, cmd_selftest, .synopsis = "[--json] [--btf FILE]",
+	.summary = "Make the hooks fire. Exits 1 if one is missing or silent.", .options = options);

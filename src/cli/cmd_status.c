@@ -1,6 +1,5 @@
 // SPDX-License-Identifier: GPL-2.0
 #include <errno.h>
-#include <string.h>
 
 #include "base/control_socket.h"
 #include "base/log.h"
@@ -8,6 +7,9 @@
 #include "cli/commands.h"
 #include "cli/metrics.h"
 #include "cli/status_text.h"
+
+static bool as_json;
+static bool as_metrics;
 
 static const char *why_not_live(int daemon, json_object *status)
 {
@@ -20,19 +22,13 @@ static const char *why_not_live(int daemon, json_object *status)
 	return json_flag_at(status, "live") ? NULL : "the monitor is not live";
 }
 
-static int cmd_status(int argc, char **argv)
+static int cmd_status(void)
 {
-	bool as_json = argc == 2 && !strcmp(argv[1], "--json");
-	bool as_metrics = argc == 2 && !strcmp(argv[1], "--prometheus");
-
-	if (argc > 1 && !as_json && !as_metrics)
-		return fail(EXIT_USAGE, "usage: dmguard status [--json | --prometheus]");
-
 	auto_close int daemon = control_connect(CONTROL_STATUS);
 	auto_json json_object *status = daemon < 0 ? NULL : json_object_from_fd(daemon);
 	const char *reason = why_not_live(daemon, status);
 
-	/* Whoever may not ask cannot say that the daemon is down. */
+	/* A user without access to the socket cannot tell whether the daemon is down. */
 	if (as_metrics && daemon != -EACCES) {
 		metrics_print(status);
 		return EXIT_SUCCESS;
@@ -46,14 +42,28 @@ static int cmd_status(int argc, char **argv)
 		print_json(status);
 	else if (status)
 		status_print(status);
-	return reason ? fail(EXIT_FAILURE, "%s", reason) : EXIT_SUCCESS;
+	if (reason)
+		log_line("%s", reason);
+	return reason ? EXIT_FAILURE : EXIT_SUCCESS;
 }
 
-COMMAND(status, cmd_status, "[--json | --prometheus]",
-	"Show the running monitor. Exits 0 only when it is live.",
-	"Shows the mode, coverage, hooks, profiles, exceptions, table, quarantine and counters,\n"
-	"after the daemon has written all that is pending. Needs root.\n"
-	"\n"
-	"  --json         Print one JSON object.\n"
-	"  --prometheus   Print metrics, as for node_exporter's textfile collector. Without a\n"
-	"                 daemon they say dmguard_up 0, and the exit status is still 0.\n");
+static int check_format(char **operands __attribute__((unused)), struct error *error)
+{
+	return as_json && as_metrics ?
+		       error_set(error, "give only one of --json and --prometheus") :
+		       0;
+}
+
+static const struct option_spec options[] = {
+	{ .help = "Shows the mode, coverage, hooks, profiles, exceptions, table, quarantine and counters,\n"
+		  "after the daemon has written all that is pending. Needs root." },
+	OPTION_JSON(as_json, "one JSON object"),
+	{ "prometheus", .given = &as_metrics,
+	  .help = "Print metrics, as for node_exporter's textfile collector. Without a\n"
+		  "daemon they say dmguard_up 0, and the exit status is still 0." },
+	{},
+};
+
+COMMAND(status, cmd_status, .synopsis = "[--json | --prometheus]",
+	.summary = "Show the running monitor. Exits 0 only when it is live.", .options = options,
+	.finish = check_format);

@@ -1,5 +1,5 @@
 // SPDX-License-Identifier: GPL-2.0
-/* dmguard: finds the subcommand. */
+/* dmguard: finds the subcommand, parses its options and runs it. */
 #include <bpf/libbpf.h>
 #include <errno.h>
 #include <string.h>
@@ -12,34 +12,14 @@
 extern const struct command commands[] __asm__("__start_dmg_commands");
 extern const struct command commands_end[] __asm__("__stop_dmg_commands");
 
-int parse_kernel_options(int argc, char **argv, struct kernel_options *options)
-{
-	*options = (struct kernel_options){};
-	for (int i = 1; i < argc; i++) {
-		if (!strcmp(argv[i], "--json"))
-			options->as_json = true;
-		else if (!strcmp(argv[i], "--btf") && i + 1 < argc)
-			options->btf_path = argv[++i];
-		else
-			return fail(-EINVAL, "usage: dmguard %s [--json] [--btf FILE]", argv[0]);
-	}
-	return 0;
-}
-
 static void print_overview(FILE *stream)
 {
 	fputs("Usage:\n", stream);
 	for (const struct command *command = commands; command < commands_end; command++)
-		fprintf(stream, "  dmguard %s %s\n      %s\n", command->name, command->arguments,
-			command->summary);
+		fprintf(stream, "  %s %s\n      %s\n", command->line.program,
+			command->line.synopsis, command->line.summary);
 	fputs("\n`dmguard COMMAND --help` explains one command. `dmguard --version` shows the version.\n",
 	      stream);
-}
-
-static void print_help(const struct command *command)
-{
-	printf("Usage: dmguard %s %s\n\n%s\n%s%s", command->name, command->arguments,
-	       command->summary, *command->details ? "\n" : "", command->details);
 }
 
 static bool is_help(const char *argument)
@@ -47,13 +27,31 @@ static bool is_help(const char *argument)
 	return text_has_word("--help -h", " ", argument);
 }
 
-/* What follows -- belongs to another program. */
+/*
+ * --help is in no command's table, so that it works after any mistake and leaves --h free to
+ * abbreviate --host or --heap. What follows -- belongs to another program.
+ */
 static bool asks_for_help(char **arguments)
 {
 	for (; *arguments && strcmp(*arguments, "--") != 0; arguments++)
 		if (is_help(*arguments))
 			return true;
 	return false;
+}
+
+static int run_command(const struct command *command, int argc, char **argv)
+{
+	struct error error;
+
+	if (asks_for_help(argv + 1)) {
+		options_print_help(&command->line);
+		return EXIT_SUCCESS;
+	}
+	if (options_parse(&command->line, argc, argv, &error)) {
+		log_line("%s", error.text);
+		return EXIT_USAGE;
+	}
+	return command->run();
 }
 
 static int run(int argc, char **argv)
@@ -64,15 +62,11 @@ static int run(int argc, char **argv)
 	}
 	if (!strcmp(argv[1], "--version"))
 		return puts("dmguard " DMG_VERSION) < 0;
-	for (const struct command *command = commands; command < commands_end; command++) {
-		if (strcmp(argv[1], command->name) != 0)
-			continue;
-		if (!asks_for_help(argv + 2))
-			return command->run(argc - 1, argv + 1);
-		print_help(command);
-		return EXIT_SUCCESS;
-	}
-	return fail(EXIT_USAGE, "unknown command \"%s\": see dmguard --help", argv[1]);
+	for (const struct command *command = commands; command < commands_end; command++)
+		if (!strcmp(argv[1], command->name))
+			return run_command(command, argc - 1, argv + 1);
+	log_line("unknown command \"%s\": see dmguard --help", argv[1]);
+	return EXIT_USAGE;
 }
 
 int main(int argc, char **argv)
@@ -81,7 +75,9 @@ int main(int argc, char **argv)
 
 	int status = run(argc, argv);
 
-	if (fflush(stdout) || ferror(stdout))
-		return fail(EXIT_USAGE, "cannot write the output: %s", strerror(errno));
+	if (fflush(stdout) || ferror(stdout)) {
+		log_line("cannot write the output: %s", strerror(errno));
+		return EXIT_USAGE;
+	}
 	return status;
 }

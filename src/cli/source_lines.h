@@ -9,7 +9,7 @@
 
 /* Files and folders that are searched before the usual ones. */
 struct debug_paths {
-	char *all[MOST_DEBUG_PATHS];
+	const char *all[MOST_DEBUG_PATHS];
 	size_t count;
 };
 

@@ -1,7 +1,6 @@
 // SPDX-License-Identifier: GPL-2.0
 /* dmguard-ship: the command line, and a thread for each sink. */
 #include <curl/curl.h>
-#include <getopt.h>
 #include <pthread.h>
 #include <signal.h>
 #include <string.h>
@@ -10,6 +9,7 @@
 
 #include "base/control_socket.h"
 #include "base/log.h"
+#include "base/options.h"
 #include "base/terminal.h"
 #include "base/util.h"
 #include "ship/notice.h"
@@ -20,32 +20,54 @@
 #define DEFAULT_CONFIG "/etc/dmguard/ship.json"
 #define DEFAULT_STATE  "/var/lib/dmguard-ship"
 
-static const char usage[] =
-	"Usage: dmguard-ship [--config FILE] [--log FILE] [--state DIR] [--check | --test | --once]\n"
-	"\n"
-	"Follows the alert log and delivers it to syslog, Elasticsearch, OpenSearch, Splunk or a\n"
-	"webhook. Runs in the foreground, without privileges, until SIGTERM or SIGINT.\n"
-	"\n"
-	"  --config FILE  read the sinks from FILE (default: " DEFAULT_CONFIG ")\n"
-	"  --log FILE     follow FILE; overrides the configuration\n"
-	"                 (default: " DEFAULT_ALERTS ")\n"
-	"  --state DIR    keep cursors and rejected records in DIR\n"
-	"                 (default: $STATE_DIRECTORY, or " DEFAULT_STATE ")\n"
-	"  --check        check the configuration and list the sinks; sends nothing\n"
-	"  --test         send a marked test alert, and say what each sink answered\n"
-	"  --once         deliver what the log holds now, without retrying, and exit\n"
-	"  --version, --help\n";
+static struct {
+	const char *config;
+	const char *log;
+	const char *state;
+	bool check;
+	bool test;
+	bool once;
+} given = { .config = DEFAULT_CONFIG };
 
-static const struct option options[] = {
-	{ "config", required_argument, NULL, 'c' },
-	{ "log", required_argument, NULL, 'l' },
-	{ "state", required_argument, NULL, 's' },
-	{ "check", no_argument, NULL, 'C' },
-	{ "test", no_argument, NULL, 'T' },
-	{ "once", no_argument, NULL, 'O' },
-	{ "version", no_argument, NULL, 'V' },
-	{ "help", no_argument, NULL, 'h' },
+static const struct option_spec options[] = {
+	{ "config", "FILE", .text = &given.config,
+	  .help = "Read the sinks from FILE (default: " DEFAULT_CONFIG ")." },
+	{ "log", "FILE", .text = &given.log,
+	  .help = "Follow FILE. Overrides the configuration\n(default: " DEFAULT_ALERTS ")." },
+	{ "state", "DIR", .text = &given.state,
+	  .help = "Keep cursors and rejected records in DIR\n"
+		  "(default: $STATE_DIRECTORY, or " DEFAULT_STATE ")." },
+	{ "check", .given = &given.check,
+	  .help = "Check the configuration and list the sinks. Sends nothing." },
+	{ "test", .given = &given.test,
+	  .help = "Send a marked test alert, and say what each sink answered." },
+	{ "once", .given = &given.once,
+	  .help = "Deliver what the log holds now, without retrying, and exit." },
+	OPTION_VERSION,
+	OPTION_HELP,
 	{},
+};
+
+static int count_actions(void)
+{
+	return given.check + given.test + given.once;
+}
+
+static int check_actions(char **operands __attribute__((unused)), struct error *error)
+{
+	if (count_actions() > 1)
+		return error_set(error, "give only one of --check, --test and --once");
+	return 0;
+}
+
+static const struct command_line command_line = {
+	.program = SHIPPER_NAME,
+	.synopsis = "[--config FILE] [--log FILE] [--state DIR] [--check | --test | --once]",
+	.summary =
+		"Follows the alert log and delivers it to syslog, Elasticsearch, OpenSearch, Splunk or a\n"
+		"webhook. Runs in the foreground, without privileges, until SIGTERM or SIGINT.",
+	.options = options,
+	.finish = check_actions,
 };
 
 struct worker {
@@ -53,17 +75,17 @@ struct worker {
 	const struct sink_config *config;
 	struct sink *sink;
 	json_object *test_alert;
-	struct error answer;
-	int error;
+	struct error response; /* to the test alert */
+	int err;
 };
 
-static void *work(void *data)
+static void *run_worker(void *data)
 {
 	struct worker *worker = data;
 
-	worker->error =
-		worker->sink ? sink_run(worker->sink) :
-			       test_alert_send(worker->config, worker->test_alert, &worker->answer);
+	worker->err = worker->sink ? sink_run(worker->sink) :
+				     test_alert_send(worker->config, worker->test_alert,
+						     &worker->response);
 	return NULL;
 }
 
@@ -72,14 +94,17 @@ static int run_workers(struct worker *workers, size_t count)
 	int status = EXIT_SUCCESS;
 
 	for (size_t i = 0; i < count; i++) {
-		int err = pthread_create(&workers[i].thread, NULL, work, &workers[i]);
+		int err = pthread_create(&workers[i].thread, NULL, run_worker, &workers[i]);
 
-		if (err)
-			_exit(fail(EXIT_FAILURE, "cannot start a thread: %s", strerror(err)));
+		/* Returning would free what the threads already started are using. */
+		if (err) {
+			log_line("cannot start a thread: %s", strerror(err));
+			_exit(EXIT_FAILURE);
+		}
 	}
 	for (size_t i = 0; i < count; i++) {
 		pthread_join(workers[i].thread, NULL);
-		if (workers[i].error)
+		if (workers[i].err)
 			status = EXIT_FAILURE;
 	}
 	return status;
@@ -112,10 +137,10 @@ static int test(const struct config *config)
 	int status = run_workers(workers, config->sink_count);
 
 	for (struct worker *worker = workers; worker < workers + config->sink_count; worker++) {
-		print_styled(worker->error ? STYLE_BAD : STYLE_GOOD, "%-6s  %s (%s), alert %s: %s",
-			     worker->error ? "FAILED" : "ok", worker->config->name,
+		print_styled(worker->err ? STYLE_BAD : STYLE_GOOD, "%-6s  %s (%s), alert %s: %s",
+			     worker->err ? "FAILED" : "ok", worker->config->name,
 			     worker->config->endpoint.shown,
-			     json_text_at(worker->test_alert, "event.id"), worker->answer.text);
+			     json_text_at(worker->test_alert, "event.id"), worker->response.text);
 		json_object_put(worker->test_alert);
 	}
 	return status;
@@ -126,9 +151,11 @@ static int ship(const struct config *config, bool once)
 	struct worker workers[MOST_SINKS] = {};
 	int err = stop_on_signals();
 
-	if (err)
-		return fail(EXIT_FAILURE, "cannot catch signals: %s", strerror(-err));
-	/* Opening a cursor says what is wrong with the folder. */
+	if (err) {
+		log_line("cannot catch signals: %s", strerror(-err));
+		return EXIT_FAILURE;
+	}
+	/* If this fails, opening the first cursor reports why. */
 	mkdir(config->state_folder, 0700);
 	for (size_t i = 0; !err && i < config->sink_count; i++)
 		err = sink_open(&workers[i].sink, config, i, once);
@@ -140,7 +167,7 @@ static int ship(const struct config *config, bool once)
 	return status;
 }
 
-static void warn_of_weak_links(const struct config *config)
+static void warn_of_insecure_sinks(const struct config *config)
 {
 	for (const struct sink_config *sink = config->sinks;
 	     sink < config->sinks + config->sink_count; sink++)
@@ -153,43 +180,33 @@ static void warn_of_weak_links(const struct config *config)
 int main(int argc, char **argv)
 {
 	__attribute__((cleanup(config_free))) struct config config = {};
-	const char *path = DEFAULT_CONFIG, *log = NULL;
-	const char *state = getenv("STATE_DIRECTORY") ?: DEFAULT_STATE;
 	struct error error;
-	int action = 0;
+	int parsed = options_parse(&command_line, argc, argv, &error);
 
-	for (int option; (option = getopt_long(argc, argv, "h", options, NULL)) != -1;) {
-		if (option == 'h' || option == 'V')
-			return fputs(option == 'h' ? usage : SHIPPER_NAME " " DMG_VERSION "\n",
-				     stdout) < 0;
-		if (option == '?')
-			return fail(EXIT_USAGE, "see dmguard-ship --help");
-		if (option == 'c')
-			path = optarg;
-		else if (option == 'l')
-			log = optarg;
-		else if (option == 's')
-			state = optarg;
-		else if (action && action != option)
-			return fail(EXIT_USAGE, "give only one of --check, --test and --once");
-		else
-			action = option;
+	if (parsed == OPTIONS_PRINTED)
+		return EXIT_SUCCESS;
+	if (parsed < 0) {
+		log_line("%s", error.text);
+		return EXIT_USAGE;
 	}
-	if (optind < argc)
-		return fail(EXIT_USAGE, "unexpected argument: see dmguard-ship --help");
 
 	/* A core dump would hold the secrets. */
 	prctl(PR_SET_DUMPABLE, 0);
 	signal(SIGPIPE, SIG_IGN);
-	if (curl_global_init(CURL_GLOBAL_DEFAULT))
-		return fail(EXIT_FAILURE, "cannot start libcurl");
+	if (curl_global_init(CURL_GLOBAL_DEFAULT)) {
+		log_line("cannot start libcurl");
+		return EXIT_FAILURE;
+	}
 	/* To the service, a missing secret is the failure of one sink, which keeps trying. */
-	if (config_load(path, &config, &error) || (action && config_try_files(&config, &error)))
-		return fail(EXIT_USAGE, "%s: %s", path, error.text);
-	config.log = log ?: config.log;
-	config.state_folder = state;
-	warn_of_weak_links(&config);
-	if (action == 'C')
+	if (config_load(given.config, &config, &error) ||
+	    (count_actions() && config_try_files(&config, &error))) {
+		log_line("%s: %s", given.config, error.text);
+		return EXIT_USAGE;
+	}
+	config.log = given.log ?: config.log;
+	config.state_folder = given.state ?: getenv("STATE_DIRECTORY") ?: DEFAULT_STATE;
+	warn_of_insecure_sinks(&config);
+	if (given.check)
 		return check(&config);
-	return action == 'T' ? test(&config) : ship(&config, action == 'O');
+	return given.test ? test(&config) : ship(&config, given.once);
 }

@@ -3,6 +3,7 @@
 
 import json
 import re
+import subprocess
 
 import pytest
 
@@ -25,13 +26,48 @@ def test_help_after_two_dashes_is_not_for_dmguard():
     assert (done.returncode, done.stdout) == (2, "")
 
 
-@pytest.mark.parametrize(
-    "arguments", [[], ["frobnicate"], ["status", "--json", "--prometheus"], ["profile", "lsit"]]
-)
-def test_a_bad_command_line_exits_2(arguments):
+@pytest.mark.parametrize("arguments", [[], ["frobnicate"]])
+def test_a_missing_or_unknown_command_exits_2(arguments):
     done = dmguard(*arguments)
     assert (done.returncode, done.stdout) == (2, "")
-    assert "dmguard" in done.stderr
+    assert "--help" in done.stderr
+
+
+def run(line):
+    program, *arguments = line.split()
+    command = [REPOSITORY / "build" / program, *arguments]
+    return subprocess.run(command, capture_output=True, text=True, check=False, timeout=120)
+
+
+@pytest.mark.parametrize(
+    ("program", "arguments", "complaint"),
+    [
+        ("dmguardd", "--mode off", '--mode takes audit, contain or block, not "off"'),
+        ("dmguardd", "--ver", 'ambiguous option "--ver"'),
+        ("dmguardd", "policy.json", 'unexpected argument "policy.json"'),
+        ("dmguard-ship", "--config", "--config needs a value"),
+        ("dmguard-ship", "--check --once", "give only one of --check, --test and --once"),
+        ("dmguard status", "--json --prometheus", "give only one of --json and --prometheus"),
+        ("dmguard reload", "--json=yes", "--json takes no value"),
+        ("dmguard probe", "-j", 'unknown option "-j"'),
+        ("dmguard policy", "check", "expected `check FILE`"),
+        ("dmguard policy", "check a b", 'unexpected argument "b"'),
+        ("dmguard profile", "lsit", "expected `list`, `check FILE|NAME` or `trace [NAME]`"),
+        ("dmguard profile", "list --btf x", "--btf and --module-btf go with check"),
+    ],
+)
+def test_every_program_names_a_mistake_in_the_same_way(program, arguments, complaint):
+    done = run(f"{program} {arguments}")
+    assert (done.returncode, done.stdout) == (2, "")
+    assert done.stderr == f"{program.split()[0]}: {complaint}: see {program} --help\n"
+
+
+@pytest.mark.parametrize("program", ["dmguardd", "dmguard-ship"])
+def test_a_daemon_gives_its_version_or_help_and_does_not_start(program):
+    version, usage = run(f"{program} --version"), run(f"{program} -h")
+    assert (version.returncode, version.stderr, usage.returncode, usage.stderr) == (0, "", 0, "")
+    assert re.fullmatch(rf"{program} [\d.]+\n", version.stdout)
+    assert usage.stdout.startswith(f"Usage: {program} ")
 
 
 def test_every_built_in_profile_is_well_formed_and_says_how_far_it_is_proved():
