@@ -58,7 +58,7 @@ libraries = $(if $(LIBRARY_FOLDERS),$(2:%=$(firstword $(LIBRARY_FOLDERS))/lib%.$
 
 $(OUT)/dmguardd: LIBRARIES = $(call libraries,so,bpf json-c unistring)
 $(OUT)/dmguard: LIBRARIES = $(call libraries,so,bpf dw elf json-c unistring)
-$(OUT)/static/%: LIBRARIES = -static $(call libraries,a,bpf dw elf z json-c unistring)
+$(OUT)/static/%: LIBRARIES = -static $(call libraries,a,bpf dw elf z bz2 lzma json-c unistring)
 $(OUT)/dmguardd $(OUT)/static/dmguardd: $(OUT)/obj/dmguardd.o $(OUT)/obj/shared.a
 $(OUT)/dmguard $(OUT)/static/dmguard: $(call objects,$(OUT)/obj,$(CLI_SOURCES)) $(OUT)/obj/shared.a
 

@@ -4,24 +4,25 @@
 #include <fcntl.h>
 #include <fts.h>
 #include <gelf.h>
+#include <limits.h>
 #include <string.h>
 
+#include "alert/frame.h"
 #include "base/util.h"
 #include "kernel/modules.h"
 
-static const char *section_name(Elf *elf, const GElf_Shdr *header)
+static bool has_line_table(Elf *elf)
 {
+	GElf_Shdr header;
 	size_t names;
 
-	return elf_getshdrstrndx(elf, &names) ? "" : elf_strptr(elf, names, header->sh_name) ?: "";
-}
-
-static Elf_Scn *find_section(Elf *elf, const char *name, GElf_Shdr *header)
-{
+	if (elf_getshdrstrndx(elf, &names))
+		return false;
 	for (Elf_Scn *section = NULL; (section = elf_nextscn(elf, section));)
-		if (gelf_getshdr(section, header) && !strcmp(section_name(elf, header), name))
-			return section;
-	return NULL;
+		if (gelf_getshdr(section, &header) &&
+		    !strcmp(elf_strptr(elf, names, header.sh_name) ?: "", ".debug_line"))
+			return true;
+	return false;
 }
 
 static bool is_build(Elf *elf, const struct build_id *id)
@@ -38,32 +39,21 @@ static bool is_build(Elf *elf, const struct build_id *id)
 	return false;
 }
 
-void debug_file_close(struct debug_file *file)
+/* Leaves the error as it is for a file that is missing or not ELF, so that a near miss stays. */
+static int check_file(const char *path, const struct build_id *id, struct error *error)
 {
-	elf_end(file->elf);
-	close_descriptor(&file->descriptor);
-	*file = (struct debug_file){ .descriptor = -1 };
-}
+	auto_close int file = open(path, O_RDONLY | O_CLOEXEC | O_NONBLOCK);
+	Elf *elf = elf_begin(file, ELF_C_READ, NULL);
+	int err = 0;
 
-/* Names a near miss in the obstacle. */
-static bool try_file(struct debug_file *file, const char *path, const struct build_id *id,
-		     struct error *error)
-{
-	GElf_Shdr header;
-
-	snprintf(file->path, sizeof(file->path), "%s", path);
-	file->descriptor = open(path, O_RDONLY | O_CLOEXEC | O_NONBLOCK);
-	file->elf = elf_begin(file->descriptor, ELF_C_READ, NULL);
-	if (elf_kind(file->elf) == ELF_K_ELF) {
-		if (!is_build(file->elf, id))
-			error_set(error, "%s is of another build", path);
-		else if (!find_section(file->elf, ".debug_line", &header))
-			error_set(error, "%s has no debug info", path);
-		else
-			return true;
-	}
-	debug_file_close(file);
-	return false;
+	if (elf_kind(elf) != ELF_K_ELF)
+		err = -ENOEXEC;
+	else if (!is_build(elf, id))
+		err = error_set(error, "%s is of another build", path);
+	else if (!has_line_table(elf))
+		err = error_set(error, "%s has no debug info", path);
+	elf_end(elf);
+	return err;
 }
 
 static bool is_named_for(const char *file_name, const char *module)
@@ -78,87 +68,79 @@ static bool is_named_for(const char *file_name, const char *module)
 	       !strcmp(module_name(stem).text, module_name(module).text);
 }
 
-static bool search_tree(struct debug_file *file, char *root, const char *module,
-			const struct build_id *id, struct error *error)
+static int search_tree(const char *root, const char *module, const struct build_id *id,
+		       char path[PATH_MAX], struct error *error)
 {
-	FTS *tree = fts_open((char *[]){ root, NULL }, FTS_PHYSICAL | FTS_COMFOLLOW | FTS_NOCHDIR,
-			     NULL);
-	bool found = false;
+	FTS *tree = fts_open((char *[]){ (char *)root, NULL },
+			     FTS_PHYSICAL | FTS_COMFOLLOW | FTS_NOCHDIR, NULL);
+	int err = -ENOENT;
 
-	for (FTSENT *entry; tree && !found && (entry = fts_read(tree));) {
+	for (FTSENT *entry; tree && err && (entry = fts_read(tree));) {
 		if (entry->fts_info != FTS_F && entry->fts_info != FTS_SL)
 			continue;
 		if (is_named_for(entry->fts_name, module))
-			found = try_file(file, entry->fts_path, id, error);
+			err = check_file(entry->fts_path, id, error);
 		else if (entry->fts_level == FTS_ROOTLEVEL)
-			found = try_file(file, entry->fts_path, id, &(struct error){});
+			err = check_file(entry->fts_path, id, &(struct error){});
+		if (!err)
+			snprintf(path, PATH_MAX, "%s", entry->fts_path);
 	}
 	if (tree)
 		fts_close(tree);
-	return found;
+	return err;
 }
 
-int debug_file_find(struct debug_file *file, char *const *roots, const char *module,
-		    const struct build_id *id, struct error *error)
+static int find_file(const char *const *roots, const char *module, const struct build_id *id,
+		     char path[PATH_MAX], struct error *error)
 {
 	int err = error_set(error, "no debug info was found; name its folder with --debug-info");
 
-	elf_version(EV_CURRENT);
 	for (; *roots; roots++) {
-		char path[PATH_MAX];
-
-		snprintf(path, sizeof(path), "%s/.build-id/%.2s/%s.debug", *roots, id->text,
+		snprintf(path, PATH_MAX, "%s/.build-id/%.2s/%s.debug", *roots, id->text,
 			 id->text + 2);
-		if (try_file(file, path, id, error) || search_tree(file, *roots, module, id, error))
+		if (!check_file(path, id, error) || !search_tree(*roots, module, id, path, error))
 			return 0;
 	}
 	return err;
 }
 
-const char *debug_file_triplet(const struct debug_file *file)
-{
-	GElf_Ehdr header;
+#define UNUSED __attribute__((unused))
 
-	if (!gelf_getehdr(file->elf, &header))
-		return NULL;
-	if (header.e_machine == EM_AARCH64)
-		return "aarch64-linux-gnu";
-	return header.e_machine == EM_X86_64 ? "x86_64-linux-gnu" : NULL;
+/* libdwfl's own search for further files would ask the servers in $DEBUGINFOD_URLS. */
+static int find_no_other_file(Dwfl_Module *module UNUSED, void **data UNUSED,
+			      const char *name UNUSED, Dwarf_Addr base UNUSED,
+			      const char *file UNUSED, const char *link UNUSED,
+			      GElf_Word crc UNUSED, char **found UNUSED)
+{
+	return -1;
 }
 
-/* The kernel's size of a function runs on to the next symbol. */
-static bool fits(const GElf_Sym *symbol, const struct frame *frame)
+int debug_file_open(struct debug_file *file, const char *const *roots, const char *module,
+		    const struct build_id *id, struct error *error)
 {
-	return GELF_ST_TYPE(symbol->st_info) == STT_FUNC && frame->offset &&
-	       frame->offset <= symbol->st_size && symbol->st_size <= frame->size;
+	/* Each section of a .ko starts at 0. libdwfl lays them out and relocates the DWARF. */
+	static const Dwfl_Callbacks callbacks = {
+		.find_debuginfo = find_no_other_file,
+		.section_address = dwfl_offline_section_address,
+	};
+	char path[PATH_MAX];
+	Dwarf_Addr bias;
+
+	elf_version(EV_CURRENT);
+
+	int err = find_file(roots, module, id, path, error);
+
+	if (err)
+		return err;
+	file->session = dwfl_begin(&callbacks);
+	file->module = dwfl_report_offline(file->session, module, path, -1);
+	if (!file->module || dwfl_report_end(file->session, NULL, NULL) ||
+	    !dwfl_module_getdwarf(file->module, &bias))
+		return error_set(error, "cannot read %s: %s", path, dwfl_errmsg(-1));
+	return 0;
 }
 
-bool debug_file_locate(const struct debug_file *file, const struct frame *frame,
-		       struct code_place *place)
+void debug_file_close(struct debug_file *file)
 {
-	GElf_Shdr table = {};
-	GElf_Shdr section;
-	GElf_Ehdr header;
-	GElf_Sym symbol;
-	GElf_Sym found = {};
-	size_t count = 0;
-	Elf_Data *symbols = elf_getdata(find_section(file->elf, ".symtab", &table), NULL);
-
-	for (int i = 0; symbols && gelf_getsym(symbols, i, &symbol); i++) {
-		if (fits(&symbol, frame) &&
-		    !strcmp(elf_strptr(file->elf, table.sh_link, symbol.st_name) ?: "",
-			    frame->symbol)) {
-			found = symbol;
-			count++;
-		}
-	}
-	if (count != 1 || !gelf_getehdr(file->elf, &header) ||
-	    !gelf_getshdr(elf_getscn(file->elf, found.st_shndx), &section))
-		return false;
-	place->section = section_name(file->elf, &section);
-	/* The byte before a return address belongs to the call. */
-	place->offset = found.st_value + frame->offset - 1;
-	if (header.e_type != ET_REL)
-		place->offset -= section.sh_addr;
-	return true;
+	dwfl_end(file->session);
 }

@@ -1,5 +1,5 @@
 /* SPDX-License-Identifier: GPL-2.0 */
-/* Finds the file and line of an alert's frames, with binutils' addr2line. */
+/* Finds the file and line of an alert's stack frames. */
 #ifndef DMG_CLI_SOURCE_LINES_H
 #define DMG_CLI_SOURCE_LINES_H
 

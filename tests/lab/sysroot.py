@@ -14,6 +14,7 @@ PACKAGES = (
     "stress-ng",
     "libc6-dev",
     "libbpf-dev",
+    "libbz2-dev",
     "libcurl4-openssl-dev",
     "libdw-dev",
     "libelf-dev",
