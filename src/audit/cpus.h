@@ -3,8 +3,8 @@
 #ifndef DMG_AUDIT_CPUS_H
 #define DMG_AUDIT_CPUS_H
 
+#include <errno.h>
 #include <sched.h>
-#include <stdbool.h>
 
 #define MOST_CPUS 8192
 
@@ -12,22 +12,22 @@ struct cpus {
 	cpu_set_t sets[MOST_CPUS / CPU_SETSIZE];
 };
 
-static inline bool cpus_allowed(struct cpus *cpus)
+static inline int cpus_get_affinity(struct cpus *cpus)
 {
-	return !sched_getaffinity(0, sizeof(cpus->sets), cpus->sets);
+	return sched_getaffinity(0, sizeof(cpus->sets), cpus->sets) ? -errno : 0;
 }
 
-static inline bool cpus_allow(const struct cpus *cpus)
+static inline int cpus_set_affinity(const struct cpus *cpus)
 {
-	return !sched_setaffinity(0, sizeof(cpus->sets), cpus->sets);
+	return sched_setaffinity(0, sizeof(cpus->sets), cpus->sets) ? -errno : 0;
 }
 
-static inline bool cpus_move_to(int cpu)
+static inline int cpus_move_to(int cpu)
 {
 	struct cpus only = {};
 
 	CPU_SET_S(cpu, sizeof(only.sets), only.sets);
-	return cpus_allow(&only);
+	return cpus_set_affinity(&only);
 }
 
 #endif

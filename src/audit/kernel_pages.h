@@ -1,11 +1,11 @@
 /* SPDX-License-Identifier: GPL-2.0 */
-/* The frames that are tasks' kernel stacks, upper page tables and pipe buffers. */
+/* Kernel-owned pages that struct page does not mark: stacks, upper page tables, pipe buffers. */
 #ifndef DMG_AUDIT_KERNEL_PAGES_H
 #define DMG_AUDIT_KERNEL_PAGES_H
 
 #include <stddef.h>
 
-#include "audit/inspector.h"
+#include "audit/program.h"
 
 struct kernel_pages {
 	struct dmg_kernel_page *by_pfn;
@@ -13,9 +13,9 @@ struct kernel_pages {
 };
 
 /* Does nothing the second time. */
-int kernel_pages_list(struct kernel_pages *kernel_pages, const struct inspector *inspector);
+int kernel_pages_list(struct kernel_pages *kernel_pages, const struct audit_program *program);
 
-/* NULL if the frame had none when they were listed. */
+/* NULL if the pfn was none of these when they were listed. */
 const struct dmg_kernel_page *kernel_pages_find(const struct kernel_pages *kernel_pages, __u64 pfn);
 
 #endif

@@ -15,8 +15,8 @@
 #define CALLBACKS_MICROSECONDS 100000
 
 /*
- * Before 6.7 a process can only wait for a grace period, and then give the callbacks time. With one
- * CPU or nohz_full there is not even that wait.
+ * Before 6.7 a process cannot call rcu_barrier(). membarrier() waits for a grace period, except
+ * with one CPU or nohz_full, and the sleep gives the callbacks time to run.
  */
 static void finish_rcu_callbacks(void)
 {
@@ -29,25 +29,25 @@ static void finish_rcu_callbacks(void)
 }
 
 /*
- * A CPU's batch of pages for the LRU holds a reference to each, for as long as that CPU is idle.
- * MADV_COLD empties the batches of the CPU that it runs on.
+ * A per-CPU LRU batch holds a reference to each of its pages for as long as that CPU is idle.
+ * MADV_COLD calls lru_add_drain() on the CPU that it runs on.
  */
-static void empty_page_batches(void)
+static void drain_lru_batches(void)
 {
 	void *page = mmap(NULL, 1, PROT_READ, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
 	struct cpus before;
 
-	if (cpus_allowed(&before)) {
+	if (!cpus_get_affinity(&before)) {
 		for (int cpu = 0, count = libbpf_num_possible_cpus(); cpu < count; cpu++)
-			if (cpus_move_to(cpu))
+			if (!cpus_move_to(cpu))
 				madvise(page, 1, MADV_COLD);
-		cpus_allow(&before);
+		cpus_set_affinity(&before);
 	}
 	munmap(page, 1);
 }
 
-void late_frees_hurry(void)
+void late_frees_flush(void)
 {
 	finish_rcu_callbacks();
-	empty_page_batches();
+	drain_lru_batches();
 }

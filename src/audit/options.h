@@ -15,7 +15,7 @@ struct audit_options {
 	uint64_t settle_ns;
 	enum severity fail_on;
 	struct daemon_options daemon;
-	const char *own_monitor_flag; /* a given option that a running daemon would ignore */
+	const char *own_monitor_option; /* a given option that a running daemon would ignore */
 };
 
 #endif

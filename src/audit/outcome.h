@@ -15,15 +15,15 @@ struct outcome {
 	json_object *report;
 	bool has_findings;
 	bool is_incomplete;
-	int command_status; /* as a shell gives it */
+	int command_status; /* as in a shell's $? */
 };
 
 struct outcome outcome_begin(const char *kind);
 
-/* Something that this kind of audit never examines. */
+/* A limit is something that this kind of audit never examines. */
 void outcome_add_limit(struct outcome *outcome, const char *cause, const char *message);
 
-/* Something that it should have examined. Of each cause only the first is kept. */
+/* A gap is something that it should have examined. Only the first of each cause is kept. */
 void outcome_add_gap(struct outcome *outcome, const char *cause, const char *format, ...)
 	__attribute__((format(printf, 3, 4)));
 

@@ -23,7 +23,7 @@ static bool is_new_process(const struct address_space *space, size_t task)
 	return !task || space->tasks[task].process != space->tasks[task - 1].process;
 }
 
-/* The description is NULL for a process that has ended since its last look. */
+/* The holder is NULL if the process has exited since its pages were confirmed. */
 static void add_process(json_object *finding, const struct address_space *space,
 			const struct dmg_actor *holder)
 {
@@ -78,7 +78,7 @@ static void add_device(json_object *finding, const struct dmg_audit_vma *vma)
 		json_set_text(finding, "module", vma->module);
 }
 
-/* Neighbours in one area that are wrong in the same way make one finding. */
+/* Adjacent pages of one vma that are in the same state make one finding. */
 static size_t run_length(const struct suspect *first, size_t most, uint64_t vma_end)
 {
 	const uint64_t page_size = getpagesize();
@@ -100,13 +100,13 @@ static size_t run_length(const struct suspect *first, size_t most, uint64_t vma_
 static size_t add_finding(json_object *report, const struct scan *scan, struct address_space *space,
 			  size_t index)
 {
-	struct dmg_audit *shared = scan->inspector.shared;
+	struct dmg_audit *shared = scan->program.shared;
 	const struct suspect *first = &space->suspects[index];
 	json_object *finding = json_object_new_object();
 
 	shared->suspect = first->seen;
 
-	bool described = scan_call(scan, space, DMG_AUDIT_DESCRIBE) == DMG_AUDIT_DONE;
+	bool described = scan_run_in_space(scan, space, DMG_AUDIT_DESCRIBE) == DMG_AUDIT_DONE;
 	size_t pages =
 		run_length(first, space->suspect_count - index, described ? shared->vma.end : 0);
 
@@ -117,10 +117,10 @@ static size_t add_finding(json_object *report, const struct scan *scan, struct a
 	json_set_number(finding, "pages", pages);
 	json_set_format(finding, "pfn", "0x%llx", first->seen.pfn);
 	for (size_t i = 0; i < pages && i < LISTED_PFNS; i++) {
-		char frame[32];
+		char pfn[32];
 
-		snprintf(frame, sizeof(frame), "0x%llx", first[i].seen.pfn);
-		json_append(finding, "pfns", json_text(frame));
+		snprintf(pfn, sizeof(pfn), "0x%llx", first[i].seen.pfn);
+		json_append(finding, "pfns", json_text(pfn));
 	}
 	add_process(finding, space, described ? &shared->holder : NULL);
 	if (described)
@@ -155,7 +155,7 @@ static void add_findings(struct outcome *outcome, const struct scan *scan)
 
 static void add_examined(json_object *report, const struct scan *scan)
 {
-	const struct dmg_audit_totals *totals = &scan->inspector.shared->totals;
+	const struct dmg_audit_totals *totals = &scan->program.shared->totals;
 	size_t processes = 0;
 
 	for (size_t i = 0; i < scan->space_count; i++)
@@ -172,7 +172,7 @@ static void add_examined(json_object *report, const struct scan *scan)
 
 static void add_limits(struct outcome *outcome, const struct scan *scan)
 {
-	const struct dmg_audit_totals *totals = &scan->inspector.shared->totals;
+	const struct dmg_audit_totals *totals = &scan->program.shared->totals;
 	char message[128];
 
 	outcome_add_limit(

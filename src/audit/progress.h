@@ -3,7 +3,7 @@
 #ifndef DMG_AUDIT_PROGRESS_H
 #define DMG_AUDIT_PROGRESS_H
 
-/* Cheap to call often. The text must be the program's own. */
+/* Cheap to call often. The text is not escaped, so it must hold nothing that a process chose. */
 void progress_show(const char *format, ...) __attribute__((format(printf, 1, 2)));
 void progress_clear(void);
 

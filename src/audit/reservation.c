@@ -14,7 +14,7 @@ void reservation_take(struct reservation *reservation)
 
 	*reservation = (struct reservation){ .pipe = { -1, -1 } };
 	/* Each CPU has free lists of its own. */
-	if (cpus_allowed(&reservation->allowed))
+	if (!cpus_get_affinity(&reservation->allowed))
 		cpus_move_to(sched_getcpu());
 	if (pipe2(reservation->pipe, O_CLOEXEC | O_NONBLOCK))
 		return;
@@ -28,5 +28,5 @@ void reservation_drop(struct reservation *reservation)
 {
 	close_descriptor(&reservation->pipe[0]);
 	close_descriptor(&reservation->pipe[1]);
-	cpus_allow(&reservation->allowed);
+	cpus_set_affinity(&reservation->allowed);
 }

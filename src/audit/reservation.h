@@ -1,8 +1,8 @@
 /* SPDX-License-Identifier: GPL-2.0 */
 /*
  * The kernel hands out the page that was freed last, so loading the audit's program would take the
- * very pages that dangle: it would hide them, and lie where a process can write. The ballast takes
- * them first, as pipe buffers that nobody reads, and gives them back before the walk.
+ * very pages that dangle. That would hide them, and put the program where a process can write to
+ * it. The reservation takes those pages first, as pipe buffers, and frees them before the walk.
  */
 #ifndef DMG_AUDIT_RESERVATION_H
 #define DMG_AUDIT_RESERVATION_H

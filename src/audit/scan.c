@@ -7,11 +7,11 @@
 #include "audit/reservation.h"
 #include "base/util.h"
 
-/* One process with gigabytes of them must not use up the room for the others. */
+/* One process with gigabytes of suspects must not use up the room for the others. */
 #define MOST_SUSPECTS	       (1U << 20)
 #define MOST_SUSPECTS_OF_SPACE (1U << 16)
 
-/* After the walk's own look, a suspect must be found guilty in three rounds of at most five. */
+/* Page tables change under the walk, so a suspect must dangle in three of up to five rechecks. */
 #define DECIDING_ROUNDS		 3
 #define ROUND_PAUSE_MICROSECONDS 40000
 
@@ -39,8 +39,8 @@ static int by_first_process(const void *left, const void *right)
 
 static int list_tasks(struct scan *scan)
 {
-	struct dmg_audit *shared = scan->inspector.shared;
-	int answer;
+	struct dmg_audit *shared = scan->program.shared;
+	int result;
 
 	shared->next = 0;
 	do {
@@ -51,12 +51,12 @@ static int list_tasks(struct scan *scan)
 		if (!tasks)
 			return -ENOMEM;
 		scan->tasks = tasks;
-		answer = inspector_call(&scan->inspector, DMG_AUDIT_LIST);
-		if (answer < 0)
-			return answer;
+		result = audit_program_run(&scan->program, DMG_AUDIT_LIST);
+		if (result < 0)
+			return result;
 		memcpy(tasks + scan->task_count, shared->tasks, shared->count * sizeof(*tasks));
 		scan->task_count += shared->count;
-	} while (answer == DMG_AUDIT_MORE);
+	} while (result == DMG_AUDIT_MORE);
 	return 0;
 }
 
@@ -83,16 +83,16 @@ static bool lacks_its_leader(const struct address_space *space)
 	return true;
 }
 
-/* A process whose leader has ended may live on in threads that are newer than the list. */
+/* A process whose leader has exited may live on in threads that are newer than the list. */
 static bool find_newer_task(const struct scan *scan, struct address_space *space)
 {
 	struct dmg_audit_task *last = &space->tasks[space->task_count - 1];
-	struct dmg_audit *shared = scan->inspector.shared;
-	int answer = DMG_AUDIT_MORE;
+	struct dmg_audit *shared = scan->program.shared;
+	int result = DMG_AUDIT_MORE;
 
-	for (shared->next = 0; answer == DMG_AUDIT_MORE;) {
-		answer = inspector_call(&scan->inspector, DMG_AUDIT_LIST);
-		for (size_t i = 0; answer >= 0 && i < shared->count; i++) {
+	for (shared->next = 0; result == DMG_AUDIT_MORE;) {
+		result = audit_program_run(&scan->program, DMG_AUDIT_LIST);
+		for (size_t i = 0; result >= 0 && i < shared->count; i++) {
 			if (shared->tasks[i].space != last->space ||
 			    shared->tasks[i].process != last->process)
 				continue;
@@ -104,9 +104,10 @@ static bool find_newer_task(const struct scan *scan, struct address_space *space
 	return false;
 }
 
-int scan_call(const struct scan *scan, struct address_space *space, enum dmg_audit_command command)
+int scan_run_in_space(const struct scan *scan, struct address_space *space,
+		      enum dmg_audit_command command)
 {
-	struct dmg_audit *shared = scan->inspector.shared;
+	struct dmg_audit *shared = scan->program.shared;
 	const struct dmg_audit_totals totals = shared->totals;
 	const uint64_t next = shared->next;
 
@@ -114,10 +115,10 @@ int scan_call(const struct scan *scan, struct address_space *space, enum dmg_aud
 		shared->task = space->tasks[space->tasks_gone];
 		shared->next = next;
 
-		int answer = inspector_call(&scan->inspector, command);
+		int result = audit_program_run(&scan->program, command);
 
-		if (answer != DMG_AUDIT_GONE)
-			return answer;
+		if (result != DMG_AUDIT_GONE)
+			return result;
 		shared->totals = totals;
 		space->has_ended = ++space->tasks_gone == space->task_count &&
 				   !(searches++ < MOST_TASK_SEARCHES && lacks_its_leader(space) &&
@@ -149,14 +150,14 @@ static int keep_suspect(struct scan *scan, struct address_space *space, struct s
 	return 0;
 }
 
-/* A machine with no raw mapping of a plain page never needs the occupants. */
+/* Kernel-owned pages are listed only once a raw mapping of an unmarked page needs them. */
 static int take_suspect(struct scan *scan, struct address_space *space,
 			const struct dmg_suspect *seen)
 {
 	if (seen->page_state != DMG_PAGE_LIVE)
 		return keep_suspect(scan, space, (struct suspect){ .seen = *seen });
 
-	int err = kernel_pages_list(&scan->kernel_pages, &scan->inspector);
+	int err = kernel_pages_list(&scan->kernel_pages, &scan->program);
 	const struct dmg_kernel_page *kernel_page =
 		err ? NULL : kernel_pages_find(&scan->kernel_pages, seen->pfn);
 
@@ -168,19 +169,19 @@ static int take_suspect(struct scan *scan, struct address_space *space,
 
 static int walk_space(struct scan *scan, struct address_space *space)
 {
-	struct dmg_audit *shared = scan->inspector.shared;
-	int answer = DMG_AUDIT_MORE;
+	struct dmg_audit *shared = scan->program.shared;
+	int result = DMG_AUDIT_MORE;
 
-	for (shared->next = 0; answer == DMG_AUDIT_MORE;) {
+	for (shared->next = 0; result == DMG_AUDIT_MORE;) {
 		progress_show("Walking address space %zu of %zu, %llu pages so far",
 			      (size_t)(space - scan->spaces) + 1, scan->space_count,
 			      shared->totals.pages);
-		answer = scan_call(scan, space, DMG_AUDIT_WALK);
-		if (answer < 0)
-			return answer;
+		result = scan_run_in_space(scan, space, DMG_AUDIT_WALK);
+		if (result < 0)
+			return result;
 
-		/* Listing the occupants overwrites the count. */
-		size_t count = answer == DMG_AUDIT_GONE ? 0 : shared->count;
+		/* Listing the kernel-owned pages overwrites shared->count. */
+		size_t count = result == DMG_AUDIT_GONE ? 0 : shared->count;
 
 		for (size_t i = 0; i < count; i++) {
 			int err = take_suspect(scan, space, &shared->suspects[i]);
@@ -189,15 +190,15 @@ static int walk_space(struct scan *scan, struct address_space *space)
 				return err;
 		}
 	}
-	scan->spaces_ended += answer == DMG_AUDIT_GONE;
+	scan->spaces_ended += result == DMG_AUDIT_GONE;
 	return 0;
 }
 
-/* One that only matched an occupant has not been found wrong yet, as that list ages. */
+/* The list of kernel-owned pages goes stale, so a match in it alone is no evidence. */
 static void note_unconfirmed(struct scan *scan, const struct address_space *space,
 			     const struct suspect *suspect)
 {
-	if (suspect->seen.page_state == DMG_PAGE_LIVE || suspect->innocent_rounds) {
+	if (suspect->seen.page_state == DMG_PAGE_LIVE || suspect->clean_rounds) {
 		scan->suspects_dismissed++;
 		return;
 	}
@@ -205,56 +206,56 @@ static void note_unconfirmed(struct scan *scan, const struct address_space *spac
 	scan->unconfirmed_pid = DMG_PROCESS_PID(space->tasks->process);
 }
 
-/* Drops the suspects that are cleared. Returns how many are still in doubt, or an error. */
-static long look_again(struct scan *scan, struct address_space *space)
+/* Drops the suspects that are cleared. Returns how many are undecided, or a negative errno. */
+static long recheck_suspects(struct scan *scan, struct address_space *space)
 {
-	struct dmg_audit *shared = scan->inspector.shared;
+	struct dmg_audit *shared = scan->program.shared;
 	size_t kept = 0;
-	long doubtful = 0;
+	long undecided = 0;
 
 	for (size_t i = 0; i < space->suspect_count; i++) {
 		struct suspect suspect = space->suspects[i];
 
-		if (suspect.guilty_rounds < DECIDING_ROUNDS) {
+		if (suspect.dangling_rounds < DECIDING_ROUNDS) {
 			progress_show("Confirming %zu suspect pages", scan->suspects_kept);
 			shared->suspect = suspect.seen;
 			shared->kernel_page = suspect.kernel_page;
 
-			int answer = scan_call(scan, space, DMG_AUDIT_LOOK);
+			int result = scan_run_in_space(scan, space, DMG_AUDIT_LOOK);
 
-			if (answer < 0)
-				return answer;
-			if (answer == DMG_AUDIT_GONE) {
+			if (result < 0)
+				return result;
+			if (result == DMG_AUDIT_GONE) {
 				note_unconfirmed(scan, space, &suspect);
 				continue;
 			}
 			if (shared->suspect.page_state != DMG_PAGE_LIVE) {
 				suspect.seen = shared->suspect;
-				suspect.guilty_rounds++;
-			} else if (++suspect.innocent_rounds == DECIDING_ROUNDS) {
+				suspect.dangling_rounds++;
+			} else if (++suspect.clean_rounds == DECIDING_ROUNDS) {
 				scan->suspects_dismissed++;
 				continue;
 			}
 		}
-		doubtful += suspect.guilty_rounds < DECIDING_ROUNDS;
+		undecided += suspect.dangling_rounds < DECIDING_ROUNDS;
 		space->suspects[kept++] = suspect;
 	}
 	scan->suspects_kept -= space->suspect_count - kept;
 	space->suspect_count = kept;
-	return doubtful;
+	return undecided;
 }
 
 static int confirm_suspects(struct scan *scan)
 {
-	for (bool in_doubt = scan->suspects_kept; in_doubt;) {
+	for (bool any_undecided = scan->suspects_kept; any_undecided;) {
 		usleep(ROUND_PAUSE_MICROSECONDS);
-		in_doubt = false;
+		any_undecided = false;
 		for (size_t i = 0; i < scan->space_count; i++) {
-			long doubtful = look_again(scan, &scan->spaces[i]);
+			long undecided = recheck_suspects(scan, &scan->spaces[i]);
 
-			if (doubtful < 0)
-				return (int)doubtful;
-			in_doubt |= doubtful != 0;
+			if (undecided < 0)
+				return (int)undecided;
+			any_undecided |= undecided != 0;
 		}
 	}
 	return 0;
@@ -268,7 +269,7 @@ int scan_run(struct scan *scan, const char *btf_path, struct error *error)
 	progress_show("Loading the audit's program");
 	reservation_take(&reservation);
 
-	int err = inspector_open(&scan->inspector, btf_path, error);
+	int err = audit_program_open(&scan->program, btf_path, error);
 
 	reservation_drop(&reservation);
 	if (err)
@@ -287,5 +288,5 @@ void scan_free(struct scan *scan)
 	free(scan->spaces);
 	free(scan->tasks);
 	free(scan->kernel_pages.by_pfn);
-	inspector_close(&scan->inspector);
+	audit_program_close(&scan->program);
 }

@@ -1,5 +1,5 @@
 /* SPDX-License-Identifier: GPL-2.0 */
-/* Walks every address space once, and keeps the suspects that further looks confirm. */
+/* Walks every mm once. A suspect is a mapped page that seems to dangle; rechecks confirm it. */
 #ifndef DMG_AUDIT_SCAN_H
 #define DMG_AUDIT_SCAN_H
 
@@ -11,12 +11,12 @@
 struct suspect {
 	struct dmg_suspect seen;
 	struct dmg_kernel_page kernel_page;
-	unsigned int guilty_rounds;
-	unsigned int innocent_rounds;
+	unsigned int dangling_rounds;
+	unsigned int clean_rounds;
 };
 
 struct address_space {
-	struct dmg_audit_task *tasks; /* all that live in it, process by process */
+	struct dmg_audit_task *tasks; /* all that share the mm, sorted by process */
 	size_t task_count;
 	size_t tasks_gone;
 	bool has_ended;
@@ -25,7 +25,7 @@ struct address_space {
 };
 
 struct scan {
-	struct inspector inspector;
+	struct audit_program program;
 	struct kernel_pages kernel_pages;
 	struct dmg_audit_task *tasks;
 	size_t task_count;
@@ -35,7 +35,7 @@ struct scan {
 	size_t suspects_kept;
 	size_t suspects_dismissed;
 	size_t suspects_over_limit;
-	size_t suspects_unconfirmed;  /* wrong at every look, until their process ended */
+	size_t suspects_unconfirmed;  /* dangled at each check until the process exited */
 	unsigned int unconfirmed_pid; /* the last such process */
 };
 
@@ -44,7 +44,8 @@ void scan_free(struct scan *scan);
 
 #define auto_scan __attribute__((cleanup(scan_free)))
 
-/* Calls the program for any task that is still in the space. DMG_AUDIT_GONE means that none is. */
-int scan_call(const struct scan *scan, struct address_space *space, enum dmg_audit_command command);
+/* Runs the program on any task that still uses the mm. DMG_AUDIT_GONE means that none does. */
+int scan_run_in_space(const struct scan *scan, struct address_space *space,
+		      enum dmg_audit_command command);
 
 #endif

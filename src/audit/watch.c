@@ -9,10 +9,10 @@
 #include <sys/wait.h>
 
 #include "alert/alert_text.h"
-#include "audit/account.h"
+#include "audit/alert_source.h"
+#include "audit/collector.h"
 #include "audit/late_frees.h"
 #include "audit/progress.h"
-#include "audit/source.h"
 #include "base/log.h"
 #include "base/terminal.h"
 #include "base/util.h"
@@ -20,7 +20,7 @@
 #define TICK_MILLISECONDS   200
 #define RECORDS_IN_A_TICK   1000
 #define MOST_BACKLOG_ROUNDS 16
-#define FOR_EVER	    UINT64_MAX
+#define FOREVER		    UINT64_MAX
 
 enum {
 	EXIT_CANNOT_RUN = 126,
@@ -31,8 +31,8 @@ enum {
 struct watch_run {
 	const struct audit_options *options;
 	struct outcome *outcome;
-	struct source source;
-	struct account account;
+	struct alert_source source;
+	struct collector collector;
 	sigset_t callers_mask;
 	int signals;
 	pid_t command;	  /* while it runs */
@@ -62,7 +62,7 @@ static bool read_log(struct watch_run *run)
 			outcome_add_gap(run->outcome, "log_unreadable", "%s", entry.notice.text);
 		if (item < 0 || item == LOG_END)
 			return false;
-		if (item == LOG_RECORD && account_take_record(&run->account, entry.record) &&
+		if (item == LOG_RECORD && collector_take_record(&run->collector, entry.record) &&
 		    !run->options->as_json)
 			print_record(entry.record);
 	}
@@ -94,7 +94,7 @@ static void take_signals(struct watch_run *run)
 		if (caught.ssi_signo == SIGCHLD)
 			continue;
 		run->interruption = (int)caught.ssi_signo;
-		/* The terminal's own have reached the command already. */
+		/* A signal from the terminal has gone to the whole process group already. */
 		if (run->command && (caught.ssi_code != SI_KERNEL || caught.ssi_signo == SIGHUP))
 			kill(run->command, run->interruption);
 	}
@@ -122,7 +122,7 @@ static void watch_for(struct watch_run *run, uint64_t duration, const char *what
 	progress_clear();
 }
 
-static _Noreturn void be_command(const struct watch_run *run)
+static _Noreturn void exec_command(const struct watch_run *run)
 {
 	char **command = run->options->command;
 
@@ -140,9 +140,9 @@ static void watch_command(struct watch_run *run)
 	int status = 0;
 
 	if (!run->command)
-		be_command(run);
+		exec_command(run);
 	while (run->command > 0 && !(ended = waitpid(run->command, &status, WNOHANG)))
-		wait_a_tick(run, FOR_EVER);
+		wait_a_tick(run, FOREVER);
 	run->command = 0;
 	if (ended < 0) {
 		outcome_add_gap(run->outcome, "cannot_run", "cannot run the command: %s",
@@ -156,25 +156,25 @@ static void watch_command(struct watch_run *run)
 		json_set_number(report, "command.signal", WTERMSIG(status));
 }
 
-/* Timers and workers get time. What they and the command have put off in turn is hurried. */
+/* Timers and workqueues run during the wait, and the second flush takes what they defer. */
 static void await_late_frees(struct watch_run *run)
 {
-	late_frees_hurry();
+	late_frees_flush();
 	watch_for(run, run->options->settle_ns, "Waiting for late frees");
-	late_frees_hurry();
+	late_frees_flush();
 	take_signals(run);
 }
 
-/* A status makes the monitor write only a part of a long backlog. */
+/* Each status request makes the monitor write only part of a long backlog. */
 static void read_backlog(struct watch_run *run, json_object *last)
 {
 	for (int i = 0; i < MOST_BACKLOG_ROUNDS; i++) {
 		while (read_log(run))
 			continue;
-		if (!account_lacks_records(&run->account, run->source.first_status, last))
+		if (!collector_lacks_records(&run->collector, run->source.first_status, last))
 			return;
 
-		auto_json json_object *status = source_status();
+		auto_json json_object *status = alert_source_status();
 
 		if (!status)
 			return;
@@ -205,16 +205,16 @@ static void watch_with_source(struct watch_run *run)
 	watch_for(run, run->options->watch_ns, "Watching");
 	await_late_frees(run);
 
-	auto_json json_object *last = source_status();
+	auto_json json_object *last = alert_source_status();
 
 	read_backlog(run, last);
-	if (!source_stop(&run->source))
+	if (alert_source_stop(&run->source))
 		outcome_add_gap(run->outcome, "monitor_ended",
 				"the monitor failed during the audit");
 	while (read_log(run))
 		continue;
-	account_compare_statuses(&run->account, first, last);
-	account_close(&run->account);
+	collector_compare_statuses(&run->collector, first, last);
+	collector_close(&run->collector);
 	if (run->interruption)
 		outcome_add_gap(run->outcome, "interrupted", "the audit was cut short by SIG%s",
 				sigabbrev_np(run->interruption));
@@ -226,9 +226,9 @@ void watch_audit(struct outcome *outcome, const struct audit_options *options)
 	struct watch_run run = {
 		.options = options,
 		.outcome = outcome,
-		.account = { .outcome = outcome,
-			     .fail_on = options->fail_on,
-			     .accepts_btf_file = options->daemon.kernel.btf_path != NULL },
+		.collector = { .outcome = outcome,
+			       .fail_on = options->fail_on,
+			       .accepts_btf_file = options->daemon.kernel.btf_path != NULL },
 	};
 	struct error error;
 	auto_close int signals = run.signals = catch_signals(&run.callers_mask);
@@ -238,11 +238,11 @@ void watch_audit(struct outcome *outcome, const struct audit_options *options)
 				strerror(errno));
 		return;
 	}
-	if (source_open(&run.source, options, &error))
+	if (alert_source_open(&run.source, options, &error))
 		outcome_add_gap(outcome, "cannot_audit", "%s", error.text);
 	else
 		watch_with_source(&run);
-	source_close(&run.source);
+	alert_source_close(&run.source);
 }
 
 void watch_print(const struct outcome *outcome)

@@ -149,7 +149,7 @@ static int take_command(char **command, struct error *error)
 				 option_for_watch());
 	if (audit.watches && audit.heap)
 		return error_set(error, "--heap goes with neither --watch nor a command");
-	audit.own_monitor_flag = option_for_own_monitor();
+	audit.own_monitor_option = option_for_own_monitor();
 	return 0;
 }
 

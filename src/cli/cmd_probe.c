@@ -33,11 +33,11 @@ static void probe_mode(json_object *probe, const struct kernel *kernel, enum dmg
 
 	plan_hooks(&plan, kernel, mode, 0);
 
-	const struct hook *gap = plan_fatal_gap(&plan);
+	const struct hook *missing = plan_fatal_gap(&plan);
 
-	if (gap) {
+	if (missing) {
 		snprintf(error.text, sizeof(error.text), "%.60s cannot be watched, since %.400s",
-			 gap->function, hook_error(gap).text);
+			 missing->function, hook_error(missing).text);
 		add_mode(probe, mode, error.text, NULL);
 	} else if (mode_check_planned(mode, kernel, &plan, &error)) {
 		add_mode(probe, mode, error.text, NULL);

@@ -48,7 +48,8 @@ static int cmd_list(void)
 }
 
 /* With --btf the files may be another machine's, so nothing is compared with this kernel. */
-static int match(const struct profile *profile, struct rules *rules, struct error *error)
+static int compile_against_btf(const struct profile *profile, struct rules *rules,
+			       struct error *error)
 {
 	auto_kernel struct kernel kernel = { .btf = btf__parse(request.btf_path ?: KERNEL_BTF,
 							       NULL) };
@@ -64,7 +65,7 @@ static int match(const struct profile *profile, struct rules *rules, struct erro
 	return err;
 }
 
-static void print_fit(const struct profile *profile, const struct rules *rules)
+static void print_functions(const struct profile *profile, const struct rules *rules)
 {
 	for (unsigned int i = 0; i < rules->count; i++)
 		print_line("%-8s %s", rule_event_names[rules->all[i].compiled.event],
@@ -107,7 +108,7 @@ static int cmd_check(void)
 		return EXIT_USAGE;
 
 	struct error error = entry->error;
-	bool fits = entry->profile.root && !match(&entry->profile, rules, &error);
+	bool fits = entry->profile.root && !compile_against_btf(&entry->profile, rules, &error);
 
 	if (request.as_json)
 		print_result(entry, fits ? rules : NULL, &error);
@@ -120,7 +121,7 @@ static int cmd_check(void)
 		return EXIT_FAILURE;
 	}
 	if (!request.as_json)
-		print_fit(&entry->profile, rules);
+		print_functions(&entry->profile, rules);
 	return EXIT_SUCCESS;
 }
 
@@ -141,7 +142,7 @@ static void print_event(json_object *event)
 		   json_flag_at(event, "refused") ? " REFUSED" : "");
 }
 
-static void show(json_object *line)
+static void print_trace_line(json_object *line)
 {
 	if (json_at(line, "dropped"))
 		log_line("%s events were dropped", json_text_at(line, "dropped"));
@@ -189,7 +190,7 @@ static int cmd_trace(void)
 			log_line("too many traces are running: end one");
 			return EXIT_FAILURE;
 		} else if (line) {
-			show(line);
+			print_trace_line(line);
 		}
 		fflush(stdout);
 	}

@@ -30,7 +30,7 @@ static const struct {
 };
 
 /* Returns the name, for its samples. */
-static const char *describe(const char *name, const char *help)
+static const char *declare_metric(const char *name, const char *help)
 {
 	const char *last = strrchr(name, '_');
 
@@ -82,20 +82,21 @@ static void print_counters(json_object *counters)
 			continue;
 		snprintf(name, sizeof(name), "%.64s_total", counter);
 		snprintf(help, sizeof(help), "The counter %.64s of dmguard status.", counter);
-		sample(describe(name, help), NULL, json_object_get_int64(value));
+		sample(declare_metric(name, help), NULL, json_object_get_int64(value));
 	}
 }
 
 static void print_hooks(json_object *hooks)
 {
-	const char *name = describe("hook_working", "Whether the hook is attached and not silent.");
+	const char *name =
+		declare_metric("hook_working", "Whether the hook is attached and not silent.");
 
 	for (size_t i = 0; i < json_length(hooks); i++) {
 		json_object *hook = json_object_array_get_idx(hooks, i);
 
 		sample(name, LABELS("hook", json_text_at(hook, "name")), !json_at(hook, "reason"));
 	}
-	name = describe("hook_missed_total", "Events for which the kernel skipped the hook.");
+	name = declare_metric("hook_missed_total", "Events for which the kernel skipped the hook.");
 	for (size_t i = 0; i < json_length(hooks); i++) {
 		json_object *hook = json_object_array_get_idx(hooks, i);
 
@@ -106,7 +107,7 @@ static void print_hooks(json_object *hooks)
 
 static void print_profiles(json_object *profiles)
 {
-	const char *name = describe("profile_state", "The state of each driver profile.");
+	const char *name = declare_metric("profile_state", "The state of each driver profile.");
 
 	for (size_t i = 0; i < json_length(profiles); i++) {
 		json_object *profile = json_object_array_get_idx(profiles, i);
@@ -124,45 +125,49 @@ static void print_per_exception(const char *name, json_object *exceptions, const
 {
 	for (size_t i = 0; i < json_length(exceptions); i++) {
 		json_object *exception = json_object_array_get_idx(exceptions, i);
-		char place[24];
+		char position[24];
 
-		snprintf(place, sizeof(place), "%zu", i + 1);
+		snprintf(position, sizeof(position), "%zu", i + 1);
 		sample(name,
-		       LABELS("exception", place, "reason", json_text_at(exception, "reason")),
+		       LABELS("exception", position, "reason", json_text_at(exception, "reason")),
 		       json_number_at(exception, key));
 	}
 }
 
 void metrics_print(json_object *status)
 {
-	sample(describe("up", "Whether the daemon answers."), NULL, status != NULL);
-	sample(describe("live", "Whether it monitors, with all that the policy requires."), NULL,
-	       json_flag_at(status, "live"));
-	sample(describe("status_timestamp_seconds", "When these figures were taken."), NULL,
+	sample(declare_metric("up", "Whether the daemon answers."), NULL, status != NULL);
+	sample(declare_metric("live", "Whether it monitors, with all that the policy requires."),
+	       NULL, json_flag_at(status, "live"));
+	sample(declare_metric("status_timestamp_seconds", "When these figures were taken."), NULL,
 	       time(NULL));
 	if (!status)
 		return;
-	sample(describe("build_info", "The version of the daemon."),
+	sample(declare_metric("build_info", "The version of the daemon."),
 	       LABELS("version", json_text_at(status, "version")), 1);
-	print_modes(describe("mode", "The mode in force."), json_text_at(status, "mode"));
-	print_modes(describe("requested_mode", "The mode that the policy asks for."),
+	print_modes(declare_metric("mode", "The mode in force."), json_text_at(status, "mode"));
+	print_modes(declare_metric("requested_mode", "The mode that the policy asks for."),
 		    json_text_at(status, "requested_mode"));
-	print_modes(describe("strongest_mode", "The strongest mode in force for any violation."),
-		    json_text_at(status, "strongest_mode"));
-	print_modes(describe("requested_strongest_mode", "The strongest that the policy asks for."),
+	print_modes(
+		declare_metric("strongest_mode", "The strongest mode in force for any violation."),
+		json_text_at(status, "strongest_mode"));
+	print_modes(declare_metric("requested_strongest_mode",
+				   "The strongest that the policy asks for."),
 		    json_text_at(status, "requested_strongest_mode"));
 	for (size_t i = 0; i < ARRAY_SIZE(gauges); i++)
-		sample(describe(gauges[i].name, gauges[i].help), NULL,
+		sample(declare_metric(gauges[i].name, gauges[i].help), NULL,
 		       json_number_at(status, gauges[i].path));
-	print_set(describe("coverage_lost", "Each present cause of lost coverage."), "cause",
+	print_set(declare_metric("coverage_lost", "Each present cause of lost coverage."), "cause",
 		  json_at(status, "coverage.lost"));
-	print_set(describe("requirement_unmet", "Each requirement of the policy that is not met."),
+	print_set(declare_metric("requirement_unmet",
+				 "Each requirement of the policy that is not met."),
 		  "requirement", json_at(status, "unmet_requirements"));
 	print_counters(json_at(status, "counters"));
 	print_hooks(json_at(status, "hooks"));
 	print_profiles(json_at(status, "profiles"));
-	print_per_exception(describe("exception_hits_total", "Offending calls that it let pass."),
-			    json_at(status, "exceptions"), "hits");
-	print_per_exception(describe("exception_active", "Whether the exception can match."),
+	print_per_exception(
+		declare_metric("exception_hits_total", "Offending calls that it let pass."),
+		json_at(status, "exceptions"), "hits");
+	print_per_exception(declare_metric("exception_active", "Whether the exception can match."),
 			    json_at(status, "exceptions"), "active");
 }

@@ -23,7 +23,7 @@ struct lookups {
 	size_t count;
 };
 
-static void gather(json_object *alert, struct lookups *lookups)
+static void parse_frames(json_object *alert, struct lookups *lookups)
 {
 	for (size_t stack = 0; stack < STACK_COUNT; stack++) {
 		json_object *frames = json_at(alert, stack_paths[stack]);
@@ -77,7 +77,7 @@ void source_lines_find(json_object *alert, const struct debug_paths *paths, json
 		roots[paths->count + 1] = installed;
 		roots[paths->count + 2] = built;
 	}
-	gather(alert, &lookups);
+	parse_frames(alert, &lookups);
 	for (size_t i = 0; source && i < lookups.count; i++) {
 		const char *module = lookups.all[i].frame.module;
 		struct error error;

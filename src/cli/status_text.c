@@ -11,16 +11,16 @@
 static void print_hooks(json_object *hooks)
 {
 	size_t working = 0;
-	size_t probed = 0;
+	size_t on_kprobes = 0;
 
 	for (size_t i = 0; i < json_length(hooks); i++) {
 		json_object *hook = json_object_array_get_idx(hooks, i);
 
 		working += !json_at(hook, "reason");
-		probed += !strcmp(json_text_at(hook, "by"), "kprobe");
+		on_kprobes += !strcmp(json_text_at(hook, "by"), "kprobe");
 	}
 	print_line("hooks       %zu of %zu working, %zu on kprobes", working, json_length(hooks),
-		   probed);
+		   on_kprobes);
 	for (size_t i = 0; i < json_length(hooks); i++) {
 		json_object *hook = json_object_array_get_idx(hooks, i);
 
@@ -60,7 +60,7 @@ static void print_gpus(json_object *profiles, json_object *gpus)
 	}
 }
 
-/* A daemon of version 0.1 has no rules, and gives only the overall modes. */
+/* A daemon of version 0.1 has no policy rules, and reports only the overall modes. */
 static const char *mode_at(json_object *status, const char *with_rules, const char *overall)
 {
 	return json_text_at(status, json_at(status, with_rules) ? with_rules : overall);

@@ -24,7 +24,7 @@ struct heap_facts {
 	struct heap_observations observations;
 
 	/* What was built in, as BTF tells. */
-	bool has_orders;
+	bool has_orders; /* kmem_cache.random_seq: the order of the objects in a fresh slab */
 	bool has_hardening;
 	bool has_page_shuffling;
 	bool has_page_table_check;
@@ -37,7 +37,7 @@ struct heap_facts {
 	struct iommu_groups iommu;
 };
 
-/* Whether its order is a finding, in a kernel that has orders. */
+/* Whether its random_seq is a finding. Only for a kernel with has_orders. */
 bool cache_is_defective(const struct heap_cache *cache);
 
 /* Adds the verdict with its evidence, and says whether there are findings. */

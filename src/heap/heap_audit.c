@@ -7,11 +7,11 @@
 
 #include "base/util.h"
 #include "heap/facts.h"
-#include "heap/load.h"
 #include "heap/system.h"
+#include "heap/workload.h"
 #include "kernel/preflight.h"
 
-/* It needs the types above. */
+/* The skeleton needs the types above. */
 #include "heap.skel.h"
 
 #define MOST_WALKS 16
@@ -25,8 +25,8 @@ static int run(const struct bpf_program *program)
 
 static int observe(struct heap_bpf *bpf, struct heap_facts *facts, struct error *error)
 {
-	const struct load_watch watch = { bpf_program__fd(bpf->progs.heap_enrol), &bpf->data->phase,
-					  &bpf->bss->observations };
+	const struct workload_tracer tracer = { bpf_program__fd(bpf->progs.heap_enrol),
+						&bpf->data->phase, &bpf->bss->observations };
 	int err = heap_bpf__attach(bpf);
 
 	if (err)
@@ -34,7 +34,7 @@ static int observe(struct heap_bpf *bpf, struct heap_facts *facts, struct error 
 			error,
 			"cannot attach to the allocators' tracepoints (%s): use Linux 6.1 or later with CONFIG_BPF_EVENTS",
 			strerror(-err));
-	err = heap_run_load(&watch);
+	err = heap_run_workload(&tracer);
 	heap_bpf__detach(bpf);
 	if (err)
 		return error_set(
@@ -58,17 +58,17 @@ static bool walk_once(struct heap_bpf *bpf, struct heap_facts *facts)
 	return step == HEAP_STEP_END;
 }
 
-static uint64_t digest_of_defects(const struct heap_facts *facts)
+static uint64_t hash_of_defects(const struct heap_facts *facts)
 {
-	uint64_t digest = FNV_SEED;
+	uint64_t hash = FNV_SEED;
 
 	for (size_t i = 0; facts->has_orders && i < facts->cache_count; i++)
 		if (cache_is_defective(&facts->caches[i]))
-			digest = hash_text(digest, facts->caches[i].name);
-	return digest;
+			hash = hash_text(hash, facts->caches[i].name);
+	return hash;
 }
 
-/* Caches come and go while they are read without a lock, so a defect must show twice running. */
+/* Caches come and go while they are read without a lock, so a defect must show in two walks. */
 static int walk(struct heap_bpf *bpf, struct heap_facts *facts, struct error *error)
 {
 	uint64_t before = FNV_SEED;
@@ -77,7 +77,7 @@ static int walk(struct heap_bpf *bpf, struct heap_facts *facts, struct error *er
 		if (!walk_once(bpf, facts))
 			continue;
 
-		uint64_t defects = digest_of_defects(facts);
+		uint64_t defects = hash_of_defects(facts);
 
 		if (defects == FNV_SEED || defects == before)
 			return 0;
@@ -116,7 +116,7 @@ static int measure(struct heap_bpf *bpf, struct heap_facts *facts, struct error 
 	facts->init_on_free = read_key(bpf, "init_on_free", HEAP_KEY_ON);
 	if (facts->has_page_table_check)
 		facts->page_table_check = read_key(bpf, "page_table_check_disabled", HEAP_KEY_OFF);
-	/* The load also finds the cache that the walk starts from. */
+	/* The workload also finds the cache that the walk starts from. */
 	return observe(bpf, facts, error) ?: walk(bpf, facts, error);
 }
 

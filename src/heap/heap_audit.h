@@ -7,8 +7,8 @@
 #include "base/json.h"
 
 /*
- * Fills the object. Returns 0 if it is clean, 1 with findings, or an error with the obstacle.
- * The file, which may be NULL, is used only where the kernel has no BTF.
+ * Fills the object. Returns 0 if it is clean, 1 with findings, or a negative errno.
+ * The BTF file, which may be NULL, is used only where the kernel has no BTF.
  */
 int heap_audit(const char *btf_path, json_object *heap, struct error *error);
 

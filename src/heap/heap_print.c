@@ -11,11 +11,11 @@ static double percent_at(json_object *object, const char *path)
 	return 100 * json_object_get_double(json_at(object, path));
 }
 
-static enum style style_of(const char *judgement)
+static enum style style_of(const char *word)
 {
-	if (text_has_word("effective shuffled", " ", judgement))
+	if (text_has_word("effective shuffled", " ", word))
 		return STYLE_GOOD;
-	return strcmp(judgement, "inconclusive") ? STYLE_BAD : STYLE_WARNING;
+	return strcmp(word, "inconclusive") ? STYLE_BAD : STYLE_WARNING;
 }
 
 static void print_title(const char *title)

@@ -7,7 +7,7 @@
 
 #define HIDDEN_KEY "to read it, dmguard needs CONFIG_KALLSYMS_ALL and kptr_restrict below 2; "
 
-/* Without a remedy it is as it should be. */
+/* The remedy is NULL for a setting that is as it should be. */
 static json_object *add(json_object *settings, const char *name, const char *state,
 			const char *source, const char *remedy)
 {

@@ -54,7 +54,7 @@ double chance_of_neighbours(uint32_t length, uint32_t neighbours)
 	return chance < 1 ? chance : 1;
 }
 
-enum order_kind order_judge(uint32_t length, uint32_t neighbours)
+enum order_kind order_classify(uint32_t length, uint32_t neighbours)
 {
 	if (chance_of_neighbours(length, length - 1) > FALSE_ALARM_CHANCE)
 		return ORDER_TOO_SMALL;
@@ -63,9 +63,9 @@ enum order_kind order_judge(uint32_t length, uint32_t neighbours)
 	return 2 * neighbours < length ? ORDER_SHUFFLED : ORDER_UNDECIDED;
 }
 
-enum order_kind slabs_judge(uint32_t objects, uint32_t slabs, uint32_t neighbours)
+enum order_kind slabs_classify(uint32_t objects, uint32_t slabs, uint32_t neighbours)
 {
-	return slabs ? order_judge(objects, neighbours / slabs) : ORDER_UNDECIDED;
+	return slabs ? order_classify(objects, neighbours / slabs) : ORDER_UNDECIDED;
 }
 
 const char *order_kind_name(enum order_kind kind)

@@ -25,10 +25,10 @@ double neighbour_chance(uint32_t length);
 /* An upper bound on the chance that a fair shuffle has this many such steps, or more. */
 double chance_of_neighbours(uint32_t length, uint32_t neighbours);
 
-enum order_kind order_judge(uint32_t length, uint32_t neighbours);
+enum order_kind order_classify(uint32_t length, uint32_t neighbours);
 
 /* The slabs of a cache are rotations of one order, so all of them weigh as much as one. */
-enum order_kind slabs_judge(uint32_t objects, uint32_t slabs, uint32_t neighbours);
+enum order_kind slabs_classify(uint32_t objects, uint32_t slabs, uint32_t neighbours);
 
 const char *order_kind_name(enum order_kind kind);
 

@@ -9,7 +9,7 @@
 #include "base/util.h"
 #include "kernel/btf_types.h"
 
-/* The kernel's own facility at the level "info", which no process can write with. */
+/* LOG_KERN at KERN_INFO. A process that writes to /dev/kmsg cannot forge that facility. */
 #define KERNEL_INFO	 "6,"
 #define AUTO_INIT	 ";mem auto-init: stack:"
 #define MOST_LOG_RECORDS 20000

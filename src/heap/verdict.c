@@ -45,7 +45,7 @@ struct evidence {
 
 static enum cache_state state_of(const struct heap_cache *cache)
 {
-	enum order_kind kind = order_judge(cache->objects, cache->neighbours);
+	enum order_kind kind = order_classify(cache->objects, cache->neighbours);
 
 	if (cache->objects < 2)
 		return CACHE_SINGLE;
@@ -84,7 +84,7 @@ static void set_rate(json_object *object, const char *path, double part, double 
 	json_set(object, path, json_object_new_double_s(part / whole, text));
 }
 
-static void add_finding(json_object *heap, const char *kind, const char *cache, const char *fault,
+static void add_finding(json_object *heap, const char *kind, const char *cache, const char *defect,
 			const char *remedy)
 {
 	json_object *finding = json_object_new_object();
@@ -92,15 +92,15 @@ static void add_finding(json_object *heap, const char *kind, const char *cache, 
 	json_set_text(finding, "kind", kind);
 	if (cache) {
 		json_set_text(finding, "cache", cache);
-		json_set_format(finding, "message", "the cache %s %s", cache, fault);
+		json_set_format(finding, "message", "the cache %s %s", cache, defect);
 	} else {
-		json_set_text(finding, "message", fault);
+		json_set_text(finding, "message", defect);
 	}
 	json_set_text(finding, "remedy", remedy);
 	json_append(heap, "findings", finding);
 }
 
-/* A cache's count of neighbours would tell much of an order that is too small, so none is given. */
+/* The count of neighbours is left out, since it would reveal much of a short random_seq. */
 static void add_orders(json_object *heap, const struct heap_facts *facts, struct evidence *evidence)
 {
 	size_t early = 0;
@@ -132,7 +132,7 @@ static void add_orders(json_object *heap, const struct heap_facts *facts, struct
 
 static enum order_kind kind_of(const struct heap_observed *cache)
 {
-	return slabs_judge(cache->objects, cache->slabs, cache->neighbours);
+	return slabs_classify(cache->objects, cache->slabs, cache->neighbours);
 }
 
 static void add_allocations(json_object *heap, const struct heap_observations *seen,

@@ -44,7 +44,7 @@ static void shuffle(uint32_t length, uint64_t *seed)
 
 static enum order_kind judged(uint32_t length)
 {
-	return order_judge(length, order_neighbours(order, length));
+	return order_classify(length, order_neighbours(order, length));
 }
 
 static void a_sequence_is_found_from_any_start_and_either_way(void **state)
@@ -128,10 +128,10 @@ static void the_rotations_of_an_order_are_one_sample(void **state)
 		neighbours += order_neighbours(order, length);
 	}
 	assert_int_equal(neighbours, 5 * slabs);
-	assert_int_equal(slabs_judge(length, slabs, neighbours), ORDER_SHUFFLED);
-	assert_int_equal(slabs_judge(length, slabs, (length - 1) * slabs), ORDER_SEQUENTIAL);
-	assert_int_equal(slabs_judge(length, slabs, 11 * slabs), ORDER_UNDECIDED);
-	assert_int_equal(slabs_judge(length, 0, 0), ORDER_UNDECIDED);
+	assert_int_equal(slabs_classify(length, slabs, neighbours), ORDER_SHUFFLED);
+	assert_int_equal(slabs_classify(length, slabs, (length - 1) * slabs), ORDER_SEQUENTIAL);
+	assert_int_equal(slabs_classify(length, slabs, 11 * slabs), ORDER_UNDECIDED);
+	assert_int_equal(slabs_classify(length, 0, 0), ORDER_UNDECIDED);
 }
 
 static void the_bound_holds_over_every_permutation(void **state)

@@ -15,6 +15,6 @@ int main(int argc, char **argv)
 
 	uint32_t neighbours = order_neighbours(order, length);
 
-	printf("%s %u\n", order_kind_name(order_judge(length, neighbours)), neighbours);
+	printf("%s %u\n", order_kind_name(order_classify(length, neighbours)), neighbours);
 	return EXIT_SUCCESS;
 }

@@ -1,5 +1,5 @@
 // SPDX-License-Identifier: GPL-2.0
-#include "audit/inspector.h"
+#include "audit/program.h"
 
 #include <bpf/bpf.h>
 #include <string.h>
@@ -14,28 +14,28 @@
 
 _Static_assert(RAM_MAX_RANGES <= DMG_AUDIT_RAM_RANGES, "the program has room for every range");
 
-/* With the kernel's image, since parts of it go to the allocator after boot. */
+/* Includes the kernel image, since its init sections go to the page allocator after boot. */
 static int read_all_ram(struct ram *ram)
 {
 	auto_fclose FILE *iomem = fopen("/proc/iomem", "re");
-	auto_fclose FILE *kept = fdopen(memfd_create("iomem", MFD_CLOEXEC), "w+");
+	auto_fclose FILE *filtered = fdopen(memfd_create("iomem", MFD_CLOEXEC), "w+");
 	char line[256];
 
-	if (!iomem || !kept)
+	if (!iomem || !filtered)
 		return -errno;
 	while (fgets(line, sizeof(line), iomem))
 		if (!strstr(line, " : Kernel "))
-			fputs(line, kept);
-	if (fseek(kept, 0, SEEK_SET))
+			fputs(line, filtered);
+	if (fseek(filtered, 0, SEEK_SET))
 		return -errno;
-	return ram_read(kept, __builtin_ctz(getpagesize()), ram);
+	return ram_read(filtered, __builtin_ctz(getpagesize()), ram);
 }
 
-static int describe_machine(struct inspector *inspector, const struct kernel *kernel,
+static int describe_machine(struct audit_program *program, const struct kernel *kernel,
 			    struct error *error)
 {
-	struct dmg_settings *settings = (struct dmg_settings *)&inspector->bpf->rodata->settings;
-	struct dmg_audit *shared = &inspector->bpf->bss->audit;
+	struct dmg_settings *settings = (struct dmg_settings *)&program->bpf->rodata->settings;
+	struct dmg_audit *shared = &program->bpf->bss->audit;
 	struct ram ram = {};
 	int err = read_all_ram(&ram);
 
@@ -63,25 +63,25 @@ static int load(struct audit_bpf *bpf, const struct kernel *kernel, int excerpt_
 	struct bpf_map *map;
 
 	btf__free(excerpt);
-	/* The monitor's maps come with its headers. */
+	/* The headers shared with the monitor declare its maps, which the audit does not use. */
 	bpf_object__for_each_map(map, bpf->obj)
 		bpf_map__set_autocreate(map, bpf_map__is_internal(map));
 	return err ?: audit_bpf__load(bpf);
 }
 
-static bool finds_this_process(const struct inspector *inspector)
+static bool finds_this_process(const struct audit_program *program)
 {
 	volatile int on_anonymous_page = 1;
 
-	inspector->shared->next = (uintptr_t)&on_anonymous_page;
-	/* The kernel may be moving that page just now. */
+	program->shared->next = (uintptr_t)&on_anonymous_page;
+	/* The kernel may be migrating that page just now. */
 	for (int try = 0; try < 3; try += on_anonymous_page)
-		if (inspector_call(inspector, DMG_AUDIT_PROVE) == DMG_AUDIT_DONE)
+		if (audit_program_run(program, DMG_AUDIT_PROVE) == DMG_AUDIT_DONE)
 			return true;
 	return false;
 }
 
-int inspector_open(struct inspector *inspector, const char *btf_path, struct error *error)
+int audit_program_open(struct audit_program *program, const char *btf_path, struct error *error)
 {
 	auto_kernel struct kernel kernel = {};
 	auto_close int excerpt = memfd_create("dmguard-btf", MFD_CLOEXEC);
@@ -91,41 +91,41 @@ int inspector_open(struct inspector *inspector, const char *btf_path, struct err
 
 	LIBBPF_OPTS(bpf_object_open_opts, options, .btf_custom_path = path);
 
-	*inspector = (struct inspector){};
+	*program = (struct audit_program){};
 	if (kernel_open(&kernel, btf_path, error) || preflight_kernel(&kernel, error))
 		return -ENOTSUP;
-	inspector->bpf = excerpt < 0 ? NULL : audit_bpf__open_opts(&options);
-	if (!inspector->bpf)
+	program->bpf = excerpt < 0 ? NULL : audit_bpf__open_opts(&options);
+	if (!program->bpf)
 		return error_set(error, "cannot prepare the BPF program: %s", strerror(errno));
-	if (describe_machine(inspector, &kernel, error))
+	if (describe_machine(program, &kernel, error))
 		return -ENOTSUP;
 
-	int err = load(inspector->bpf, &kernel, excerpt);
+	int err = load(program->bpf, &kernel, excerpt);
 
 	if (err)
 		return error_set(
 			error,
 			"the kernel refused the audit's BPF program (%s): it needs Linux 6.1 or later, and --verbose shows the details",
 			strerror(-err));
-	inspector->shared = &inspector->bpf->bss->audit;
-	if (!finds_this_process(inspector))
+	program->shared = &program->bpf->bss->audit;
+	if (!finds_this_process(program))
 		return error_set(
 			error,
 			"this kernel keeps its tasks or their areas in a way that dmguard does not know: use a supported kernel or a newer dmguard");
 	return 0;
 }
 
-void inspector_close(struct inspector *inspector)
+void audit_program_close(struct audit_program *program)
 {
-	audit_bpf__destroy(inspector->bpf);
-	*inspector = (struct inspector){};
+	audit_bpf__destroy(program->bpf);
+	*program = (struct audit_program){};
 }
 
-int inspector_call(const struct inspector *inspector, enum dmg_audit_command command)
+int audit_program_run(const struct audit_program *program, enum dmg_audit_command command)
 {
 	uint64_t argument = command;
 	LIBBPF_OPTS(bpf_test_run_opts, run, .ctx_in = &argument, .ctx_size_in = sizeof(argument));
 
-	return bpf_prog_test_run_opts(bpf_program__fd(inspector->bpf->progs.audit_call), &run) ?:
+	return bpf_prog_test_run_opts(bpf_program__fd(program->bpf->progs.audit_call), &run) ?:
 		       (int)run.retval;
 }

@@ -1,5 +1,5 @@
 // SPDX-License-Identifier: GPL-2.0
-#include "audit/source.h"
+#include "audit/alert_source.h"
 
 #include <glob.h>
 #include <signal.h>
@@ -15,17 +15,17 @@
 
 #define POLL_MICROSECONDS 20000
 
-json_object *source_status(void)
+json_object *alert_source_status(void)
 {
 	auto_close int daemon = control_connect(CONTROL_STATUS);
 
 	return daemon < 0 ? NULL : json_object_from_fd(daemon);
 }
 
-static int follow_daemon(struct source *source, const struct audit_options *options,
+static int follow_daemon(struct alert_source *source, const struct audit_options *options,
 			 struct error *error)
 {
-	json_object *status = source->first_status = source_status();
+	json_object *status = source->first_status = alert_source_status();
 	const char *mode = json_text_at(status, "mode");
 	const char *log = json_text_at(status, "log.path");
 	struct stat file;
@@ -33,11 +33,11 @@ static int follow_daemon(struct source *source, const struct audit_options *opti
 	if (!status)
 		return error_set(error,
 				 "dmguardd does not answer: see whether it is stopped or stuck");
-	if (options->own_monitor_flag)
+	if (options->own_monitor_option)
 		return error_set(
 			error,
 			"dmguardd is running, and would not heed --%s: stop it, or leave the option out",
-			options->own_monitor_flag);
+			options->own_monitor_option);
 	if (options->daemon.has_mode && strcmp(mode, mode_names[options->daemon.mode]) != 0)
 		return error_set(error,
 				 "dmguardd is running in %s mode: stop it, or leave --mode out",
@@ -49,9 +49,9 @@ static int follow_daemon(struct source *source, const struct audit_options *opti
 	return log_reader_open(&source->log, log, LOG_FOLLOW_FROM_END, error);
 }
 
-/* Its own session keeps the terminal's signals from it, and it ends when the audit does. */
-static _Noreturn void be_monitor(pid_t audit, int log, const struct daemon_options *options,
-				 const struct policy *policy)
+/* setsid() keeps the terminal's signals from the child, and PDEATHSIG ends it with the audit. */
+static _Noreturn void run_monitor_child(pid_t audit, int log, const struct daemon_options *options,
+					const struct policy *policy)
 {
 	sigset_t ending;
 
@@ -67,10 +67,10 @@ static _Noreturn void be_monitor(pid_t audit, int log, const struct daemon_optio
 }
 
 /* A daemon that was started in the same moment may be the one that answers. */
-static int await_monitor(struct source *source, struct error *error)
+static int await_monitor(struct alert_source *source, struct error *error)
 {
 	while (!waitpid(source->own_monitor, NULL, WNOHANG)) {
-		auto_json json_object *status = source_status();
+		auto_json json_object *status = alert_source_status();
 
 		if (json_number_at(status, "pid") == source->own_monitor) {
 			source->first_status = json_object_get(status);
@@ -91,8 +91,8 @@ static bool has_pinned_monitor(void)
 	return is_pinned;
 }
 
-/* The log is a file without a name, so that not even a killed audit leaves it behind. */
-static int start_monitor(struct source *source, const struct audit_options *options,
+/* The log is a memfd, so that not even a killed audit leaves it behind. */
+static int start_monitor(struct alert_source *source, const struct audit_options *options,
 			 struct error *error)
 {
 	static struct policy policy;
@@ -100,7 +100,7 @@ static int start_monitor(struct source *source, const struct audit_options *opti
 	pid_t audit = getpid();
 	char path[32];
 
-	/* In block mode it would hold back the frees that the audit's monitor waits for. */
+	/* A pinned monitor in block mode would quarantine the frees that this one waits for. */
 	if (has_pinned_monitor())
 		return error_set(
 			error,
@@ -117,40 +117,41 @@ static int start_monitor(struct source *source, const struct audit_options *opti
 	if (child < 0)
 		return error_set(error, "cannot start the monitor: %s", strerror(errno));
 	if (!child)
-		be_monitor(audit, source->own_log, &daemon, &policy);
+		run_monitor_child(audit, source->own_log, &daemon, &policy);
 	source->own_monitor = child;
 	snprintf(path, sizeof(path), "/proc/self/fd/%d", source->own_log);
 	return await_monitor(source, error) ?:
 					      log_reader_open(&source->log, path, LOG_FOLLOW, error);
 }
 
-int source_open(struct source *source, const struct audit_options *options, struct error *error)
+int alert_source_open(struct alert_source *source, const struct audit_options *options,
+		      struct error *error)
 {
 	int daemon = control_connect(CONTROL_STATUS);
 
 	close_descriptor(&daemon);
-	*source = (struct source){ .own_log = -1 };
+	*source = (struct alert_source){ .own_log = -1 };
 	if (daemon == -ENOENT || daemon == -ECONNREFUSED || daemon == -ENOTDIR)
 		return start_monitor(source, options, error);
 	return follow_daemon(source, options, error);
 }
 
-bool source_stop(struct source *source)
+int alert_source_stop(struct alert_source *source)
 {
 	int status = 0;
 
 	if (!source->own_monitor)
-		return true;
+		return 0;
 	kill(source->own_monitor, SIGTERM);
 	kill(source->own_monitor, SIGCONT);
 	waitpid(source->own_monitor, &status, 0);
 	source->own_monitor = 0;
-	return !status;
+	return status ? -EIO : 0;
 }
 
-void source_close(struct source *source)
+void alert_source_close(struct alert_source *source)
 {
-	source_stop(source);
+	alert_source_stop(source);
 	log_reader_close(&source->log);
 	close_descriptor(&source->own_log);
 	json_object_put(source->first_status);

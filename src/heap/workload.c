@@ -1,5 +1,5 @@
 // SPDX-License-Identifier: GPL-2.0
-#include "heap/load.h"
+#include "heap/workload.h"
 
 #include <bpf/bpf.h>
 #include <errno.h>
@@ -19,21 +19,21 @@
 
 #define PAGE_TRIALS 256
 
-/* A round holds about 1 KiB, so the load takes at most a thirtieth of the available memory. */
+/* A round holds about 1 KiB, so the workload takes at most a thirtieth of the available memory. */
 #define MOST_ROUNDS		32768
 #define AVAILABLE_KIB_PER_ROUND 32
 #define MOST_SECONDS		10
-#define ROUNDS_PER_LOOK		64
+#define ROUNDS_PER_CHECK	64
 #define ENOUGH_CACHES		4
 #define ENOUGH_SLABS		8
 
-static void *reserve(size_t bytes, int protection)
+static void *map_anonymous(size_t bytes, int protection)
 {
 	return mmap(NULL, bytes, protection, MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE, -1, 0);
 }
 
 /* A pipe's page is unmovable, as a driver's buffer and a page table are. */
-static int recycle_kernel_pages(const struct load_watch *watch)
+static int recycle_kernel_pages(const struct workload_tracer *tracer)
 {
 	for (int trial = 0; trial < PAGE_TRIALS; trial++) {
 		int freed[2];
@@ -42,11 +42,11 @@ static int recycle_kernel_pages(const struct load_watch *watch)
 		if (pipe(freed) || pipe(next) || write(freed[1], "", 1) != 1)
 			return -errno;
 		close(freed[1]);
-		*watch->phase = HEAP_PHASE_KERNEL_PAGES;
+		*tracer->phase = HEAP_PHASE_KERNEL_PAGES;
 		close(freed[0]);
 		if (write(next[1], "", 1) != 1)
 			return -errno;
-		*watch->phase = HEAP_PHASE_IDLE;
+		*tracer->phase = HEAP_PHASE_IDLE;
 		close(next[0]);
 		close(next[1]);
 	}
@@ -54,28 +54,28 @@ static int recycle_kernel_pages(const struct load_watch *watch)
 }
 
 /*
- * A new page waits in a batch that holds a reference to it. MADV_COLD empties that batch. It is
- * aimed at an untouched page, since it may put those that it finds into another batch.
+ * A new page waits in a per-CPU LRU batch, which holds a reference to it. MADV_COLD drains that
+ * batch. It is aimed at an untouched page, since it would put a present one into another batch.
  */
-static int recycle_user_pages(const struct load_watch *watch)
+static int recycle_user_pages(const struct workload_tracer *tracer)
 {
 	size_t size = getpagesize();
-	char *page = reserve(2 * size, PROT_READ | PROT_WRITE);
+	char *page = map_anonymous(2 * size, PROT_READ | PROT_WRITE);
 
 	if (page == MAP_FAILED)
 		return -errno;
 	*(volatile char *)page = 1;
 	for (int trial = 0; trial < PAGE_TRIALS; trial++) {
 		madvise(page + size, size, MADV_COLD);
-		*watch->phase = HEAP_PHASE_USER_PAGES;
+		*tracer->phase = HEAP_PHASE_USER_PAGES;
 		madvise(page, size, MADV_DONTNEED);
 		*(volatile char *)page = 1;
-		*watch->phase = HEAP_PHASE_IDLE;
+		*tracer->phase = HEAP_PHASE_IDLE;
 	}
 	return 0;
 }
 
-/* On a server the page cache has taken nearly all that was free. */
+/* Not MemFree, since on a server the page cache has taken nearly all of that. */
 static uint64_t available_kib(void)
 {
 	static const char label[] = "MemAvailable:";
@@ -86,7 +86,7 @@ static uint64_t available_kib(void)
 	return line ? strtoull(line + strlen(label), NULL, 10) : 0;
 }
 
-/* Root may open files past the machine's limit, which would deny them to everybody else. */
+/* Root may open files past fs.file-max, which would deny them to everybody else. */
 static uint64_t most_rounds(void)
 {
 	uint64_t affordable = available_kib() / AVAILABLE_KIB_PER_ROUND;
@@ -123,38 +123,38 @@ static bool has_seen_enough(const volatile struct heap_observations *seen)
 
 	for (int i = 0; i < HEAP_OBSERVED_CACHES; i++)
 		caches += seen->caches[i].slabs >= ENOUGH_SLABS &&
-			  order_judge(seen->caches[i].objects, 0) != ORDER_TOO_SMALL;
+			  order_classify(seen->caches[i].objects, 0) != ORDER_TOO_SMALL;
 	return caches >= ENOUGH_CACHES;
 }
 
 /*
- * Each round keeps a memory area, a file, a dentry and a kmalloc object. Fresh slabs come only
+ * Each round keeps a vma, a file, a dentry and a kmalloc object. Fresh slabs come only
  * once the free objects of the old ones are used up.
  */
-static int hold_objects(const struct load_watch *watch)
+static int hold_objects(const struct workload_tracer *tracer)
 {
 	uint64_t deadline = clock_ns(CLOCK_MONOTONIC) + MOST_SECONDS * NS_PER_SECOND;
 	uint64_t rounds = most_rounds();
 	size_t size = getpagesize();
 
 	allow_descriptors();
-	*watch->phase = HEAP_PHASE_OBJECTS;
+	*tracer->phase = HEAP_PHASE_OBJECTS;
 
-	char *areas = reserve((rounds + 1) * size, PROT_NONE);
+	char *vmas = map_anonymous((rounds + 1) * size, PROT_NONE);
 
-	if (areas == MAP_FAILED)
+	if (vmas == MAP_FAILED)
 		return -errno;
 	for (uint64_t round = 0; round < rounds; round++) {
-		/* Areas that differ from the one before are not merged. */
-		bool has_area = !mprotect(areas + round * size, size,
-					  round % 2 ? PROT_READ : PROT_READ | PROT_WRITE);
+		/* Alternating protections keep the vmas from merging. */
+		bool has_vma = !mprotect(vmas + round * size, size,
+					 round % 2 ? PROT_READ : PROT_READ | PROT_WRITE);
 		bool has_file = eventfd(0, 0) >= 0;
 
-		if (!has_area && !has_file)
+		if (!has_vma && !has_file)
 			break;
-		watch->observations->rounds++;
-		if (round % ROUNDS_PER_LOOK == 0 &&
-		    (has_seen_enough(watch->observations) || clock_ns(CLOCK_MONOTONIC) > deadline))
+		tracer->observations->rounds++;
+		if (round % ROUNDS_PER_CHECK == 0 &&
+		    (has_seen_enough(tracer->observations) || clock_ns(CLOCK_MONOTONIC) > deadline))
 			break;
 	}
 	return 0;
@@ -180,29 +180,29 @@ static int stay_on_this_cpu(void)
 	return err;
 }
 
-static int run_watched(const struct load_watch *watch)
+static int run_traced(const struct workload_tracer *tracer)
 {
 	LIBBPF_OPTS(bpf_test_run_opts, run);
 	int err = stay_on_this_cpu();
 
-	err = err ?: bpf_prog_test_run_opts(watch->enrol, &run);
-	err = err ?: recycle_kernel_pages(watch);
-	err = err ?: recycle_user_pages(watch);
-	err = err ?: hold_objects(watch);
-	*watch->phase = HEAP_PHASE_IDLE;
+	err = err ?: bpf_prog_test_run_opts(tracer->enrol, &run);
+	err = err ?: recycle_kernel_pages(tracer);
+	err = err ?: recycle_user_pages(tracer);
+	err = err ?: hold_objects(tracer);
+	*tracer->phase = HEAP_PHASE_IDLE;
 	return err;
 }
 
-int heap_run_load(const struct load_watch *watch)
+int heap_run_workload(const struct workload_tracer *tracer)
 {
-	/* Were it ignored, as a parent can arrange, there would be no status to wait for. */
+	/* If SIGCHLD was inherited as ignored, waitpid() would get no status. */
 	sighandler_t handler = signal(SIGCHLD, SIG_DFL);
 	pid_t child = fork();
 	int status = 0;
 
 	if (!child) {
 		prctl(PR_SET_PDEATHSIG, SIGKILL);
-		_exit(-run_watched(watch));
+		_exit(-run_traced(tracer));
 	}
 
 	int err = child < 0 || TEMP_FAILURE_RETRY(waitpid(child, &status, 0)) < 0 ? -errno : 0;

@@ -1,14 +1,14 @@
 /* SPDX-License-Identifier: GPL-2.0 */
 /* The monitor that a watch listens to: the running daemon, or else one of the audit's own. */
-#ifndef DMG_AUDIT_SOURCE_H
-#define DMG_AUDIT_SOURCE_H
+#ifndef DMG_AUDIT_ALERT_SOURCE_H
+#define DMG_AUDIT_ALERT_SOURCE_H
 
 #include <sys/types.h>
 
 #include "alert/log_reader.h"
 #include "audit/options.h"
 
-struct source {
+struct alert_source {
 	pid_t own_monitor; /* or 0 */
 	int own_log;
 	struct log_reader *log; /* at the first record of the watch */
@@ -16,13 +16,14 @@ struct source {
 };
 
 /* Returns once the monitor is attached. It must be closed after a failure too. */
-int source_open(struct source *source, const struct audit_options *options, struct error *error);
+int alert_source_open(struct alert_source *source, const struct audit_options *options,
+		      struct error *error);
 
 /* Makes the monitor write all that is pending. NULL if it does not answer. */
-json_object *source_status(void);
+json_object *alert_source_status(void);
 
-/* Ends a monitor of the audit's own. Its log stays readable. False if it failed. */
-bool source_stop(struct source *source);
-void source_close(struct source *source);
+/* Ends the audit's own monitor, if any, and fails if that did. Its log stays readable. */
+int alert_source_stop(struct alert_source *source);
+void alert_source_close(struct alert_source *source);
 
 #endif

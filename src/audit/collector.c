@@ -1,0 +1,148 @@
+// SPDX-License-Identifier: GPL-2.0
+#include "audit/collector.h"
+
+#include <inttypes.h>
+#include <string.h>
+
+#include "base/util.h"
+
+#define MOST_LISTED_RECORDS 2000
+
+/* A loss of coverage is logged once. If it began before the watch, only these counters show it. */
+static const char *const loss_counters[] = {
+	"table_full",  "ring_full",	 "recursion_missed",  "undecided",
+	"walk_failed", "profile_missed", "records_unwritten",
+};
+
+static void take_loss(struct collector *collector, const char *cause, const char *message)
+{
+	if (!strcmp(cause, "no_kernel_btf") && collector->accepts_btf_file)
+		outcome_add_limit(collector->outcome, cause,
+				  "mappings older than the monitor, since the kernel has no BTF");
+	else
+		outcome_add_gap(collector->outcome, cause, "%s", message);
+}
+
+/* A repeats record lacks its alert's severity. For an alert older than the watch, assume high. */
+static int64_t severity_of_repeats(const struct collector *collector, json_object *record)
+{
+	json_object *known = json_object_object_get(collector->severities,
+						    json_text_at(record, "dmguard.alert_id"));
+
+	if (json_number_at(record, "event.severity") == SEVERITY_LOW)
+		return SEVERITY_LOW;
+	return known ? json_object_get_int64(known) : SEVERITY_HIGH;
+}
+
+static int64_t remember_alert(struct collector *collector, json_object *record)
+{
+	int64_t severity = json_number_at(record, "event.severity");
+
+	collector->severities = collector->severities ?: json_object_new_object();
+	json_object_object_add(collector->severities, json_text_at(record, "event.id"),
+			       json_object_new_int64(severity));
+	return severity;
+}
+
+static void list_violation(struct collector *collector, json_object *record, int64_t severity)
+{
+	json_object *report = collector->outcome->report;
+	bool fails = severity >= collector->fail_on;
+	const char *list = fails ? "findings" : "below_threshold";
+
+	collector->outcome->has_findings |= fails;
+	if (json_length(json_at(report, list)) < MOST_LISTED_RECORDS)
+		json_append(report, list, json_object_get(record));
+	else
+		collector->unlisted++;
+}
+
+bool collector_take_record(struct collector *collector, json_object *record)
+{
+	const char *kind = json_text_at(record, "dmguard.kind");
+	const char *message = json_text_at(record, "message");
+
+	if (!strcmp(json_text_at(record, "event.kind"), "alert")) {
+		collector->alerts++;
+		list_violation(collector, record, remember_alert(collector, record));
+		return true;
+	}
+	if (!strcmp(kind, "repeats")) {
+		collector->repeats += json_number_at(record, "dmguard.count") +
+				      json_number_at(record, "dmguard.suppressed");
+		list_violation(collector, record, severity_of_repeats(collector, record));
+		return true;
+	}
+	if (!strcmp(kind, "coverage-lost"))
+		take_loss(collector, json_text_at(record, "dmguard.cause"), message);
+	else if (!strcmp(kind, "log-loss"))
+		take_loss(collector, "log_loss", message);
+	return false;
+}
+
+static void take_ongoing_losses(struct collector *collector, json_object *status)
+{
+	json_object *lost = json_at(status, "coverage.lost");
+
+	for (size_t i = 0; i < json_length(lost); i++) {
+		const char *cause = json_object_get_string(json_object_array_get_idx(lost, i));
+		char message[256];
+
+		snprintf(message, sizeof(message),
+			 "coverage lost (%s): `dmguard status` and `dmguard probe` say more",
+			 cause);
+		take_loss(collector, cause ?: "", message);
+	}
+	if (!json_flag_at(status, "live"))
+		outcome_add_gap(collector->outcome, "not_live",
+				"the monitor lacks coverage that its policy requires: %s",
+				json_text_at(status, "unmet_requirements"));
+}
+
+static int64_t growth(json_object *first, json_object *last, const char *counter)
+{
+	return json_number_at(json_at(last, "counters"), counter) -
+	       json_number_at(json_at(first, "counters"), counter);
+}
+
+bool collector_lacks_records(const struct collector *collector, json_object *first,
+			     json_object *last)
+{
+	return growth(first, last, "violations") >
+	       (int64_t)(collector->alerts + collector->repeats);
+}
+
+void collector_compare_statuses(struct collector *collector, json_object *first, json_object *last)
+{
+	static const char *const reported[] = { "violations", "excepted", "cpu_pages_mapped",
+						"iommu_pages_mapped", "gpu_pages_mapped" };
+	json_object *counters =
+		json_set(collector->outcome->report, "counters", json_object_new_object());
+
+	take_ongoing_losses(collector, first);
+	if (!last || json_number_at(last, "pid") != json_number_at(first, "pid")) {
+		outcome_add_gap(collector->outcome, "monitor_ended",
+				"the monitor ended, or stopped answering, during the audit");
+		return;
+	}
+	take_ongoing_losses(collector, last);
+	if (collector_lacks_records(collector, first, last))
+		outcome_add_gap(collector->outcome, "log_unreadable",
+				"the monitor counted violations that are not in its log, %s",
+				json_text_at(last, "log.path"));
+	for (size_t i = 0; i < ARRAY_SIZE(loss_counters); i++)
+		if (growth(first, last, loss_counters[i]) > 0)
+			outcome_add_gap(collector->outcome, loss_counters[i],
+					"coverage lost: the monitor's count of %s rose by %" PRId64,
+					loss_counters[i], growth(first, last, loss_counters[i]));
+	for (size_t i = 0; i < ARRAY_SIZE(reported); i++)
+		json_set_number(counters, reported[i], growth(first, last, reported[i]));
+}
+
+void collector_close(struct collector *collector)
+{
+	json_set_number(collector->outcome->report, "counters.alerts", collector->alerts);
+	json_set_number(collector->outcome->report, "counters.repeats", collector->repeats);
+	json_set_number(collector->outcome->report, "counters.unlisted", collector->unlisted);
+	json_object_put(collector->severities);
+}
