@@ -22,6 +22,14 @@ def line_of(remark, source=SOURCE):
     return source.read_text().partition(f"/* {remark} */")[0].count("\n") + 1
 
 
+def write_log(folder, frames, build_ids):
+    """A log whose one alert has the id `a`."""
+    body = {"free_stack": frames, "build_ids": build_ids}
+    log = folder / "log"
+    log.write_text(as_lines({"event": {"kind": "alert", "id": "a"}, "dmguard": body}))
+    return log
+
+
 def build(path, build_id=BUILD, *more):
     path.parent.mkdir(parents=True, exist_ok=True)
     host.run("gcc", "-g", "-no-pie", f"-Wl,--build-id=0x{build_id}", "-o", path, SOURCE, *more)
@@ -39,9 +47,7 @@ def show(vmlinux, tmp_path):
     offset = int(host.run(vmlinux))
 
     def arguments(debug_info, size=0x100, build_ids=(f"kernel={BUILD}",)):
-        body = {"free_stack": [f"outer+{offset:#x}/{size or offset:#x}"], "build_ids": build_ids}
-        log = tmp_path / "log"
-        log.write_text(as_lines({"event": {"kind": "alert", "id": "a"}, "dmguard": body}))
+        log = write_log(tmp_path, [f"outer+{offset:#x}/{size or offset:#x}"], build_ids)
         return ["alerts", "--log", log, "--debug-info", debug_info, "show", "a"]
 
     return arguments
@@ -130,9 +136,7 @@ def return_offsets(linked, compiler):
 def assert_finds_each_call(linked, offsets, program=DMGUARD, **environment):
     module, suffix = ("mock", " [mock]") if linked.suffix == ".ko" else ("kernel", "")
     frames = {name: f"{name}+{offsets[name]:#x}/0x100{suffix}" for name in CALLS}
-    body = {"free_stack": list(frames.values()), "build_ids": [f"{module}={BUILD}"]}
-    log = linked.with_name("log")
-    log.write_text(as_lines({"event": {"kind": "alert", "id": "a"}, "dmguard": body}))
+    log = write_log(linked.parent, list(frames.values()), [f"{module}={BUILD}"])
     told = subprocess.check_output(
         [program, "alerts", "--json", "--log", log, "--debug-info", linked.parent, "show", "a"],
         env={"PATH": "", **environment},
@@ -185,3 +189,14 @@ def test_no_debuginfod_server_is_asked_for_a_missing_file(tmp_path):
         server.setblocking(False)
         with pytest.raises(BlockingIOError):
             server.accept()
+
+
+def test_dwarf_that_cannot_be_relocated_is_named(tmp_path):
+    linked = link(tmp_path, "gcc", "mock.ko")
+    content = bytearray(linked.read_bytes())
+    content[18:20] = b"\xff\xff"  # e_machine
+    linked.write_bytes(content)
+    log = write_log(tmp_path, ["in_init+0x9/0x100 [mock]"], [f"mock={BUILD}"])
+    story = dmguard("alerts", "--log", log, "--debug-info", linked, "show", "a").stdout
+    assert f"No source lines for mock: cannot read {linked}: " in story
+    assert MODULE_SOURCE.name not in story
