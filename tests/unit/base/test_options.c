@@ -1,8 +1,6 @@
 // SPDX-License-Identifier: GPL-2.0
 #include "../unit.h"
 
-#include <sys/mman.h>
-
 #include "base/options.h"
 
 static struct seen {
@@ -142,16 +140,16 @@ static void an_option_that_prints_ends_the_parsing(void **state)
 
 static void the_help_follows_the_table(void **state)
 {
-	auto_close int terminal = dup(STDOUT_FILENO);
-	auto_close int file = memfd_create("help", 0);
+	FILE *terminal = stdout;
 	char help[512] = "";
+	FILE *memory = fmemopen(help, sizeof(help), "w");
 
-	fflush(stdout);
-	dup2(file, STDOUT_FILENO);
+	if (!memory)
+		abort();
+	stdout = memory;
 	options_print_help(&tool);
-	fflush(stdout);
-	dup2(terminal, STDOUT_FILENO);
-	assert_true(pread(file, help, sizeof(help) - 1, 0) > 0);
+	stdout = terminal;
+	fclose(memory);
 	assert_string_equal(help, "Usage: tool [OPTION]...\n"
 				  "\n"
 				  "Does things.\n"
