@@ -1,19 +1,21 @@
 // SPDX-License-Identifier: GPL-2.0
 #include "base/json_file.h"
 
+#include <endian.h>
 #include <fcntl.h>
 #include <linux/magic.h>
 #include <string.h>
 #include <sys/stat.h>
 #include <sys/vfs.h>
+#include <unistr.h>
 
 #include "base/file_trust.h"
 #include "base/json_source.h"
 #include "base/log.h"
-#include "base/utf16.h"
 #include "base/util.h"
 
-#define BYTE_ORDER_MARK "\xef\xbb\xbf"
+#define UTF8_BOM  "\xef\xbb\xbf"
+#define UTF16_BOM 0xfeff
 
 /* The text itself is never quoted: it may hold a secret. */
 static const char *explain(enum json_tokener_error problem, const char *place)
@@ -58,20 +60,58 @@ static int parse_json(const char *text, json_object **root, struct error *error)
 	return 0;
 }
 
-/* Into room for twice the length and a terminator. */
+static uint16_t utf16_unit(const char *bytes, bool big_endian)
+{
+	uint16_t unit;
+
+	memcpy(&unit, bytes, sizeof(unit));
+	return big_endian ? be16toh(unit) : le16toh(unit);
+}
+
+/* Without a byte order mark, JSON starts with an ASCII character. */
+static bool is_utf16(const char *bytes, size_t length, bool big_endian)
+{
+	uint16_t first = length >= sizeof(first) ? utf16_unit(bytes, big_endian) : 0;
+
+	return first == UTF16_BOM || (first && first < 0x80);
+}
+
+/* Not with iconv, whose modules a static program cannot load. */
+static int convert_utf16(const char *bytes, size_t *length, char *text, struct error *error)
+{
+	bool big_endian = is_utf16(bytes, *length, true), is_truncated = *length % 2;
+	auto_free uint16_t *units = malloc(*length);
+	size_t count = *length / 2;
+
+	if (!units)
+		return error_set(error, "out of memory");
+	for (size_t i = 0; i < count; i++)
+		units[i] = utf16_unit(bytes + 2 * i, big_endian);
+
+	const uint16_t *invalid = u16_check(units, count);
+
+	/* This cannot fail, since the input is valid and the output has room. */
+	*length *= 2;
+	u16_to_u8(units, invalid ? (size_t)(invalid - units) : count, (uint8_t *)text, length);
+	if (invalid || is_truncated)
+		return error_set(error, "line %u: broken UTF-16; save the file as UTF-8 text",
+				 json_source_line(text, *length));
+	return 0;
+}
+
+/* The text needs room for twice the length and a NUL. */
 static int decode(const char *bytes, size_t length, char *text, struct error *error)
 {
-	if (!is_utf16(bytes, length))
+	if (!is_utf16(bytes, length, false) && !is_utf16(bytes, length, true))
 		memcpy(text, bytes, length);
-	else if (!utf16_to_utf8(bytes, length, text, &length))
-		return error_set(error, "line %u: broken UTF-16; save the file as UTF-8 text",
-				 json_source_line(text, length));
+	else if (convert_utf16(bytes, &length, text, error))
+		return -EINVAL;
 	text[length] = '\0';
 	if (strlen(text) != length)
 		return error_set(error, "line %u: the file holds NUL bytes; save it as UTF-8 text",
 				 json_source_line(text, strlen(text)));
-	if (!strncmp(text, BYTE_ORDER_MARK, strlen(BYTE_ORDER_MARK)))
-		memset(text, ' ', strlen(BYTE_ORDER_MARK));
+	if (!strncmp(text, UTF8_BOM, strlen(UTF8_BOM)))
+		memset(text, ' ', strlen(UTF8_BOM));
 	return 0;
 }
 

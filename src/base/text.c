@@ -3,35 +3,14 @@
 
 #include <ctype.h>
 #include <string.h>
+#include <unistr.h>
 
 #include "base/util.h"
 
 #define CONTAINER_ID_LENGTH 64
 
-/* Returns the length of a well-formed sequence, or 0. */
-static size_t decode(const unsigned char *bytes, uint32_t *point)
-{
-	static const uint32_t least[] = { 0, 0, 0x80, 0x800, 0x10000 };
-	size_t length = __builtin_clz(~((uint32_t)bytes[0] << 24));
-
-	*point = bytes[0];
-	if (length == 0)
-		return 1;
-	if (length == 1 || length > 4)
-		return 0;
-	*point &= 0x7f >> length;
-	for (size_t i = 1; i < length; i++) {
-		if ((bytes[i] & 0xc0) != 0x80)
-			return 0;
-		*point = *point << 6 | (bytes[i] & 0x3f);
-	}
-	if (*point < least[length] || *point > 0x10ffff || (*point >= 0xd800 && *point <= 0xdfff))
-		return 0;
-	return length;
-}
-
 /* Controls, line separators and the marks that reorder text. */
-static bool steers_terminal(uint32_t point)
+static bool steers_terminal(ucs4_t point)
 {
 	return point < 0x20 || (point >= 0x7f && point <= 0x9f) || point == 0x061c ||
 	       point == 0x200e || point == 0x200f || (point >= 0x2028 && point <= 0x202e) ||
@@ -46,20 +25,20 @@ enum medium {
 
 static char *escape(const char *text, enum medium medium)
 {
-	const unsigned char *bytes = (const unsigned char *)text;
+	const uint8_t *bytes = (const uint8_t *)text;
 	char *result = malloc(strlen(text) * strlen("\\uNNNN") + 1);
 	char *end = result;
 
 	if (!result)
 		return NULL;
 	while (*bytes) {
-		uint32_t point;
-		size_t length = decode(bytes, &point);
+		ucs4_t point;
+		int length = u8_strmbtouc(&point, bytes);
 
-		if (length && (medium == STORAGE || !steers_terminal(point))) {
+		if (length > 0 && (medium == STORAGE || !steers_terminal(point))) {
 			end = mempcpy(end, bytes, length);
 			bytes += length;
-		} else if (length && medium == JSON_ON_TERMINAL) {
+		} else if (length > 0 && medium == JSON_ON_TERMINAL) {
 			end += snprintf(end, sizeof("\\uNNNN"), "\\u%04x", (uint16_t)point);
 			bytes += length;
 		} else {

@@ -2,6 +2,7 @@
 #include "ship/shorten.h"
 
 #include <string.h>
+#include <unistr.h>
 
 #include "base/util.h"
 #include "ship/fields.h"
@@ -62,15 +63,17 @@ static const char *const main_fields[] = {
 static json_object *clip_text(json_object *value, size_t most)
 {
 	const char *text = json_object_get_string(value);
-	size_t length = most - strlen(ELLIPSIS);
+	size_t length = json_object_get_string_len(value), kept = 0;
 	char clipped[MOST_TEXT_BYTES + 1];
+	ucs4_t character;
 
-	if ((size_t)json_object_get_string_len(value) <= most)
+	if (length <= most)
 		return json_object_get(value);
-	/* Not in the middle of a character. */
-	while (length && (text[length] & 0xc0) == 0x80)
-		length--;
-	snprintf(clipped, sizeof(clipped), "%.*s" ELLIPSIS, (int)length, text);
+	/* Cut between two characters. */
+	for (size_t next = 0; next <= most - strlen(ELLIPSIS);
+	     next += u8_mbtouc(&character, (const uint8_t *)text + next, length - next))
+		kept = next;
+	snprintf(clipped, sizeof(clipped), "%.*s" ELLIPSIS, (int)kept, text);
 	return json_object_new_string(clipped);
 }
 

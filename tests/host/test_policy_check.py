@@ -18,8 +18,8 @@ VALIDATOR = jsonschema.Draft202012Validator(SCHEMA)
 EVERY_KEY = (POLICIES / "every-key.json").read_text(encoding="utf-8")
 
 
-def run_check(*arguments, stdin=None):
-    command = [REPOSITORY / "build/dmguard", "policy", "check", *arguments]
+def run_check(*arguments, stdin=None, program="build/dmguard"):
+    command = [REPOSITORY / program, "policy", "check", *arguments]
     return subprocess.run(
         command, input=stdin, capture_output=True, encoding="utf-8", check=False, timeout=30
     )
@@ -27,13 +27,13 @@ def run_check(*arguments, stdin=None):
 
 @pytest.fixture
 def check(tmp_path):
-    def check_content(content):
+    def check_content(content, **options):
         if not isinstance(content, str | bytes):
             content = json.dumps(content)
         path = tmp_path / "policy.json"
         path.write_bytes(content.encode() if isinstance(content, str) else content)
         path.chmod(0o644)
-        return run_check(path)
+        return run_check(path, **options)
 
     return check_content
 
@@ -251,6 +251,14 @@ def test_a_file_as_people_save_it_means_the_same(check):
         re.sub(r'"(block|gpu|high|cpu)"', lambda word: word[0].title(), EVERY_KEY),
     ]:
         assert effective(check(saved)) == clean
+
+
+@pytest.mark.parametrize("encoding", ["utf-16-le", "utf-16-be"])
+@pytest.mark.parametrize("bom", ["\ufeff", ""], ids=["bom", "no-bom"])
+def test_the_static_program_reads_utf16(check, encoding, bom):
+    """It cannot load iconv's modules. The policy has a character that takes a surrogate pair."""
+    checked = check((bom + EVERY_KEY).encode(encoding), program="build/static/dmguard")
+    assert effective(checked) == effective(check(EVERY_KEY))
 
 
 def test_a_lone_carriage_return_does_not_end_a_comment(check):
