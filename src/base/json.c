@@ -111,3 +111,13 @@ size_t json_length(json_object *array)
 {
 	return json_object_is_type(array, json_type_array) ? json_object_array_length(array) : 0;
 }
+
+const char *json_string_of(json_object *value)
+{
+	if (!json_object_is_type(value, json_type_string))
+		return NULL;
+
+	const char *text = json_object_get_string(value);
+
+	return strlen(text) == (size_t)json_object_get_string_len(value) ? text : NULL;
+}

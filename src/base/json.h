@@ -38,4 +38,7 @@ int64_t json_number_at(json_object *root, const char *path);
 bool json_flag_at(json_object *root, const char *path);
 size_t json_length(json_object *array);
 
+/* NULL unless the value is a string without a NUL, at which C would cut it short. */
+const char *json_string_of(json_object *value);
+
 #endif

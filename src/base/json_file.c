@@ -193,13 +193,3 @@ int json_file_load_trusted(const char *path, json_object **root, struct error *e
 {
 	return json_file_load_judged(path, root, error, error);
 }
-
-const char *json_whole_string(json_object *value)
-{
-	if (!json_object_is_type(value, json_type_string))
-		return NULL;
-
-	const char *text = json_object_get_string(value);
-
-	return strlen(text) == (size_t)json_object_get_string_len(value) ? text : NULL;
-}

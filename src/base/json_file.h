@@ -20,7 +20,4 @@ int json_file_load_trusted(const char *path, json_object **root, struct error *e
 int json_file_load_judged(const char *path, json_object **root, struct error *exposure,
 			  struct error *error);
 
-/* The text of a string that holds no NUL, or else NULL. */
-const char *json_whole_string(json_object *value);
-
 #endif

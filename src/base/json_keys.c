@@ -21,7 +21,7 @@ static const char *const shape_names[] = {
 static bool lists_only(json_object *list, bool names)
 {
 	for (size_t i = 0; i < json_length(list); i++) {
-		const char *text = json_whole_string(json_object_array_get_idx(list, i));
+		const char *text = json_string_of(json_object_array_get_idx(list, i));
 
 		if (!text || (names && !text_is_name(text)))
 			return false;
@@ -33,15 +33,15 @@ static bool has_shape(json_object *value, enum json_shape shape)
 {
 	switch (shape) {
 	case SHAPE_TEXT:
-		return json_whole_string(value);
+		return json_string_of(value);
 	case SHAPE_NAME:
-		return text_is_name(json_whole_string(value));
+		return text_is_name(json_string_of(value));
 	case SHAPE_FLAG:
 		return json_object_is_type(value, json_type_boolean);
 	case SHAPE_NUMBER:
 		return json_object_is_type(value, json_type_int);
 	case SHAPE_EXPRESSION:
-		return json_whole_string(value) || json_object_is_type(value, json_type_int);
+		return json_string_of(value) || json_object_is_type(value, json_type_int);
 	case SHAPE_OBJECT:
 		return json_object_is_type(value, json_type_object);
 	default:

@@ -3,7 +3,7 @@
 
 #include <string.h>
 
-#include "base/json_file.h"
+#include "base/json.h"
 
 #define QUOTES "\"'"
 #define SPACES " \t\r\n"
@@ -75,7 +75,7 @@ static int note_key(struct key_search *search, const char *spelled, struct error
 
 	auto_json json_object *string =
 		json_tokener_parse_ex(search->parser, spelled, (int)string_length(spelled));
-	const char *key = json_whole_string(string);
+	const char *key = json_string_of(string);
 
 	if (!key)
 		return error_set(error, "line %u: a key holds a NUL character",

@@ -81,7 +81,7 @@ static json_object *write_number(const struct policy_key *key UNUSED, const void
 static int read_choice(const struct policy_key *key, json_object *value, void *field,
 		       struct error *error)
 {
-	struct nearest nearest = { .word = json_whole_string(value) ?: "" };
+	struct nearest nearest = { .word = json_string_of(value) ?: "" };
 
 	for (unsigned int i = 0; i < key->most; i++)
 		if (!strcasecmp(nearest.word, key->choices[i])) {
@@ -127,7 +127,7 @@ static json_object *write_severity(const struct policy_key *key UNUSED, const vo
 static int read_text(const struct policy_key *key, json_object *value, void *field,
 		     struct error *error)
 {
-	const char *text = json_whole_string(value);
+	const char *text = json_string_of(value);
 
 	if (!text)
 		return refuse_value(key, value, "must be a string", error);
@@ -192,7 +192,7 @@ static int read_names(const struct policy_key *key, json_object *list, void *fie
 		return error_set(error, "\"%s\" must be a list of the names of profiles",
 				 key->path);
 	for (size_t i = 0; i < json_length(list); i++) {
-		const char *name = json_whole_string(json_object_array_get_idx(list, i));
+		const char *name = json_string_of(json_object_array_get_idx(list, i));
 
 		if (!text_is_name(name))
 			return error_set(error, "item %zu of \"%s\" is not the name of a profile",

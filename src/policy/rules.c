@@ -227,7 +227,7 @@ static json_object *write_exceptions(const struct policy_key *key UNUSED, const 
 static int read_requirement(const struct policy_key *key, json_object *item, struct policy *policy,
 			    struct error *error)
 {
-	struct nearest nearest = { .word = json_whole_string(item) ?: "" };
+	struct nearest nearest = { .word = json_string_of(item) ?: "" };
 	const size_t prefix = strlen(PROFILE_PREFIX);
 
 	if (!strncasecmp(nearest.word, PROFILE_PREFIX, prefix) &&

@@ -7,6 +7,7 @@
 #include "base/log.h"
 #include "base/util.h"
 #include "ship/dead_letter.h"
+#include "ship/encode.h"
 
 /* Of lines and wires together. The most sinks that there can be then fit into 32 MiB. */
 #define FULL_BYTES (512 << 10)

@@ -8,7 +8,6 @@
 #include "base/log.h"
 #include "base/text.h"
 #include "base/util.h"
-#include "ship/endpoint.h"
 #include "ship/secret.h"
 
 #define DAY_SECONDS	 86400
@@ -63,7 +62,7 @@ static const struct json_key sink_keys[] = {
 
 static const char *text_or_null(json_object *object, const char *key)
 {
-	return json_whole_string(json_at(object, key));
+	return json_string_of(json_at(object, key));
 }
 
 /* Leaves the number as it is if the key is absent. */

@@ -5,20 +5,12 @@
 
 #include "base/error.h"
 #include "base/json.h"
+#include "ship/endpoint.h"
 
 #define CONFIG_VERSION 1
 #define MOST_SINKS     8
 /* A record's bare minimum always fits into this. */
 #define LEAST_MAX_BYTES 1024
-
-enum sink_type {
-	SINK_SYSLOG,
-	SINK_ELASTICSEARCH,
-	SINK_OPENSEARCH,
-	SINK_SPLUNK,
-	SINK_WEBHOOK,
-	SINK_TYPE_COUNT,
-};
 
 enum format {
 	FORMAT_ECS,
@@ -30,15 +22,6 @@ enum framing {
 	FRAMING_OCTET_COUNT,
 	FRAMING_NEWLINE,
 	FRAMING_COUNT,
-};
-
-struct endpoint {
-	char *url; /* may hold a secret, and is never shown */
-	char *host;
-	char *port;
-	char *shown; /* scheme, host and port */
-	bool has_tls;
-	bool is_udp;
 };
 
 /* The texts belong to the configuration's root. Those that were not given are NULL. */

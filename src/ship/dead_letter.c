@@ -1,6 +1,7 @@
 // SPDX-License-Identifier: GPL-2.0
 #include "ship/dead_letter.h"
 
+#include <errno.h>
 #include <fcntl.h>
 #include <limits.h>
 #include <string.h>

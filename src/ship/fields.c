@@ -3,7 +3,6 @@
 
 #include <string.h>
 
-#include "base/json_file.h"
 #include "base/util.h"
 
 #define DIGITS		 "0123456789"
@@ -11,7 +10,7 @@
 
 const char *field_token(json_object *record, const char *path, size_t most)
 {
-	const char *text = json_whole_string(json_at(record, path)) ?: "";
+	const char *text = json_string_of(json_at(record, path)) ?: "";
 	size_t length = strspn(text, TOKEN_CHARACTERS);
 
 	return length && length <= most && !text[length] ? text : NULL;

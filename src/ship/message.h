@@ -3,7 +3,6 @@
 #ifndef DMG_SHIP_MESSAGE_H
 #define DMG_SHIP_MESSAGE_H
 
-#include "ship/config.h"
 #include "ship/fields.h"
 
 enum fate {
@@ -23,13 +22,6 @@ struct parcel {
 	unsigned int doubts; /* failures in a row while the sink took other records */
 	char *reason;
 };
-
-/* The line may be NULL for a record of the shipper's own. A record without an id is given one. */
-int parcel_pack(struct parcel *parcel, const struct sink_config *sink, json_object *record,
-		const char *line, size_t length);
-
-/* Returns false if it is as small as it gets. */
-bool parcel_halve(struct parcel *parcel, const struct sink_config *sink);
 
 void parcel_reject(struct parcel *parcel, enum fate fate, const char *reason);
 void parcel_free(struct parcel *parcel);

@@ -1,6 +1,7 @@
 // SPDX-License-Identifier: GPL-2.0
 #include "ship/test_alert.h"
 
+#include "ship/encode.h"
 #include "ship/protocol.h"
 #include "ship/stop.h"
 
