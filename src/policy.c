@@ -4,10 +4,10 @@
 #include <string.h>
 
 #include "base/control_socket.h"
-#include "policy/keys.h"
 #include "policy/rules.h"
 
-#define FIELD(name) offsetof(struct policy, name)
+#define FIELD(member) KEY_FIELD(struct policy, member)
+#define WHOLE_POLICY  .size = sizeof(struct policy)
 
 static int check_log_path(char *path, struct error *error)
 {
@@ -16,33 +16,51 @@ static int check_log_path(char *path, struct error *error)
 	return 0;
 }
 
-static const struct policy_key keys[] = {
-	{ "$schema", .type = &key_note },
+static int read_severity(const struct json_key *key __maybe_unused, json_object *value, void *field,
+			 struct error *error)
+{
+	const char *const names[] = { severity_name(SEVERITY_LOW), severity_name(SEVERITY_MEDIUM),
+				      severity_name(SEVERITY_HIGH) };
+
+	if (key_choice.read(&(struct json_key){ KEY_CHOICES(names) }, value, NULL, error))
+		return -EINVAL;
+	*(enum severity *)field = severity_by_name(json_string_of(value));
+	return 0;
+}
+
+static json_object *write_severity(const struct json_key *key __maybe_unused, const void *field)
+{
+	return json_text(severity_name(*(const enum severity *)field));
+}
+
+static const struct key_type key_severity = { .read = read_severity, .write = write_severity };
+
+static const struct json_key keys[] = {
+	{ "$schema", .type = &key_comment },
 	{ "version", .type = &key_number, FIELD(version), POLICY_VERSION, POLICY_VERSION },
-	{ "mode", .type = &key_choice, FIELD(mode), CHOICES(mode_names) },
-	{ "modes", .type = &key_modes },
-	{ "exceptions", .type = &key_exceptions },
-	{ "require", .type = &key_requirements },
+	{ "mode", .type = &key_choice, FIELD(mode), KEY_CHOICES(mode_names) },
+	{ "modes", .type = &key_modes, WHOLE_POLICY, .max = DMG_MAX_MODE_RULES },
+	{ "exceptions", .type = &key_exceptions, WHOLE_POLICY, .max = DMG_MAX_EXCEPTIONS },
+	{ "require", .type = &key_requirements, WHOLE_POLICY },
 	{ "fallback", .type = &key_flag, FIELD(fallback) },
 	{ "kernel_addresses", .type = &key_flag, FIELD(kernel_addresses) },
 	{ "history", .type = &key_flag, FIELD(history) },
 	{ "fold_repeats", .type = &key_flag, FIELD(fold_repeats) },
 	{ "resilient", .type = &key_flag, FIELD(resilient) },
 	{ "profiles", .type = &key_section },
-	{ "profiles.enforce", .type = &key_names, FIELD(enforced_profiles) },
-	{ "profiles.disable", .type = &key_names, FIELD(disabled_profiles) },
+	{ "profiles.enforce", .type = &key_profile_names, FIELD(enforced_profiles) },
+	{ "profiles.disable", .type = &key_profile_names, FIELD(disabled_profiles) },
 	{ "limits", .type = &key_section },
 	{ "limits.alert_burst", .type = &key_number, FIELD(alert_burst), 1, 1000000 },
 	{ "limits.alerts_per_minute", .type = &key_number, FIELD(alerts_per_minute), 1, 1000000 },
 	{ "limits.kills_per_minute", .type = &key_number, FIELD(kills_per_minute), 0, 1000000 },
-	{ "limits.quarantine_pages", .type = &key_number, FIELD(quarantine_pages), 1, 1ULL << 32 },
-	{ "limits.mapped_pages", .type = &key_number, FIELD(mapped_pages), 0, 1ULL << 30 },
+	{ "limits.quarantine_pages", .type = &key_number, FIELD(quarantine_pages), 1, 1LL << 32 },
+	{ "limits.mapped_pages", .type = &key_number, FIELD(mapped_pages), 0, 1LL << 30 },
 	{ "outputs", .type = &key_section },
 	{ "outputs.log", .type = &key_section },
-	{ "outputs.log.path", .type = &key_text, FIELD(outputs.log_path),
-	  TEXT(POLICY_PATH_TEXT, check_log_path) },
+	{ "outputs.log.path", .type = &key_text, FIELD(outputs.log_path), .check = check_log_path },
 	{ "outputs.log.max_bytes", .type = &key_number, FIELD(outputs.log_max_bytes), 1 << 16,
-	  1ULL << 40 },
+	  1LL << 40 },
 	{ "outputs.log.keep", .type = &key_number, FIELD(outputs.log_keep), 1, 99 },
 	{ "outputs.journald", .type = &key_flag, FIELD(outputs.journald) },
 	{ "outputs.kmsg", .type = &key_section },
@@ -78,13 +96,7 @@ int policy_read(json_object *root, struct policy *policy, struct error *error)
 
 	if (!json_object_is_type(root, json_type_object))
 		return error_set(error, "a policy is a JSON object, such as {\"mode\": \"audit\"}");
-	/* Said first, since a newer format would have keys that are unknown here. */
-	if (json_object_is_type(json_at(root, "version"), json_type_int) &&
-	    json_number_at(root, "version") > POLICY_VERSION)
-		return error_set(error,
-				 "\"version\" must be %d: is the policy for a newer dmguard?",
-				 POLICY_VERSION);
-	if (policy_keys_read(keys, root, &parsed, error))
+	if (json_keys_read(keys, root, &parsed, error))
 		return -EINVAL;
 	*policy = parsed;
 	return 0;
@@ -106,5 +118,10 @@ int policy_load(const char *path, struct policy *policy, struct error *error)
 
 json_object *policy_to_json(const struct policy *policy)
 {
-	return policy_keys_write(keys, policy);
+	return json_keys_write(keys, policy);
+}
+
+json_object *policy_exception_to_json(const struct exception *exception)
+{
+	return json_keys_write(exception_keys, exception);
 }

@@ -8,6 +8,7 @@
 #include "base/util.h"
 
 #define CONTAINER_ID_LENGTH 64
+#define NAME_MAX_LENGTH	    55
 
 /* Controls, line separators and the marks that reorder text. */
 static bool steers_terminal(ucs4_t point)
@@ -142,11 +143,18 @@ bool text_pod_uid(const char *cgroup, char uid[37])
 
 bool text_is_name(const char *text)
 {
-	const size_t longest = 55;
 	size_t length = 0;
 
 	while (text &&
 	       (isalnum((unsigned char)text[length]) || text[length] == '-' || text[length] == '_'))
 		length++;
-	return length && length <= longest && !text[length];
+	return length && length <= NAME_MAX_LENGTH && !text[length];
+}
+
+int text_check_name(const char *text, struct error *error)
+{
+	if (!text_is_name(text))
+		return error_set(error, "must be a name of 1 to %d letters, digits, - and _",
+				 NAME_MAX_LENGTH);
+	return 0;
 }

@@ -6,6 +6,8 @@
 #include <stdbool.h>
 #include <stddef.h>
 
+#include "base/error.h"
+
 /* Both return a new string, or NULL without memory. A byte that is unfit is spelled \xNN. */
 char *text_as_utf8(const char *bytes);
 char *text_for_terminal(const char *bytes);
@@ -21,6 +23,7 @@ bool text_has_word(const char *list, const char *separators, const char *word);
 
 /* Whether it is 1 to 55 letters, digits, - and _, as the name of a module is. NULL is not. */
 bool text_is_name(const char *text);
+int text_check_name(const char *text, struct error *error);
 
 /* Joins names that come from the leaf up, each ended by NUL, into an absolute path. */
 void text_join_path(const char *names, size_t length, char *path, size_t size);

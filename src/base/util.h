@@ -36,6 +36,8 @@ static inline void free_memory(void *pointer)
 	free(*(void **)pointer);
 }
 
+#define __maybe_unused __attribute__((unused))
+
 #define auto_close  __attribute__((cleanup(close_descriptor)))
 #define auto_fclose __attribute__((cleanup(close_stream)))
 #define auto_free   __attribute__((cleanup(free_memory)))

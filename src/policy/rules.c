@@ -1,10 +1,12 @@
 // SPDX-License-Identifier: GPL-2.0
 #include "policy/rules.h"
 
+#include <inttypes.h>
 #include <string.h>
 
 #include "base/nearest.h"
 #include "base/text.h"
+#include "policy/settings.h"
 
 #define DIGITS	       "0123456789"
 #define WORD	       "abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ_" DIGITS
@@ -24,9 +26,7 @@ static bool is_made_of(const char *text, const char *characters)
 
 static int check_driver(char *name, struct error *error)
 {
-	if (!text_is_name(name))
-		return error_set(error, "must be a name of 1 to 55 letters, digits, - and _");
-	return 0;
+	return text_check_name(name, error);
 }
 
 static int check_module(char *name, struct error *error)
@@ -101,77 +101,74 @@ static int check_reason(char *reason, struct error *error)
 					     error_set(error, "must say why the exception is safe");
 }
 
-#define IN_RULE(name) offsetof(struct mode_rule, name)
-#define IN_EXCEPTION(name, check) \
-	offsetof(struct exception, name), TEXT(sizeof((struct exception){}.name), check)
-
-static const struct policy_key rule_keys[] = {
-	{ "driver", &key_text, IN_RULE(driver), TEXT(POLICY_NAME_TEXT, check_driver) },
-	{ "domain", &key_choice, IN_RULE(domain), CHOICES(domain_names) },
-	{ "kind", &key_choice, IN_RULE(kind), CHOICES(kind_names) },
-	{ "mode", &key_choice, IN_RULE(mode), CHOICES(mode_names) },
-	{},
-};
-
-static const struct policy_key exception_keys[] = {
-	{ "module", &key_text, IN_EXCEPTION(module, check_module) },
-	{ "function", &key_text, IN_EXCEPTION(function, check_function) },
-	{ "executable", &key_text, IN_EXCEPTION(executable, check_executable) },
-	{ "user", &key_text_or_number, IN_EXCEPTION(user, check_user) },
-	{ "cgroup", &key_text, IN_EXCEPTION(cgroup, check_cgroup) },
-	{ "reason", &key_text, IN_EXCEPTION(reason, check_reason) },
-	{},
-};
-
-typedef int item_reader(const struct policy_key *key, json_object *item, struct policy *policy,
-			struct error *error);
-
-static int read_list(const struct policy_key *key, json_object *list, size_t most,
-		     item_reader *read_item, struct policy *policy, struct error *error)
-{
-	if (!json_object_is_type(list, json_type_array))
-		return error_set(error, "\"%s\" must be a list", key->path);
-	if (json_length(list) > most)
-		return error_set(error, "\"%s\" has more than %zu items", key->path, most);
-	for (size_t i = 0; i < json_length(list); i++)
-		if (read_item(key, json_object_array_get_idx(list, i), policy, error))
-			return error_set(error, "item %zu of \"%s\": %s", i + 1, key->path,
-					 error->text);
-	return 0;
-}
-
-static int read_rule(const struct policy_key *key UNUSED, json_object *item, struct policy *policy,
+/* A user's number is kept as text, like a name. */
+static int read_user(const struct json_key *key, json_object *value, void *field,
 		     struct error *error)
 {
+	int64_t id;
+
+	if (json_object_is_type(value, json_type_string))
+		return key_text.read(key, value, field, error);
+	if (key_number.read(&(struct json_key){ .size = sizeof(id) }, value, &id, error) || id < 0)
+		return error_set(error, "must be a name or a number from 0, not %.60s",
+				 json_object_to_json_string_ext(value, JSON_ONE_LINE));
+	snprintf(field, key->size, "%" PRId64, id);
+	return check_user(field, error);
+}
+
+static json_object *write_user(const struct json_key *key, const void *field)
+{
+	return key_text.write(key, field);
+}
+
+static const struct key_type key_user = { .read = read_user, .write = write_user };
+
+#define IN_RULE(member)	     KEY_FIELD(struct mode_rule, member)
+#define IN_EXCEPTION(member) KEY_FIELD(struct exception, member)
+
+static const struct json_key rule_keys[] = {
+	{ "driver", &key_text, IN_RULE(driver), .check = check_driver },
+	{ "domain", &key_choice, IN_RULE(domain), KEY_CHOICES(domain_names) },
+	{ "kind", &key_choice, IN_RULE(kind), KEY_CHOICES(kind_names) },
+	{ "mode", &key_choice, IN_RULE(mode), KEY_CHOICES(mode_names), .required = true },
+	{},
+};
+
+const struct json_key exception_keys[] = {
+	{ "module", &key_text, IN_EXCEPTION(module), .check = check_module },
+	{ "function", &key_text, IN_EXCEPTION(function), .check = check_function },
+	{ "executable", &key_text, IN_EXCEPTION(executable), .check = check_executable },
+	{ "user", &key_user, IN_EXCEPTION(user), .check = check_user },
+	{ "cgroup", &key_text, IN_EXCEPTION(cgroup), .check = check_cgroup },
+	{ "reason", &key_text, IN_EXCEPTION(reason), .check = check_reason, .required = true },
+	{},
+};
+
+static int read_rule(const struct json_key *key __maybe_unused, json_object *item, void *field,
+		     struct error *error)
+{
+	struct policy *policy = field;
 	struct mode_rule *rule = &policy->modes[policy->mode_count++];
 
 	*rule = (struct mode_rule){ .domain = POLICY_ANY, .kind = POLICY_ANY };
-	if (policy_keys_read(rule_keys, item, rule, error))
+	if (json_keys_read(rule_keys, item, rule, error))
 		return -EINVAL;
-	if (!json_at(item, "mode"))
-		return error_set(error, "\"mode\" is missing");
 	if (json_object_object_length(item) == 1)
 		return error_set(error, "it needs a \"driver\", a \"domain\" or a \"kind\"");
 	return 0;
 }
 
-static int read_modes(const struct policy_key *key, json_object *list, void *policy,
-		      struct error *error)
-{
-	return read_list(key, list, DMG_MAX_MODE_RULES, read_rule, policy, error);
-}
-
-static json_object *write_modes(const struct policy_key *key UNUSED, const void *field)
+static json_object *write_modes(const struct json_key *key __maybe_unused, const void *field)
 {
 	const struct policy *policy = field;
 	json_object *list = json_object_new_array();
 
 	for (size_t i = 0; i < policy->mode_count; i++)
-		json_object_array_add(list, policy_keys_write(rule_keys, &policy->modes[i]));
+		json_object_array_add(list, json_keys_write(rule_keys, &policy->modes[i]));
 	return list;
 }
 
-static int refuse_process_name(json_object *item, struct error *error)
+static int check_no_process_name(json_object *item, struct error *error)
 {
 	if (!json_object_is_type(item, json_type_object))
 		return 0;
@@ -187,53 +184,78 @@ static int refuse_process_name(json_object *item, struct error *error)
 	return 0;
 }
 
-static int read_exception(const struct policy_key *key UNUSED, json_object *item,
-			  struct policy *policy, struct error *error)
+static int read_exception(const struct json_key *key __maybe_unused, json_object *item, void *field,
+			  struct error *error)
 {
+	struct policy *policy = field;
 	struct exception *exception = &policy->exceptions[policy->exception_count++];
 
-	if (refuse_process_name(item, error) ||
-	    policy_keys_read(exception_keys, item, exception, error))
+	if (check_no_process_name(item, error) ||
+	    json_keys_read(exception_keys, item, exception, error))
 		return -EINVAL;
-	if (!*exception->reason)
-		return error_set(error, "\"reason\" is missing");
 	if (json_object_object_length(item) == 1)
 		return error_set(error, "it needs a \"module\", \"function\", \"executable\", "
 					"\"user\" or \"cgroup\"");
 	return 0;
 }
 
-static int read_exceptions(const struct policy_key *key, json_object *list, void *policy,
-			   struct error *error)
-{
-	return read_list(key, list, DMG_MAX_EXCEPTIONS, read_exception, policy, error);
-}
-
-json_object *policy_exception_to_json(const struct exception *exception)
-{
-	return policy_keys_write(exception_keys, exception);
-}
-
-static json_object *write_exceptions(const struct policy_key *key UNUSED, const void *field)
+static json_object *write_exceptions(const struct json_key *key __maybe_unused, const void *field)
 {
 	const struct policy *policy = field;
 	json_object *list = json_object_new_array();
 
 	for (size_t i = 0; i < policy->exception_count; i++)
-		json_object_array_add(list, policy_exception_to_json(&policy->exceptions[i]));
+		json_object_array_add(list,
+				      json_keys_write(exception_keys, &policy->exceptions[i]));
 	return list;
 }
 
-static int read_requirement(const struct policy_key *key, json_object *item, struct policy *policy,
-			    struct error *error)
+static int add_name(char names[POLICY_NAMES_TEXT], const char *name, struct error *error)
 {
+	size_t length = strlen(names);
+
+	length += snprintf(names + length, POLICY_NAMES_TEXT - length, "%s ", name);
+	if (length >= POLICY_NAMES_TEXT)
+		return error_set(error, "the names exceed %d bytes", POLICY_NAMES_TEXT - 1);
+	return 0;
+}
+
+static json_object *append_names(json_object *list, const char *prefix, const char *names)
+{
+	for (size_t length; *names; names += length + 1) {
+		char item[POLICY_NAME_TEXT];
+
+		length = strcspn(names, " ");
+		snprintf(item, sizeof(item), "%s%.*s", prefix, (int)length, names);
+		json_object_array_add(list, json_text(item));
+	}
+	return list;
+}
+
+static int read_profile_name(const struct json_key *key __maybe_unused, json_object *item,
+			     void *field, struct error *error)
+{
+	if (!text_is_name(json_string_of(item)))
+		return error_set(error, "not the name of a profile");
+	return add_name(field, json_string_of(item), error);
+}
+
+static json_object *write_profile_names(const struct json_key *key __maybe_unused,
+					const void *field)
+{
+	return append_names(json_object_new_array(), "", field);
+}
+
+static int read_requirement(const struct json_key *key __maybe_unused, json_object *item,
+			    void *field, struct error *error)
+{
+	struct policy *policy = field;
 	struct nearest nearest = { .word = json_string_of(item) ?: "" };
 	const size_t prefix = strlen(PROFILE_PREFIX);
 
 	if (!strncasecmp(nearest.word, PROFILE_PREFIX, prefix) &&
 	    text_is_name(nearest.word + prefix))
-		return policy_names_add(key, policy->required_profiles, nearest.word + prefix,
-					error);
+		return add_name(policy->required_profiles, nearest.word + prefix, error);
 	for (size_t i = 0; i < ARRAY_SIZE(requirement_names); i++) {
 		if (!strcasecmp(nearest.word, requirement_names[i])) {
 			policy->requirements |= 1U << i;
@@ -251,13 +273,7 @@ static int read_requirement(const struct policy_key *key, json_object *item, str
 	return nearest_suggest(&nearest, error);
 }
 
-static int read_requirements(const struct policy_key *key, json_object *list, void *policy,
-			     struct error *error)
-{
-	return read_list(key, list, SIZE_MAX, read_requirement, policy, error);
-}
-
-static json_object *write_requirements(const struct policy_key *key UNUSED, const void *field)
+static json_object *write_requirements(const struct json_key *key __maybe_unused, const void *field)
 {
 	const struct policy *policy = field;
 	json_object *list = json_object_new_array();
@@ -265,10 +281,11 @@ static json_object *write_requirements(const struct policy_key *key UNUSED, cons
 	for (size_t i = 0; i < ARRAY_SIZE(requirement_names); i++)
 		if (policy->requirements & 1U << i)
 			json_object_array_add(list, json_text(requirement_names[i]));
-	policy_names_append(list, PROFILE_PREFIX, policy->required_profiles);
-	return list;
+	return append_names(list, PROFILE_PREFIX, policy->required_profiles);
 }
 
-const struct key_type key_modes = { read_modes, write_modes };
-const struct key_type key_exceptions = { read_exceptions, write_exceptions };
-const struct key_type key_requirements = { read_requirements, write_requirements };
+const struct key_type key_modes = { read_rule, write_modes, .is_list = true };
+const struct key_type key_exceptions = { read_exception, write_exceptions, .is_list = true };
+const struct key_type key_requirements = { read_requirement, write_requirements, .is_list = true };
+const struct key_type key_profile_names = { read_profile_name, write_profile_names,
+					    .is_list = true };

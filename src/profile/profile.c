@@ -9,24 +9,23 @@
 
 const char *const profile_proof_names[PROFILE_PROOF_COUNT] = { "source", "matched", "run" };
 
-static const struct json_key profile_keys[] = {
-	{ "version", SHAPE_NUMBER },
-	{ "name", SHAPE_NAME },
-	{ "description", SHAPE_TEXT },
-	{ "module", SHAPE_NAME },
-	{ "drivers", SHAPE_NAMES },
-	{ "needs_driver", SHAPE_FLAG },
-	{ "proof", SHAPE_TEXT },
-	{ "not_covered", SHAPE_TEXTS },
-	{ "pool", SHAPE_OBJECT },
-	{ "functions", SHAPE_LIST },
-	{},
-};
+#define FIELD(member) KEY_FIELD(struct profile, member)
 
-static const struct json_key pool_keys[] = {
-	{ "keeps_dma", SHAPE_FLAG },
-	{ "private", SHAPE_FLAG },
-	{ "plain_pages", SHAPE_FLAG },
+static const struct json_key profile_keys[] = {
+	{ "version", &key_number, .min = PROFILE_VERSION, .max = PROFILE_VERSION,
+	  .required = true },
+	{ "name", &key_name, FIELD(name), .required = true },
+	{ "description", .type = &key_string },
+	{ "module", &key_name, FIELD(module) },
+	{ "drivers", .type = &key_names },
+	{ "needs_driver", .type = &key_flag },
+	{ "proof", &key_choice, FIELD(proof), KEY_CHOICES(profile_proof_names) },
+	{ "not_covered", .type = &key_strings },
+	{ "pool", .type = &key_section },
+	{ "pool.keeps_dma", .type = &key_flag },
+	{ "pool.private", .type = &key_flag },
+	{ "pool.plain_pages", .type = &key_flag },
+	{ "functions", &key_list, .max = MOST_ENTRIES, .required = true },
 	{},
 };
 
@@ -72,8 +71,6 @@ static int check_entries(const struct profile *profile, struct error *error)
 {
 	unsigned int events = 0;
 
-	if (count_entries(profile) > MOST_ENTRIES)
-		return error_set(error, "\"functions\" has more than %d entries", MOST_ENTRIES);
 	for (size_t i = 0; i < count_entries(profile); i++) {
 		struct prototype prototype;
 		struct rule rule;
@@ -92,29 +89,14 @@ static int check_entries(const struct profile *profile, struct error *error)
 
 int profile_read(json_object *root, struct profile *profile, struct error *error)
 {
-	if (json_at(root, "version") && json_number_at(root, "version") != PROFILE_VERSION)
-		return error_set(error,
-				 "\"version\" must be %d: is the profile for a newer dmguard?",
-				 PROFILE_VERSION);
-
-	int proof = json_check_keys(root, profile_keys, "version name functions", error) ?:
-			    json_choice(root, "proof", profile_proof_names, PROFILE_PROOF_COUNT,
-					PROVED_FROM_SOURCE, error);
-
-	if (proof < 0)
-		return proof;
-	if (json_at(root, "pool") && json_check_keys(json_at(root, "pool"), pool_keys, "", error))
-		return error_set(error, "\"pool\": %s", error->text);
 	*profile = (struct profile){
 		.root = root,
-		.name = json_text_at(root, "name"),
-		.module = json_object_get_string(json_at(root, "module")),
-		.proof = proof,
+		.proof = PROVED_FROM_SOURCE,
 		.flags = (json_flag_at(root, "pool.keeps_dma") ? DMG_PROFILE_KEEPS_DMA : 0) |
 			 (json_flag_at(root, "pool.private") ? DMG_PROFILE_PRIVATE : 0) |
 			 (json_flag_at(root, "pool.plain_pages") ? DMG_PROFILE_PLAIN_PAGES : 0),
 	};
-	return check_entries(profile, error);
+	return json_keys_read(profile_keys, root, profile, error) ?: check_entries(profile, error);
 }
 
 const struct rule *rules_find(const struct rules *rules, const char *function)

@@ -11,24 +11,54 @@
 
 #define COMMON_KEYS "prototype optional event at if"
 
-static const struct json_key entry_keys[] = {
-	{ "prototype", SHAPE_TEXT },	 { "optional", SHAPE_FLAG },
-	{ "event", SHAPE_TEXT },	 { "at", SHAPE_TEXT },
-	{ "if", SHAPE_EXPRESSION },	 { "space", SHAPE_EXPRESSION },
-	{ "address", SHAPE_EXPRESSION }, { "count", SHAPE_EXPRESSION },
-	{ "pages", SHAPE_OBJECT },	 { "ok", SHAPE_EXPRESSION },
-	{ "mapped", SHAPE_EXPRESSION },	 { "refusal", SHAPE_NUMBER },
-	{ "hole", SHAPE_EXPRESSION },	 { "hole_if", SHAPE_EXPRESSION },
-	{ "to", SHAPE_EXPRESSION },	 {},
+static const char *const moment_names[DMG_MOMENT_COUNT] = { "entry", "exit" };
+static const char *const element_names[DMG_ELEMENT_COUNT] = { "page", "pfn", "address" };
+
+/* The other values of an entry are compiled straight from its JSON. */
+struct choices {
+	int event;
+	int moment; /* -1 for the event's default */
+	int element;
 };
 
-/* The layouts come first, in their order. */
+static int read_expression(const struct json_key *key __maybe_unused, json_object *value,
+			   void *field __maybe_unused, struct error *error)
+{
+	if (!json_string_of(value) && !json_object_is_type(value, json_type_int))
+		return json_wrong_type(value, "an expression in a string", error);
+	return 0;
+}
+
+static const struct key_type key_expression = { .read = read_expression };
+
+#define CHOICE(member, names) &key_choice, KEY_FIELD(struct choices, member), KEY_CHOICES(names)
+
+static const struct json_key entry_keys[] = {
+	{ "prototype", &key_string, .required = true },
+	{ "optional", .type = &key_flag },
+	{ "event", CHOICE(event, rule_event_names), .required = true },
+	{ "at", CHOICE(moment, moment_names) },
+	{ "if", .type = &key_expression },
+	{ "space", .type = &key_expression },
+	{ "address", .type = &key_expression },
+	{ "count", .type = &key_expression },
+	{ "pages", .type = &key_object },
+	{ "ok", .type = &key_expression },
+	{ "mapped", .type = &key_expression },
+	{ "refusal", .type = &key_number },
+	{ "hole", .type = &key_expression },
+	{ "hole_if", .type = &key_expression },
+	{ "to", .type = &key_expression },
+	{},
+};
+
+/* The layouts come first, in the order of enum dmg_page_layout. */
 static const struct json_key pages_keys[] = {
-	{ "run", SHAPE_TEXT },	       { "repeated", SHAPE_TEXT },
-	{ "compound", SHAPE_TEXT },    { "array", SHAPE_TEXT },
-	{ "scatterlist", SHAPE_TEXT }, { "skip", SHAPE_EXPRESSION },
-	{ "field", SHAPE_TEXT },       { "element", SHAPE_TEXT },
-	{ "mask", SHAPE_TEXT },	       {},
+	{ "run", .type = &key_string },		{ "repeated", .type = &key_string },
+	{ "compound", .type = &key_string },	{ "array", .type = &key_string },
+	{ "scatterlist", .type = &key_string }, { "skip", .type = &key_expression },
+	{ "field", .type = &key_string },	{ "element", CHOICE(element, element_names) },
+	{ "mask", .type = &key_string },	{},
 };
 
 static const struct event {
@@ -46,9 +76,6 @@ static const struct event {
 	[DMG_RULE_MOVE] = { "pages to", "", DMG_AT_EXIT, false },
 };
 
-static const char *const moment_names[DMG_MOMENT_COUNT] = { "entry", "exit" };
-static const char *const element_names[DMG_ELEMENT_COUNT] = { "page", "pfn", "address" };
-
 struct compiler {
 	json_object *entry;
 	struct scope scope;
@@ -58,29 +85,30 @@ struct compiler {
 	struct error *error;
 };
 
-static int event_of(json_object *entry, struct error *error)
+static int check_keys_of_event(json_object *entry, enum dmg_rule_event event, struct error *error)
 {
-	return json_choice(entry, "event", rule_event_names, DMG_RULE_EVENT_COUNT, 0, error);
+	for (const struct json_key *key = entry_keys; key->path; key++)
+		if (json_at(entry, key->path) && !text_has_word(COMMON_KEYS, " ", key->path) &&
+		    !text_has_word(events[event].required, " ", key->path) &&
+		    !text_has_word(events[event].optional, " ", key->path))
+			return error_set(error, "\"%s\" has no meaning for the event %s", key->path,
+					 rule_event_names[event]);
+	for (const struct json_key *key = entry_keys; key->path; key++)
+		if (text_has_word(events[event].required, " ", key->path) &&
+		    json_key_require(entry, key->path, error))
+			return -EINVAL;
+	return 0;
 }
 
 int rule_read(json_object *entry, struct prototype *prototype, struct error *error)
 {
-	int event = json_check_keys(entry, entry_keys, "prototype event", error) ?:
-			    event_of(entry, error);
+	struct choices choices = {};
 
-	if (event < 0)
-		return event;
+	if (json_keys_read(entry_keys, entry, &choices, error))
+		return -EINVAL;
 	if (prototype_parse(json_text_at(entry, "prototype"), prototype, error))
 		return error_set(error, "\"prototype\": %s", error->text);
-	json_object_object_foreach(entry, key, value) {
-		(void)value;
-		if (!text_has_word(COMMON_KEYS, " ", key) &&
-		    !text_has_word(events[event].required, " ", key) &&
-		    !text_has_word(events[event].optional, " ", key))
-			return error_set(error, "\"%s\" has no meaning for the event %s", key,
-					 rule_event_names[event]);
-	}
-	return json_check_keys(entry, entry_keys, events[event].required, error);
+	return check_keys_of_event(entry, choices.event, error);
 }
 
 static int evaluate(struct compiler *compiler, const char *path, const char *otherwise,
@@ -157,17 +185,15 @@ static int measure_array(struct compiler *compiler, struct value value)
 
 static int read_form(json_object *pages, struct dmg_page_form *form, struct error *error)
 {
-	int element = json_check_keys(pages, pages_keys, "", error) ?:
-			      json_choice(pages, "element", element_names, DMG_ELEMENT_COUNT,
-					  DMG_ELEMENT_PAGE, error);
+	struct choices choices = { .element = DMG_ELEMENT_PAGE };
 	int layouts = 0;
 	char *end = NULL;
 
-	if (element < 0)
-		return element;
-	*form = (struct dmg_page_form){ .element = element, .mask = ~0ULL };
+	if (json_keys_read(pages_keys, pages, &choices, error))
+		return -EINVAL;
+	*form = (struct dmg_page_form){ .element = choices.element, .mask = ~0ULL };
 	for (int layout = 0; layout < DMG_PAGE_LAYOUT_COUNT; layout++) {
-		if (json_at(pages, pages_keys[layout].name)) {
+		if (json_at(pages, pages_keys[layout].path)) {
 			form->layout = layout;
 			layouts++;
 		}
@@ -177,7 +203,7 @@ static int read_form(json_object *pages, struct dmg_page_form *form, struct erro
 				 "it needs one of run, repeated, compound, array and scatterlist");
 	if (json_at(pages, "field") && form->layout != DMG_PAGES_ARRAY)
 		return error_set(error, "only an array has a \"field\"");
-	if (form->layout == DMG_PAGES_SCATTERLIST ? element || json_at(pages, "mask") :
+	if (form->layout == DMG_PAGES_SCATTERLIST ? form->element || json_at(pages, "mask") :
 						    !!json_at(pages, "skip"))
 		return error_set(error,
 				 "only a scatterlist has \"skip\", and it has no element or mask");
@@ -216,7 +242,7 @@ static int compile_pages(struct compiler *compiler)
 		return error_set(compiler->error, "\"pages\": %s", compiler->error->text);
 	if (form->layout == DMG_PAGES_COMPOUND && json_at(compiler->entry, "count"))
 		return error_set(compiler->error, "a compound page takes no \"count\"");
-	snprintf(path, sizeof(path), "pages.%s", pages_keys[form->layout].name);
+	snprintf(path, sizeof(path), "pages.%s", pages_keys[form->layout].path);
 	if (evaluate(compiler, path, NULL, &value))
 		return -EINVAL;
 	if (check_pages(compiler, &value))
@@ -301,14 +327,12 @@ static int choose_refusal(const struct compiler *compiler, long *refusal)
 			 "it needs a \"refusal\", since it returns no signed number");
 }
 
-static int choose_moment(struct compiler *compiler)
+static int choose_moment(struct compiler *compiler, int moment)
 {
 	const struct event *event = &events[compiler->rule->event];
-	int moment = json_choice(compiler->entry, "at", moment_names, DMG_MOMENT_COUNT,
-				 event->moment, compiler->error);
 
 	if (moment < 0)
-		return moment;
+		moment = event->moment;
 	if (event->moment_is_fixed && moment != (int)event->moment)
 		return error_set(compiler->error, "a free or a map is always at entry");
 	compiler->code->moment = moment;
@@ -320,7 +344,12 @@ static int choose_moment(struct compiler *compiler)
 int rule_compile(json_object *entry, const struct prototype *prototype, const struct btf *btf,
 		 __u32 function, struct rule *rule, struct error *error)
 {
-	enum dmg_rule_event event = event_of(entry, error);
+	struct choices choices = { .moment = -1 };
+
+	if (json_keys_read(entry_keys, entry, &choices, error))
+		return -EINVAL;
+
+	enum dmg_rule_event event = choices.event;
 	struct compiler compiler = {
 		.entry = entry,
 		.scope = { .typing = { btf, { .rule = &rule->compiled }, error },
@@ -336,7 +365,7 @@ int rule_compile(json_object *entry, const struct prototype *prototype, const st
 	*rule = (struct rule){ .compiled.event = event };
 	memcpy(rule->function, prototype->name, sizeof(rule->function));
 
-	int err = choose_moment(&compiler);
+	int err = choose_moment(&compiler, choices.moment);
 
 	err = err ?: assign(&compiler, DMG_VAR_APPLIES, "if", NULL);
 	err = err ?: assign(&compiler, DMG_VAR_SPACE, "space", NULL);

@@ -4,17 +4,21 @@
 #include <string.h>
 
 #include "base/control_socket.h"
+#include "base/json_file.h"
 #include "base/json_keys.h"
 #include "base/log.h"
 #include "base/text.h"
 #include "base/util.h"
 #include "ship/secret.h"
 
-#define DAY_SECONDS	 86400
-#define SYSLOG_KEYS	 "framing facility resend_seconds"
-#define HTTP_KEYS	 "username password_file token_file batch_records index"
-#define TLS_KEYS	 "ca_file certificate_file key_file verify_certificate"
-#define INDEX_CHARACTERS "abcdefghijklmnopqrstuvwxyz0123456789._-"
+#define DAY_SECONDS	   86400L
+#define MESSAGE_MAX_BYTES  131072
+#define DATAGRAM_MAX_BYTES 65000
+#define DEFAULT_FACILITY   2 /* "auth" in facility_names */
+#define SYSLOG_KEYS	   "framing facility resend_seconds"
+#define HTTP_KEYS	   "username password_file token_file batch_records index"
+#define TLS_KEYS	   "ca_file certificate_file key_file verify_certificate"
+#define INDEX_CHARACTERS   "abcdefghijklmnopqrstuvwxyz0123456789._-"
 
 const char *const sink_type_names[SINK_TYPE_COUNT] = { "syslog", "elasticsearch", "opensearch",
 						       "splunk", "webhook" };
@@ -26,68 +30,55 @@ static const char *const facility_names[] = { "user",	"daemon", "auth",   "authp
 static const int facility_numbers[ARRAY_SIZE(facility_names)] = { 1,  3,  4,  10, 16, 17,
 								  18, 19, 20, 21, 22, 23 };
 
+#define IN_CONFIG(member) KEY_FIELD(struct config, member)
+#define IN_SINK(member)	  KEY_FIELD(struct sink_config, member)
+
 static const struct json_key top_keys[] = {
-	{ "$schema", SHAPE_TEXT },
-	{ "version", SHAPE_NUMBER },
-	{ "log", SHAPE_TEXT },
-	{ "heartbeat_seconds", SHAPE_NUMBER },
-	{ "silence_seconds", SHAPE_NUMBER },
-	{ "sinks", SHAPE_LIST },
+	{ "$schema", .type = &key_comment },
+	{ "version", &key_number, .min = CONFIG_VERSION, .max = CONFIG_VERSION, .required = true },
+	{ "log", &key_string, IN_CONFIG(log) },
+	{ "heartbeat_seconds", &key_number, IN_CONFIG(heartbeat_seconds), 0, DAY_SECONDS },
+	{ "silence_seconds", &key_number, IN_CONFIG(silence_seconds), 0, 7 * DAY_SECONDS },
+	{ "sinks", &key_list, .min = 1, .max = MOST_SINKS, .required = true },
 	{},
 };
 
 static const struct json_key sink_keys[] = {
-	{ "name", SHAPE_NAME },
-	{ "type", SHAPE_TEXT },
-	{ "url", SHAPE_TEXT },
-	{ "url_file", SHAPE_TEXT },
-	{ "format", SHAPE_TEXT },
-	{ "only_alerts", SHAPE_FLAG },
-	{ "timeout_seconds", SHAPE_NUMBER },
-	{ "max_bytes", SHAPE_NUMBER },
-	{ "ca_file", SHAPE_TEXT },
-	{ "certificate_file", SHAPE_TEXT },
-	{ "key_file", SHAPE_TEXT },
-	{ "verify_certificate", SHAPE_FLAG },
-	{ "username", SHAPE_TEXT },
-	{ "password_file", SHAPE_TEXT },
-	{ "token_file", SHAPE_TEXT },
-	{ "batch_records", SHAPE_NUMBER },
-	{ "index", SHAPE_TEXT },
-	{ "framing", SHAPE_TEXT },
-	{ "facility", SHAPE_TEXT },
-	{ "resend_seconds", SHAPE_NUMBER },
+	{ "name", &key_name, IN_SINK(name), .required = true },
+	{ "type", &key_choice, IN_SINK(type), KEY_CHOICES(sink_type_names), .required = true },
+	{ "url", .type = &key_string },
+	{ "url_file", .type = &key_string },
+	{ "format", &key_choice, IN_SINK(format), KEY_CHOICES(format_names) },
+	{ "only_alerts", &key_flag, IN_SINK(only_alerts) },
+	{ "timeout_seconds", &key_number, IN_SINK(timeout_seconds), 1, 600 },
+	{ "max_bytes", &key_number, IN_SINK(max_bytes), LEAST_MAX_BYTES, MESSAGE_MAX_BYTES },
+	{ "ca_file", &key_string, IN_SINK(ca_file) },
+	{ "certificate_file", &key_string, IN_SINK(certificate_file) },
+	{ "key_file", &key_string, IN_SINK(key_file) },
+	{ "verify_certificate", &key_flag, IN_SINK(verify_certificate) },
+	{ "username", &key_string, IN_SINK(username) },
+	{ "password_file", &key_string, IN_SINK(secret_file) },
+	{ "token_file", &key_string, IN_SINK(secret_file) },
+	{ "batch_records", &key_number, IN_SINK(batch_records), 1, 1000 },
+	{ "index", &key_string, IN_SINK(index) },
+	{ "framing", &key_choice, IN_SINK(framing), KEY_CHOICES(framing_names) },
+	{ "facility", &key_choice, IN_SINK(facility), KEY_CHOICES(facility_names) },
+	{ "resend_seconds", &key_number, IN_SINK(resend_seconds), 0, 60 },
 	{},
 };
 
-static const char *text_or_null(json_object *object, const char *key)
-{
-	return json_string_of(json_at(object, key));
-}
-
-/* Leaves the number as it is if the key is absent. */
-static int read_number(json_object *object, const char *key, int least, int most, int *number,
-		       struct error *error)
-{
-	int64_t value = json_at(object, key) ? json_number_at(object, key) : *number;
-
-	if (value < least || value > most)
-		return error_set(error, "\"%s\" must be from %d to %d", key, least, most);
-	*number = (int)value;
-	return 0;
-}
-
 static int forbid(json_object *object, const char *keys, const char *where, struct error *error)
 {
-	for (const struct json_key *key = sink_keys; key->name; key++)
-		if (text_has_word(keys, " ", key->name) && json_at(object, key->name))
-			return error_set(error, "\"%s\" has no meaning for %s", key->name, where);
+	for (const struct json_key *key = sink_keys; key->path; key++)
+		if (text_has_word(keys, " ", key->path) && json_at(object, key->path))
+			return error_set(error, "\"%s\" has no meaning for %s", key->path, where);
 	return 0;
 }
 
 static int read_endpoint(json_object *object, struct sink_config *sink, struct error *error)
 {
-	const char *url = text_or_null(object, "url"), *file = text_or_null(object, "url_file");
+	const char *url = json_string_of(json_at(object, "url"));
+	const char *file = json_string_of(json_at(object, "url_file"));
 	auto_free char *secret = NULL;
 
 	if (!url == !file)
@@ -97,57 +88,46 @@ static int read_endpoint(json_object *object, struct sink_config *sink, struct e
 	return endpoint_parse(url ?: secret, sink->type, &sink->endpoint, error);
 }
 
-static int read_tls(json_object *object, struct sink_config *sink, struct error *error)
+static int check_tls(json_object *object, const struct sink_config *sink, struct error *error)
 {
 	if (!sink->endpoint.has_tls)
 		return forbid(object, TLS_KEYS, "a URL without TLS", error);
-	sink->ca_file = text_or_null(object, "ca_file");
-	sink->certificate_file = text_or_null(object, "certificate_file");
-	sink->key_file = text_or_null(object, "key_file");
-	sink->verify_certificate = !json_at(object, "verify_certificate") ||
-				   json_flag_at(object, "verify_certificate");
 	if (sink->key_file && !sink->certificate_file)
 		return error_set(error, "\"key_file\" needs a \"certificate_file\"");
 	return 0;
 }
 
-static int read_syslog(json_object *object, struct sink_config *sink, struct error *error)
+static int finish_syslog(json_object *object, struct sink_config *sink, struct error *error)
 {
-	const int auth = 2;
-	int framing = json_choice(object, "framing", framing_names, FRAMING_COUNT,
-				  FRAMING_OCTET_COUNT, error);
-	int facility = json_choice(object, "facility", facility_names, ARRAY_SIZE(facility_names),
-				   auth, error);
+	bool is_udp = sink->endpoint.is_udp;
 
-	if (framing < 0 || facility < 0 || forbid(object, HTTP_KEYS, "syslog", error) ||
-	    (sink->endpoint.is_udp && forbid(object, "framing", "UDP", error)))
+	if (forbid(object, HTTP_KEYS, "syslog", error) ||
+	    (is_udp && forbid(object, "framing", "UDP", error)))
 		return -EINVAL;
-	sink->framing = framing;
-	sink->facility = facility_numbers[facility];
-	/* What RFC 5426 asks a receiver to take, and what rsyslog takes. */
-	sink->max_bytes = sink->endpoint.is_udp ? 2048 : 8000;
+	if (is_udp && sink->max_bytes > DATAGRAM_MAX_BYTES)
+		return error_set(error, "\"max_bytes\" must be from %d to %d for UDP",
+				 LEAST_MAX_BYTES, DATAGRAM_MAX_BYTES);
+	sink->facility = facility_numbers[sink->facility];
+	/* What RFC 5426 asks a receiver to accept, and what rsyslog accepts. */
+	sink->max_bytes = sink->max_bytes ?: is_udp ? 2048 : 8000;
 	sink->batch_records = 256;
-	sink->resend_seconds = 5;
-	return read_number(object, "resend_seconds", 0, 60, &sink->resend_seconds, error);
+	if (!json_at(object, "resend_seconds"))
+		sink->resend_seconds = 5;
+	return 0;
 }
 
-static int read_login(json_object *object, struct sink_config *sink, struct error *error)
+static int check_login(json_object *object, const struct sink_config *sink, struct error *error)
 {
-	sink->username = text_or_null(object, "username");
-	sink->secret_key = sink->username ? "password_file" : "token_file";
-	sink->secret_file = text_or_null(object, sink->secret_key);
 	if (!sink->username != !json_at(object, "password_file"))
 		return error_set(error, "\"username\" and \"password_file\" go together");
 	if (sink->username && json_at(object, "token_file"))
 		return error_set(error, "give either \"password_file\" or \"token_file\"");
-	if (sink->type == SINK_SPLUNK && !json_at(object, "token_file"))
-		return error_set(error, "\"token_file\" is missing");
-	return 0;
+	return sink->type == SINK_SPLUNK ? json_key_require(object, "token_file", error) : 0;
 }
 
-static int read_http(json_object *object, struct sink_config *sink, struct error *error)
+static int finish_http(json_object *object, struct sink_config *sink, struct error *error)
 {
-	const char *index = text_or_null(object, "index");
+	const char *index = sink->index;
 
 	if (forbid(object, SYSLOG_KEYS, sink_type_names[sink->type], error) ||
 	    (sink->type == SINK_WEBHOOK && forbid(object, "index", "webhook", error)))
@@ -158,45 +138,33 @@ static int read_http(json_object *object, struct sink_config *sink, struct error
 			error,
 			"\"index\" must be 1 to 100 small letters and digits, with . - and _ after the first");
 	if (!index && (sink->type == SINK_ELASTICSEARCH || sink->type == SINK_OPENSEARCH))
-		index = sink->format == FORMAT_ECS ? "logs-dmguard-default" : "ocsf-dmguard";
-	sink->index = index;
-	sink->max_bytes = 131072;
-	sink->batch_records = sink->type == SINK_WEBHOOK ? 1 : 500;
-	return read_number(object, "batch_records", 1, 1000, &sink->batch_records, error) ?:
-		       read_login(object, sink, error);
+		sink->index = sink->format == FORMAT_ECS ? "logs-dmguard-default" : "ocsf-dmguard";
+	sink->max_bytes = sink->max_bytes ?: MESSAGE_MAX_BYTES;
+	sink->batch_records = sink->batch_records ?: sink->type == SINK_WEBHOOK ? 1 : 500;
+	sink->secret_key = sink->username ? "password_file" : "token_file";
+	return check_login(object, sink, error);
 }
 
 static int read_sink(json_object *object, struct sink_config *sink, struct error *error)
 {
+	/* The other defaults depend on the sink's type. */
+	*sink = (struct sink_config){ .format = FORMAT_ECS,
+				      .timeout_seconds = 30,
+				      .verify_certificate = true,
+				      .framing = FRAMING_OCTET_COUNT,
+				      .facility = DEFAULT_FACILITY };
 	if (json_at(object, "password") || json_at(object, "token"))
 		return error_set(
 			error,
 			"a secret does not belong here: name its file with \"password_file\" or \"token_file\"");
-	if (json_check_keys(object, sink_keys, "name type", error))
+	if (json_keys_read(sink_keys, object, sink, error) || read_endpoint(object, sink, error) ||
+	    check_tls(object, sink, error))
 		return -EINVAL;
-
-	int type = json_choice(object, "type", sink_type_names, SINK_TYPE_COUNT, 0, error);
-	int format = json_choice(object, "format", format_names, FORMAT_COUNT, FORMAT_ECS, error);
-
-	if (type < 0 || format < 0)
-		return -EINVAL;
-	sink->name = json_text_at(object, "name");
-	sink->type = type;
-	sink->format = format;
-	sink->only_alerts = json_flag_at(object, "only_alerts");
-	sink->timeout_seconds = 30;
-	if (read_endpoint(object, sink, error) || read_tls(object, sink, error) ||
-	    (type == SINK_SYSLOG ? read_syslog : read_http)(object, sink, error))
-		return -EINVAL;
-	return read_number(object, "timeout_seconds", 1, 600, &sink->timeout_seconds, error) ?:
-		       read_number(object, "max_bytes", LEAST_MAX_BYTES,
-				   sink->endpoint.is_udp ? 65000 : 131072, &sink->max_bytes, error);
+	return (sink->type == SINK_SYSLOG ? finish_syslog : finish_http)(object, sink, error);
 }
 
 static int read_sinks(json_object *list, struct config *config, struct error *error)
 {
-	if (!json_length(list) || json_length(list) > MOST_SINKS)
-		return error_set(error, "\"sinks\" must list 1 to %d sinks", MOST_SINKS);
 	for (size_t i = 0; i < json_length(list); i++) {
 		struct sink_config *sink = &config->sinks[config->sink_count++];
 
@@ -211,33 +179,21 @@ static int read_sinks(json_object *list, struct config *config, struct error *er
 
 int config_load(const char *path, struct config *config, struct error *error)
 {
-	struct error exposure;
+	struct error untrusted;
 
-	/* The silence is three of the daemon's own heartbeats. */
-	*config = (struct config){ .heartbeat_seconds = 300, .silence_seconds = 900 };
-	if (json_file_load_judged(path, &config->root, &exposure, error))
+	/* The monitor counts as silent once it has missed three of its default heartbeats. */
+	*config = (struct config){ .log = DEFAULT_ALERTS,
+				   .heartbeat_seconds = 300,
+				   .silence_seconds = 900 };
+	if (json_file_load_judged(path, &config->root, &untrusted, error))
 		return -EINVAL;
-	if (exposure.text[0])
-		log_line("warning: %s: %s", path, exposure.text);
-
-	json_object *root = config->root;
-
-	/* Before the keys, which another version may have added. */
-	if (json_object_is_type(json_at(root, "version"), json_type_int) &&
-	    json_number_at(root, "version") != CONFIG_VERSION)
-		return error_set(error,
-				 "\"version\" is %s, and this dmguard-ship reads only version %d",
-				 json_text_at(root, "version"), CONFIG_VERSION);
-	if (json_check_keys(root, top_keys, "version sinks", error) ||
-	    read_number(root, "heartbeat_seconds", 0, DAY_SECONDS, &config->heartbeat_seconds,
-			error) ||
-	    read_number(root, "silence_seconds", 0, 7 * DAY_SECONDS, &config->silence_seconds,
-			error))
+	if (untrusted.text[0])
+		log_line("warning: %s: %s", path, untrusted.text);
+	if (json_keys_read(top_keys, config->root, config, error))
 		return -EINVAL;
-	config->log = text_or_null(root, "log") ?: DEFAULT_ALERTS;
 	if (config->log[0] != '/')
 		return error_set(error, "\"log\" must be an absolute path");
-	return read_sinks(json_at(root, "sinks"), config, error);
+	return read_sinks(json_at(config->root, "sinks"), config, error);
 }
 
 static int try_file(const char *key, const char *name, struct error *error)

@@ -31,7 +31,7 @@ def test_the_manuals_example_is_valid(shipper):
 
 def test_the_schema_and_the_manual_have_every_key():
     source = (REPOSITORY / "src/ship/config.c").read_text()
-    keys = set(re.findall(r'\{ "(\S+)", SHAPE_', source))
+    keys = set(re.findall(r'\{ "(\S+)", (?:\.type = )?&key_', source))
     assert keys == {*SCHEMA["properties"], *SCHEMA["$defs"]["sink"]["properties"]}
     assert {key for key in keys if f"`{key}`" not in MANUAL} == set()
 
@@ -50,6 +50,9 @@ def test_the_schema_and_the_manual_have_every_key():
         (HOOK | {"username": "me"}, "go together"),
         (HOOK | {"batch_records": 0}, "from 1 to 1000"),
         (HOOK | {"max_bytes": "2048"}, "max_bytes"),
+        (HOOK | {"url": [SECRET]}, '"url" must be a string, not a list'),
+        (HOOK | {"format": {"token": SECRET}}, 'must be "ecs" or "ocsf", not an object'),
+        (HOOK | {"timeout_seconds": SECRET}, "from 1 to 600, not a string"),
         (HOOK | {"framing": "newline"}, "no meaning for webhook"),
         (HOOK | {"type": "splunk"}, '"token_file" is missing'),
         (HOOK | {"type": "opensearch", "index": "a/../b"}, '"index" must be'),
@@ -69,9 +72,10 @@ def test_the_program_and_the_schema_refuse_a_bad_sink(shipper, sink, complaint):
 @pytest.mark.parametrize(
     ("sinks", "settings", "complaint"),
     [
-        ([], {}, "1 to 8 sinks"),
+        ([], {}, '"sinks" must have 1 to 8 items'),
         ([HOOK, HOOK], {}, 'two sinks are named "webhook"'),
         ([HOOK], {"version": 2, "novelty": 1}, "reads only version 1"),
+        ([HOOK], {"version": 0}, '"version" must be the number 1'),
         ([HOOK], {"log": "alerts.jsonl"}, "absolute path"),
         ([HOOK | {"token_file": SECRET}], {}, 'cannot read "token_file" as a credential'),
     ],

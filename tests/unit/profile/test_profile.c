@@ -132,6 +132,14 @@ static void a_map_waits_for_its_result_if_it_has_one(void **state)
 			     ->compiled.returns);
 }
 
+static void a_refusal_keeps_all_its_bits(void **state)
+{
+	const struct rule *rule =
+		last_rule(FREE("'pages': {'array': 'pages'}, 'refusal': -9007199254740993"));
+
+	assert_int_equal(rule->refusal, -9007199254740993);
+}
+
 static void a_choice_may_be_in_any_case(void **state)
 {
 	const struct rule *rule = last_rule(ONLY(
@@ -157,8 +165,12 @@ static void faults_are_named(void **state)
 	assert_refused(HEAD "]}", "no function");
 	assert_refused(ONLY(ALLOC ", " END(GET)), "only one event");
 	assert_refused(HEAD "null]}", "function 1: not a JSON object");
-	assert_refused(HEAD "], 'proof': 'yes'}", "one of: source matched run");
-	assert_refused(HEAD "], 'pool': {'privat': true}}", "\"pool\": unknown key \"privat\"");
+	assert_refused(HEAD "], 'proof': 'yes'}", "must be \"source\", \"matched\" or \"run\"");
+	assert_refused(HEAD "], 'pool': {'privat': true}}", "unknown key \"pool.privat\"");
+	assert_refused(HEAD "], 'private': true}", "belongs in the object \"pool\"");
+	assert_refused(HEAD "], 'drivers': ['a', 'b c']}", "item 2 of \"drivers\": must be a name");
+	assert_refused(FREE("'count': 1.5"), "\"count\" must be an expression");
+	assert_refused(FREE("'refusal': -1.5"), "\"refusal\" must be a whole number, not -1.5");
 	assert_refused(ONLY(END("void get(struct pool *)")), "a type and a name");
 	assert_refused(ONLY(END("void get(int pool")), "no whole list");
 	assert_refused(
@@ -190,6 +202,7 @@ int main(void)
 		cmocka_unit_test(an_optional_function_may_be_absent_but_not_different),
 		cmocka_unit_test(the_layout_of_an_array_comes_from_its_type),
 		cmocka_unit_test(a_map_waits_for_its_result_if_it_has_one),
+		cmocka_unit_test(a_refusal_keeps_all_its_bits),
 		cmocka_unit_test(a_choice_may_be_in_any_case),
 		cmocka_unit_test(the_nearest_name_is_suggested),
 		cmocka_unit_test(faults_are_named),
