@@ -49,8 +49,9 @@ static int load(const struct profile_library *library, struct library_entry *ent
 	return err;
 }
 
-static struct library_entry *add(struct profile_library *library, const char *source,
-				 const char *text)
+/* A malformed profile is added too, so this fails only for lack of room. */
+static int add(struct profile_library *library, const char *source, const char *text,
+	       struct library_entry **added, struct error *error)
 {
 	struct library_entry *entry = calloc(1, sizeof(*entry));
 
@@ -58,7 +59,7 @@ static struct library_entry *add(struct profile_library *library, const char *so
 		entry->source = strdup(source);
 	if (!entry || !entry->source) {
 		free(entry);
-		return fail(NULL, "out of memory");
+		return error_set(error, "out of memory");
 	}
 
 	int err = text ? json_file_parse(text, strlen(text), &entry->root, &entry->error) :
@@ -71,19 +72,30 @@ static struct library_entry *add(struct profile_library *library, const char *so
 
 	if (place == MOST_PROFILES) {
 		free_entry(entry);
-		return fail(NULL, "%s is left out: there are %d profiles already", source,
-			    MOST_PROFILES);
+		return error_set(error, "there are %d profiles already", MOST_PROFILES);
 	}
 	if (place < library->count)
 		free_entry(library->entries[place]);
 	else
 		library->count++;
-	return library->entries[place] = entry;
+	*added = library->entries[place] = entry;
+	return 0;
+}
+
+static struct library_entry *add_or_skip(struct profile_library *library, const char *source,
+					 const char *text)
+{
+	struct library_entry *entry = NULL;
+	struct error error;
+
+	if (add(library, source, text, &entry, &error))
+		log_line("%s is left out: %s", source, error.text);
+	return entry;
 }
 
 struct library_entry *library_add_file(struct profile_library *library, const char *path)
 {
-	return add(library, path, NULL);
+	return add_or_skip(library, path, NULL);
 }
 
 int library_open(struct profile_library *library)
@@ -91,7 +103,7 @@ int library_open(struct profile_library *library)
 	glob_t files = {};
 
 	for (const char *const *text = built_in_texts; *text; text++)
-		if (!add(library, BUILT_IN, *text))
+		if (!add_or_skip(library, BUILT_IN, *text))
 			return -ENOMEM;
 	if (glob(PROFILE_FOLDER "/*.json", GLOB_ERR, NULL, &files) == GLOB_ABORTED &&
 	    errno != ENOENT)

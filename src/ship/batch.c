@@ -17,10 +17,10 @@
 #define PLAIN_RETRIES	2
 #define DOUBTS_TO_BLAME 4
 
-int batch_init(struct batch *batch)
+int batch_init(struct batch *batch, struct error *error)
 {
 	batch->parcels = calloc(batch->link->sink->batch_records, sizeof(*batch->parcels));
-	return batch->parcels ? 0 : fail(-ENOMEM, "out of memory");
+	return batch->parcels ? 0 : error_set(error, "out of memory");
 }
 
 void batch_clear(struct batch *batch)
@@ -42,27 +42,27 @@ bool batch_is_full(const struct batch *batch)
 	       batch->bytes >= FULL_BYTES;
 }
 
-int batch_add(struct batch *batch, const struct log_entry *entry)
+int batch_add(struct batch *batch, const struct log_entry *entry, struct error *error)
 {
 	struct parcel *parcel = &batch->parcels[batch->count];
 
 	if (parcel_pack(parcel, batch->link->sink, entry->record, entry->line, entry->length))
-		return link_failed(batch->link, CURLE_OUT_OF_MEMORY);
+		return error_set(error, "out of memory");
 	batch->count++;
 	batch->bytes += entry->length + parcel->length;
 	return 0;
 }
 
-int batch_add_own(struct batch *batch, json_object *record)
+int batch_add_own(struct batch *batch, json_object *record, struct error *error)
 {
-	int err = batch_add(batch, &(struct log_entry){ .record = record });
+	int err = batch_add(batch, &(struct log_entry){ .record = record }, error);
 
 	json_object_put(record);
 	return err;
 }
 
 /* A sink that rejects even a heartbeat is set up wrongly, and the records are not to blame. */
-static bool takes_a_heartbeat(struct batch *batch)
+static bool takes_a_heartbeat(struct batch *batch, struct error *error)
 {
 	const struct sink_config *sink = batch->link->sink;
 	auto_json json_object *heartbeat = notice_heartbeat(batch->noticer, false);
@@ -71,27 +71,38 @@ static bool takes_a_heartbeat(struct batch *batch)
 	if (parcel_pack(&parcel, sink, heartbeat, NULL, 0))
 		return false;
 
-	bool is_taken = protocol_of(sink)->send(batch->link, &parcel, 1) == VERDICT_DELIVERED ||
-			parcel.fate == FATE_DELIVERED;
+	bool is_taken =
+		protocol_of(sink)->send(batch->link, &parcel, 1, error) == VERDICT_DELIVERED ||
+		parcel.fate == FATE_DELIVERED;
 
 	parcel_free(&parcel);
 	if (!is_taken)
-		error_set(&batch->link->answer, "it takes no record at all: %s",
-			  batch->link->answer.text);
+		error_set(error, "it takes no record at all: %s", error->text);
 	return is_taken;
 }
 
 static void give_up_on(struct batch *batch, const struct parcel *parcel)
 {
 	const char *name = batch->link->sink->name;
+	char path[PATH_MAX];
 
 	if (parcel->is_own) {
 		log_line("%s: a notice of the shipper's was rejected (%s)", name, parcel->reason);
 		return;
 	}
-	dead_letter_write(batch->state_folder, name, parcel);
+	dead_letter_path(batch->state_folder, name, path);
+
+	int err = dead_letter_write(path, parcel->line);
+
+	if (err)
+		log_line(
+			"%s: record %s was rejected (%s), and stays only in the alert log: cannot write %s: %s",
+			name, parcel->id, parcel->reason, path, strerror(-err));
+	else
+		log_line("%s: record %s was rejected (%s), and is set aside in %s", name,
+			 parcel->id, parcel->reason, path);
 	batch->rejected_in_a_row++;
-	batch->noticer->dead_letter_write++;
+	batch->noticer->dead_letters++;
 	if (!batch->unreported++)
 		memcpy(batch->first_unreported, parcel->id, sizeof(parcel->id));
 }
@@ -106,16 +117,16 @@ static bool needs_a_probe(const struct batch *batch, const struct parcel *parcel
 	       batch->rejected_in_a_row >= SUSPICIOUS_RUN;
 }
 
-static bool is_to_blame(struct batch *batch, struct parcel *parcel, bool sink_is_sound)
+static bool is_to_blame(struct parcel *parcel, bool sink_is_sound, struct error *error)
 {
 	parcel->doubts = sink_is_sound ? parcel->doubts + 1 : 0;
 	if (sink_is_sound)
-		error_set(&batch->link->answer, "%s", parcel->reason);
+		error_set(error, "%s", parcel->reason);
 	return parcel->doubts >= (parcel->fate == FATE_DOUBTED ? DOUBTS_TO_BLAME : 1);
 }
 
 /* Removes those of the first parcels that are done with. Returns whether all were. */
-static bool settle(struct batch *batch, size_t sent)
+static bool settle(struct batch *batch, size_t sent, struct error *error)
 {
 	bool is_sound = false, was_asked = false;
 	size_t kept = 0;
@@ -128,10 +139,10 @@ static bool settle(struct batch *batch, size_t sent)
 
 		if (is_suspicious && !is_sound && !was_asked) {
 			was_asked = true;
-			is_sound = takes_a_heartbeat(batch);
+			is_sound = takes_a_heartbeat(batch, error);
 		}
 		if (parcel->fate == FATE_PENDING ||
-		    (is_suspicious && !is_to_blame(batch, parcel, is_sound))) {
+		    (is_suspicious && !is_to_blame(parcel, is_sound, error))) {
 			parcel->fate = FATE_PENDING;
 			batch->parcels[kept++] = *parcel;
 			continue;
@@ -148,14 +159,15 @@ static bool settle(struct batch *batch, size_t sent)
 	return !kept;
 }
 
-int batch_deliver(struct batch *batch)
+int batch_deliver(struct batch *batch, struct error *error)
 {
 	struct link *link = batch->link;
 
 	/* Halving finds the record to blame, or the size that the sink takes. */
 	for (size_t most = batch->count; batch->count;) {
 		size_t count = MIN(most, batch->count);
-		enum verdict verdict = protocol_of(link->sink)->send(link, batch->parcels, count);
+		enum verdict verdict =
+			protocol_of(link->sink)->send(link, batch->parcels, count, error);
 		bool is_refused = verdict == VERDICT_TOO_LARGE || verdict == VERDICT_REJECTED ||
 				  verdict == VERDICT_DOUBTED;
 
@@ -171,12 +183,12 @@ int batch_deliver(struct batch *batch)
 		if (is_refused) {
 			parcel_reject(batch->parcels,
 				      verdict == VERDICT_DOUBTED ? FATE_DOUBTED : FATE_REJECTED,
-				      link->answer.text);
+				      error->text);
 			most = batch->count;
 		}
 		for (size_t i = 0; verdict == VERDICT_DELIVERED && i < count; i++)
 			batch->parcels[i].fate = FATE_DELIVERED;
-		if (!settle(batch, count))
+		if (!settle(batch, count, error))
 			return -EAGAIN;
 	}
 	batch->bytes = batch->doubted_attempts = 0;

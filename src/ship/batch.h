@@ -23,17 +23,17 @@ struct batch {
 };
 
 /* The link, the noticer and the folder are set before. */
-int batch_init(struct batch *batch);
+int batch_init(struct batch *batch, struct error *error);
 void batch_free(struct batch *batch);
 
 bool batch_is_full(const struct batch *batch);
 
 /* Each needs a batch that is not full. The second takes over the record. */
-int batch_add(struct batch *batch, const struct log_entry *entry);
-int batch_add_own(struct batch *batch, json_object *record);
+int batch_add(struct batch *batch, const struct log_entry *entry, struct error *error);
+int batch_add_own(struct batch *batch, json_object *record, struct error *error);
 
-/* Empties the batch, or fails with what is left to try again, and the reason in the link. */
-int batch_deliver(struct batch *batch);
+/* Empties the batch, or fails with what is left to try again. */
+int batch_deliver(struct batch *batch, struct error *error);
 void batch_clear(struct batch *batch);
 
 #endif

@@ -32,7 +32,7 @@ static void name_beside(const struct cursor *cursor, const char *suffix, char na
 	snprintf(name, PATH_MAX + 16, "%s.%s", cursor->path, suffix);
 }
 
-static int load(struct cursor *cursor)
+static int load(struct cursor *cursor, struct error *error)
 {
 	auto_close int file = open(cursor->path, O_RDONLY | O_CLOEXEC | O_NONBLOCK);
 	char text[CURSOR_MAX_BYTES] = "", expected[CURSOR_MAX_BYTES], aside[PATH_MAX + 16];
@@ -40,7 +40,7 @@ static int load(struct cursor *cursor)
 	if (file < 0 && errno == ENOENT)
 		return 0;
 	if (file < 0 || read(file, text, sizeof(text) - 1) < 0)
-		return fail(-EIO, "cannot read %s: %s", cursor->path, strerror(errno));
+		return error_set(error, "cannot read %s: %s", cursor->path, strerror(errno));
 
 	auto_json json_object *stored = json_tokener_parse(text);
 	const struct log_position position = {
@@ -52,8 +52,8 @@ static int load(struct cursor *cursor)
 	};
 
 	if (json_number_at(stored, "version") > CURSOR_VERSION)
-		return fail(
-			-ENOTSUP,
+		return error_set(
+			error,
 			"%s has version %s, from a newer dmguard-ship: run that one, or delete the file to send the whole log again",
 			cursor->path, json_text_at(stored, "version"));
 	spell(&position, expected);
@@ -67,25 +67,26 @@ static int load(struct cursor *cursor)
 	return 0;
 }
 
-int cursor_open(struct cursor *cursor, const char *folder, const char *sink_name)
+int cursor_open(struct cursor *cursor, const char *folder, const char *sink_name,
+		struct error *error)
 {
 	char lock[PATH_MAX + 16];
 
 	*cursor = (struct cursor){ .folder = -1, .lock = -1 };
 	if (snprintf(cursor->path, PATH_MAX, "%s/%s.cursor", folder, sink_name) >= PATH_MAX)
-		return fail(-ENAMETOOLONG, "the name of the state folder is too long");
+		return error_set(error, "the name of the state folder is too long");
 	name_beside(cursor, "lock", lock);
 	cursor->folder = open(folder, O_RDONLY | O_DIRECTORY | O_CLOEXEC);
 	if (cursor->folder >= 0)
 		cursor->lock = open(lock, O_RDWR | O_CREAT | O_CLOEXEC | O_NOFOLLOW, 0600);
 	if (cursor->lock < 0)
-		return fail(-EIO, "cannot write in %s (%s): name a folder with --state", folder,
-			    strerror(errno));
+		return error_set(error, "cannot write in %s (%s): name a folder with --state",
+				 folder, strerror(errno));
 	if (flock(cursor->lock, LOCK_EX | LOCK_NB))
-		return fail(-EBUSY, "cannot lock %s: %s", cursor->path,
-			    errno == EWOULDBLOCK ? "another dmguard-ship is using it" :
-						   strerror(errno));
-	return load(cursor);
+		return error_set(error, "cannot lock %s: %s", cursor->path,
+				 errno == EWOULDBLOCK ? "another dmguard-ship is using it" :
+							strerror(errno));
+	return load(cursor, error);
 }
 
 void cursor_close(struct cursor *cursor)
@@ -121,10 +122,6 @@ int cursor_save(struct cursor *cursor, const struct log_position *position)
 
 	int err = replace(cursor, position);
 
-	if (err && !cursor->is_failing)
-		log_line("cannot save %s (%s): a restart will repeat records", cursor->path,
-			 strerror(-err));
-	cursor->is_failing = err;
 	if (!err)
 		cursor->saved = *position;
 	return err;

@@ -12,17 +12,16 @@ struct cursor {
 	int folder;
 	int lock;
 	struct log_position saved;
-	bool is_failing;
 };
 
 /*
  * Fails if another shipper has it or a newer one wrote it. One that is damaged is put aside, and
  * the sink starts over. It must be closed even after a failure.
  */
-int cursor_open(struct cursor *cursor, const char *folder, const char *sink_name);
+int cursor_open(struct cursor *cursor, const char *folder, const char *sink_name,
+		struct error *error);
 void cursor_close(struct cursor *cursor);
 
-/* A failure is reported once. It costs only repeats after a restart. */
 int cursor_save(struct cursor *cursor, const struct log_position *position);
 
 #endif

@@ -3,7 +3,7 @@
 
 #include <errno.h>
 #include <fcntl.h>
-#include <limits.h>
+#include <stdbool.h>
 #include <string.h>
 #include <sys/stat.h>
 
@@ -26,7 +26,7 @@ static void rotate_if_full(const char *path, size_t coming)
 	rename(path, older);
 }
 
-static int append(const char *path, const char *line)
+int dead_letter_write(const char *path, const char *line)
 {
 	rotate_if_full(path, strlen(line) + 2);
 
@@ -41,19 +41,7 @@ static int append(const char *path, const char *line)
 	return 0;
 }
 
-void dead_letter_write(const char *folder, const char *sink_name, const struct parcel *parcel)
+void dead_letter_path(const char *folder, const char *sink_name, char path[PATH_MAX])
 {
-	char path[PATH_MAX];
-
-	snprintf(path, sizeof(path), "%s/%s.rejected.jsonl", folder, sink_name);
-
-	int err = append(path, parcel->line);
-
-	if (err)
-		log_line(
-			"%s: record %s was rejected (%s), and stays only in the alert log: cannot write %s: %s",
-			sink_name, parcel->id, parcel->reason, path, strerror(-err));
-	else
-		log_line("%s: record %s was rejected (%s), and is set aside in %s", sink_name,
-			 parcel->id, parcel->reason, path);
+	snprintf(path, PATH_MAX, "%s/%s.rejected.jsonl", folder, sink_name);
 }

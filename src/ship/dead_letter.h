@@ -1,11 +1,13 @@
 /* SPDX-License-Identifier: GPL-2.0 */
-/* Keeps the records that a sink has rejected for good, as a small log of their own. */
+/* A sink's dead-letter file: the records that it has rejected for good, one on each line. */
 #ifndef DMG_SHIP_DEAD_LETTER_H
 #define DMG_SHIP_DEAD_LETTER_H
 
-#include "ship/message.h"
+#include <limits.h>
 
-/* Says so on standard error, and also if the record could not be kept. */
-void dead_letter_write(const char *folder, const char *sink_name, const struct parcel *parcel);
+void dead_letter_path(const char *folder, const char *sink_name, char path[PATH_MAX]);
+
+/* Rotates a full file first, with a warning if that drops older records. */
+int dead_letter_write(const char *path, const char *line);
 
 #endif

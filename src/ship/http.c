@@ -20,17 +20,17 @@ static size_t collect(char *bytes, size_t size, size_t count, void *data)
 	return size * count;
 }
 
-static int open_http(struct link *link)
+static int open_http(struct link *link, struct error *error)
 {
 	const struct sink_config *sink = link->sink;
 
-	if (link_open(link))
+	if (link_open(link, error))
 		return -EIO;
 	link->body = malloc(HTTP_MOST_BODY_BYTES);
 	if (!link->body)
-		return link_failed(link, CURLE_OUT_OF_MEMORY);
+		return link_failed(link, CURLE_OUT_OF_MEMORY, error);
 	if (sink->secret_file &&
-	    secret_read(sink->secret_key, sink->secret_file, &link->secret, &link->answer))
+	    secret_read(sink->secret_key, sink->secret_file, &link->secret, error))
 		return -EINVAL;
 	if (sink->username) {
 		curl_easy_setopt(link->curl, CURLOPT_USERNAME, sink->username);
@@ -82,7 +82,8 @@ static const char *advice_on(long status)
 	return status == 404 || status == 405 ? " (check the URL)" : "";
 }
 
-int http_post(struct link *link, const struct request *request, const char *body, size_t length)
+int http_post(struct link *link, const struct request *request, const char *body, size_t length,
+	      struct error *error)
 {
 	__attribute__((cleanup(free_headers))) struct curl_slist *headers = NULL;
 	auto_free char *url = NULL;
@@ -90,14 +91,14 @@ int http_post(struct link *link, const struct request *request, const char *body
 	long status = 0;
 
 	link->body_length = 0;
-	if (!link->curl && open_http(link)) {
+	if (!link->curl && open_http(link, error)) {
 		link_close(link);
 		return -EIO;
 	}
 	if (asprintf(&url, "%s%s", link->sink->endpoint.url, request->path) < 0)
 		url = NULL;
 	if (!url || !body || !add_headers(link, request, &headers))
-		return link_failed(link, CURLE_OUT_OF_MEMORY);
+		return link_failed(link, CURLE_OUT_OF_MEMORY, error);
 	curl_easy_setopt(link->curl, CURLOPT_URL, url);
 	curl_easy_setopt(link->curl, CURLOPT_HTTPHEADER, headers);
 	curl_easy_setopt(link->curl, CURLOPT_POSTFIELDSIZE, (long)length);
@@ -109,20 +110,20 @@ int http_post(struct link *link, const struct request *request, const char *body
 	curl_easy_getinfo(link->curl, CURLINFO_RESPONSE_CODE, &status);
 	/* A server may hang up on a request that is too large, once it has said so. */
 	if (code && status != HTTP_TOO_LARGE)
-		return link_failed(link, code);
+		return link_failed(link, code, error);
 	curl_easy_getinfo(link->curl, CURLINFO_RETRY_AFTER, &retry_after);
 	link->retry_after_seconds = (int)MIN(MAX(retry_after, 0), MOST_RETRY_AFTER_SECONDS);
-	error_set(&link->answer, "HTTP %ld%s", status, advice_on(status));
+	error_set(error, "HTTP %ld%s", status, advice_on(status));
 	return (int)status;
 }
 
 int http_post_parcels(struct link *link, const struct request *request,
-		      const struct parcel *parcels, size_t count)
+		      const struct parcel *parcels, size_t count, struct error *error)
 {
 	size_t length;
 	auto_free char *body = parcels_join(parcels, count, &length);
 
-	return http_post(link, request, body, length);
+	return http_post(link, request, body, length, error);
 }
 
 json_object *http_json(const struct link *link)

@@ -23,9 +23,10 @@ struct request {
 };
 
 /* Each returns the status, or a negative errno if there was none. */
-int http_post(struct link *link, const struct request *request, const char *body, size_t length);
+int http_post(struct link *link, const struct request *request, const char *body, size_t length,
+	      struct error *error);
 int http_post_parcels(struct link *link, const struct request *request,
-		      const struct parcel *parcels, size_t count);
+		      const struct parcel *parcels, size_t count, struct error *error);
 
 /* The body of the last answer as a new object, or NULL. */
 json_object *http_json(const struct link *link);

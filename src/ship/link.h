@@ -5,15 +5,13 @@
 
 #include <curl/curl.h>
 
+#include "base/util.h"
 #include "ship/config.h"
-
-#define unused __attribute__((unused))
 
 struct link {
 	const struct sink_config *sink;
 	CURL *curl;
 	char curl_error[CURL_ERROR_SIZE];
-	struct error answer;
 
 	/* Syslog. The counts go on across connections. */
 	int socket;
@@ -30,12 +28,12 @@ struct link {
 void link_init(struct link *link, const struct sink_config *sink);
 
 /* Makes the handle, with the sink's TLS settings. A request to stop cuts its transfers short. */
-int link_open(struct link *link);
+int link_open(struct link *link, struct error *error);
 
 /* The next opening reads the secrets and certificates anew. */
 void link_close(struct link *link);
 
-/* Puts libcurl's reason in the answer, and is worth an error. */
-int link_failed(struct link *link, CURLcode code);
+/* Describes libcurl's failure in the error, and returns -EIO. */
+int link_failed(struct link *link, CURLcode code, struct error *error);
 
 #endif

@@ -46,7 +46,7 @@ json_object *notice_heartbeat(struct noticer *noticer, bool monitor_is_silent)
 	else
 		json_set_text(record, "message", "the shipper is running");
 	json_set_number(record, "dmguard.ship.log_idle_seconds", idle);
-	json_set_number(record, "dmguard.ship.set_aside", noticer->dead_letter_write);
+	json_set_number(record, "dmguard.ship.set_aside", noticer->dead_letters);
 	return record;
 }
 

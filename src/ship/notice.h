@@ -13,7 +13,7 @@ struct noticer {
 	struct record_source source;
 	const char *sink_name;
 	int64_t log_active_ms; /* when the log last had a record, or the shipper started */
-	uint64_t dead_letter_write;
+	uint64_t dead_letters;
 };
 
 int noticer_init(struct noticer *noticer, const char *sink_name);

@@ -22,12 +22,13 @@ struct protocol {
 	int (*frame)(char **wire, const struct sink_config *sink, json_object *record,
 		     const char *document);
 
-	/* Leaves the sink's answer, or the reason for a failure, in the link. */
-	enum verdict (*send)(struct link *link, struct parcel *parcels, size_t count);
+	/* After a success too, the error holds the sink's response, which --test shows. */
+	enum verdict (*send)(struct link *link, struct parcel *parcels, size_t count,
+			     struct error *error);
 
 	/* Only where nothing is acknowledged: fails if the link has broken, or counts the bytes in
 	 * transit. */
-	int (*check)(struct link *link, uint64_t *in_transit);
+	int (*check)(struct link *link, uint64_t *in_transit, struct error *error);
 };
 
 extern const struct protocol syslog_protocol, bulk_protocol, splunk_protocol, webhook_protocol;

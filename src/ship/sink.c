@@ -33,7 +33,7 @@ struct sink {
 	struct window window;
 	struct mark sent;
 
-	bool is_at_end, is_amid_bad_lines, is_silent;
+	bool is_at_end, is_amid_bad_lines, is_silent, save_failed;
 	int64_t saved_ms, heartbeat_ms, complained_ms;
 	int pause_ms; /* 0 while all is well */
 };
@@ -48,15 +48,16 @@ static bool is_all_safe(const struct sink *sink)
 	return sink->window.safe.bytes == sink->sent.bytes;
 }
 
-static int notify(struct sink *sink, json_object *notice)
+static int notify(struct sink *sink, json_object *notice, struct error *error)
 {
 	if (!sink->config->only_alerts)
-		return batch_add_own(&sink->batch, notice);
+		return batch_add_own(&sink->batch, notice, error);
 	json_object_put(notice);
 	return 0;
 }
 
-static int take_item(struct sink *sink, int item, const struct log_entry *entry)
+static int take_item(struct sink *sink, int item, const struct log_entry *entry,
+		     struct error *error)
 {
 	struct log_position position = log_reader_position(sink->reader);
 	bool was_told = item == LOG_BAD_LINE && sink->is_amid_bad_lines;
@@ -66,16 +67,16 @@ static int take_item(struct sink *sink, int item, const struct log_entry *entry)
 		sink->noticer.log_active_ms = monotonic_ms();
 		return sink->config->only_alerts && !field_is_alert(entry->record) ?
 			       0 :
-			       batch_add(&sink->batch, entry);
+			       batch_add(&sink->batch, entry, error);
 	}
 	if (was_told)
 		return 0;
 	log_line("%s: %s", sink->config->name, entry->notice.text);
-	return notify(sink, notice_gap(&sink->noticer, &position, entry->notice.text));
+	return notify(sink, notice_gap(&sink->noticer, &position, entry->notice.text), error);
 }
 
 /* The shipper's heartbeat must not pass for the monitor's, so it changes kind when that is gone. */
-static int add_heartbeat(struct sink *sink)
+static int add_heartbeat(struct sink *sink, struct error *error)
 {
 	int64_t now = monotonic_ms(), silence = sink->shared->silence_seconds * 1000L;
 	int64_t interval = sink->shared->heartbeat_seconds * 1000L;
@@ -86,18 +87,20 @@ static int add_heartbeat(struct sink *sink)
 	if (sink->once || !(has_gone || (interval && now - sink->heartbeat_ms >= interval)))
 		return 0;
 	sink->heartbeat_ms = now;
-	return notify(sink, notice_heartbeat(&sink->noticer, is_silent));
+	return notify(sink, notice_heartbeat(&sink->noticer, is_silent), error);
 }
 
-static int fill_batch(struct sink *sink, struct error *unreadable)
+static int fill_batch(struct sink *sink, struct error *unreadable, struct error *error)
 {
 	struct batch *batch = &sink->batch;
 	struct log_entry entry;
 	int err = 0;
 
 	if (batch->unreported)
-		err = notify(sink, notice_rejected(&sink->noticer, batch->first_unreported,
-						   batch->unreported));
+		err = notify(
+			sink,
+			notice_rejected(&sink->noticer, batch->first_unreported, batch->unreported),
+			error);
 	batch->unreported = 0;
 	sink->is_at_end = false;
 	for (int lines = 0; !err && !batch_is_full(batch) && lines < MOST_LINES_AT_ONCE; lines++) {
@@ -107,17 +110,25 @@ static int fill_batch(struct sink *sink, struct error *unreadable)
 			*unreadable = entry.notice;
 		if (item < 0 || item == LOG_END) {
 			sink->is_at_end = true;
-			return add_heartbeat(sink);
+			return add_heartbeat(sink, error);
 		}
-		err = take_item(sink, item, &entry);
+		err = take_item(sink, item, &entry, error);
 	}
 	return err;
 }
 
+/* A failure is logged once. It only makes a restart repeat records. */
 static int save(struct sink *sink)
 {
 	sink->saved_ms = monotonic_ms();
-	return cursor_save(&sink->cursor, &sink->window.safe.position);
+
+	int err = cursor_save(&sink->cursor, &sink->window.safe.position);
+
+	if (err && !sink->save_failed)
+		log_line("cannot save %s (%s): a restart will repeat records", sink->cursor.path,
+			 strerror(-err));
+	sink->save_failed = err;
+	return err;
 }
 
 static void note_success(struct sink *sink)
@@ -128,11 +139,12 @@ static void note_success(struct sink *sink)
 }
 
 /* Moves the safe mark on. A receiver may hang up on an idle link, and that is no failure. */
-static int check_link(struct sink *sink)
+static int check_link(struct sink *sink, struct error *error)
 {
 	uint64_t in_transit = 0;
 
-	if (!is_acknowledged(sink) && protocol_of(sink->config)->check(&sink->link, &in_transit)) {
+	if (!is_acknowledged(sink) &&
+	    protocol_of(sink->config)->check(&sink->link, &in_transit, error)) {
 		if (!is_all_safe(sink))
 			return -EPIPE;
 		link_close(&sink->link);
@@ -152,22 +164,22 @@ static int rewind_log(struct sink *sink)
 	return -EAGAIN;
 }
 
-static int step(struct sink *sink)
+static int step(struct sink *sink, struct error *error)
 {
 	struct error unreadable = {};
 
-	if ((!sink->batch.count && fill_batch(sink, &unreadable)) || check_link(sink))
+	if ((!sink->batch.count && fill_batch(sink, &unreadable, error)) || check_link(sink, error))
 		return rewind_log(sink);
 
 	bool has_parcels = sink->batch.count;
 
-	if (batch_deliver(&sink->batch))
+	if (batch_deliver(&sink->batch, error))
 		return is_acknowledged(sink) ? -EAGAIN : rewind_log(sink);
 	sink->sent = (struct mark){ log_reader_position(sink->reader), sink->link.bytes_written };
-	if (check_link(sink))
+	if (check_link(sink, error))
 		return rewind_log(sink);
 	if (unreadable.text[0]) {
-		sink->link.answer = unreadable;
+		*error = unreadable;
 		return -EACCES;
 	}
 	if (has_parcels && is_acknowledged(sink))
@@ -175,13 +187,12 @@ static int step(struct sink *sink)
 	return 0;
 }
 
-static void back_off(struct sink *sink, int err)
+static void back_off(struct sink *sink, int err, const struct error *error)
 {
 	int64_t now = monotonic_ms();
 
 	if (!sink->pause_ms || now - sink->complained_ms >= REMINDER_MS) {
-		log_line("%s: %s; trying again until it works", sink->config->name,
-			 sink->link.answer.text);
+		log_line("%s: %s; trying again until it works", sink->config->name, error->text);
 		sink->complained_ms = now;
 	}
 	sink->pause_ms =
@@ -200,16 +211,16 @@ static void back_off(struct sink *sink, int err)
 }
 
 /* Waits until what was sent is safe, so that the next run need not repeat it. */
-static int finish(struct sink *sink)
+static int finish(struct sink *sink, struct error *error)
 {
 	int64_t grace = sink->once ? sink->config->timeout_seconds * 1000L : 1000;
 	int64_t deadline = monotonic_ms() + sink->window.length_ms + grace;
 	int err = 0;
 
 	window_aim(&sink->window, &sink->sent);
-	while (!is_all_safe(sink) && !(err = check_link(sink)) && !is_all_safe(sink)) {
+	while (!is_all_safe(sink) && !(err = check_link(sink, error)) && !is_all_safe(sink)) {
 		if (monotonic_ms() > deadline)
-			return error_set(&sink->link.answer, "the receiver has stopped reading");
+			return error_set(error, "the receiver has stopped reading");
 		poll(NULL, 0, CHECK_EVERY_MS);
 	}
 	return err;
@@ -217,10 +228,11 @@ static int finish(struct sink *sink)
 
 int sink_run(struct sink *sink)
 {
+	struct error error = {};
 	int err = 0;
 
 	while (!stop_is_requested()) {
-		err = step(sink);
+		err = step(sink, &error);
 
 		bool is_idle = sink->is_at_end && !sink->batch.unreported;
 
@@ -229,25 +241,21 @@ int sink_run(struct sink *sink)
 		if (monotonic_ms() - sink->saved_ms >= SAVE_EVERY_MS)
 			save(sink);
 		if (err && !stop_is_requested())
-			back_off(sink, err);
+			back_off(sink, err, &error);
 		else if (is_idle)
 			log_reader_wait(sink->reader, stop_descriptor(),
 					is_all_safe(sink) ? 1000 : CHECK_EVERY_MS);
 	}
 	if (!err)
-		err = finish(sink);
+		err = finish(sink, &error);
 	if (err && sink->once)
-		log_line("%s: %s", sink->config->name, sink->link.answer.text);
+		log_line("%s: %s", sink->config->name, error.text);
 	return save(sink) ?: sink->once ? err : 0;
 }
 
-int sink_open(struct sink **result, const struct config *config, size_t index, bool once)
+static int sink_init(struct sink *sink, const struct config *config, size_t index, bool once,
+		     struct error *error)
 {
-	struct sink *sink = *result = calloc(1, sizeof(*sink));
-	struct error error;
-
-	if (!sink)
-		return fail(-ENOMEM, "out of memory");
 	*sink = (struct sink){
 		.shared = config,
 		.config = &config->sinks[index],
@@ -259,16 +267,31 @@ int sink_open(struct sink **result, const struct config *config, size_t index, b
 		.heartbeat_ms = monotonic_ms(),
 	};
 	link_init(&sink->link, sink->config);
-	if (cursor_open(&sink->cursor, config->state_folder, sink->config->name) ||
-	    noticer_init(&sink->noticer, sink->config->name) || batch_init(&sink->batch))
+	if (cursor_open(&sink->cursor, config->state_folder, sink->config->name, error) ||
+	    batch_init(&sink->batch, error))
 		return -EINVAL;
+	if (noticer_init(&sink->noticer, sink->config->name))
+		return error_set(error, "cannot make ids for the shipper's own records");
 	if (once && access(config->log, F_OK))
-		return fail(-ENOENT, "cannot read %s: %s", config->log, strerror(errno));
-	if (log_reader_open(&sink->reader, config->log, LOG_FOLLOW, &error))
-		return fail(-EINVAL, "%s", error.text);
+		return error_set(error, "cannot read %s: %s", config->log, strerror(errno));
+	if (log_reader_open(&sink->reader, config->log, LOG_FOLLOW, error))
+		return -EINVAL;
 	sink->window.safe.position = sink->cursor.saved;
 	rewind_log(sink);
 	return 0;
+}
+
+int sink_open(struct sink **sink, const struct config *config, size_t index, bool once)
+{
+	struct error error = { "out of memory" };
+
+	*sink = calloc(1, sizeof(**sink));
+
+	int err = *sink ? sink_init(*sink, config, index, once, &error) : -ENOMEM;
+
+	if (err)
+		log_line("%s", error.text);
+	return err;
 }
 
 void sink_close(struct sink *sink)

@@ -59,7 +59,7 @@ static struct request request_to(const char *path)
 	return (struct request){ path, "application/json", "Splunk", channel_header() };
 }
 
-static enum verdict await_indexing(struct link *link, int64_t ack_id)
+static enum verdict await_indexing(struct link *link, int64_t ack_id, struct error *error)
 {
 	const struct request request = request_to("/services/collector/ack");
 	int seconds = TIMEOUTS_FOR_AN_ACK * link->sink->timeout_seconds;
@@ -70,30 +70,31 @@ static enum verdict await_indexing(struct link *link, int64_t ack_id)
 	snprintf(flag, sizeof(flag), "acks.%" PRId64, ack_id);
 	for (int pause = 100; monotonic_ms() < deadline && !stop_or_sleep(pause);
 	     pause = MIN(2 * pause, LONGEST_ACK_PAUSE_MS)) {
-		if (!http_is_success(http_post(link, &request, question, strlen(question))))
+		if (!http_is_success(http_post(link, &request, question, strlen(question), error)))
 			return VERDICT_RETRY;
 
 		auto_json json_object *answer = http_json(link);
 
 		if (json_flag_at(answer, flag)) {
-			error_set(&link->answer, "%s: indexed", link->answer.text);
+			error_set(error, "%s: indexed", error->text);
 			return VERDICT_DELIVERED;
 		}
 	}
-	error_set(&link->answer, "accepted, but not indexed within %d s", seconds);
+	error_set(error, "accepted, but not indexed within %d s", seconds);
 	return VERDICT_RETRY;
 }
 
-static enum verdict send_events(struct link *link, struct parcel *parcels, size_t count)
+static enum verdict send_events(struct link *link, struct parcel *parcels, size_t count,
+				struct error *error)
 {
 	const struct request request = request_to("/services/collector/event");
-	int status = http_post_parcels(link, &request, parcels, count);
+	int status = http_post_parcels(link, &request, parcels, count, error);
 	auto_json json_object *answer = status < 0 ? NULL : http_json(link);
 	int64_t code = json_at(answer, "code") ? json_number_at(answer, "code") : -1;
 	json_object *ack_id = json_at(answer, "ackId") ?: json_at(answer, "ackID");
 
 	if (code >= 0)
-		error_set(&link->answer, "%s: %s", link->answer.text,
+		error_set(error, "%s: %s", error->text,
 			  http_quotable(link, json_text_at(answer, "text")));
 	if (status == HTTP_BAD_REQUEST &&
 	    (code == CODE_INVALID_DATA || code == CODE_EVENT_MISSING || code == CODE_EVENT_BLANK ||
@@ -102,11 +103,11 @@ static enum verdict send_events(struct link *link, struct parcel *parcels, size_
 	if (!http_is_success(status))
 		return http_verdict_on_failure(status);
 	if (ack_id)
-		return await_indexing(link, json_object_get_int64(ack_id));
+		return await_indexing(link, json_object_get_int64(ack_id), error);
 	if (code >= 0)
 		return VERDICT_DELIVERED;
-	error_set(&link->answer,
-		  "HTTP %d, but not an answer of the Event Collector (check the URL)", status);
+	error_set(error, "HTTP %d, but not an answer of the Event Collector (check the URL)",
+		  status);
 	return VERDICT_RETRY;
 }
 

@@ -12,7 +12,7 @@
 static int descriptor = -1;
 static atomic_bool requested;
 
-static void request(int number __attribute__((unused)))
+static void request(int number __maybe_unused)
 {
 	int saved_errno = errno;
 

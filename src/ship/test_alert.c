@@ -9,20 +9,20 @@
  * port. */
 #define REFUSAL_MS 1000
 
-static int await_refusal(struct link *link)
+static int await_refusal(struct link *link, struct error *error)
 {
 	int64_t deadline = monotonic_ms() + link->sink->timeout_seconds * 1000L;
 	uint64_t in_transit;
 
 	do {
 		stop_or_sleep(REFUSAL_MS);
-		if (protocol_of(link->sink)->check(link, &in_transit))
+		if (protocol_of(link->sink)->check(link, &in_transit, error))
 			return -EIO;
 	} while (in_transit && monotonic_ms() < deadline);
-	return in_transit ? error_set(&link->answer, "the receiver has stopped reading") : 0;
+	return in_transit ? error_set(error, "the receiver has stopped reading") : 0;
 }
 
-int test_alert_send(const struct sink_config *sink, json_object *alert, struct error *answer)
+int test_alert_send(const struct sink_config *sink, json_object *alert, struct error *error)
 {
 	const struct protocol *protocol = protocol_of(sink);
 	struct parcel parcel;
@@ -30,11 +30,11 @@ int test_alert_send(const struct sink_config *sink, json_object *alert, struct e
 	int err = -EIO;
 
 	if (parcel_pack(&parcel, sink, alert, NULL, 0))
-		return error_set(answer, "out of memory");
+		return error_set(error, "out of memory");
 	link_init(&link, sink);
-	if (protocol->send(&link, &parcel, 1) == VERDICT_DELIVERED || parcel.fate == FATE_DELIVERED)
-		err = protocol->check ? await_refusal(&link) : 0;
-	*answer = link.answer;
+	if (protocol->send(&link, &parcel, 1, error) == VERDICT_DELIVERED ||
+	    parcel.fate == FATE_DELIVERED)
+		err = protocol->check ? await_refusal(&link, error) : 0;
 	link_close(&link);
 	parcel_free(&parcel);
 	return err;

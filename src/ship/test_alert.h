@@ -5,7 +5,7 @@
 
 #include "ship/config.h"
 
-/* The answer is the sink's, or the reason for a failure. */
-int test_alert_send(const struct sink_config *sink, json_object *alert, struct error *answer);
+/* After a success, the error holds the sink's response. */
+int test_alert_send(const struct sink_config *sink, json_object *alert, struct error *error);
 
 #endif

@@ -2,13 +2,14 @@
 /* A plain POST: one record as JSON, or with batch_records several as JSON lines. */
 #include "ship/http.h"
 
-static int frame_line(char **wire, const struct sink_config *sink unused,
-		      json_object *record unused, const char *document)
+static int frame_line(char **wire, const struct sink_config *sink __maybe_unused,
+		      json_object *record __maybe_unused, const char *document)
 {
 	return asprintf(wire, "%s\n", document);
 }
 
-static enum verdict send_webhook(struct link *link, struct parcel *parcels, size_t count)
+static enum verdict send_webhook(struct link *link, struct parcel *parcels, size_t count,
+				 struct error *error)
 {
 	bool is_single = link->sink->batch_records == 1;
 	char key[sizeof("Idempotency-Key: ") + TOKEN_MAX_BYTES];
@@ -21,7 +22,7 @@ static enum verdict send_webhook(struct link *link, struct parcel *parcels, size
 
 	snprintf(key, sizeof(key), "Idempotency-Key: %s", parcels->id);
 
-	int status = http_post_parcels(link, &request, parcels, count);
+	int status = http_post_parcels(link, &request, parcels, count, error);
 
 	if (http_is_success(status))
 		return VERDICT_DELIVERED;
