@@ -8,7 +8,7 @@
 
 struct policy policy_defaults(void);
 
-/* All leave the policy as it was when they fail. */
+/* These leave the policy unchanged when they fail. */
 int policy_read(json_object *root, struct policy *policy, struct error *error);
 int policy_parse(const char *text, size_t length, struct policy *policy, struct error *error);
 

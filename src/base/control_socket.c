@@ -70,7 +70,7 @@ int control_lock(void)
 			return close_failed(lock);
 		if (status.st_nlink)
 			return lock;
-		/* Its last holder has removed it, so it keeps nobody out. */
+		/* The previous owner has unlinked this file, so its lock excludes nobody. */
 		close(lock);
 	}
 }
@@ -89,13 +89,12 @@ int control_listen(enum control_request request)
 
 int control_connect(enum control_request request)
 {
-	const struct timeval patience = { .tv_sec = request == CONTROL_RELOAD ? LOAD_SECONDS :
-										REPLY_SECONDS };
+	const struct timeval timeout = { .tv_sec = request == CONTROL_RELOAD ? LOAD_SECONDS :
+									       REPLY_SECONDS };
 	int client = socket(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0);
 
-	if (client < 0 ||
-	    setsockopt(client, SOL_SOCKET, SO_RCVTIMEO, &patience, sizeof(patience)) ||
-	    setsockopt(client, SOL_SOCKET, SO_SNDTIMEO, &patience, sizeof(patience)) ||
+	if (client < 0 || setsockopt(client, SOL_SOCKET, SO_RCVTIMEO, &timeout, sizeof(timeout)) ||
+	    setsockopt(client, SOL_SOCKET, SO_SNDTIMEO, &timeout, sizeof(timeout)) ||
 	    connect(client, &addresses[request], sizeof(*addresses)))
 		return close_failed(client);
 	return client;

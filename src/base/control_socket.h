@@ -1,5 +1,5 @@
 /* SPDX-License-Identifier: GPL-2.0 */
-/* The daemon's sockets. They read nothing: to connect is to ask. */
+/* The daemon's sockets, one for each request. To connect is the request: no data is sent. */
 #ifndef DMG_BASE_CONTROL_SOCKET_H
 #define DMG_BASE_CONTROL_SOCKET_H
 
@@ -10,8 +10,8 @@ enum control_request {
 	CONTROL_STATUS,
 	CONTROL_SELFTEST, /* the hooks are tested first */
 	CONTROL_TRACE,	  /* events, in place of the status */
-	CONTROL_RELOAD,	  /* the answer is the record of what became of the policy */
-	CONTROL_DETACH,	  /* no answer: the lock is free once the daemon has detached */
+	CONTROL_RELOAD,	  /* replies with the record that says whether it worked */
+	CONTROL_DETACH,	  /* no reply: the lock is free once the daemon has detached */
 	CONTROL_REQUEST_COUNT,
 };
 
@@ -25,10 +25,10 @@ const char *control_failure(int err);
 
 void control_remove(void);
 
-/* For whoever made RUN_DIRECTORY and holds its lock. */
+/* Only for the process that made RUN_DIRECTORY and holds its lock. */
 void control_remove_directory(void);
 
-/* Takes the file's lock, and gives a holder that was just killed the time to end. */
+/* flock() with retries, so that a process that was just killed has time to exit. */
 int lock_patiently(int file);
 
 /* Makes the missing directories above a file. */

@@ -1,5 +1,5 @@
 /* SPDX-License-Identifier: GPL-2.0 */
-/* Keeps text that may reach a console from reading as a kernel crash to a fuzzer. */
+/* Escapes text that may reach a console, so that syzkaller does not take it for a crash. */
 #ifndef DMG_BASE_CRASH_WORDS_H
 #define DMG_BASE_CRASH_WORDS_H
 

@@ -10,16 +10,16 @@
 
 #include "base/util.h"
 
-#define MOST_LINKS	 40
+#define MAX_SYMLINKS	 40
 #define OTHERS_MAY_WRITE (S_IWGRP | S_IWOTH)
 
 /*
- * The kernel's path lookup, one name at a time. Names can stand in for descriptors here: all that
- * is behind the walk has been found to be out of others' reach.
+ * Repeats the kernel's path lookup, one component at a time. Using names in place of descriptors
+ * is no race, because nobody else can change the components that have been checked.
  */
 struct walk {
-	char behind[PATH_MAX]; /* holds no links; empty for the root */
-	char ahead[PATH_MAX];
+	char checked[PATH_MAX]; /* has no symlinks; empty for the root */
+	char remaining[PATH_MAX];
 	unsigned int links;
 };
 
@@ -47,42 +47,42 @@ static bool is_kubernetes_volume(const char *path)
 }
 
 /* In a sticky folder, only the owners of the folder and of an entry can replace the entry. */
-static int check_step(const char *path, struct stat *status, struct error *exposure)
+static int check_component(const char *path, struct stat *status, struct error *error)
 {
 	if (lstat(path, status))
-		return error_set(exposure, "cannot tell who can write %.300s: %s", path,
+		return error_set(error, "cannot tell who can write %.300s: %s", path,
 				 strerror(errno));
 	if (!has_trusted_owner(status))
-		return error_set(exposure,
+		return error_set(error,
 				 "others can replace it: %.300s belongs to user %u (chown root)",
 				 path, status->st_uid);
 	if (S_ISDIR(status->st_mode) && status->st_mode & OTHERS_MAY_WRITE &&
 	    !(status->st_mode & S_ISVTX) && !is_kubernetes_volume(path))
 		return error_set(
-			exposure,
+			error,
 			"others can replace it: the folder %.300s has mode %04o (chmod go-w)", path,
 			status->st_mode & ALLPERMS);
 	return 0;
 }
 
-static bool put_ahead(struct walk *walk, const char *path)
+static bool prepend(struct walk *walk, const char *path)
 {
 	char joined[PATH_MAX];
-	int length = snprintf(joined, sizeof(joined), "%s%s%s", path, *walk->ahead ? "/" : "",
-			      walk->ahead);
+	int length = snprintf(joined, sizeof(joined), "%s%s%s", path, *walk->remaining ? "/" : "",
+			      walk->remaining);
 
-	memcpy(walk->ahead, joined, sizeof(joined));
+	memcpy(walk->remaining, joined, sizeof(joined));
 	return length < PATH_MAX;
 }
 
-static bool step_ahead(struct walk *walk)
+static bool advance(struct walk *walk)
 {
-	const char *name = walk->ahead + strspn(walk->ahead, "/");
+	const char *name = walk->remaining + strspn(walk->remaining, "/");
 	size_t length = strcspn(name, "/");
-	size_t used = strlen(walk->behind);
-	int added = snprintf(walk->behind + used, PATH_MAX - used, "/%.*s", (int)length, name);
+	size_t used = strlen(walk->checked);
+	int added = snprintf(walk->checked + used, PATH_MAX - used, "/%.*s", (int)length, name);
 
-	memmove(walk->ahead, name + length, strlen(name + length) + 1);
+	memmove(walk->remaining, name + length, strlen(name + length) + 1);
 	return used + added < PATH_MAX;
 }
 
@@ -90,54 +90,52 @@ static bool follow_link(struct walk *walk)
 {
 	char target[PATH_MAX] = {};
 
-	if (++walk->links > MOST_LINKS || readlink(walk->behind, target, sizeof(target) - 1) <= 0)
+	if (++walk->links > MAX_SYMLINKS ||
+	    readlink(walk->checked, target, sizeof(target) - 1) <= 0)
 		return false;
-	*(target[0] == '/' ? walk->behind : strrchr(walk->behind, '/')) = '\0';
-	return put_ahead(walk, target);
+	*(target[0] == '/' ? walk->checked : strrchr(walk->checked, '/')) = '\0';
+	return prepend(walk, target);
 }
 
-static int check_way(const char *path, struct stat *reached, struct error *exposure)
+static int check_path(const char *path, struct stat *reached, struct error *error)
 {
 	auto_free char *start = path[0] == '/' ? strdup("") : realpath(".", NULL);
 	struct walk walk = {};
-	bool on_track = start && put_ahead(&walk, path) && put_ahead(&walk, start);
+	bool ok = start && prepend(&walk, path) && prepend(&walk, start);
 
-	if (check_step("/", reached, exposure))
+	if (check_component("/", reached, error))
 		return -EINVAL;
-	while (on_track && *walk.ahead) {
-		on_track = step_ahead(&walk);
-		if (on_track && check_step(walk.behind, reached, exposure))
+	while (ok && *walk.remaining) {
+		ok = advance(&walk);
+		if (ok && check_component(walk.checked, reached, error))
 			return -EINVAL;
-		if (on_track && S_ISLNK(reached->st_mode))
-			on_track = follow_link(&walk);
+		if (ok && S_ISLNK(reached->st_mode))
+			ok = follow_link(&walk);
 	}
-	return on_track ? 0 :
-			  error_set(exposure, "cannot follow its path to tell who can write it");
+	return ok ? 0 : error_set(error, "cannot follow its path to tell who can write it");
 }
 
-int file_check_trust(int file, const char *path, struct error *exposure)
+int file_check_trust(int file, const char *path, struct error *error)
 {
 	struct stat opened;
 	struct stat reached;
 
 	if (fstat(file, &opened))
-		return error_set(exposure, "%s", strerror(errno));
+		return error_set(error, "%s", strerror(errno));
 	if (!has_trusted_owner(&opened) && S_ISFIFO(opened.st_mode))
-		return error_set(exposure,
-				 "others can write it: a pipe must be made by root's shell");
+		return error_set(error, "others can write it: a pipe must be made by root's shell");
 	if (!has_trusted_owner(&opened))
-		return error_set(exposure,
-				 "others can write it: it belongs to user %u (chown root)",
+		return error_set(error, "others can write it: it belongs to user %u (chown root)",
 				 opened.st_uid);
 	if (opened.st_mode & OTHERS_MAY_WRITE)
-		return error_set(exposure, "others can write it: it has mode %04o (chmod go-w)",
+		return error_set(error, "others can write it: it has mode %04o (chmod go-w)",
 				 opened.st_mode & ALLPERMS);
 	/* A shell's pipe is in no folder. */
 	if (S_ISFIFO(opened.st_mode))
 		return 0;
-	if (check_way(path, &reached, exposure))
+	if (check_path(path, &reached, error))
 		return -EINVAL;
 	if (reached.st_dev != opened.st_dev || reached.st_ino != opened.st_ino)
-		return error_set(exposure, "it was replaced while it was read: try again");
+		return error_set(error, "it was replaced while it was read: try again");
 	return 0;
 }

@@ -1,11 +1,11 @@
 /* SPDX-License-Identifier: GPL-2.0 */
-/* Whether anyone but root and this user can change what a path gives. */
+/* Checks that nobody but root and this user can change or replace a file. */
 #ifndef DMG_BASE_FILE_TRUST_H
 #define DMG_BASE_FILE_TRUST_H
 
 #include "base/error.h"
 
-/* Judges the file that was opened by that path, and every folder and link on the way to it. */
-int file_check_trust(int file, const char *path, struct error *exposure);
+/* Checks the open file, and every directory and symlink on the path that it was opened by. */
+int file_check_trust(int file, const char *path, struct error *error);
 
 #endif

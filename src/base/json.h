@@ -18,10 +18,10 @@ static inline void json_release(json_object **object)
 
 #define auto_json __attribute__((cleanup(json_release)))
 
-/* A string of any bytes, made valid UTF-8. */
+/* A new string, with invalid UTF-8 escaped. */
 json_object *json_text(const char *bytes);
 
-/* Takes over the value, makes the objects on the way, and returns the value. */
+/* Takes ownership of the value, creates missing parent objects, and returns the value. */
 json_object *json_set(json_object *root, const char *path, json_object *value);
 void json_set_text(json_object *root, const char *path, const char *bytes);
 void json_set_format(json_object *root, const char *path, const char *format, ...)
@@ -31,7 +31,7 @@ void json_set_flag(json_object *root, const char *path, bool flag);
 void json_append(json_object *root, const char *path, json_object *value);
 void json_append_texts(json_object *root, const char *path, json_object *texts);
 
-/* What is absent reads as NULL, "", 0 or empty. */
+/* An absent key reads as NULL, "", 0 or false. */
 json_object *json_at(json_object *root, const char *path);
 const char *json_text_at(json_object *root, const char *path);
 int64_t json_number_at(json_object *root, const char *path);

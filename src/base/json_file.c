@@ -18,15 +18,15 @@
 #define UTF16_BOM 0xfeff
 
 /* The text itself is never quoted: it may hold a secret. */
-static const char *explain(enum json_tokener_error problem, const char *place)
+static const char *explain(enum json_tokener_error code, const char *place)
 {
-	if (problem == json_tokener_error_parse_string)
+	if (code == json_tokener_error_parse_string)
 		return "a backslash starts no escape; write \\\\ for a backslash";
 	if (*place & 0x80)
 		return "a character outside ASCII, such as a curly quote or a no-break space";
 	if (*place == '`')
 		return "a backquote, as of a Markdown fence";
-	return json_tokener_error_desc(problem);
+	return json_tokener_error_desc(code);
 }
 
 static int parse_json(const char *text, json_object **root, struct error *error)
@@ -40,21 +40,20 @@ static int parse_json(const char *text, json_object **root, struct error *error)
 
 	if (!parser)
 		return error_set(error, "out of memory");
-	/* The terminator says that this is all. */
+	/* Passing the NUL tells json-c that the input is complete. */
 	*root = json_tokener_parse_ex(parser, text, (int)length + 1);
 
-	enum json_tokener_error problem = json_tokener_get_error(parser);
+	enum json_tokener_error code = json_tokener_get_error(parser);
 	size_t end = json_tokener_get_parse_end(parser);
 	const char *place = text + (end < length ? end : length);
 	unsigned int line = json_source_line(text, place - text);
 
 	json_tokener_free(parser);
-	if (problem == json_tokener_error_depth)
+	if (code == json_tokener_error_depth)
 		return error_set(error, "line %u: nested more than %d levels deep", line,
 				 JSON_FILE_MAX_DEPTH);
-	if (problem != json_tokener_success)
-		return error_set(error, "line %u: not valid JSON: %s", line,
-				 explain(problem, place));
+	if (code != json_tokener_success)
+		return error_set(error, "line %u: not valid JSON: %s", line, explain(code, place));
 	if (end < length)
 		return error_set(error, "line %u: text after the end of the object", line);
 	return 0;
@@ -115,8 +114,8 @@ static int decode(const char *bytes, size_t length, char *text, struct error *er
 	return 0;
 }
 
-static int parse_bytes(const char *bytes, size_t length, json_object **root, struct error *repeat,
-		       struct error *error)
+static int parse_bytes(const char *bytes, size_t length, json_object **root,
+		       struct error *duplicate, struct error *error)
 {
 	if (length > JSON_FILE_MAX_BYTES)
 		return error_set(error, "larger than the limit of 1 MiB");
@@ -128,17 +127,17 @@ static int parse_bytes(const char *bytes, size_t length, json_object **root, str
 	if (decode(bytes, length, text, error) || json_source_blank_comments(text, error) ||
 	    parse_json(text, root, error))
 		return -EINVAL;
-	return json_source_check_keys(text, repeat, error);
+	return json_source_check_keys(text, duplicate, error);
 }
 
 int json_file_parse(const char *text, size_t length, json_object **root, struct error *error)
 {
-	struct error repeat;
+	struct error duplicate;
 
-	return parse_bytes(text, length, root, &repeat, error);
+	return parse_bytes(text, length, root, &duplicate, error);
 }
 
-/* A named pipe could keep its reader waiting for ever. A shell's pipe has a writer. */
+/* A named pipe could block its reader for ever. A shell's pipe already has a writer. */
 static int check_type(const char *path, struct error *error)
 {
 	struct statfs system;
@@ -153,23 +152,23 @@ static int check_type(const char *path, struct error *error)
 	return 0;
 }
 
-int json_file_load_judged(const char *path, json_object **root, struct error *exposure,
+int json_file_load_judged(const char *path, json_object **root, struct error *untrusted,
 			  struct error *error)
 {
-	if (exposure)
-		exposure->text[0] = '\0';
+	if (untrusted)
+		untrusted->text[0] = '\0';
 	if (check_type(path, error))
 		return -EINVAL;
 
-	/* Opening must not wait for a named pipe that has taken the file's place since. */
+	/* O_NONBLOCK, in case a named pipe has replaced the file since that check. */
 	auto_close int file = open(path, O_RDONLY | O_NONBLOCK | O_NOCTTY | O_CLOEXEC);
 	auto_free char *text = malloc(JSON_FILE_MAX_BYTES + 1);
-	struct error repeat = {};
+	struct error duplicate = {};
 	size_t length = 0;
 
 	if (file < 0 || !text || fcntl(file, F_SETFL, 0))
 		return error_set(error, "%s", strerror(errno));
-	if (exposure && file_check_trust(file, path, exposure) && exposure == error)
+	if (untrusted && file_check_trust(file, path, untrusted) && untrusted == error)
 		return -EINVAL;
 	for (ssize_t got = 1; got && length <= JSON_FILE_MAX_BYTES; length += got) {
 		got = TEMP_FAILURE_RETRY(
@@ -177,16 +176,11 @@ int json_file_load_judged(const char *path, json_object **root, struct error *ex
 		if (got < 0)
 			return error_set(error, "%s", strerror(errno));
 	}
-	if (parse_bytes(text, length, root, &repeat, error))
+	if (parse_bytes(text, length, root, &duplicate, error))
 		return -EINVAL;
-	if (*repeat.text)
-		log_line("warning: %s: %s", path, repeat.text);
+	if (*duplicate.text)
+		log_line("warning: %s: %s", path, duplicate.text);
 	return 0;
-}
-
-int json_file_load(const char *path, json_object **root, struct error *error)
-{
-	return json_file_load_judged(path, root, NULL, error);
 }
 
 int json_file_load_trusted(const char *path, json_object **root, struct error *error)

@@ -1,5 +1,5 @@
 /* SPDX-License-Identifier: GPL-2.0 */
-/* Reads a JSON array of texts. */
+/* Reads a JSON array of strings. */
 #ifndef DMG_BASE_JSON_LIST_H
 #define DMG_BASE_JSON_LIST_H
 

@@ -17,7 +17,7 @@ unsigned int json_source_line(const char *text, size_t offset)
 	return line;
 }
 
-/* With its quotes. */
+/* Includes the quotes. */
 static size_t string_length(const char *string)
 {
 	size_t length = 1;
@@ -36,7 +36,7 @@ static void blank(char *text, size_t length)
 
 int json_source_blank_comments(char *text, struct error *error)
 {
-	/* Among line feeds, an editor does not show a lone CR as the end of a line. */
+	/* In a file with LFs, an editor does not show a lone CR as the end of a line. */
 	const char *line_end = strchr(text, '\n') ? "\n" : "\r";
 	size_t length;
 
@@ -62,26 +62,26 @@ struct key_search {
 	const char *text;
 	json_tokener *parser;
 	json_object *open_objects; /* a stack; each has the keys seen so far */
-	struct error *repeat;
+	struct error *duplicate;
 };
 
-static int note_key(struct key_search *search, const char *spelled, struct error *error)
+static int note_key(struct key_search *search, const char *quoted, struct error *error)
 {
 	json_object *seen = json_object_array_get_idx(search->open_objects,
 						      json_length(search->open_objects) - 1);
-	size_t offset = spelled - search->text;
+	size_t offset = quoted - search->text;
 
 	json_tokener_reset(search->parser);
 
 	auto_json json_object *string =
-		json_tokener_parse_ex(search->parser, spelled, (int)string_length(spelled));
+		json_tokener_parse_ex(search->parser, quoted, (int)string_length(quoted));
 	const char *key = json_string_of(string);
 
 	if (!key)
 		return error_set(error, "line %u: a key holds a NUL character",
 				 json_source_line(search->text, offset));
-	if (!*search->repeat->text && json_object_object_get_ex(seen, key, NULL))
-		error_set(search->repeat,
+	if (!*search->duplicate->text && json_object_object_get_ex(seen, key, NULL))
+		error_set(search->duplicate,
 			  "line %u: \"%.60s\" is given again, and only the last counts",
 			  json_source_line(search->text, offset), key);
 	if (!seen || json_object_object_add(seen, key, NULL))
@@ -110,12 +110,12 @@ static int search_keys(struct key_search *search, struct error *error)
 	return 0;
 }
 
-int json_source_check_keys(const char *text, struct error *repeat, struct error *error)
+int json_source_check_keys(const char *text, struct error *duplicate, struct error *error)
 {
 	auto_json json_object *stack = json_object_new_array();
-	struct key_search search = { text, json_tokener_new(), stack, repeat };
+	struct key_search search = { text, json_tokener_new(), stack, duplicate };
 
-	repeat->text[0] = '\0';
+	duplicate->text[0] = '\0';
 	if (!search.parser)
 		return error_set(error, "out of memory");
 

@@ -1,5 +1,5 @@
 /* SPDX-License-Identifier: GPL-2.0 */
-/* What has to be seen in the text of a JSON file, because json-c misreads or forgets it. */
+/* Checks on the raw text of a JSON file, for what json-c misreads or drops. */
 #ifndef DMG_BASE_JSON_SOURCE_H
 #define DMG_BASE_JSON_SOURCE_H
 
@@ -11,9 +11,9 @@ unsigned int json_source_line(const char *text, size_t offset);
 int json_source_blank_comments(char *text, struct error *error);
 
 /*
- * For valid JSON without comments. Refuses a key that holds a NUL, at which json-c cuts it off,
- * and describes the first key that an object has twice. Without one, the repeat is empty.
+ * For valid JSON without comments. Fails on a key with a NUL, at which json-c would cut it off.
+ * Describes the first duplicate key in duplicate, which is otherwise empty.
  */
-int json_source_check_keys(const char *text, struct error *repeat, struct error *error);
+int json_source_check_keys(const char *text, struct error *duplicate, struct error *error);
 
 #endif

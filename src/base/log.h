@@ -5,7 +5,7 @@
 
 void log_line(const char *format, ...) __attribute__((format(printf, 1, 2)));
 
-/* Says what failed, and is worth the error. */
+/* Logs a line, and evaluates to the first argument. */
 #define fail(error, ...) (log_line(__VA_ARGS__), (error))
 
 #endif

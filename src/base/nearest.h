@@ -5,7 +5,7 @@
 
 #include "base/error.h"
 
-/* Start with the word alone, and offer every name. */
+/* Set only the word, then offer every valid name. */
 struct nearest {
 	const char *word;
 	const char *name; /* NULL while none is near enough */
@@ -14,7 +14,7 @@ struct nearest {
 
 void nearest_offer(struct nearest *nearest, const char *name);
 
-/* Adds "did you mean" to the fault if a name was near. Returns -EINVAL, as refuse() does. */
+/* Appends "did you mean" to the error if a name was near. Returns -EINVAL, like error_set(). */
 int nearest_suggest(const struct nearest *nearest, struct error *error);
 
 #endif

@@ -1,5 +1,5 @@
 /* SPDX-License-Identifier: GPL-2.0 */
-/* Standard output, where nothing that a process chose can steer the terminal. */
+/* Prints to standard output, with control characters escaped: process names are untrusted. */
 #ifndef DMG_BASE_TERMINAL_H
 #define DMG_BASE_TERMINAL_H
 
@@ -18,11 +18,11 @@ enum style {
 /* Whether it is a terminal, with TERM other than dumb. */
 bool terminal_is_capable(int descriptor);
 
-/* Each makes its text safe, and only then adds colour: on a capable terminal, without NO_COLOR. */
+/* Each escapes its text, then adds colour if the terminal is capable and NO_COLOR is unset. */
 void print_line(const char *format, ...) __attribute__((format(printf, 1, 2)));
 void print_styled(enum style style, const char *format, ...) __attribute__((format(printf, 2, 3)));
 
-/* Leaves the line open. */
+/* Prints no newline. */
 void print_part(enum style style, const char *format, ...) __attribute__((format(printf, 2, 3)));
 
 /* On one line. json-c alone would pass C1 controls and the marks that reorder text. */

@@ -11,7 +11,7 @@
 #define NAME_MAX_LENGTH	    55
 
 /* Controls, line separators and the marks that reorder text. */
-static bool steers_terminal(ucs4_t point)
+static bool is_control(ucs4_t point)
 {
 	return point < 0x20 || (point >= 0x7f && point <= 0x9f) || point == 0x061c ||
 	       point == 0x200e || point == 0x200f || (point >= 0x2028 && point <= 0x202e) ||
@@ -36,7 +36,7 @@ static char *escape(const char *text, enum medium medium)
 		ucs4_t point;
 		int length = u8_strmbtouc(&point, bytes);
 
-		if (length > 0 && (medium == STORAGE || !steers_terminal(point))) {
+		if (length > 0 && (medium == STORAGE || !is_control(point))) {
 			end = mempcpy(end, bytes, length);
 			bytes += length;
 		} else if (length > 0 && medium == JSON_ON_TERMINAL) {

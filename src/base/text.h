@@ -1,5 +1,5 @@
 /* SPDX-License-Identifier: GPL-2.0 */
-/* Makes bytes that others chose safe to store and to show. */
+/* Escapes untrusted bytes for storage or display, and parses small strings. */
 #ifndef DMG_BASE_TEXT_H
 #define DMG_BASE_TEXT_H
 
@@ -8,24 +8,27 @@
 
 #include "base/error.h"
 
-/* Both return a new string, or NULL without memory. A byte that is unfit is spelled \xNN. */
+/*
+ * Both return a new string, or NULL without memory. Both escape invalid UTF-8 as \xNN, and the
+ * second also escapes control characters.
+ */
 char *text_as_utf8(const char *bytes);
 char *text_for_terminal(const char *bytes);
 
-/* The same for one line of JSON, which keeps its meaning: it spells characters \uNNNN. */
+/* The same for one line of JSON. It escapes as \uNNNN, so the JSON keeps its meaning. */
 char *text_json_for_terminal(const char *json);
 
-/* Reads the first line of a small file, without its end. Leaves the text empty on failure. */
+/* Reads a file's first line, without the newline. Leaves the text empty on failure. */
 bool text_read_line(const char *path, char *text, size_t size);
 
-/* Whether the word is one of those that the separators divide the list into. */
+/* Whether the word is in the list, which is split at any of the separators. */
 bool text_has_word(const char *list, const char *separators, const char *word);
 
 /* Whether it is 1 to 55 letters, digits, - and _, as the name of a module is. NULL is not. */
 bool text_is_name(const char *text);
 int text_check_name(const char *text, struct error *error);
 
-/* Joins names that come from the leaf up, each ended by NUL, into an absolute path. */
+/* Builds an absolute path from NUL-terminated components, which are given leaf first. */
 void text_join_path(const char *names, size_t length, char *path, size_t size);
 
 /* Finds the innermost run of exactly 64 hexadecimal digits, as container runtimes name cgroups. */

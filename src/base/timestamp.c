@@ -26,8 +26,8 @@ static bool parse_age(const char *text, int64_t *time)
 
 static const char *parse_fraction(const char *text, int64_t *fraction)
 {
-	for (int64_t worth = MICROSECONDS / 10; isdigit((unsigned char)*text); worth /= 10)
-		*fraction += (*text++ - '0') * worth;
+	for (int64_t scale = MICROSECONDS / 10; isdigit((unsigned char)*text); scale /= 10)
+		*fraction += (*text++ - '0') * scale;
 	return text;
 }
 
@@ -55,7 +55,7 @@ static bool parse_date(const char *text, int64_t *time)
 	return parts.tm_mday == day;
 }
 
-static struct timestamp spelled(int64_t when)
+static struct timestamp format_time(int64_t when)
 {
 	struct timestamp time;
 	struct tm parts;
@@ -80,7 +80,7 @@ int timestamp_parse(const char *text, uint64_t now_ns, struct timestamp *time, s
 			error,
 			"\"%s\" is no time: write 2026-01-31, 2026-01-31T08:00, now, or an age such as 30m, 2h or 7d",
 			text);
-	*time = spelled(when);
+	*time = format_time(when);
 	return 0;
 }
 
@@ -90,7 +90,7 @@ struct timestamp timestamp_in_utc(const char *text)
 
 	if (!parse_date(text, &when) || when / MICROSECONDS > LAST_SECOND)
 		return (struct timestamp){};
-	return spelled(when);
+	return format_time(when);
 }
 
 struct timestamp timestamp_to_the_second(const char *text)

@@ -7,7 +7,7 @@
 
 #include "base/error.h"
 
-/* UTC, spelled as in the log, so that times compare as text. Empty for none. */
+/* UTC, formatted as in the log, so that times compare as strings. Empty for none. */
 struct timestamp {
 	char text[sizeof("2000-01-01T00:00:00.000000Z")];
 };
@@ -15,7 +15,7 @@ struct timestamp {
 /* Takes RFC 3339, which may stop after the day or the minute, "now", or an age such as 2h. */
 int timestamp_parse(const char *text, uint64_t now_ns, struct timestamp *time, struct error *error);
 
-/* Of a record, which a SIEM may have exported in another zone. Empty if it is no time. */
+/* For a record's time, which a SIEM may have exported in another zone. Empty if invalid. */
 struct timestamp timestamp_in_utc(const char *text);
 struct timestamp timestamp_to_the_second(const char *text);
 

@@ -1,5 +1,5 @@
 /* SPDX-License-Identifier: GPL-2.0 */
-/* Small helpers for every source file. Functions return 0 or a negative errno. */
+/* Small helpers for every source file. */
 #ifndef DMG_BASE_UTIL_H
 #define DMG_BASE_UTIL_H
 

@@ -44,7 +44,7 @@ static int check_function(char *name, struct error *error)
 	return 0;
 }
 
-/* A pattern would match nothing, and the program that it was to spare would be killed. */
+/* A glob would match nothing, so the program that it was meant to except would be killed. */
 static int check_no_pattern(const char *path, struct error *error)
 {
 	return strchr(path, '*') ? error_set(error, "must be one path: there are no patterns") : 0;

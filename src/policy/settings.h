@@ -13,7 +13,7 @@
 #define POLICY_PATH_TEXT  512
 #define POLICY_ANY	  (-1)
 
-/* A mode for the violations that match every field given. The first that matches counts. */
+/* A mode for the violations that match every field given. The first matching rule wins. */
 struct mode_rule {
 	char driver[POLICY_NAME_TEXT]; /* a module or a profile; empty for any */
 	int domain;		       /* or POLICY_ANY */
@@ -21,7 +21,7 @@ struct mode_rule {
 	enum dmg_mode mode;
 };
 
-/* A violation that matches every field given is counted, and no more. An empty text is any. */
+/* A violation that matches every field given is only counted. An empty string matches any. */
 struct exception {
 	char module[POLICY_NAME_TEXT]; /* with _ for -, as the kernel spells it */
 	char function[POLICY_NAME_TEXT];
@@ -45,7 +45,7 @@ struct policy {
 	bool kernel_addresses;
 	bool history;
 	bool fold_repeats;
-	bool resilient; /* outlive stray signals, the OOM killer and injected faults */
+	bool resilient; /* survive stray signals, the OOM killer and injected faults */
 	struct mode_rule modes[DMG_MAX_MODE_RULES];
 	size_t mode_count;
 	struct exception exceptions[DMG_MAX_EXCEPTIONS];

@@ -8,10 +8,10 @@
 
 /* What the expressions of one function share. */
 struct scope {
-	struct typing typing;
+	struct emitter emitter;
 	const struct prototype *prototype;
 	const struct btf_type *signature; /* NULL without BTF */
-	const char *before_text;	  /* the one expression that is kept from the entry */
+	const char *before_text;	  /* the one expression that before() saves at entry */
 	size_t before_length;
 	struct value before;
 };

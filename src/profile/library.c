@@ -22,19 +22,19 @@ static void free_entry(struct library_entry *entry)
 	free(entry);
 }
 
-static size_t place_of(const struct profile_library *library, const char *name)
+static size_t index_of(const struct profile_library *library, const char *name)
 {
-	size_t place = 0;
+	size_t index = 0;
 
-	while (place < library->count && strcmp(library->entries[place]->profile.name, name) != 0)
-		place++;
-	return place;
+	while (index < library->count && strcmp(library->entries[index]->profile.name, name) != 0)
+		index++;
+	return index;
 }
 
 /* A pipe could keep the daemon waiting with its hooks attached. */
 static int load(const struct profile_library *library, struct library_entry *entry)
 {
-	struct error exposure;
+	struct error untrusted;
 	struct stat status;
 
 	if (!stat(entry->source, &status) && !S_ISREG(status.st_mode))
@@ -42,10 +42,10 @@ static int load(const struct profile_library *library, struct library_entry *ent
 	if (library->trusted_only)
 		return json_file_load_trusted(entry->source, &entry->root, &entry->error);
 
-	int err = json_file_load_judged(entry->source, &entry->root, &exposure, &entry->error);
+	int err = json_file_load_judged(entry->source, &entry->root, &untrusted, &entry->error);
 
-	if (*exposure.text)
-		log_line("warning: dmguardd would refuse %s: %s", entry->source, exposure.text);
+	if (*untrusted.text)
+		log_line("warning: dmguardd would refuse %s: %s", entry->source, untrusted.text);
 	return err;
 }
 
@@ -68,17 +68,17 @@ static int add(struct profile_library *library, const char *source, const char *
 	if (err || profile_read(entry->root, &entry->profile, &entry->error))
 		entry->profile = (struct profile){ .name = entry->source };
 
-	size_t place = place_of(library, entry->profile.name);
+	size_t index = index_of(library, entry->profile.name);
 
-	if (place == MOST_PROFILES) {
+	if (index == MOST_PROFILES) {
 		free_entry(entry);
 		return error_set(error, "there are %d profiles already", MOST_PROFILES);
 	}
-	if (place < library->count)
-		free_entry(library->entries[place]);
+	if (index < library->count)
+		free_entry(library->entries[index]);
 	else
 		library->count++;
-	*added = library->entries[place] = entry;
+	*added = library->entries[index] = entry;
 	return 0;
 }
 
@@ -122,9 +122,9 @@ void library_close(struct profile_library *library)
 
 struct library_entry *library_find(const struct profile_library *library, const char *name)
 {
-	size_t place = place_of(library, name);
+	size_t index = index_of(library, name);
 
-	return place < library->count ? library->entries[place] : NULL;
+	return index < library->count ? library->entries[index] : NULL;
 }
 
 void library_warn_of_unknown(const struct profile_library *library, const char *names)

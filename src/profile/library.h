@@ -1,5 +1,5 @@
 /* SPDX-License-Identifier: GPL-2.0 */
-/* Every profile there is: built in, in the machine's folder, or named by the user. */
+/* All known profiles: built in, in PROFILE_FOLDER, or named by the user. */
 #ifndef DMG_PROFILE_LIBRARY_H
 #define DMG_PROFILE_LIBRARY_H
 
@@ -10,7 +10,7 @@
 #define BUILT_IN       "built-in"
 
 struct library_entry {
-	struct profile profile; /* of a malformed one, only the name is set: to its source */
+	struct profile profile; /* if malformed, only the name is set, to the source */
 	json_object *root;
 	char *source;	    /* a path, or BUILT_IN */
 	struct error error; /* empty unless it is malformed */
@@ -22,7 +22,7 @@ struct profile_library {
 	bool trusted_only; /* a file that others can write is malformed, not just warned of */
 };
 
-/* A profile replaces an earlier one of its name. A malformed one is kept, with its fault. */
+/* A profile replaces an earlier one of the same name. A malformed one is kept, with its error. */
 int library_open(struct profile_library *library);
 struct library_entry *library_add_file(struct profile_library *library, const char *path);
 void library_close(struct profile_library *library);
@@ -31,10 +31,10 @@ void library_close(struct profile_library *library);
 
 struct library_entry *library_find(const struct profile_library *library, const char *name);
 
-/* Warns of each of a policy's names, each followed by a space, that no profile has. */
+/* Warns of each name that no profile has. Each name is followed by a space, as in a policy. */
 void library_warn_of_unknown(const struct profile_library *library, const char *names);
 
-/* What can be said without a monitor. */
+/* The part of a profile's status that needs no running monitor. */
 json_object *library_describe(const struct library_entry *entry);
 
 #endif

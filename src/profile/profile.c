@@ -5,7 +5,7 @@
 
 #include "base/json_keys.h"
 
-#define MOST_ENTRIES 128
+#define MAX_ENTRIES 128
 
 const char *const profile_proof_names[PROFILE_PROOF_COUNT] = { "source", "matched", "run" };
 
@@ -25,7 +25,7 @@ static const struct json_key profile_keys[] = {
 	{ "pool.keeps_dma", .type = &key_flag },
 	{ "pool.private", .type = &key_flag },
 	{ "pool.plain_pages", .type = &key_flag },
-	{ "functions", &key_list, .max = MOST_ENTRIES, .required = true },
+	{ "functions", &key_list, .max = MAX_ENTRIES, .required = true },
 	{},
 };
 
@@ -51,7 +51,7 @@ static int check_balance(unsigned int events, struct error *error)
 	return 0;
 }
 
-/* Only the first entry that fits is taken, so a second meaning would be lost without a word. */
+/* Only the first matching entry is used, so a second event would be silently ignored. */
 static bool has_another_event(const struct profile *profile, size_t index,
 			      const struct prototype *prototype)
 {
@@ -107,24 +107,25 @@ const struct rule *rules_find(const struct rules *rules, const char *function)
 	return NULL;
 }
 
-/* Takes the first entry for the function that fits. The fault of one that came nearest stays. */
+/* Uses the function's first entry that compiles. Otherwise reports the one that got furthest. */
 static int compile_function(const struct profile *profile, const struct btf *btf, __u32 function,
 			    struct rule *rule, struct error *error)
 {
 	const char *name = type_name(btf, btf__type_by_id(btf, function));
-	bool prototype_fitted = false;
+	bool prototype_matched = false;
 
 	for (size_t i = 0; i < count_entries(profile); i++) {
 		struct prototype prototype;
-		struct error lesser;
+		struct error ignored;
 
-		if (rule_read(entry_at(profile, i), &prototype, &lesser) ||
+		if (rule_read(entry_at(profile, i), &prototype, &ignored) ||
 		    strcmp(prototype.name, name) != 0 ||
-		    prototype_check(&prototype, btf, function, prototype_fitted ? &lesser : error))
+		    prototype_check(&prototype, btf, function,
+				    prototype_matched ? &ignored : error))
 			continue;
 		if (!rule_compile(entry_at(profile, i), &prototype, btf, function, rule, error))
 			return 0;
-		prototype_fitted = true;
+		prototype_matched = true;
 	}
 	return error_set(error, "%s: %s", name, error->text);
 }

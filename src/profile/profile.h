@@ -1,5 +1,5 @@
 /* SPDX-License-Identifier: GPL-2.0 */
-/* A driver profile: checked for its form, then compiled against a module's BTF. */
+/* A driver profile: validated, then compiled against a module's BTF. */
 #ifndef DMG_PROFILE_PROFILE_H
 #define DMG_PROFILE_PROFILE_H
 
@@ -16,13 +16,13 @@ enum profile_proof {
 
 extern const char *const profile_proof_names[PROFILE_PROOF_COUNT];
 
-/* A view of the JSON, which must outlive it. */
+/* Points into the JSON, which must outlive it. */
 struct profile {
 	json_object *root;
 	const char *name;
 	const char *module; /* NULL for functions of the kernel */
 	enum profile_proof proof;
-	uint32_t flags; /* those of the pool */
+	uint32_t flags; /* DMG_PROFILE_*, from "pool" */
 };
 
 struct rules {

@@ -12,7 +12,7 @@
 /* In the order in which the canonical form has them. */
 static const char *const integer_words[] = { "unsigned", "char", "short", "long", "int", "signed" };
 
-struct reading {
+struct parser {
 	struct prototype *prototype;
 	char last_word[IDENTIFIER_TEXT];
 	unsigned int words; /* of the declaration so far */
@@ -40,73 +40,74 @@ static void append(struct prototype *prototype, const char *token)
 }
 
 /* "long unsigned int" is "unsigned long": int and signed add nothing to the other words. */
-static void end_integer(struct reading *reading)
+static void end_integer(struct parser *parser)
 {
-	if (!reading->in_integer)
+	if (!parser->in_integer)
 		return;
 	for (size_t word = 0; strcmp(integer_words[word], "int") != 0; word++)
-		for (unsigned int i = 0; i < reading->integer[word]; i++)
-			append(reading->prototype, integer_words[word]);
-	append(reading->prototype, "int");
-	memset(reading->integer, 0, sizeof(reading->integer));
-	reading->in_integer = false;
+		for (unsigned int i = 0; i < parser->integer[word]; i++)
+			append(parser->prototype, integer_words[word]);
+	append(parser->prototype, "int");
+	memset(parser->integer, 0, sizeof(parser->integer));
+	parser->in_integer = false;
 }
 
-static void read_word(struct reading *reading, const char *word)
+static void read_word(struct parser *parser, const char *word)
 {
 	if (text_has_word(IGNORED_WORDS, " ", word))
 		return;
-	reading->words++;
-	reading->last_word[0] = '\0';
+	parser->words++;
+	parser->last_word[0] = '\0';
 	for (size_t i = 0; i < ARRAY_SIZE(integer_words); i++) {
 		if (!strcmp(word, integer_words[i])) {
-			reading->integer[i]++;
-			reading->in_integer = true;
+			parser->integer[i]++;
+			parser->in_integer = true;
 			return;
 		}
 	}
-	end_integer(reading);
-	append(reading->prototype, word);
-	snprintf(reading->last_word, sizeof(reading->last_word), "%s", word);
+	end_integer(parser);
+	append(parser->prototype, word);
+	snprintf(parser->last_word, sizeof(parser->last_word), "%s", word);
 }
 
 /* A declaration ends at a parenthesis or a comma. */
-static int end_declaration(struct reading *reading, char mark, struct error *error)
+static int end_declaration(struct parser *parser, char punctuator, struct error *error)
 {
-	struct prototype *prototype = reading->prototype;
-	bool is_void = mark == ')' && !prototype->count && reading->words == 1 &&
-		       !strcmp(reading->last_word, "void");
+	struct prototype *prototype = parser->prototype;
+	bool is_void = punctuator == ')' && !prototype->count && parser->words == 1 &&
+		       !strcmp(parser->last_word, "void");
 
-	if (reading->opened == (mark == '('))
-		return error_set(error, "unexpected \"%c\"", mark);
-	if (!is_void && (reading->words < 2 || !reading->last_word[0]))
-		return error_set(error, "a type and a name must come before \"%c\"", mark);
+	if (parser->opened == (punctuator == '('))
+		return error_set(error, "unexpected \"%c\"", punctuator);
+	if (!is_void && (parser->words < 2 || !parser->last_word[0]))
+		return error_set(error, "a type and a name must come before \"%c\"", punctuator);
 	if (prototype->count == PROTOTYPE_PARAMETERS)
 		return error_set(error, "more than %d parameters", PROTOTYPE_PARAMETERS);
 	if (!is_void)
-		memcpy(mark == '(' ? prototype->name : prototype->parameters[prototype->count++],
-		       reading->last_word, IDENTIFIER_TEXT);
-	reading->opened = true;
-	reading->closed = mark == ')';
-	reading->words = 0;
+		memcpy(punctuator == '(' ? prototype->name :
+					   prototype->parameters[prototype->count++],
+		       parser->last_word, IDENTIFIER_TEXT);
+	parser->opened = true;
+	parser->closed = punctuator == ')';
+	parser->words = 0;
 	return 0;
 }
 
-static int read_mark(struct reading *reading, char mark, struct error *error)
+static int read_punctuator(struct parser *parser, char punctuator, struct error *error)
 {
-	if (!strchr("*(,)", mark))
-		return error_set(error, "unexpected \"%c\"", mark);
-	end_integer(reading);
-	append(reading->prototype, (char[]){ mark, '\0' });
-	if (mark != '*')
-		return end_declaration(reading, mark, error);
-	reading->last_word[0] = '\0';
+	if (!strchr("*(,)", punctuator))
+		return error_set(error, "unexpected \"%c\"", punctuator);
+	end_integer(parser);
+	append(parser->prototype, (char[]){ punctuator, '\0' });
+	if (punctuator != '*')
+		return end_declaration(parser, punctuator, error);
+	parser->last_word[0] = '\0';
 	return 0;
 }
 
 int prototype_parse(const char *text, struct prototype *prototype, struct error *error)
 {
-	struct reading reading = { .prototype = prototype };
+	struct parser parser = { .prototype = prototype };
 	int err = 0;
 
 	*prototype = (struct prototype){};
@@ -116,19 +117,19 @@ int prototype_parse(const char *text, struct prototype *prototype, struct error 
 		char word[IDENTIFIER_TEXT];
 
 		length = identifier_length(text);
-		if (isspace((unsigned char)*text) || (reading.closed && *text == ';'))
+		if (isspace((unsigned char)*text) || (parser.closed && *text == ';'))
 			continue;
-		if (reading.closed)
+		if (parser.closed)
 			return error_set(error, "text after the parameters");
 		if (snprintf(word, sizeof(word), "%.*s", (int)length, text) >= IDENTIFIER_TEXT)
 			return error_set(error, "a name is longer than %d bytes",
 					 IDENTIFIER_TEXT - 1);
 		if (length)
-			read_word(&reading, word);
+			read_word(&parser, word);
 		else
-			err = read_mark(&reading, *text, error);
+			err = read_punctuator(&parser, *text, error);
 	}
-	return err ?: reading.closed ? 0 : error_set(error, "it has no whole list of parameters");
+	return err ?: parser.closed ? 0 : error_set(error, "it has no whole list of parameters");
 }
 
 static void print_function(FILE *stream, const struct btf *btf, const struct btf_type *function)

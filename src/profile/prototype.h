@@ -19,7 +19,7 @@ struct prototype {
 
 int prototype_parse(const char *text, struct prototype *prototype, struct error *error);
 
-/* The function is an id in the BTF. A mismatch is told with the prototype that the BTF has. */
+/* The function is a BTF type id. On a mismatch, the error shows the prototype from BTF. */
 int prototype_check(const struct prototype *prototype, const struct btf *btf, __u32 function,
 		    struct error *error);
 

@@ -139,7 +139,7 @@ static int assign(struct compiler *compiler, enum dmg_variable variable, const c
 	return err;
 }
 
-/* The value is one element, loaded. */
+/* The value is one element, already loaded. */
 static int check_element(const struct compiler *compiler, const struct value *value)
 {
 	bool is_page = compiler->rule->form.element == DMG_ELEMENT_PAGE;
@@ -156,30 +156,30 @@ static int check_element(const struct compiler *compiler, const struct value *va
 	return 0;
 }
 
-/* Follows the types from an array to its element. The code that this would take is dropped. */
+/* Follows the types from an array to its element. The code emitted on the way is discarded. */
 static int measure_array(struct compiler *compiler, struct value value)
 {
 	struct dmg_page_form *form = &compiler->rule->form;
 	struct dmg_rule unused;
-	struct typing typing = { compiler->btf, { .rule = &unused }, compiler->error };
+	struct emitter emitter = { compiler->btf, { .rule = &unused }, compiler->error };
 	auto_free char *path = strdup(json_text_at(compiler->entry, "pages.field"));
-	int err = path ? value_dereference(&typing, &value) : -ENOMEM;
+	int err = path ? value_dereference(&emitter, &value) : -ENOMEM;
 
 	if (err || !compiler->btf)
 		return err;
 	form->stride = type_size(compiler->btf, value.member.type);
 	form->indirect = *path && btf_is_ptr(plain_type(compiler->btf, value.member.type));
 	if (form->indirect)
-		err = value_dereference(&typing, &value);
+		err = value_dereference(&emitter, &value);
 	for (char *rest = *path ? path : NULL; !err && rest;)
-		err = value_member(&typing, &value, strsep(&rest, "."));
+		err = value_member(&emitter, &value, strsep(&rest, "."));
 	if (!err && (!form->stride || value.member.bits ||
 		     btf_is_array(plain_type(compiler->btf, value.member.type))))
 		return error_set(compiler->error,
 				 "the items must be of known size, and hold one page");
 	form->offset = value.member.bit_offset / 8;
 	form->bytes = type_size(compiler->btf, value.member.type);
-	err = err ?: value_load(&typing, &value);
+	err = err ?: value_load(&emitter, &value);
 	return err ?: check_element(compiler, &value);
 }
 
@@ -352,10 +352,10 @@ int rule_compile(json_object *entry, const struct prototype *prototype, const st
 	enum dmg_rule_event event = choices.event;
 	struct compiler compiler = {
 		.entry = entry,
-		.scope = { .typing = { btf, { .rule = &rule->compiled }, error },
+		.scope = { .emitter = { btf, { .rule = &rule->compiled }, error },
 			   .prototype = prototype },
 		.rule = &rule->compiled,
-		.code = &compiler.scope.typing.code,
+		.code = &compiler.scope.emitter.code,
 		.btf = btf,
 		.error = error,
 	};

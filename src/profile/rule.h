@@ -21,7 +21,7 @@ static inline bool rule_can_be_refused(const struct rule *rule)
 /* Checks the keys of the entry, and reads its prototype. */
 int rule_read(json_object *entry, struct prototype *prototype, struct error *error);
 
-/* For an entry that has been read. With no BTF and no function, all but the types is checked. */
+/* Call rule_read() first. Without BTF, this checks everything except the types. */
 int rule_compile(json_object *entry, const struct prototype *prototype, const struct btf *btf,
 		 __u32 function, struct rule *rule, struct error *error);
 

@@ -26,7 +26,7 @@ static void small_number(struct code *code, int32_t number)
 	code_step(code, (struct dmg_step){ .operation = DMG_OP_NUMBER, .operand = number });
 }
 
-/* An operand has 32 bits and a sign, so a larger number is put together from pieces. */
+/* An operand is a signed 32-bit number, so a larger one is built from pieces. */
 void code_number(struct code *code, uint64_t number)
 {
 	const int piece = 16;

@@ -1,5 +1,5 @@
 /* SPDX-License-Identifier: GPL-2.0 */
-/* Writes the code of a rule, for the stack machine of include/rules.h. */
+/* Emits a rule's code for the stack machine of include/rules.h. */
 #ifndef DMG_PROFILE_RULE_CODE_H
 #define DMG_PROFILE_RULE_CODE_H
 
@@ -10,7 +10,7 @@
 
 struct code {
 	struct dmg_rule *rule;
-	enum dmg_moment moment; /* that is being written */
+	enum dmg_moment moment; /* whose code is being emitted */
 	unsigned int length[DMG_MOMENT_COUNT];
 	unsigned int depth[DMG_MOMENT_COUNT];
 	bool too_long;

@@ -9,47 +9,47 @@
 #include "ship/dead_letter.h"
 #include "ship/encode.h"
 
-/* Of lines and wires together. The most sinks that there can be then fit into 32 MiB. */
+/* Counts log lines and wire bytes. With this, MOST_SINKS sinks fit into 32 MiB. */
 #define FULL_BYTES (512 << 10)
-/* A webhook for alerts alone may page somebody, so only so many rejections earn it a heartbeat. */
-#define SUSPICIOUS_RUN 10
-/* An unclear failure is first just retried. Then a record must fail so often to get the blame. */
-#define PLAIN_RETRIES	2
-#define DOUBTS_TO_BLAME 4
+/* An alerts-only webhook may page somebody, so it is probed only after this many rejections. */
+#define REJECTIONS_TO_PROBE 10
+/* An ambiguous failure is first just retried. Then a record must fail this often to be blamed. */
+#define PLAIN_RETRIES	  2
+#define FAILURES_TO_BLAME 4
 
 int batch_init(struct batch *batch, struct error *error)
 {
-	batch->parcels = calloc(batch->link->sink->batch_records, sizeof(*batch->parcels));
-	return batch->parcels ? 0 : error_set(error, "out of memory");
+	batch->messages = calloc(batch->conn->sink->batch_records, sizeof(*batch->messages));
+	return batch->messages ? 0 : error_set(error, "out of memory");
 }
 
 void batch_clear(struct batch *batch)
 {
 	while (batch->count)
-		parcel_free(&batch->parcels[--batch->count]);
+		message_free(&batch->messages[--batch->count]);
 	batch->bytes = 0;
 }
 
 void batch_free(struct batch *batch)
 {
 	batch_clear(batch);
-	free(batch->parcels);
+	free(batch->messages);
 }
 
 bool batch_is_full(const struct batch *batch)
 {
-	return batch->count == (size_t)batch->link->sink->batch_records ||
+	return batch->count == (size_t)batch->conn->sink->batch_records ||
 	       batch->bytes >= FULL_BYTES;
 }
 
 int batch_add(struct batch *batch, const struct log_entry *entry, struct error *error)
 {
-	struct parcel *parcel = &batch->parcels[batch->count];
+	struct message *message = &batch->messages[batch->count];
 
-	if (parcel_pack(parcel, batch->link->sink, entry->record, entry->line, entry->length))
+	if (message_encode(message, batch->conn->sink, entry->record, entry->line, entry->length))
 		return error_set(error, "out of memory");
 	batch->count++;
-	batch->bytes += entry->length + parcel->length;
+	batch->bytes += entry->length + message->length;
 	return 0;
 }
 
@@ -61,136 +61,137 @@ int batch_add_own(struct batch *batch, json_object *record, struct error *error)
 	return err;
 }
 
-/* A sink that rejects even a heartbeat is set up wrongly, and the records are not to blame. */
-static bool takes_a_heartbeat(struct batch *batch, struct error *error)
+/* A sink that rejects even a heartbeat is misconfigured, and the records are not to blame. */
+static bool accepts_heartbeat(struct batch *batch, struct error *error)
 {
-	const struct sink_config *sink = batch->link->sink;
+	const struct sink_config *sink = batch->conn->sink;
 	auto_json json_object *heartbeat = notice_heartbeat(batch->noticer, false);
-	struct parcel parcel;
+	struct message message;
 
-	if (parcel_pack(&parcel, sink, heartbeat, NULL, 0))
+	if (message_encode(&message, sink, heartbeat, NULL, 0))
 		return false;
 
-	bool is_taken =
-		protocol_of(sink)->send(batch->link, &parcel, 1, error) == VERDICT_DELIVERED ||
-		parcel.fate == FATE_DELIVERED;
+	bool is_accepted =
+		protocol_of(sink)->send(batch->conn, &message, 1, error) == SEND_DELIVERED ||
+		message.state == MESSAGE_DELIVERED;
 
-	parcel_free(&parcel);
-	if (!is_taken)
+	message_free(&message);
+	if (!is_accepted)
 		error_set(error, "it takes no record at all: %s", error->text);
-	return is_taken;
+	return is_accepted;
 }
 
-static void give_up_on(struct batch *batch, const struct parcel *parcel)
+static void dead_letter(struct batch *batch, const struct message *message)
 {
-	const char *name = batch->link->sink->name;
+	const char *name = batch->conn->sink->name;
 	char path[PATH_MAX];
 
-	if (parcel->is_own) {
-		log_line("%s: a notice of the shipper's was rejected (%s)", name, parcel->reason);
+	if (message->is_own) {
+		log_line("%s: a notice of the shipper's was rejected (%s)", name, message->reason);
 		return;
 	}
 	dead_letter_path(batch->state_folder, name, path);
 
-	int err = dead_letter_write(path, parcel->line);
+	int err = dead_letter_write(path, message->line);
 
 	if (err)
 		log_line(
 			"%s: record %s was rejected (%s), and stays only in the alert log: cannot write %s: %s",
-			name, parcel->id, parcel->reason, path, strerror(-err));
+			name, message->id, message->reason, path, strerror(-err));
 	else
 		log_line("%s: record %s was rejected (%s), and is set aside in %s", name,
-			 parcel->id, parcel->reason, path);
+			 message->id, message->reason, path);
 	batch->rejected_in_a_row++;
 	batch->noticer->dead_letters++;
 	if (!batch->unreported++)
-		memcpy(batch->first_unreported, parcel->id, sizeof(parcel->id));
+		memcpy(batch->first_unreported, message->id, sizeof(message->id));
 }
 
-static bool needs_a_probe(const struct batch *batch, const struct parcel *parcel)
+static bool may_be_sink_error(const struct batch *batch, const struct message *message)
 {
-	const struct sink_config *sink = batch->link->sink;
+	const struct sink_config *sink = batch->conn->sink;
 
-	if (parcel->fate != FATE_REJECTED)
-		return parcel->fate == FATE_DOUBTED;
+	if (message->state != MESSAGE_REJECTED)
+		return message->state == MESSAGE_AMBIGUOUS;
 	return sink->type != SINK_WEBHOOK || !sink->only_alerts ||
-	       batch->rejected_in_a_row >= SUSPICIOUS_RUN;
+	       batch->rejected_in_a_row >= REJECTIONS_TO_PROBE;
 }
 
-static bool is_to_blame(struct parcel *parcel, bool sink_is_sound, struct error *error)
+static bool is_to_blame(struct message *message, bool sink_is_healthy, struct error *error)
 {
-	parcel->doubts = sink_is_sound ? parcel->doubts + 1 : 0;
-	if (sink_is_sound)
-		error_set(error, "%s", parcel->reason);
-	return parcel->doubts >= (parcel->fate == FATE_DOUBTED ? DOUBTS_TO_BLAME : 1);
+	message->failures = sink_is_healthy ? message->failures + 1 : 0;
+	if (sink_is_healthy)
+		error_set(error, "%s", message->reason);
+	return message->failures >= (message->state == MESSAGE_AMBIGUOUS ? FAILURES_TO_BLAME : 1);
 }
 
-/* Removes those of the first parcels that are done with. Returns whether all were. */
-static bool settle(struct batch *batch, size_t sent, struct error *error)
+/* Removes the sent messages that need no retry. Returns whether that was all of them. */
+static bool remove_finished(struct batch *batch, size_t sent, struct error *error)
 {
-	bool is_sound = false, was_asked = false;
+	bool is_healthy = false, was_probed = false;
 	size_t kept = 0;
 
 	for (size_t i = 0; i < sent; i++)
-		is_sound |= batch->parcels[i].fate == FATE_DELIVERED;
+		is_healthy |= batch->messages[i].state == MESSAGE_DELIVERED;
 	for (size_t i = 0; i < sent; i++) {
-		struct parcel *parcel = &batch->parcels[i];
-		bool is_suspicious = needs_a_probe(batch, parcel);
+		struct message *message = &batch->messages[i];
+		bool needs_probe = may_be_sink_error(batch, message);
 
-		if (is_suspicious && !is_sound && !was_asked) {
-			was_asked = true;
-			is_sound = takes_a_heartbeat(batch, error);
+		if (needs_probe && !is_healthy && !was_probed) {
+			was_probed = true;
+			is_healthy = accepts_heartbeat(batch, error);
 		}
-		if (parcel->fate == FATE_PENDING ||
-		    (is_suspicious && !is_to_blame(parcel, is_sound, error))) {
-			parcel->fate = FATE_PENDING;
-			batch->parcels[kept++] = *parcel;
+		if (message->state == MESSAGE_PENDING ||
+		    (needs_probe && !is_to_blame(message, is_healthy, error))) {
+			message->state = MESSAGE_PENDING;
+			batch->messages[kept++] = *message;
 			continue;
 		}
-		if (parcel->fate == FATE_DELIVERED || is_suspicious)
+		if (message->state == MESSAGE_DELIVERED || needs_probe)
 			batch->rejected_in_a_row = 0;
-		if (parcel->fate != FATE_DELIVERED)
-			give_up_on(batch, parcel);
-		parcel_free(parcel);
+		if (message->state != MESSAGE_DELIVERED)
+			dead_letter(batch, message);
+		message_free(message);
 	}
-	memmove(batch->parcels + kept, batch->parcels + sent,
-		(batch->count - sent) * sizeof(*batch->parcels));
+	memmove(batch->messages + kept, batch->messages + sent,
+		(batch->count - sent) * sizeof(*batch->messages));
 	batch->count -= sent - kept;
 	return !kept;
 }
 
 int batch_deliver(struct batch *batch, struct error *error)
 {
-	struct link *link = batch->link;
+	struct connection *conn = batch->conn;
 
-	/* Halving finds the record to blame, or the size that the sink takes. */
-	for (size_t most = batch->count; batch->count;) {
-		size_t count = MIN(most, batch->count);
-		enum verdict verdict =
-			protocol_of(link->sink)->send(link, batch->parcels, count, error);
-		bool is_refused = verdict == VERDICT_TOO_LARGE || verdict == VERDICT_REJECTED ||
-				  verdict == VERDICT_DOUBTED;
+	/* Bisection finds the record to blame, or the size that the sink accepts. */
+	for (size_t max = batch->count; batch->count;) {
+		size_t count = MIN(max, batch->count);
+		enum send_result result =
+			protocol_of(conn->sink)->send(conn, batch->messages, count, error);
+		bool is_refused = result == SEND_TOO_LARGE || result == SEND_REJECTED ||
+				  result == SEND_AMBIGUOUS;
 
-		if (verdict == VERDICT_RETRY ||
-		    (verdict == VERDICT_DOUBTED && batch->doubted_attempts++ < PLAIN_RETRIES))
+		if (result == SEND_RETRY ||
+		    (result == SEND_AMBIGUOUS && batch->ambiguous_attempts++ < PLAIN_RETRIES))
 			return -EAGAIN;
 		if (is_refused && count > 1) {
-			most = count / 2;
+			max = count / 2;
 			continue;
 		}
-		if (verdict == VERDICT_TOO_LARGE && parcel_halve(batch->parcels, link->sink))
+		if (result == SEND_TOO_LARGE && message_halve(batch->messages, conn->sink))
 			continue;
 		if (is_refused) {
-			parcel_reject(batch->parcels,
-				      verdict == VERDICT_DOUBTED ? FATE_DOUBTED : FATE_REJECTED,
-				      error->text);
-			most = batch->count;
+			message_reject(batch->messages,
+				       result == SEND_AMBIGUOUS ? MESSAGE_AMBIGUOUS :
+								  MESSAGE_REJECTED,
+				       error->text);
+			max = batch->count;
 		}
-		for (size_t i = 0; verdict == VERDICT_DELIVERED && i < count; i++)
-			batch->parcels[i].fate = FATE_DELIVERED;
-		if (!settle(batch, count, error))
+		for (size_t i = 0; result == SEND_DELIVERED && i < count; i++)
+			batch->messages[i].state = MESSAGE_DELIVERED;
+		if (!remove_finished(batch, count, error))
 			return -EAGAIN;
 	}
-	batch->bytes = batch->doubted_attempts = 0;
+	batch->bytes = batch->ambiguous_attempts = 0;
 	return 0;
 }

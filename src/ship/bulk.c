@@ -1,5 +1,5 @@
 // SPDX-License-Identifier: GPL-2.0
-/* The bulk API of Elasticsearch and OpenSearch. A record is created under its id, so only once. */
+/* The bulk API of Elasticsearch and OpenSearch. Creating records by id makes retries harmless. */
 #include <string.h>
 
 #include "base/text.h"
@@ -18,62 +18,62 @@ static int frame_create(char **wire, const struct sink_config *sink __maybe_unus
 			json_text_at(record, "event.id"), document);
 }
 
-static void add_error(const struct link *link, json_object *holder, struct error *error)
+static void add_error(const struct connection *conn, json_object *holder, struct error *error)
 {
 	if (json_at(holder, "error.type"))
 		error_set(error, "%s: %s: %s", error->text,
-			  http_quotable(link, json_text_at(holder, "error.type")),
-			  http_quotable(link, json_text_at(holder, "error.reason")));
+			  http_quotable(conn, json_text_at(holder, "error.type")),
+			  http_quotable(conn, json_text_at(holder, "error.reason")));
 }
 
-static void judge_item(struct link *link, json_object *item, struct parcel *parcel,
-		       struct error *error)
+static void read_item_status(struct connection *conn, json_object *item, struct message *message,
+			     struct error *error)
 {
 	int64_t status = json_number_at(item, "status");
 	const char *type = json_text_at(item, "error.type");
 
 	if (http_is_success(status) || status == HTTP_CONFLICT) {
-		parcel->fate = FATE_DELIVERED;
+		message->state = MESSAGE_DELIVERED;
 		return;
 	}
 	error_set(error, "status %d for the record", (int)status);
-	add_error(link, item, error);
+	add_error(conn, item, error);
 	if (status == HTTP_BAD_REQUEST && !text_has_word(INDEX_ERRORS, " ", type))
-		parcel_reject(parcel, FATE_REJECTED, error->text);
+		message_reject(message, MESSAGE_REJECTED, error->text);
 	else if (status == HTTP_SERVER_ERROR)
-		parcel_reject(parcel, FATE_DOUBTED, error->text);
+		message_reject(message, MESSAGE_AMBIGUOUS, error->text);
 }
 
-static enum verdict send_bulk(struct link *link, struct parcel *parcels, size_t count,
-			      struct error *error)
+static enum send_result send_bulk(struct connection *conn, struct message *messages, size_t count,
+				  struct error *error)
 {
 	char path[256];
 	const struct request request = {
 		.path = path,
 		.content_type = "application/x-ndjson",
-		.token_scheme = link->sink->type == SINK_ELASTICSEARCH ? "ApiKey" : "Bearer",
+		.token_scheme = conn->sink->type == SINK_ELASTICSEARCH ? "ApiKey" : "Bearer",
 	};
 
-	snprintf(path, sizeof(path), "/%s/_bulk?filter_path=" WANTED_FIELDS, link->sink->index);
+	snprintf(path, sizeof(path), "/%s/_bulk?filter_path=" WANTED_FIELDS, conn->sink->index);
 
-	int status = http_post_parcels(link, &request, parcels, count, error);
-	auto_json json_object *answer = status < 0 ? NULL : http_json(link);
-	json_object *items = json_at(answer, "items");
+	int status = http_post_messages(conn, &request, messages, count, error);
+	auto_json json_object *response = status < 0 ? NULL : http_json(conn);
+	json_object *items = json_at(response, "items");
 
 	if (!http_is_success(status)) {
-		add_error(link, answer, error);
-		return http_verdict_on_failure(status);
+		add_error(conn, response, error);
+		return http_failure_result(status);
 	}
 	if (json_length(items) != count) {
 		error_set(error, "HTTP %d, but not an answer of the bulk API (check the URL)",
 			  status);
-		return count > 1 && link->body_length == HTTP_MOST_BODY_BYTES ? VERDICT_TOO_LARGE :
-										VERDICT_RETRY;
+		return count > 1 && conn->body_length == HTTP_MAX_BODY_BYTES ? SEND_TOO_LARGE :
+									       SEND_RETRY;
 	}
 	for (size_t i = 0; i < count; i++)
-		judge_item(link, json_at(json_object_array_get_idx(items, i), "create"),
-			   &parcels[i], error);
-	return VERDICT_BY_PARCEL;
+		read_item_status(conn, json_at(json_object_array_get_idx(items, i), "create"),
+				 &messages[i], error);
+	return SEND_PER_MESSAGE;
 }
 
 const struct protocol bulk_protocol = { .frame = frame_create, .send = send_bulk };

@@ -51,7 +51,7 @@ static const struct json_key sink_keys[] = {
 	{ "format", &key_choice, IN_SINK(format), KEY_CHOICES(format_names) },
 	{ "only_alerts", &key_flag, IN_SINK(only_alerts) },
 	{ "timeout_seconds", &key_number, IN_SINK(timeout_seconds), 1, 600 },
-	{ "max_bytes", &key_number, IN_SINK(max_bytes), LEAST_MAX_BYTES, MESSAGE_MAX_BYTES },
+	{ "max_bytes", &key_number, IN_SINK(max_bytes), SHORTEST_MESSAGE_BYTES, MESSAGE_MAX_BYTES },
 	{ "ca_file", &key_string, IN_SINK(ca_file) },
 	{ "certificate_file", &key_string, IN_SINK(certificate_file) },
 	{ "key_file", &key_string, IN_SINK(key_file) },
@@ -106,7 +106,7 @@ static int finish_syslog(json_object *object, struct sink_config *sink, struct e
 		return -EINVAL;
 	if (is_udp && sink->max_bytes > DATAGRAM_MAX_BYTES)
 		return error_set(error, "\"max_bytes\" must be from %d to %d for UDP",
-				 LEAST_MAX_BYTES, DATAGRAM_MAX_BYTES);
+				 SHORTEST_MESSAGE_BYTES, DATAGRAM_MAX_BYTES);
 	sink->facility = facility_numbers[sink->facility];
 	/* What RFC 5426 asks a receiver to accept, and what rsyslog accepts. */
 	sink->max_bytes = sink->max_bytes ?: is_udp ? 2048 : 8000;

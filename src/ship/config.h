@@ -9,8 +9,8 @@
 
 #define CONFIG_VERSION 1
 #define MOST_SINKS     8
-/* A record's bare minimum always fits into this. */
-#define LEAST_MAX_BYTES 1024
+/* A record at its last step of shortening always fits into this. */
+#define SHORTEST_MESSAGE_BYTES 1024
 
 enum format {
 	FORMAT_ECS,
@@ -24,7 +24,7 @@ enum framing {
 	FRAMING_COUNT,
 };
 
-/* The texts belong to the configuration's root. Those that were not given are NULL. */
+/* The strings point into the configuration's JSON. One that was not given is NULL. */
 struct sink_config {
 	const char *name;
 	enum sink_type type;
@@ -41,7 +41,7 @@ struct sink_config {
 	bool verify_certificate;
 
 	const char *username;
-	const char *secret_key; /* which key named the file */
+	const char *secret_key; /* the JSON key that named secret_file, for errors */
 	const char *secret_file;
 	const char *index;
 
@@ -67,7 +67,7 @@ extern const char *const format_names[FORMAT_COUNT];
 int config_load(const char *path, struct config *config, struct error *error);
 void config_free(struct config *config);
 
-/* Whether the secrets and certificates can be read now. */
+/* Checks that the secrets and certificates can be read now. */
 int config_try_files(const struct config *config, struct error *error);
 
 #endif

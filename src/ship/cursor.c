@@ -12,8 +12,8 @@
 #define CURSOR_VERSION	 1
 #define CURSOR_MAX_BYTES 4096
 
-/* The check covers the text before it. */
-static size_t spell(const struct log_position *position, char text[CURSOR_MAX_BYTES])
+/* "check" is a hash of the text before it. */
+static size_t format_cursor(const struct log_position *position, char text[CURSOR_MAX_BYTES])
 {
 	size_t length =
 		snprintf(text, CURSOR_MAX_BYTES,
@@ -27,7 +27,8 @@ static size_t spell(const struct log_position *position, char text[CURSOR_MAX_BY
 				 ",\"check\":%" PRIu64 "}\n", check);
 }
 
-static void name_beside(const struct cursor *cursor, const char *suffix, char name[PATH_MAX + 16])
+static void path_with_suffix(const struct cursor *cursor, const char *suffix,
+			     char name[PATH_MAX + 16])
 {
 	snprintf(name, PATH_MAX + 16, "%s.%s", cursor->path, suffix);
 }
@@ -35,7 +36,7 @@ static void name_beside(const struct cursor *cursor, const char *suffix, char na
 static int load(struct cursor *cursor, struct error *error)
 {
 	auto_close int file = open(cursor->path, O_RDONLY | O_CLOEXEC | O_NONBLOCK);
-	char text[CURSOR_MAX_BYTES] = "", expected[CURSOR_MAX_BYTES], aside[PATH_MAX + 16];
+	char text[CURSOR_MAX_BYTES] = "", expected[CURSOR_MAX_BYTES], damaged[PATH_MAX + 16];
 
 	if (file < 0 && errno == ENOENT)
 		return 0;
@@ -56,13 +57,13 @@ static int load(struct cursor *cursor, struct error *error)
 			error,
 			"%s has version %s, from a newer dmguard-ship: run that one, or delete the file to send the whole log again",
 			cursor->path, json_text_at(stored, "version"));
-	spell(&position, expected);
+	format_cursor(&position, expected);
 	if (!strcmp(text, expected)) {
 		cursor->saved = position;
 		return 0;
 	}
-	name_beside(cursor, "damaged", aside);
-	rename(cursor->path, aside);
+	path_with_suffix(cursor, "damaged", damaged);
+	rename(cursor->path, damaged);
 	log_line("%s is damaged, so the whole log is sent again", cursor->path);
 	return 0;
 }
@@ -75,7 +76,7 @@ int cursor_open(struct cursor *cursor, const char *folder, const char *sink_name
 	*cursor = (struct cursor){ .folder = -1, .lock = -1 };
 	if (snprintf(cursor->path, PATH_MAX, "%s/%s.cursor", folder, sink_name) >= PATH_MAX)
 		return error_set(error, "the name of the state folder is too long");
-	name_beside(cursor, "lock", lock);
+	path_with_suffix(cursor, "lock", lock);
 	cursor->folder = open(folder, O_RDONLY | O_DIRECTORY | O_CLOEXEC);
 	if (cursor->folder >= 0)
 		cursor->lock = open(lock, O_RDWR | O_CREAT | O_CLOEXEC | O_NOFOLLOW, 0600);
@@ -98,9 +99,9 @@ void cursor_close(struct cursor *cursor)
 static int replace(const struct cursor *cursor, const struct log_position *position)
 {
 	char text[CURSOR_MAX_BYTES], new[PATH_MAX + 16];
-	size_t length = spell(position, text);
+	size_t length = format_cursor(position, text);
 
-	name_beside(cursor, "new", new);
+	path_with_suffix(cursor, "new", new);
 	unlink(new);
 
 	auto_close int file = open(new, O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, 0600);

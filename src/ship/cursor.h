@@ -1,5 +1,5 @@
 /* SPDX-License-Identifier: GPL-2.0 */
-/* How far one sink has the log, kept in the state folder. */
+/* How much of the log one sink has received, saved in the state folder. */
 #ifndef DMG_SHIP_CURSOR_H
 #define DMG_SHIP_CURSOR_H
 
@@ -15,8 +15,8 @@ struct cursor {
 };
 
 /*
- * Fails if another shipper has it or a newer one wrote it. One that is damaged is put aside, and
- * the sink starts over. It must be closed even after a failure.
+ * Fails if another shipper has locked the cursor or a newer one wrote it. A damaged one is renamed,
+ * and the sink starts over. Close it even after a failure.
  */
 int cursor_open(struct cursor *cursor, const char *folder, const char *sink_name,
 		struct error *error);

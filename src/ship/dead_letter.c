@@ -11,14 +11,14 @@
 #include "base/util.h"
 
 /* For the file, and again for the one before it. */
-#define MOST_BYTES (8 << 20)
+#define FILE_MAX_BYTES (8 << 20)
 
 static void rotate_if_full(const char *path, size_t coming)
 {
 	char older[PATH_MAX + 2];
 	struct stat status;
 
-	if (stat(path, &status) || status.st_size + coming <= MOST_BYTES)
+	if (stat(path, &status) || status.st_size + coming <= FILE_MAX_BYTES)
 		return;
 	snprintf(older, sizeof(older), "%s.1", path);
 	if (!access(older, F_OK))

@@ -19,8 +19,8 @@ static bool is_printable_ascii(const char *text)
 	return !*text;
 }
 
-/* With the record's own text, if there is one, most records need not be written out again. */
-static int frame(struct parcel *parcel, const struct sink_config *sink, json_object *record,
+/* The text is the record's log line, or NULL. It saves serializing most records again. */
+static int frame(struct message *message, const struct sink_config *sink, json_object *record,
 		 const char *text)
 {
 	auto_json json_object *ocsf = sink->format == FORMAT_OCSF ? ocsf_from_record(record) : NULL;
@@ -39,39 +39,39 @@ static int frame(struct parcel *parcel, const struct sink_config *sink, json_obj
 
 	if (length < 0)
 		return -ENOMEM;
-	free(parcel->wire);
-	parcel->wire = wire;
-	parcel->length = length;
+	free(message->wire);
+	message->wire = wire;
+	message->length = length;
 	return 0;
 }
 
-static int fit(struct parcel *parcel, const struct sink_config *sink, json_object *record,
-	       size_t most)
+static int fit(struct message *message, const struct sink_config *sink, json_object *record,
+	       size_t max)
 {
 	int err = 0;
 
-	for (size_t step = 0; !err && parcel->length > most; step++) {
-		auto_json json_object *shorter = shorten(record, strlen(parcel->line), step);
+	for (size_t step = 0; !err && message->length > max; step++) {
+		auto_json json_object *shorter = shorten(record, strlen(message->line), step);
 
 		if (!shorter)
 			break;
-		err = frame(parcel, sink, shorter, NULL);
+		err = frame(message, sink, shorter, NULL);
 	}
 	return err;
 }
 
 /* The same line always gets the same id. Returns whether the record was changed. */
-static bool give_id(struct parcel *parcel, json_object *record)
+static bool ensure_id(struct message *message, json_object *record)
 {
 	const char *id = field_token(record, "event.id", TOKEN_MAX_BYTES);
 
 	if (id) {
-		snprintf(parcel->id, sizeof(parcel->id), "%s", id);
+		snprintf(message->id, sizeof(message->id), "%s", id);
 		return false;
 	}
-	snprintf(parcel->id, sizeof(parcel->id), "line-%016" PRIx64,
-		 hash_text(FNV_SEED, parcel->line));
-	json_set_text(record, "event.id", parcel->id);
+	snprintf(message->id, sizeof(message->id), "line-%016" PRIx64,
+		 hash_text(FNV_SEED, message->line));
+	json_set_text(record, "event.id", message->id);
 	return true;
 }
 
@@ -87,38 +87,39 @@ static bool drop_unless_object(json_object *record, const char *key)
 	return true;
 }
 
-static bool mend(struct parcel *parcel, json_object *record)
+static bool normalize(struct message *message, json_object *record)
 {
 	int changes = drop_unless_object(record, "event") + drop_unless_object(record, "dmguard");
 
-	return give_id(parcel, record) || changes;
+	return ensure_id(message, record) || changes;
 }
 
-int parcel_pack(struct parcel *parcel, const struct sink_config *sink, json_object *record,
-		const char *line, size_t length)
+int message_encode(struct message *message, const struct sink_config *sink, json_object *record,
+		   const char *line, size_t length)
 {
-	*parcel = (struct parcel){ .is_own = !line };
-	parcel->line = line ? strndup(line, length) :
-			      strdup(json_object_to_json_string_ext(record, JSON_ONE_LINE) ?: "{}");
-	if (!parcel->line)
+	*message = (struct message){ .is_own = !line };
+	message->line =
+		line ? strndup(line, length) :
+		       strdup(json_object_to_json_string_ext(record, JSON_ONE_LINE) ?: "{}");
+	if (!message->line)
 		return -ENOMEM;
 
-	int err = frame(parcel, sink, record, mend(parcel, record) ? NULL : parcel->line) ?:
-			  fit(parcel, sink, record, sink->max_bytes);
+	int err = frame(message, sink, record, normalize(message, record) ? NULL : message->line) ?:
+			  fit(message, sink, record, sink->max_bytes);
 
 	if (err)
-		parcel_free(parcel);
+		message_free(message);
 	return err;
 }
 
-bool parcel_halve(struct parcel *parcel, const struct sink_config *sink)
+bool message_halve(struct message *message, const struct sink_config *sink)
 {
-	auto_json json_object *record = log_parse_line(parcel->line, strlen(parcel->line));
-	size_t before = parcel->length;
+	auto_json json_object *record = log_parse_line(message->line, strlen(message->line));
+	size_t before = message->length;
 
 	if (!record)
 		return false;
-	mend(parcel, record);
-	return !fit(parcel, sink, record, MAX(before / 2, LEAST_MAX_BYTES)) &&
-	       parcel->length < before;
+	normalize(message, record);
+	return !fit(message, sink, record, MAX(before / 2, SHORTEST_MESSAGE_BYTES)) &&
+	       message->length < before;
 }

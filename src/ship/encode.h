@@ -6,11 +6,11 @@
 #include "ship/config.h"
 #include "ship/message.h"
 
-/* The line may be NULL for a record of the shipper's own. A record without an id is given one. */
-int parcel_pack(struct parcel *parcel, const struct sink_config *sink, json_object *record,
-		const char *line, size_t length);
+/* The line is NULL for the shipper's own records. A record without an id is given one. */
+int message_encode(struct message *message, const struct sink_config *sink, json_object *record,
+		   const char *line, size_t length);
 
-/* Returns false if it is as small as it gets. */
-bool parcel_halve(struct parcel *parcel, const struct sink_config *sink);
+/* Shortens the message to half its size. Returns false if it cannot get smaller. */
+bool message_halve(struct message *message, const struct sink_config *sink);
 
 #endif

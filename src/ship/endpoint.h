@@ -1,5 +1,5 @@
 /* SPDX-License-Identifier: GPL-2.0 */
-/* Where a sink is. No message repeats more of a URL than its scheme, host and port. */
+/* A sink's address. No error shows more of a URL than its scheme, host and port. */
 #ifndef DMG_SHIP_ENDPOINT_H
 #define DMG_SHIP_ENDPOINT_H
 
@@ -17,7 +17,7 @@ struct endpoint {
 	bool is_udp;
 };
 
-/* The URL that it leaves is one for libcurl, and for all but a webhook has no path of the API. */
+/* Rewrites the URL for libcurl. Except for a webhook, the API's path is cut off. */
 int endpoint_parse(const char *url, enum sink_type type, struct endpoint *endpoint,
 		   struct error *error);
 void endpoint_free(struct endpoint *endpoint);

@@ -8,12 +8,12 @@
 #define DIGITS		 "0123456789"
 #define TOKEN_CHARACTERS "abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ" DIGITS "._:+-"
 
-const char *field_token(json_object *record, const char *path, size_t most)
+const char *field_token(json_object *record, const char *path, size_t max)
 {
 	const char *text = json_string_of(json_at(record, path)) ?: "";
 	size_t length = strspn(text, TOKEN_CHARACTERS);
 
-	return length && length <= most && !text[length] ? text : NULL;
+	return length && length <= max && !text[length] ? text : NULL;
 }
 
 /* Reads 2000-01-02T03:04:05.678901Z, with up to six decimals. */

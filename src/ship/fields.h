@@ -1,5 +1,5 @@
 /* SPDX-License-Identifier: GPL-2.0 */
-/* The fields of a record that leave its JSON: for a header, an id or a time. */
+/* Reads the fields of a record that are also used outside JSON: in a header, an id or a time. */
 #ifndef DMG_SHIP_FIELDS_H
 #define DMG_SHIP_FIELDS_H
 
@@ -8,13 +8,13 @@
 #define TOKEN_MAX_BYTES 64
 #define HOST_MAX_BYTES	255
 
-/* The text if it is only letters, digits and . _ : + - and no longer than this, or else NULL. */
-const char *field_token(json_object *record, const char *path, size_t most);
+/* NULL unless the field is at most max letters, digits and . _ : + - */
+const char *field_token(json_object *record, const char *path, size_t max);
 
 /* The time in the form that RFC 5424 wants, or NULL. */
 const char *field_timestamp(json_object *record);
 
-/* Since 1970. It is the present for a record without a time. */
+/* Since the epoch. A record without a valid time gets the current one. */
 int64_t field_milliseconds(json_object *record);
 
 bool field_is_alert(json_object *record);

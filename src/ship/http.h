@@ -5,8 +5,8 @@
 
 #include "ship/protocol.h"
 
-/* Parsed, an answer can take 300 times its size. */
-#define HTTP_MOST_BODY_BYTES (128 << 10)
+/* A parsed response can take 300 times its size in memory. */
+#define HTTP_MAX_BODY_BYTES (128 << 10)
 
 #define HTTP_BAD_REQUEST   400
 #define HTTP_FORBIDDEN	   403
@@ -19,33 +19,33 @@ struct request {
 	const char *path; /* after the sink's URL */
 	const char *content_type;
 	const char *token_scheme;
-	const char *header; /* one more, or NULL */
+	const char *header; /* an extra one, or NULL */
 };
 
-/* Each returns the status, or a negative errno if there was none. */
-int http_post(struct link *link, const struct request *request, const char *body, size_t length,
-	      struct error *error);
-int http_post_parcels(struct link *link, const struct request *request,
-		      const struct parcel *parcels, size_t count, struct error *error);
+/* Each returns the HTTP status, or a negative errno if there was no response. */
+int http_post(struct connection *conn, const struct request *request, const char *body,
+	      size_t length, struct error *error);
+int http_post_messages(struct connection *conn, const struct request *request,
+		       const struct message *messages, size_t count, struct error *error);
 
-/* The body of the last answer as a new object, or NULL. */
-json_object *http_json(const struct link *link);
+/* The body of the last response as a new object, or NULL. */
+json_object *http_json(const struct connection *conn);
 
-/* A text of the sink's, unless it repeats the secret. */
-const char *http_quotable(const struct link *link, const char *text);
+/* Returns text from a response, or a placeholder if it echoes the secret. */
+const char *http_quotable(const struct connection *conn, const char *text);
 
 static inline bool http_is_success(int64_t status)
 {
 	return status >= 200 && status < 300;
 }
 
-/* A firewall or a handler may fail in this way on the text of one record. */
-static inline enum verdict http_verdict_on_failure(int status)
+/* A firewall or a handler may return 403 or 500 because of one record's content. */
+static inline enum send_result http_failure_result(int status)
 {
 	if (status == HTTP_TOO_LARGE)
-		return VERDICT_TOO_LARGE;
-	return status == HTTP_FORBIDDEN || status == HTTP_SERVER_ERROR ? VERDICT_DOUBTED :
-									 VERDICT_RETRY;
+		return SEND_TOO_LARGE;
+	return status == HTTP_FORBIDDEN || status == HTTP_SERVER_ERROR ? SEND_AMBIGUOUS :
+									 SEND_RETRY;
 }
 
 #endif

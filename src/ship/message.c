@@ -4,30 +4,30 @@
 #include <stdlib.h>
 #include <string.h>
 
-void parcel_reject(struct parcel *parcel, enum fate fate, const char *reason)
+void message_reject(struct message *message, enum message_state state, const char *reason)
 {
-	free(parcel->reason);
-	parcel->reason = strdup(reason);
-	parcel->fate = parcel->reason ? fate : FATE_PENDING;
+	free(message->reason);
+	message->reason = strdup(reason);
+	message->state = message->reason ? state : MESSAGE_PENDING;
 }
 
-void parcel_free(struct parcel *parcel)
+void message_free(struct message *message)
 {
-	free(parcel->line);
-	free(parcel->wire);
-	free(parcel->reason);
-	*parcel = (struct parcel){};
+	free(message->line);
+	free(message->wire);
+	free(message->reason);
+	*message = (struct message){};
 }
 
-char *parcels_join(const struct parcel *parcels, size_t count, size_t *length)
+char *messages_join(const struct message *messages, size_t count, size_t *length)
 {
 	*length = 0;
 	for (size_t i = 0; i < count; i++)
-		*length += parcels[i].length;
+		*length += messages[i].length;
 
 	char *joined = malloc(*length + 1), *end = joined;
 
 	for (size_t i = 0; joined && i < count; i++)
-		end = mempcpy(end, parcels[i].wire, parcels[i].length);
+		end = mempcpy(end, messages[i].wire, messages[i].length);
 	return joined;
 }

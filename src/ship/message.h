@@ -1,32 +1,32 @@
 /* SPDX-License-Identifier: GPL-2.0 */
-/* A record in the form in which one sink is sent it. */
+/* A record, encoded for one sink. */
 #ifndef DMG_SHIP_MESSAGE_H
 #define DMG_SHIP_MESSAGE_H
 
 #include "ship/fields.h"
 
-enum fate {
-	FATE_PENDING,
-	FATE_DELIVERED,
-	FATE_REJECTED,
-	FATE_DOUBTED, /* rejected, with an error that a fault of the sink's also gives */
+enum message_state {
+	MESSAGE_PENDING,
+	MESSAGE_DELIVERED,
+	MESSAGE_REJECTED,
+	MESSAGE_AMBIGUOUS, /* rejected, but a broken sink would give the same error */
 };
 
-struct parcel {
+struct message {
 	char id[TOKEN_MAX_BYTES + 1];
 	char *line; /* as in the log */
 	char *wire;
-	size_t length; /* of the wire */
+	size_t length; /* of wire */
 	bool is_own;   /* made by the shipper */
-	enum fate fate;
-	unsigned int doubts; /* failures in a row while the sink took other records */
+	enum message_state state;
+	unsigned int failures; /* in a row, while the sink accepted other records */
 	char *reason;
 };
 
-void parcel_reject(struct parcel *parcel, enum fate fate, const char *reason);
-void parcel_free(struct parcel *parcel);
+void message_reject(struct message *message, enum message_state state, const char *reason);
+void message_free(struct message *message);
 
-/* Their wires in one new buffer, or NULL. */
-char *parcels_join(const struct parcel *parcels, size_t count, size_t *length);
+/* Concatenates their wire bytes in a new buffer. Returns NULL without memory. */
+char *messages_join(const struct message *messages, size_t count, size_t *length);
 
 #endif

@@ -55,7 +55,7 @@ json_object *notice_gap(struct noticer *noticer, const struct log_position *posi
 {
 	json_object *record = begin(noticer, "ship-gap", SEVERITY_MEDIUM);
 
-	/* The same when this part of the log is sent again. */
+	/* The id stays the same when this part of the log is sent again. */
 	json_set_format(record, "event.id", "gap-%016" PRIx64 "-%" PRIu64,
 			hash_text(position->head, json_text_at(record, "host.name")),
 			position->offset);

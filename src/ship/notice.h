@@ -8,7 +8,7 @@
 
 #define SHIPPER_NAME "dmguard-ship"
 
-/* What one sink's notices tell. */
+/* The state that one sink's notices report. */
 struct noticer {
 	struct record_source source;
 	const char *sink_name;

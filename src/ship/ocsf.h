@@ -5,7 +5,10 @@
 
 #include "base/json.h"
 
-/* An alert becomes a Detection Finding, and any other record a Base Event. It shares values. */
+/*
+ * An alert becomes a Detection Finding, and any other record a Base Event. The new object holds
+ * references to the record's values.
+ */
 json_object *ocsf_from_record(json_object *record);
 
 #endif

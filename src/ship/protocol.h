@@ -3,32 +3,35 @@
 #ifndef DMG_SHIP_PROTOCOL_H
 #define DMG_SHIP_PROTOCOL_H
 
-#include "ship/link.h"
+#include "ship/connection.h"
 #include "ship/message.h"
 
-enum verdict {
-	VERDICT_DELIVERED,
-	VERDICT_BY_PARCEL, /* each has its own fate */
-	VERDICT_RETRY, /* the fault is not in the records: the network, load, a login or a setting
-			*/
-	VERDICT_TOO_LARGE,
-	VERDICT_REJECTED, /* for at least one of the records */
-	VERDICT_DOUBTED,  /* the fault may be the sink's or a record's */
+enum send_result {
+	SEND_DELIVERED,
+	SEND_PER_MESSAGE, /* the protocol has set each message's state */
+	SEND_RETRY,	  /* caused by the network, load, a login or a setting */
+	SEND_TOO_LARGE,
+	SEND_REJECTED,	/* for at least one of the records */
+	SEND_AMBIGUOUS, /* the cause may be the sink or a record */
 };
 
 struct protocol {
-	/* Wraps the document as asprintf() would. Only tokens of the record may stand outside it.
+	/*
+	 * Frames the document, and returns as asprintf() does. Outside the document, use only
+	 * fields that pass field_token().
 	 */
 	int (*frame)(char **wire, const struct sink_config *sink, json_object *record,
 		     const char *document);
 
 	/* After a success too, the error holds the sink's response, which --test shows. */
-	enum verdict (*send)(struct link *link, struct parcel *parcels, size_t count,
-			     struct error *error);
+	enum send_result (*send)(struct connection *conn, struct message *messages, size_t count,
+				 struct error *error);
 
-	/* Only where nothing is acknowledged: fails if the link has broken, or counts the bytes in
-	 * transit. */
-	int (*check)(struct link *link, uint64_t *in_transit, struct error *error);
+	/*
+	 * For protocols without acknowledgements. Fails if the connection has broken, and
+	 * otherwise counts the bytes that the receiver has not got yet.
+	 */
+	int (*check)(struct connection *conn, uint64_t *in_transit, struct error *error);
 };
 
 extern const struct protocol syslog_protocol, bulk_protocol, splunk_protocol, webhook_protocol;

@@ -9,10 +9,10 @@
 
 #define SECRET_MAX_BYTES 8192
 
-/* A fault names the key and never its value, which may be the secret itself by mistake. */
+/* An error names the key and never its value, which may be the secret itself by mistake. */
 int secret_path(const char *key, const char *name, char path[PATH_MAX], struct error *error);
 
-/* A new string: the file's only line, which is fit to stand in a header. */
+/* Returns the file's only line in a new string, which is safe in an HTTP header. */
 int secret_read(const char *key, const char *name, char **secret, struct error *error);
 
 #endif

@@ -7,8 +7,8 @@
 #include "base/util.h"
 #include "ship/fields.h"
 
-#define ELLIPSIS	"..."
-#define MOST_TEXT_BYTES 4096
+#define ELLIPSIS       "..."
+#define TEXT_MAX_BYTES 4096
 
 enum extent {
 	EVERY_FIELD,
@@ -22,7 +22,7 @@ static const struct step {
 	size_t items;
 	size_t text_bytes;
 } steps[] = {
-	{ EVERY_FIELD, 64, MOST_TEXT_BYTES },
+	{ EVERY_FIELD, 64, TEXT_MAX_BYTES },
 	{ EVERY_FIELD, 32, 1024 },
 	{ EVERY_FIELD, 24, 256 },
 	{ EVERY_FIELD, 16, 256 },
@@ -60,17 +60,17 @@ static const char *const main_fields[] = {
 	"dmguard.guilty.version",
 };
 
-static json_object *clip_text(json_object *value, size_t most)
+static json_object *clip_text(json_object *value, size_t max)
 {
 	const char *text = json_object_get_string(value);
 	size_t length = json_object_get_string_len(value), kept = 0;
-	char clipped[MOST_TEXT_BYTES + 1];
+	char clipped[TEXT_MAX_BYTES + 1];
 	ucs4_t character;
 
-	if (length <= most)
+	if (length <= max)
 		return json_object_get(value);
 	/* Cut between two characters. */
-	for (size_t next = 0; next <= most - strlen(ELLIPSIS);
+	for (size_t next = 0; next <= max - strlen(ELLIPSIS);
 	     next += u8_mbtouc(&character, (const uint8_t *)text + next, length - next))
 		kept = next;
 	snprintf(clipped, sizeof(clipped), "%.*s" ELLIPSIS, (int)kept, text);

@@ -12,13 +12,13 @@
 #include "ship/stop.h"
 #include "ship/window.h"
 
-#define FIRST_PAUSE_MS	 250
-#define LONGEST_PAUSE_MS 30000
-#define REMINDER_MS	 600000
-#define SAVE_EVERY_MS	 500
-#define CHECK_EVERY_MS	 100
-/* Lines that give no parcel count too, so that a request to stop is seen in time. */
-#define MOST_LINES_AT_ONCE 4096
+#define FIRST_PAUSE_MS 250
+#define MAX_PAUSE_MS   30000
+#define REMINDER_MS    600000
+#define SAVE_EVERY_MS  500
+#define CHECK_EVERY_MS 100
+/* Skipped lines count too, so that a stop request is seen in time. */
+#define MAX_LINES_PER_BATCH 4096
 
 struct sink {
 	const struct config *shared;
@@ -27,14 +27,14 @@ struct sink {
 
 	struct log_reader *reader;
 	struct cursor cursor;
-	struct link link;
+	struct connection conn;
 	struct noticer noticer;
 	struct batch batch;
 	struct window window;
-	struct mark sent;
+	struct checkpoint sent;
 
-	bool is_at_end, is_amid_bad_lines, is_silent, save_failed;
-	int64_t saved_ms, heartbeat_ms, complained_ms;
+	bool is_at_end, in_bad_lines, is_silent, save_failed;
+	int64_t saved_ms, heartbeat_ms, logged_ms;
 	int pause_ms; /* 0 while all is well */
 };
 
@@ -60,31 +60,31 @@ static int take_item(struct sink *sink, int item, const struct log_entry *entry,
 		     struct error *error)
 {
 	struct log_position position = log_reader_position(sink->reader);
-	bool was_told = item == LOG_BAD_LINE && sink->is_amid_bad_lines;
+	bool was_reported = item == LOG_BAD_LINE && sink->in_bad_lines;
 
-	sink->is_amid_bad_lines = item == LOG_BAD_LINE;
+	sink->in_bad_lines = item == LOG_BAD_LINE;
 	if (item == LOG_RECORD) {
 		sink->noticer.log_active_ms = monotonic_ms();
 		return sink->config->only_alerts && !field_is_alert(entry->record) ?
 			       0 :
 			       batch_add(&sink->batch, entry, error);
 	}
-	if (was_told)
+	if (was_reported)
 		return 0;
 	log_line("%s: %s", sink->config->name, entry->notice.text);
 	return notify(sink, notice_gap(&sink->noticer, &position, entry->notice.text), error);
 }
 
-/* The shipper's heartbeat must not pass for the monitor's, so it changes kind when that is gone. */
+/* The heartbeat changes kind when the log is silent, so that it cannot hide a dead monitor. */
 static int add_heartbeat(struct sink *sink, struct error *error)
 {
 	int64_t now = monotonic_ms(), silence = sink->shared->silence_seconds * 1000L;
 	int64_t interval = sink->shared->heartbeat_seconds * 1000L;
 	bool is_silent = silence && now - sink->noticer.log_active_ms >= silence;
-	bool has_gone = is_silent && !sink->is_silent;
+	bool became_silent = is_silent && !sink->is_silent;
 
 	sink->is_silent = is_silent;
-	if (sink->once || !(has_gone || (interval && now - sink->heartbeat_ms >= interval)))
+	if (sink->once || !(became_silent || (interval && now - sink->heartbeat_ms >= interval)))
 		return 0;
 	sink->heartbeat_ms = now;
 	return notify(sink, notice_heartbeat(&sink->noticer, is_silent), error);
@@ -103,7 +103,7 @@ static int fill_batch(struct sink *sink, struct error *unreadable, struct error 
 			error);
 	batch->unreported = 0;
 	sink->is_at_end = false;
-	for (int lines = 0; !err && !batch_is_full(batch) && lines < MOST_LINES_AT_ONCE; lines++) {
+	for (int lines = 0; !err && !batch_is_full(batch) && lines < MAX_LINES_PER_BATCH; lines++) {
 		int item = log_reader_next(sink->reader, &entry);
 
 		if (item < 0)
@@ -138,27 +138,27 @@ static void note_success(struct sink *sink)
 	sink->pause_ms = 0;
 }
 
-/* Moves the safe mark on. A receiver may hang up on an idle link, and that is no failure. */
-static int check_link(struct sink *sink, struct error *error)
+/* Advances the safe checkpoint. A receiver may close an idle connection, which is no failure. */
+static int check_connection(struct sink *sink, struct error *error)
 {
 	uint64_t in_transit = 0;
 
 	if (!is_acknowledged(sink) &&
-	    protocol_of(sink->config)->check(&sink->link, &in_transit, error)) {
+	    protocol_of(sink->config)->check(&sink->conn, &in_transit, error)) {
 		if (!is_all_safe(sink))
 			return -EPIPE;
-		link_close(&sink->link);
+		connection_close(&sink->conn);
 	}
 	if (window_advance(&sink->window, &sink->sent, in_transit, monotonic_ms()))
 		note_success(sink);
 	return 0;
 }
 
-/* Goes back to what the sink surely has. */
+/* Seeks back to the last position that the sink is known to have received. */
 static int rewind_log(struct sink *sink)
 {
 	batch_clear(&sink->batch);
-	sink->sent = (struct mark){ sink->window.safe.position, sink->link.bytes_written };
+	sink->sent = (struct checkpoint){ sink->window.safe.position, sink->conn.bytes_written };
 	window_reset(&sink->window, &sink->sent);
 	log_reader_seek(sink->reader, &sink->sent.position);
 	return -EAGAIN;
@@ -168,21 +168,23 @@ static int step(struct sink *sink, struct error *error)
 {
 	struct error unreadable = {};
 
-	if ((!sink->batch.count && fill_batch(sink, &unreadable, error)) || check_link(sink, error))
+	if ((!sink->batch.count && fill_batch(sink, &unreadable, error)) ||
+	    check_connection(sink, error))
 		return rewind_log(sink);
 
-	bool has_parcels = sink->batch.count;
+	bool has_messages = sink->batch.count;
 
 	if (batch_deliver(&sink->batch, error))
 		return is_acknowledged(sink) ? -EAGAIN : rewind_log(sink);
-	sink->sent = (struct mark){ log_reader_position(sink->reader), sink->link.bytes_written };
-	if (check_link(sink, error))
+	sink->sent =
+		(struct checkpoint){ log_reader_position(sink->reader), sink->conn.bytes_written };
+	if (check_connection(sink, error))
 		return rewind_log(sink);
 	if (unreadable.text[0]) {
 		*error = unreadable;
 		return -EACCES;
 	}
-	if (has_parcels && is_acknowledged(sink))
+	if (has_messages && is_acknowledged(sink))
 		note_success(sink);
 	return 0;
 }
@@ -191,21 +193,20 @@ static void back_off(struct sink *sink, int err, const struct error *error)
 {
 	int64_t now = monotonic_ms();
 
-	if (!sink->pause_ms || now - sink->complained_ms >= REMINDER_MS) {
+	if (!sink->pause_ms || now - sink->logged_ms >= REMINDER_MS) {
 		log_line("%s: %s; trying again until it works", sink->config->name, error->text);
-		sink->complained_ms = now;
+		sink->logged_ms = now;
 	}
-	sink->pause_ms =
-		MIN(sink->pause_ms ? 2 * sink->pause_ms : FIRST_PAUSE_MS, LONGEST_PAUSE_MS);
+	sink->pause_ms = MIN(sink->pause_ms ? 2 * sink->pause_ms : FIRST_PAUSE_MS, MAX_PAUSE_MS);
 
 	/* Hosts that lost a receiver together should not all return at once. */
 	int jitter = (int)(clock_ns(CLOCK_MONOTONIC) % (sink->pause_ms / 4));
-	int pause = MAX(sink->pause_ms - jitter, sink->link.retry_after_seconds * 1000);
+	int pause = MAX(sink->pause_ms - jitter, sink->conn.retry_after_seconds * 1000);
 
-	sink->link.retry_after_seconds = 0;
-	/* The link stays up when it is the log that failed. */
+	sink->conn.retry_after_seconds = 0;
+	/* The connection stays up when it is the log that failed. */
 	if (err != -EACCES)
-		link_close(&sink->link);
+		connection_close(&sink->conn);
 	save(sink);
 	stop_or_sleep(pause);
 }
@@ -217,8 +218,8 @@ static int finish(struct sink *sink, struct error *error)
 	int64_t deadline = monotonic_ms() + sink->window.length_ms + grace;
 	int err = 0;
 
-	window_aim(&sink->window, &sink->sent);
-	while (!is_all_safe(sink) && !(err = check_link(sink, error)) && !is_all_safe(sink)) {
+	window_wait_for(&sink->window, &sink->sent);
+	while (!is_all_safe(sink) && !(err = check_connection(sink, error)) && !is_all_safe(sink)) {
 		if (monotonic_ms() > deadline)
 			return error_set(error, "the receiver has stopped reading");
 		poll(NULL, 0, CHECK_EVERY_MS);
@@ -260,13 +261,13 @@ static int sink_init(struct sink *sink, const struct config *config, size_t inde
 		.shared = config,
 		.config = &config->sinks[index],
 		.once = once,
-		.batch = { .link = &sink->link,
+		.batch = { .conn = &sink->conn,
 			   .noticer = &sink->noticer,
 			   .state_folder = config->state_folder },
 		.window.length_ms = config->sinks[index].resend_seconds * 1000L,
 		.heartbeat_ms = monotonic_ms(),
 	};
-	link_init(&sink->link, sink->config);
+	connection_init(&sink->conn, sink->config);
 	if (cursor_open(&sink->cursor, config->state_folder, sink->config->name, error) ||
 	    batch_init(&sink->batch, error))
 		return -EINVAL;
@@ -299,7 +300,7 @@ void sink_close(struct sink *sink)
 	if (!sink)
 		return;
 	batch_free(&sink->batch);
-	link_close(&sink->link);
+	connection_close(&sink->conn);
 	log_reader_close(&sink->reader);
 	cursor_close(&sink->cursor);
 	free(sink);

@@ -7,7 +7,7 @@
 
 struct sink;
 
-/* Says why it failed. With once, the sink ends at the end of the log or at its first failure. */
+/* Logs why it failed. With once, the sink stops at the end of the log or at its first failure. */
 int sink_open(struct sink **sink, const struct config *config, size_t index, bool once);
 void sink_close(struct sink *sink);
 

@@ -9,7 +9,7 @@
 #include "ship/http.h"
 #include "ship/stop.h"
 
-#define LONGEST_ACK_PAUSE_MS 5000
+#define MAX_ACK_PAUSE_MS 5000
 /* An indexer may lag by minutes, and sending again would only add to its queue. */
 #define TIMEOUTS_FOR_AN_ACK 10
 
@@ -59,56 +59,56 @@ static struct request request_to(const char *path)
 	return (struct request){ path, "application/json", "Splunk", channel_header() };
 }
 
-static enum verdict await_indexing(struct link *link, int64_t ack_id, struct error *error)
+static enum send_result await_indexing(struct connection *conn, int64_t ack_id, struct error *error)
 {
 	const struct request request = request_to("/services/collector/ack");
-	int seconds = TIMEOUTS_FOR_AN_ACK * link->sink->timeout_seconds;
+	int seconds = TIMEOUTS_FOR_AN_ACK * conn->sink->timeout_seconds;
 	int64_t deadline = monotonic_ms() + seconds * 1000L;
-	char question[64], flag[32];
+	char query[64], flag[32];
 
-	snprintf(question, sizeof(question), "{\"acks\":[%" PRId64 "]}", ack_id);
+	snprintf(query, sizeof(query), "{\"acks\":[%" PRId64 "]}", ack_id);
 	snprintf(flag, sizeof(flag), "acks.%" PRId64, ack_id);
 	for (int pause = 100; monotonic_ms() < deadline && !stop_or_sleep(pause);
-	     pause = MIN(2 * pause, LONGEST_ACK_PAUSE_MS)) {
-		if (!http_is_success(http_post(link, &request, question, strlen(question), error)))
-			return VERDICT_RETRY;
+	     pause = MIN(2 * pause, MAX_ACK_PAUSE_MS)) {
+		if (!http_is_success(http_post(conn, &request, query, strlen(query), error)))
+			return SEND_RETRY;
 
-		auto_json json_object *answer = http_json(link);
+		auto_json json_object *response = http_json(conn);
 
-		if (json_flag_at(answer, flag)) {
+		if (json_flag_at(response, flag)) {
 			error_set(error, "%s: indexed", error->text);
-			return VERDICT_DELIVERED;
+			return SEND_DELIVERED;
 		}
 	}
 	error_set(error, "accepted, but not indexed within %d s", seconds);
-	return VERDICT_RETRY;
+	return SEND_RETRY;
 }
 
-static enum verdict send_events(struct link *link, struct parcel *parcels, size_t count,
-				struct error *error)
+static enum send_result send_events(struct connection *conn, struct message *messages, size_t count,
+				    struct error *error)
 {
 	const struct request request = request_to("/services/collector/event");
-	int status = http_post_parcels(link, &request, parcels, count, error);
-	auto_json json_object *answer = status < 0 ? NULL : http_json(link);
-	int64_t code = json_at(answer, "code") ? json_number_at(answer, "code") : -1;
-	json_object *ack_id = json_at(answer, "ackId") ?: json_at(answer, "ackID");
+	int status = http_post_messages(conn, &request, messages, count, error);
+	auto_json json_object *response = status < 0 ? NULL : http_json(conn);
+	int64_t code = json_at(response, "code") ? json_number_at(response, "code") : -1;
+	json_object *ack_id = json_at(response, "ackId") ?: json_at(response, "ackID");
 
 	if (code >= 0)
 		error_set(error, "%s: %s", error->text,
-			  http_quotable(link, json_text_at(answer, "text")));
+			  http_quotable(conn, json_text_at(response, "text")));
 	if (status == HTTP_BAD_REQUEST &&
 	    (code == CODE_INVALID_DATA || code == CODE_EVENT_MISSING || code == CODE_EVENT_BLANK ||
 	     code == CODE_INDEXED_FIELDS))
-		return VERDICT_REJECTED;
+		return SEND_REJECTED;
 	if (!http_is_success(status))
-		return http_verdict_on_failure(status);
+		return http_failure_result(status);
 	if (ack_id)
-		return await_indexing(link, json_object_get_int64(ack_id), error);
+		return await_indexing(conn, json_object_get_int64(ack_id), error);
 	if (code >= 0)
-		return VERDICT_DELIVERED;
+		return SEND_DELIVERED;
 	error_set(error, "HTTP %d, but not an answer of the Event Collector (check the URL)",
 		  status);
-	return VERDICT_RETRY;
+	return SEND_RETRY;
 }
 
 const struct protocol splunk_protocol = { .frame = frame_event, .send = send_events };

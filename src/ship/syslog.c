@@ -47,9 +47,9 @@ static int frame_message(char **wire, const struct sink_config *sink, json_objec
 }
 
 /* A name may have several addresses, and each new attempt takes the next. */
-static int connect_datagrams(struct link *link, struct error *error)
+static int connect_datagrams(struct connection *conn, struct error *error)
 {
-	const struct endpoint *endpoint = &link->sink->endpoint;
+	const struct endpoint *endpoint = &conn->sink->endpoint;
 	const struct addrinfo hints = { .ai_socktype = SOCK_DGRAM };
 	const char *start = endpoint->host + (endpoint->host[0] == '[');
 	struct addrinfo *addresses, *address;
@@ -62,106 +62,106 @@ static int connect_datagrams(struct link *link, struct error *error)
 	if (err)
 		return error_set(error, "cannot resolve %s: %s", host, gai_strerror(err));
 	address = addresses;
-	for (unsigned int i = link->connections++ % 16; i; i--)
+	for (unsigned int i = conn->connections++ % 16; i; i--)
 		address = address->ai_next ?: addresses;
-	link->socket = socket(address->ai_family, SOCK_DGRAM | SOCK_CLOEXEC, 0);
-	if (link->socket < 0 || connect(link->socket, address->ai_addr, address->ai_addrlen))
+	conn->socket = socket(address->ai_family, SOCK_DGRAM | SOCK_CLOEXEC, 0);
+	if (conn->socket < 0 || connect(conn->socket, address->ai_addr, address->ai_addrlen))
 		err = error_set(error, "%s", strerror(errno));
 	freeaddrinfo(addresses);
 	return err;
 }
 
-static int connect_stream(struct link *link, struct error *error)
+static int connect_stream(struct connection *conn, struct error *error)
 {
-	unsigned int patience_ms = link->sink->timeout_seconds * 1000;
+	unsigned int timeout_ms = conn->sink->timeout_seconds * 1000;
 
-	if (link_open(link, error))
+	if (connection_open(conn, error))
 		return -EIO;
-	curl_easy_setopt(link->curl, CURLOPT_URL, link->sink->endpoint.url);
-	curl_easy_setopt(link->curl, CURLOPT_CONNECT_ONLY, 1L);
-	curl_easy_setopt(link->curl, CURLOPT_SSL_ENABLE_ALPN, 0L);
-	curl_easy_setopt(link->curl, CURLOPT_PROXY, "");
+	curl_easy_setopt(conn->curl, CURLOPT_URL, conn->sink->endpoint.url);
+	curl_easy_setopt(conn->curl, CURLOPT_CONNECT_ONLY, 1L);
+	curl_easy_setopt(conn->curl, CURLOPT_SSL_ENABLE_ALPN, 0L);
+	curl_easy_setopt(conn->curl, CURLOPT_PROXY, "");
 
-	CURLcode code = curl_easy_perform(link->curl);
+	CURLcode code = curl_easy_perform(conn->curl);
 
 	if (!code)
-		code = curl_easy_getinfo(link->curl, CURLINFO_ACTIVESOCKET, &link->socket);
+		code = curl_easy_getinfo(conn->curl, CURLINFO_ACTIVESOCKET, &conn->socket);
 	if (code)
-		return link_failed(link, code, error);
-	setsockopt(link->socket, IPPROTO_TCP, TCP_USER_TIMEOUT, &patience_ms, sizeof(patience_ms));
+		return connection_failed(conn, code, error);
+	setsockopt(conn->socket, IPPROTO_TCP, TCP_USER_TIMEOUT, &timeout_ms, sizeof(timeout_ms));
 	return 0;
 }
 
-static int write_datagrams(struct link *link, const struct parcel *parcels, size_t count,
+static int write_datagrams(struct connection *conn, const struct message *messages, size_t count,
 			   struct error *error)
 {
 	for (size_t i = 0; i < count; i++) {
-		if (send(link->socket, parcels[i].wire, parcels[i].length, 0) < 0)
+		if (send(conn->socket, messages[i].wire, messages[i].length, 0) < 0)
 			return error_set(error, "%s", strerror(errno));
-		link->bytes_written += parcels[i].length;
+		conn->bytes_written += messages[i].length;
 		poll(NULL, 0, DATAGRAM_PAUSE_MS);
 	}
 	return 0;
 }
 
-static int write_stream(struct link *link, const struct parcel *parcels, size_t count,
+static int write_stream(struct connection *conn, const struct message *messages, size_t count,
 			struct error *error)
 {
-	struct pollfd waits[] = { { link->socket, POLLOUT, 0 }, { stop_descriptor(), POLLIN, 0 } };
+	struct pollfd waits[] = { { conn->socket, POLLOUT, 0 }, { stop_descriptor(), POLLIN, 0 } };
 	size_t length;
-	auto_free char *bytes = parcels_join(parcels, count, &length);
+	auto_free char *bytes = messages_join(messages, count, &length);
 
 	if (!bytes)
-		return link_failed(link, CURLE_OUT_OF_MEMORY, error);
+		return connection_failed(conn, CURLE_OUT_OF_MEMORY, error);
 	for (size_t done = 0, sent = 0; done < length; done += sent, sent = 0) {
-		CURLcode code = curl_easy_send(link->curl, bytes + done, length - done, &sent);
+		CURLcode code = curl_easy_send(conn->curl, bytes + done, length - done, &sent);
 
-		link->bytes_written += sent;
+		conn->bytes_written += sent;
 		if (code && code != CURLE_AGAIN)
-			return link_failed(link, code, error);
-		if (code && (!poll(waits, ARRAY_SIZE(waits), link->sink->timeout_seconds * 1000) ||
+			return connection_failed(conn, code, error);
+		if (code && (!poll(waits, ARRAY_SIZE(waits), conn->sink->timeout_seconds * 1000) ||
 			     stop_is_requested()))
 			return error_set(error, "the receiver has stopped reading");
 	}
 	return 0;
 }
 
-static enum verdict send_messages(struct link *link, struct parcel *parcels, size_t count,
-				  struct error *error)
+static enum send_result send_messages(struct connection *conn, struct message *messages,
+				      size_t count, struct error *error)
 {
-	bool is_udp = link->sink->endpoint.is_udp;
+	bool is_udp = conn->sink->endpoint.is_udp;
 
-	if ((link->socket < 0 && (is_udp ? connect_datagrams : connect_stream)(link, error)) ||
-	    (is_udp ? write_datagrams : write_stream)(link, parcels, count, error))
-		return VERDICT_RETRY;
+	if ((conn->socket < 0 && (is_udp ? connect_datagrams : connect_stream)(conn, error)) ||
+	    (is_udp ? write_datagrams : write_stream)(conn, messages, count, error))
+		return SEND_RETRY;
 	error_set(error, "sent; syslog has no acknowledgement");
-	return VERDICT_DELIVERED;
+	return SEND_DELIVERED;
 }
 
-/* A receiver says nothing, so reading only shows whether it has hung up or refused us. */
-static int check_receiver(struct link *link, uint64_t *in_transit, struct error *error)
+/* A receiver sends nothing, so a read only shows whether it has hung up or refused us. */
+static int check_receiver(struct connection *conn, uint64_t *in_transit, struct error *error)
 {
 	char ignored[4096];
 	size_t got = 0;
 	int queued = 0;
 
 	*in_transit = 0;
-	if (link->socket < 0)
+	if (conn->socket < 0)
 		return 0;
-	if (!link->curl) {
-		if (recv(link->socket, ignored, sizeof(ignored), MSG_DONTWAIT) < 0 &&
+	if (!conn->curl) {
+		if (recv(conn->socket, ignored, sizeof(ignored), MSG_DONTWAIT) < 0 &&
 		    errno != EAGAIN)
 			return error_set(error, "%s", strerror(errno));
 		return 0;
 	}
 
-	CURLcode code = curl_easy_recv(link->curl, ignored, sizeof(ignored), &got);
+	CURLcode code = curl_easy_recv(conn->curl, ignored, sizeof(ignored), &got);
 
 	if (code && code != CURLE_AGAIN)
-		return link_failed(link, code, error);
+		return connection_failed(conn, code, error);
 	if (!code && !got)
 		return error_set(error, "the receiver closed the connection");
-	if (ioctl(link->socket, SIOCOUTQ, &queued))
+	if (ioctl(conn->socket, SIOCOUTQ, &queued))
 		return error_set(error, "%s", strerror(errno));
 	*in_transit = queued;
 	return 0;

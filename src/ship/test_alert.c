@@ -5,18 +5,17 @@
 #include "ship/protocol.h"
 #include "ship/stop.h"
 
-/* With TLS 1.3 a refused client certificate shows only after the handshake, as does a closed UDP
- * port. */
+/* A closed UDP port, or a client certificate that TLS 1.3 refuses, shows only after sending. */
 #define REFUSAL_MS 1000
 
-static int await_refusal(struct link *link, struct error *error)
+static int await_refusal(struct connection *conn, struct error *error)
 {
-	int64_t deadline = monotonic_ms() + link->sink->timeout_seconds * 1000L;
+	int64_t deadline = monotonic_ms() + conn->sink->timeout_seconds * 1000L;
 	uint64_t in_transit;
 
 	do {
 		stop_or_sleep(REFUSAL_MS);
-		if (protocol_of(link->sink)->check(link, &in_transit, error))
+		if (protocol_of(conn->sink)->check(conn, &in_transit, error))
 			return -EIO;
 	} while (in_transit && monotonic_ms() < deadline);
 	return in_transit ? error_set(error, "the receiver has stopped reading") : 0;
@@ -25,17 +24,17 @@ static int await_refusal(struct link *link, struct error *error)
 int test_alert_send(const struct sink_config *sink, json_object *alert, struct error *error)
 {
 	const struct protocol *protocol = protocol_of(sink);
-	struct parcel parcel;
-	struct link link;
+	struct message message;
+	struct connection conn;
 	int err = -EIO;
 
-	if (parcel_pack(&parcel, sink, alert, NULL, 0))
+	if (message_encode(&message, sink, alert, NULL, 0))
 		return error_set(error, "out of memory");
-	link_init(&link, sink);
-	if (protocol->send(&link, &parcel, 1, error) == VERDICT_DELIVERED ||
-	    parcel.fate == FATE_DELIVERED)
-		err = protocol->check ? await_refusal(&link, error) : 0;
-	link_close(&link);
-	parcel_free(&parcel);
+	connection_init(&conn, sink);
+	if (protocol->send(&conn, &message, 1, error) == SEND_DELIVERED ||
+	    message.state == MESSAGE_DELIVERED)
+		err = protocol->check ? await_refusal(&conn, error) : 0;
+	connection_close(&conn);
+	message_free(&message);
 	return err;
 }

@@ -8,10 +8,10 @@ static int frame_line(char **wire, const struct sink_config *sink __maybe_unused
 	return asprintf(wire, "%s\n", document);
 }
 
-static enum verdict send_webhook(struct link *link, struct parcel *parcels, size_t count,
-				 struct error *error)
+static enum send_result send_webhook(struct connection *conn, struct message *messages,
+				     size_t count, struct error *error)
 {
-	bool is_single = link->sink->batch_records == 1;
+	bool is_single = conn->sink->batch_records == 1;
 	char key[sizeof("Idempotency-Key: ") + TOKEN_MAX_BYTES];
 	const struct request request = {
 		.path = "",
@@ -20,16 +20,16 @@ static enum verdict send_webhook(struct link *link, struct parcel *parcels, size
 		.header = is_single ? key : NULL,
 	};
 
-	snprintf(key, sizeof(key), "Idempotency-Key: %s", parcels->id);
+	snprintf(key, sizeof(key), "Idempotency-Key: %s", messages->id);
 
-	int status = http_post_parcels(link, &request, parcels, count, error);
+	int status = http_post_messages(conn, &request, messages, count, error);
 
 	if (http_is_success(status))
-		return VERDICT_DELIVERED;
+		return SEND_DELIVERED;
 	if (status == HTTP_BAD_REQUEST || status == HTTP_UNPROCESSABLE)
-		return VERDICT_REJECTED;
+		return SEND_REJECTED;
 	/* A conflict may mean that an earlier attempt is still being worked on. */
-	return status == HTTP_CONFLICT ? VERDICT_DOUBTED : http_verdict_on_failure(status);
+	return status == HTTP_CONFLICT ? SEND_AMBIGUOUS : http_failure_result(status);
 }
 
 const struct protocol webhook_protocol = { .frame = frame_line, .send = send_webhook };

@@ -1,20 +1,20 @@
 // SPDX-License-Identifier: GPL-2.0
 #include "ship/window.h"
 
-void window_reset(struct window *window, const struct mark *safe)
+void window_reset(struct window *window, const struct checkpoint *safe)
 {
 	window->safe = window->waiting = *safe;
 	window->arrived_ms = -1;
 }
 
-void window_aim(struct window *window, const struct mark *latest)
+void window_wait_for(struct window *window, const struct checkpoint *latest)
 {
 	if (latest->bytes != window->waiting.bytes)
 		window->arrived_ms = -1;
 	window->waiting = *latest;
 }
 
-bool window_advance(struct window *window, const struct mark *latest, uint64_t in_transit,
+bool window_advance(struct window *window, const struct checkpoint *latest, uint64_t in_transit,
 		    int64_t now_ms)
 {
 	if (latest->bytes == window->safe.bytes) {
@@ -22,7 +22,7 @@ bool window_advance(struct window *window, const struct mark *latest, uint64_t i
 		return false;
 	}
 	if (window->waiting.bytes == window->safe.bytes)
-		window_aim(window, latest);
+		window_wait_for(window, latest);
 	if (window->arrived_ms < 0 && in_transit <= latest->bytes - window->waiting.bytes)
 		window->arrived_ms = now_ms;
 	if (window->arrived_ms < 0 || now_ms - window->arrived_ms < window->length_ms)

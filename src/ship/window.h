@@ -5,27 +5,30 @@
 
 #include "alert/log_reader.h"
 
-/* A place in the log, with the number of bytes that had been written to the sink by then. */
-struct mark {
+/* A position in the log, with the number of bytes written to the sink up to it. */
+struct checkpoint {
 	struct log_position position;
 	uint64_t bytes;
 };
 
-/* A mark is safe once the receiver's TCP has had its bytes for a while, and the link has held. */
+/*
+ * A checkpoint is safe once TCP has acknowledged its bytes, and the connection has then stayed up
+ * for length_ms.
+ */
 struct window {
 	int64_t length_ms;
-	struct mark safe;
-	struct mark waiting;
-	int64_t arrived_ms; /* when the waiting mark was first seen to have arrived, or -1 */
+	struct checkpoint safe;
+	struct checkpoint waiting;
+	int64_t arrived_ms; /* when TCP was first seen to have delivered it, or -1 */
 };
 
-void window_reset(struct window *window, const struct mark *safe);
+void window_reset(struct window *window, const struct checkpoint *safe);
 
-/* Called while the link holds, with the latest mark. Returns whether sent bytes became safe. */
-bool window_advance(struct window *window, const struct mark *latest, uint64_t in_transit,
+/* Call it while the connection is up. Returns whether sent bytes became safe. */
+bool window_advance(struct window *window, const struct checkpoint *latest, uint64_t in_transit,
 		    int64_t now_ms);
 
-/* Waits for the latest mark instead of an earlier one, when no more will follow. */
-void window_aim(struct window *window, const struct mark *latest);
+/* Waits for the latest checkpoint instead of an earlier one, when no more will follow. */
+void window_wait_for(struct window *window, const struct checkpoint *latest);
 
 #endif

@@ -179,11 +179,11 @@ def test_good_policies_pass_both_and_print_as_policies_of_the_same_meaning(check
         assert effective(check(printed)) == printed
 
 
-def test_bad_policies_fail_both_and_the_fault_is_named(check):
-    for policy, fault in BAD:
+def test_bad_policies_fail_both_and_the_error_is_named(check):
+    for policy, error in BAD:
         checked = check(policy)
         assert (checked.returncode, checked.stdout) == (2, ""), policy
-        assert fault in checked.stderr
+        assert error in checked.stderr
         assert not VALIDATOR.is_valid(policy), policy
 
 
@@ -265,8 +265,8 @@ def test_a_lone_carriage_return_does_not_end_a_comment(check):
     assert effective(check(b'{"mode": "audit" // was\r, "mode": "block"\n}'))["mode"] == "audit"
 
 
-def test_faults_of_the_text_give_their_line(check):
-    for content, fault in [
+def test_errors_in_the_text_give_their_line(check):
+    for content, error in [
         (b"", "it is empty"),
         (b'{\r\n"mode": "block"\r\n"history": true}', "line 3"),
         ('/*\n*/{\n"mode" 1}'.encode("utf-16"), "line 3"),
@@ -287,7 +287,7 @@ def test_faults_of_the_text_give_their_line(check):
     ]:
         checked = check(content)
         assert checked.returncode == 2
-        assert fault in checked.stderr
+        assert error in checked.stderr
 
 
 def test_nothing_is_suggested_for_a_word_that_is_like_none(check):
@@ -325,7 +325,7 @@ def test_a_file_that_others_can_write_is_a_warning(tmp_path):
 
 def test_what_is_no_file_is_refused_without_waiting(tmp_path):
     os.mkfifo(tmp_path / "fifo")
-    for path, fault in [
+    for path, error in [
         (tmp_path / "fifo", "not a regular file"),
         ("/dev/zero", "not a regular file"),
         (tmp_path, "Is a directory"),
@@ -333,7 +333,7 @@ def test_what_is_no_file_is_refused_without_waiting(tmp_path):
     ]:
         checked = run_check(path)
         assert checked.returncode == 2
-        assert fault in checked.stderr
+        assert error in checked.stderr
 
 
 def test_a_shells_pipe_is_read_and_json_is_one_line():

@@ -83,7 +83,7 @@ class Shipper:
 
         wait_until(lambda: cursor.exists() and is_at_end(), f"the cursor of {sink}")
 
-    def set_aside(self, sink: str) -> list[Json]:
+    def dead_letters(self, sink: str) -> list[Json]:
         file = self.state / f"{sink}.rejected.jsonl"
         lines = file.read_bytes().splitlines() if file.exists() else []
         return [json.loads(line) for line in lines]

@@ -80,7 +80,7 @@ def test_the_program_and_the_schema_refuse_a_bad_sink(shipper, sink, complaint):
         ([HOOK | {"token_file": SECRET}], {}, 'cannot read "token_file" as a credential'),
     ],
 )
-def test_a_bad_configuration_names_its_fault(shipper, sinks, settings, complaint):
+def test_a_bad_configuration_names_its_error(shipper, sinks, settings, complaint):
     shipper.configure(*sinks, **settings)
     said = shipper.run("--check", status=2)
     assert complaint in said

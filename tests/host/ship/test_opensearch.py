@@ -121,14 +121,14 @@ def test_the_test_alert_can_be_found(opensearch, shipper):
     assert f"alert {alert['event']['id']}: HTTP 200" in said
 
 
-def test_an_alert_that_breaks_the_mapping_is_set_aside(opensearch, shipper):
+def test_an_alert_that_breaks_the_mapping_is_a_dead_letter(opensearch, shipper):
     index = "logs-dmguard-rejecting"
     ids = shipper.log.add(5)
     shipper.log.write(misfit := shipper.log.new_alert(pages="many"))
     ids += shipper.log.add(5)
     shipper.configure(opensearch.sink(index=index))
     assert "mapper_parsing_exception" in shipper.run("--once")
-    assert shipper.set_aside("opensearch") == [misfit]
+    assert shipper.dead_letters("opensearch") == [misfit]
     assert sorted(ids_of(opensearch.search(index, ALERTS))) == sorted(ids)
     (notice,) = opensearch.search(index, {"term": {"dmguard.kind": "ship-rejected"}})
     assert notice["dmguard"]["alert_id"] == misfit["event"]["id"]
@@ -160,7 +160,7 @@ def test_an_index_that_takes_nothing_for_a_while_costs_no_alert(
     assert "_exception" in shipper.run("--once", status=1)
     opensearch.ask(*reopen)
     shipper.run("--once")
-    assert shipper.set_aside("opensearch") == []
+    assert shipper.dead_letters("opensearch") == []
     assert sorted(ids_of(opensearch.search(index))) == sorted(ids)
 
 
@@ -199,5 +199,5 @@ def test_100000_alerts_arrive_exactly_once_through_restarts_kills_and_rotations(
     print(f"{arrived.total()} documents, {len(arrived)} ids; unsent at each kill: {backlogs}")
     assert len(set(ids)) == 100_000
     assert arrived == Counter(ids)
-    assert shipper.set_aside("opensearch") == []
+    assert shipper.dead_letters("opensearch") == []
     assert any(backlogs), "no kill came while alerts were under way"

@@ -51,14 +51,14 @@ def test_what_was_accepted_but_never_indexed_is_sent_again(shipper, web):
     assert "accepted, but not indexed within 20 s" in shipper.said()
 
 
-def test_an_invalid_event_is_set_aside(shipper, web):
+def test_an_invalid_event_is_a_dead_letter(shipper, web):
     collector = connect(shipper, web, Collector())
     ids = shipper.log.add(3)
     shipper.log.write(unwelcome := shipper.log.new_alert(profile="unwelcome"))
     ids += shipper.log.add(3)
     assert "Invalid data format" in shipper.run("--once")
     assert list(dict.fromkeys(indexed_ids(collector))) == ids
-    assert shipper.set_aside("splunk") == [unwelcome]
+    assert shipper.dead_letters("splunk") == [unwelcome]
 
 
 @pytest.mark.parametrize(
@@ -71,7 +71,7 @@ def test_an_invalid_event_is_set_aside(shipper, web):
         (lambda _: Answer(503, {"text": "busy\n\x1b[2Jforged", "code": 9}), {}, "busy"),
     ],
 )
-def test_a_fault_of_the_sinks_costs_no_alert(shipper, web, answer, settings, complaint):
+def test_an_error_of_the_sink_costs_no_alert(shipper, web, answer, settings, complaint):
     connect(shipper, web, answer, **settings)
     shipper.log.add(3)
     for action in ("--test", "--once"):
@@ -79,5 +79,5 @@ def test_a_fault_of_the_sinks_costs_no_alert(shipper, web, answer, settings, com
         assert complaint in line
         assert line.isprintable()
         assert TOKEN not in line
-    assert shipper.set_aside("splunk") == []
+    assert shipper.dead_letters("splunk") == []
     assert not (shipper.state / "splunk.cursor").exists()

@@ -126,7 +126,7 @@ def test_pauses_grow_and_heed_retry_after(shipper, web):
 
 
 @pytest.mark.parametrize("batch_records", [1, 50])
-def test_a_rejected_alert_is_set_aside_and_can_be_sent_later(shipper, web, tmp_path, batch_records):
+def test_a_dead_letter_is_kept_and_can_be_sent_later(shipper, web, tmp_path, batch_records):
     web.answer = lambda request: Answer(422 if b"unwelcome" in request.body else 200)
     ids = shipper.log.add(7)
     shipper.log.write(unwelcome := shipper.log.new_alert(profile="unwelcome"))
@@ -138,8 +138,9 @@ def test_a_rejected_alert_is_set_aside_and_can_be_sent_later(shipper, web, tmp_p
     check_record(notice)
     assert notice["dmguard"]["alert_id"] == unwelcome["event"]["id"]
     assert alert_ids(web.records()) == ids
-    assert f"record {unwelcome['event']['id']} was rejected (HTTP 422)" in said
-    assert shipper.set_aside("webhook") == [unwelcome]
+    assert f"record {unwelcome['event']['id']} was rejected (HTTP 422), and is set aside" in said
+    assert "are set aside on the host: 1" in notice["message"]
+    assert shipper.dead_letters("webhook") == [unwelcome]
 
     web.answer = lambda _: Answer()
     kept = shipper.state / "webhook.rejected.jsonl"
@@ -155,12 +156,12 @@ def test_a_long_run_of_rejected_alerts_blocks_nothing(shipper, web):
     shipper.configure(web.sink(batch_records=50))
     shipper.run("--once")
     assert last in ids_of(web.records())
-    assert shipper.set_aside("webhook") == unwelcome
+    assert shipper.dead_letters("webhook") == unwelcome
 
 
-@pytest.mark.parametrize(("only_alerts", "set_aside"), [(False, 0), (True, 10)])
+@pytest.mark.parametrize(("only_alerts", "dead_letters"), [(False, 0), (True, 10)])
 def test_a_sink_that_rejects_everything_does_not_drain_the_log(
-    shipper, web, only_alerts, set_aside
+    shipper, web, only_alerts, dead_letters
 ):
     web.answer = lambda _: Answer(400)
     ids = shipper.log.add(30)
@@ -168,8 +169,8 @@ def test_a_sink_that_rejects_everything_does_not_drain_the_log(
     assert "it takes no record at all" in shipper.run("--once", status=1)
     web.answer = lambda _: Answer()
     shipper.run("--once")
-    assert ids_of(shipper.set_aside("webhook")) == ids[:set_aside]
-    assert ids_of(web.records()) == ids[set_aside:]
+    assert ids_of(shipper.dead_letters("webhook")) == ids[:dead_letters]
+    assert ids_of(web.records()) == ids[dead_letters:]
 
 
 def test_an_unclear_error_blames_an_alert_only_if_it_keeps_failing_alone(shipper, start_web):
@@ -193,8 +194,8 @@ def test_an_unclear_error_blames_an_alert_only_if_it_keeps_failing_alone(shipper
     assert alert_ids(flaky.await_id(ids[-1])) == [*ids[:3], unwelcome["event"]["id"], *ids[3:]]
     wait_until(lambda: len(down.requests) >= 10, "as many attempts at the sink that is down")
     shipper.stop()
-    assert shipper.set_aside("firewall") == [unwelcome]
-    assert shipper.set_aside("flaky") == shipper.set_aside("down") == []
+    assert shipper.dead_letters("firewall") == [unwelcome]
+    assert shipper.dead_letters("flaky") == shipper.dead_letters("down") == []
 
 
 def test_a_missing_secret_holds_up_only_its_own_sink(shipper, start_web):

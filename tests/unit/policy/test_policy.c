@@ -82,7 +82,7 @@ static void rules_reach_their_fields(void **state)
 	assert_int_equal(policy.outputs.kmsg_severity, SEVERITY_LOW);
 }
 
-static void faults_are_named(void **state)
+static void errors_are_named(void **state)
 {
 	assert_refused("", "not valid JSON");
 	assert_refused("{\n\"mode\" \"audit\"}", "line 2");
@@ -122,7 +122,7 @@ int main(void)
 		cmocka_unit_test(a_file_as_people_save_it_means_the_same),
 		cmocka_unit_test(the_effective_policy_reads_back),
 		cmocka_unit_test(rules_reach_their_fields),
-		cmocka_unit_test(faults_are_named),
+		cmocka_unit_test(errors_are_named),
 		cmocka_unit_test(size_and_depth_are_limited),
 	};
 

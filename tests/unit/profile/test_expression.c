@@ -70,7 +70,7 @@ static int compile(const char *text, struct dmg_rule *rule, struct error *error)
 	__u32 function = own_type_named(btf, "work", BTF_KIND_FUNC);
 	struct prototype prototype;
 	struct scope scope = {
-		.typing = { btf, { .rule = rule, .moment = DMG_AT_EXIT }, error },
+		.emitter = { btf, { .rule = rule, .moment = DMG_AT_EXIT }, error },
 		.prototype = &prototype,
 		.signature = plain_type(btf, btf__type_by_id(btf, function)->type),
 	};
@@ -152,7 +152,7 @@ static void every_number_comes_out_whole(void **state)
 	}
 }
 
-static void faults_are_named(void **state)
+static void errors_are_named(void **state)
 {
 	static const char *const cases[][2] = {
 		{ "", "missing at the end" },
@@ -232,7 +232,7 @@ int main(void)
 		cmocka_unit_test(operators_bind_as_in_c),
 		cmocka_unit_test(before_keeps_the_value_from_the_entry),
 		cmocka_unit_test(every_number_comes_out_whole),
-		cmocka_unit_test(faults_are_named),
+		cmocka_unit_test(errors_are_named),
 		cmocka_unit_test(any_text_is_compiled_or_refused_with_a_reason),
 	};
 

@@ -155,7 +155,7 @@ static void the_nearest_name_is_suggested(void **state)
 	assert_refused(FREE("'pages': {'aray': 'pages'}"), "did you mean \"array\"?");
 }
 
-static void faults_are_named(void **state)
+static void errors_are_named(void **state)
 {
 	assert_refused("[]", "not a JSON object");
 	assert_refused("{'version': 2, 'new': 1}", "newer dmguard");
@@ -205,7 +205,7 @@ int main(void)
 		cmocka_unit_test(a_refusal_keeps_all_its_bits),
 		cmocka_unit_test(a_choice_may_be_in_any_case),
 		cmocka_unit_test(the_nearest_name_is_suggested),
-		cmocka_unit_test(faults_are_named),
+		cmocka_unit_test(errors_are_named),
 	};
 
 	btf = made_up_btf();
