@@ -274,7 +274,7 @@ static int compile_binary(struct parser *parser, int min_precedence, struct valu
 int expression_compile(struct scope *scope, const char *text, struct value *value)
 {
 	struct parser parser = { scope, &scope->emitter, text, 0 };
-	int err = compile_loaded(&parser, 0, value);
+	int err = check_ascii(text, scope->emitter.error) ?: compile_loaded(&parser, 0, value);
 
 	if (!err && *parser.at)
 		return expected(&parser, "an operator");

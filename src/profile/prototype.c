@@ -22,6 +22,17 @@ struct parser {
 	bool closed;
 };
 
+int check_ascii(const char *text, struct error *error)
+{
+	while (*text && isascii(*text))
+		text++;
+	if (*text)
+		return error_set(
+			error, "a character outside ASCII, such as a no-break space, at \"%.20s\"",
+			text);
+	return 0;
+}
+
 size_t identifier_length(const char *text)
 {
 	size_t length = 0;
@@ -108,7 +119,7 @@ static int read_punctuator(struct parser *parser, char punctuator, struct error 
 int prototype_parse(const char *text, struct prototype *prototype, struct error *error)
 {
 	struct parser parser = { .prototype = prototype };
-	int err = 0;
+	int err = check_ascii(text, error);
 
 	*prototype = (struct prototype){};
 	if (strlen(text) >= PROTOTYPE_TEXT)

@@ -23,6 +23,9 @@ int prototype_parse(const char *text, struct prototype *prototype, struct error 
 int prototype_check(const struct prototype *prototype, const struct btf *btf, __u32 function,
 		    struct error *error);
 
+/* C that was copied from a web page may hold a no-break space or a typographic minus. */
+int check_ascii(const char *text, struct error *error);
+
 /* The length of the word or number at the start of the text. */
 size_t identifier_length(const char *text);
 

@@ -172,6 +172,8 @@ static void errors_are_named(void **state)
 	assert_refused(FREE("'count': 1.5"), "\"count\" must be an expression");
 	assert_refused(FREE("'refusal': -1.5"), "\"refusal\" must be a whole number, not -1.5");
 	assert_refused(ONLY(END("void get(struct pool *)")), "a type and a name");
+	assert_refused(ONLY(END("void\u00a0get(int pool)")), "outside ASCII");
+	assert_refused(FREE("'pages': {'array': 'pag\u00e9s'}"), "outside ASCII");
 	assert_refused(ONLY(END("void get(int pool")), "no whole list");
 	assert_refused(
 		ONLY("{'prototype': '" PUT "', 'event': 'free', 'pages': {'array': 'pages'}}"),
