@@ -147,16 +147,16 @@ static int finish_http(json_object *object, struct sink_config *sink, struct err
 
 static int read_sink(json_object *object, struct sink_config *sink, struct error *error)
 {
+	if (json_at(object, "password") || json_at(object, "token"))
+		return error_set(
+			error,
+			"a secret does not belong here: name its file with \"password_file\" or \"token_file\"");
 	/* The other defaults depend on the sink's type. */
 	*sink = (struct sink_config){ .format = FORMAT_ECS,
 				      .timeout_seconds = 30,
 				      .verify_certificate = true,
 				      .framing = FRAMING_OCTET_COUNT,
 				      .facility = DEFAULT_FACILITY };
-	if (json_at(object, "password") || json_at(object, "token"))
-		return error_set(
-			error,
-			"a secret does not belong here: name its file with \"password_file\" or \"token_file\"");
 	if (json_keys_read(sink_keys, object, sink, error) || read_endpoint(object, sink, error) ||
 	    check_tls(object, sink, error))
 		return -EINVAL;

@@ -59,14 +59,18 @@ static int connect_datagrams(struct connection *conn, struct error *error)
 
 	int err = getaddrinfo(host, endpoint->port, &hints, &addresses);
 
-	if (err)
-		return error_set(error, "cannot resolve %s: %s", host, gai_strerror(err));
+	if (err) {
+		error_set(error, "cannot resolve %s: %s", host, gai_strerror(err));
+		return -EHOSTUNREACH;
+	}
 	address = addresses;
 	for (unsigned int i = conn->connections++ % 16; i; i--)
 		address = address->ai_next ?: addresses;
 	conn->socket = socket(address->ai_family, SOCK_DGRAM | SOCK_CLOEXEC, 0);
-	if (conn->socket < 0 || connect(conn->socket, address->ai_addr, address->ai_addrlen))
-		err = error_set(error, "%s", strerror(errno));
+	if (conn->socket < 0 || connect(conn->socket, address->ai_addr, address->ai_addrlen)) {
+		error_set(error, "%s", strerror(errno));
+		err = -EIO;
+	}
 	freeaddrinfo(addresses);
 	return err;
 }
