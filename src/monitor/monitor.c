@@ -36,8 +36,8 @@ static int open_iterators(struct monitor *monitor)
 {
 	static const char *const programs_and_maps[ITERATOR_COUNT][2] = {
 		[ITERATE_ADOPT] = { "adopt_mappings" },
-		[ITERATE_REVIEW] = { "review_records", "chunks" },
-		[ITERATE_REVIEW_RESERVE] = { "review_records", "reserve_chunks" },
+		[ITERATE_REVIEW] = { "review_mappings", "chunks" },
+		[ITERATE_REVIEW_RESERVE] = { "review_mappings", "reserve_chunks" },
 		[ITERATE_SEARCH] = { "search_holders" },
 		[ITERATE_KILL_TARGETS] = { "list_kill_targets" },
 	};

@@ -45,7 +45,7 @@ static uint64_t chunk_capacity(const struct policy *policy, const struct ram *ra
 /* These count for the probes of one load of the programs, or hold its constants. */
 static bool is_unshared(const char *map)
 {
-	return text_has_word(OWN_STATE_MAP " probed_core probe_tallies open_calls", " ", map) ||
+	return text_has_word(OWN_STATE_MAP " probed_core probe_runs open_calls", " ", map) ||
 	       driver_programs_own(map) || !strncmp(map, "rodata", strlen("rodata"));
 }
 
