@@ -253,14 +253,14 @@ void report_violation(struct reporter *reporter, const struct dmg_violation_even
 	struct past_alert alert = {
 		.bug = event->bug,
 		.process = event->process,
-		.story = hash_text(blame.story, response_names[violation->response]) +
-			 violation->lenience +
-			 (reporter->policy->fold_repeats ? 0 : event->occasion),
+		.signature = hash_text(blame.signature, response_names[violation->response]) +
+			     violation->lenience +
+			     (reporter->policy->fold_repeats ? 0 : event->occasion),
 		.fingerprint = blame.fingerprint,
 		.is_minor = severity_of(violation) == SEVERITY_LOW,
 	};
 	const struct past_alert *same =
-		alert_memory_by_story(reporter->memory, alert.story, alert.process);
+		alert_memory_by_signature(reporter->memory, alert.signature, alert.process);
 
 	name_event(reporter, event->serial, alert.id);
 	/* The pages of one violation can reach the allocator by different ways through core mm. */

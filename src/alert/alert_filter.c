@@ -9,7 +9,7 @@
 #include "base/names.h"
 #include "base/util.h"
 
-#define MOST_PATHS 5
+#define MAX_PATHS 5
 
 enum comparison {
 	SAME_TEXT,
@@ -25,7 +25,7 @@ enum comparison {
 static const struct {
 	const char *name;
 	enum comparison comparison;
-	const char *paths[MOST_PATHS + 1];
+	const char *paths[MAX_PATHS + 1];
 } fields[FIELD_COUNT] = {
 	[FIELD_KIND] = { "kind", SAME_NAME, { "dmguard.kind" } },
 	[FIELD_SEVERITY] = { "severity", AS_SEVERE, { "dmguard.severity" } },

@@ -8,9 +8,9 @@
 #include "base/terminal.h"
 #include "base/util.h"
 
-#define GROUPS_SCHEMA 1
-#define MOST_WIDTH    64
-#define COUNTS	      "%10s  %6s  %7s  %10s  %-20s"
+#define GROUPS_SCHEMA	 1
+#define MAX_COLUMN_WIDTH 64
+#define COUNTS		 "%10s  %6s  %7s  %10s  %-20s"
 
 void alert_groups_free(struct alert_groups *groups)
 {
@@ -180,8 +180,8 @@ static int column_width(json_object *sorted, enum alert_field field)
 	size_t width = strlen(alert_field_name(field));
 
 	for (size_t i = 0; i < json_length(sorted); i++) {
-		size_t length =
-			strnlen(value_of(json_object_array_get_idx(sorted, i), field), MOST_WIDTH);
+		size_t length = strnlen(value_of(json_object_array_get_idx(sorted, i), field),
+					MAX_COLUMN_WIDTH);
 
 		width = length > width ? length : width;
 	}

@@ -30,13 +30,13 @@ const struct past_alert *alert_memory_by_bug(const struct alert_memory *memory, 
 	return latest;
 }
 
-const struct past_alert *alert_memory_by_story(const struct alert_memory *memory, uint64_t story,
-					       uint64_t process)
+const struct past_alert *alert_memory_by_signature(const struct alert_memory *memory,
+						   uint64_t signature, uint64_t process)
 {
 	const struct past_alert *alert;
 
 	for (size_t age = 0; (alert = by_age(memory, age)); age++)
-		if (alert->story == story && alert->process == process)
+		if (alert->signature == signature && alert->process == process)
 			return alert;
 	return NULL;
 }

@@ -13,7 +13,7 @@
 struct past_alert {
 	uint64_t bug; /* as the kernel knows it: by addresses */
 	uint64_t process;
-	uint64_t story;
+	uint64_t signature;
 	uint64_t fingerprint;
 	bool is_minor;
 	char id[EVENT_ID_TEXT];
@@ -32,7 +32,7 @@ const struct past_alert *alert_memory_by_bug(const struct alert_memory *memory, 
 					     uint64_t process);
 
 /* Finds an alert of this process with the same story, which the kernel took for another bug. */
-const struct past_alert *alert_memory_by_story(const struct alert_memory *memory, uint64_t story,
-					       uint64_t process);
+const struct past_alert *alert_memory_by_signature(const struct alert_memory *memory,
+						   uint64_t signature, uint64_t process);
 
 #endif

@@ -30,7 +30,7 @@ struct build_id build_id_in_notes(const void *notes, size_t size)
 
 		at = value + padded(note.n_descsz);
 		if (at > size || note.n_type != NT_GNU_BUILD_ID ||
-		    note.n_descsz > BUILD_ID_MOST_BYTES || note.n_namesz != sizeof(ELF_NOTE_GNU) ||
+		    note.n_descsz > BUILD_ID_MAX_BYTES || note.n_namesz != sizeof(ELF_NOTE_GNU) ||
 		    memcmp(bytes + name, ELF_NOTE_GNU, sizeof(ELF_NOTE_GNU)) != 0)
 			continue;
 		for (size_t i = 0; i < note.n_descsz; i++)

@@ -7,11 +7,11 @@
 
 #include "base/json.h"
 
-#define BUILD_ID_MOST_BYTES 32
+#define BUILD_ID_MAX_BYTES 32
 
 /* In hexadecimal. Empty where there is none. */
 struct build_id {
-	char text[BUILD_ID_MOST_BYTES * 2 + 1];
+	char text[BUILD_ID_MAX_BYTES * 2 + 1];
 };
 
 struct build_id build_id_in_notes(const void *notes, size_t size);

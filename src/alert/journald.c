@@ -12,7 +12,7 @@
 #include "base/text.h"
 #include "base/util.h"
 
-#define PATIENCE_SECONDS 2
+#define SEND_TIMEOUT_SECONDS 2
 
 static const char *const fields[][2] = {
 	{ "DMGUARD_ID", "event.id" },
@@ -41,11 +41,11 @@ static bool standard_error_is_journal(void)
 
 void journald_open(struct journald *journald)
 {
-	const struct timeval patience = { .tv_sec = PATIENCE_SECONDS };
+	const struct timeval timeout = { .tv_sec = SEND_TIMEOUT_SECONDS };
 
 	*journald = (struct journald){ .socket = socket(AF_UNIX, SOCK_DGRAM | SOCK_CLOEXEC, 0),
 				       .has_standard_error = standard_error_is_journal() };
-	setsockopt(journald->socket, SOL_SOCKET, SO_SNDTIMEO, &patience, sizeof(patience));
+	setsockopt(journald->socket, SOL_SOCKET, SO_SNDTIMEO, &timeout, sizeof(timeout));
 }
 
 void journald_close(struct journald *journald)

@@ -68,22 +68,22 @@ static bool is_in_stack(const char *function, json_object *frames)
  * A worker, an interrupt or a task that reclaims pages acts for somebody else, of whom only the
  * mapping tells.
  */
-static void put_tasks(FILE *out, json_object *finding)
+static void put_tasks(FILE *out, json_object *body)
 {
-	json_object *running = json_at(finding, "freer") ?: json_at(finding, "mapper");
-	json_object *holder = json_at(finding, "holder");
+	json_object *running = json_at(body, "freer") ?: json_at(body, "mapper");
+	json_object *holder = json_at(body, "holder");
 	const char *context = json_text_at(running, "context");
 	bool is_bystander = !strcmp(context, context_names[DMG_CONTEXT_INTERRUPT]);
 	bool is_blamed =
-		!json_at(finding, "freer") || is_in_stack(json_text_at(finding, "guilty.function"),
-							  json_at(finding, "free_stack"));
+		!json_at(body, "freer") ||
+		is_in_stack(json_text_at(body, "guilty.function"), json_at(body, "free_stack"));
 	bool acts_for_itself = is_blamed && !strcmp(context, context_names[DMG_CONTEXT_TASK]);
 	json_object *actor = is_bystander ? NULL : running;
 	json_object *suspect = acts_for_itself || !holder ? actor : holder;
 	json_object *other = suspect == holder ? actor : holder;
 
-	if (json_at(finding, "cpu"))
-		fprintf(out, "CPU: %lld ", (long long)json_number_at(finding, "cpu"));
+	if (json_at(body, "cpu"))
+		fprintf(out, "CPU: %lld ", (long long)json_number_at(body, "cpu"));
 	if (suspect) {
 		put_task(out, suspect);
 		fputc(' ', out);
@@ -97,7 +97,7 @@ static void put_tasks(FILE *out, json_object *finding)
 		fputs("It happened in an interrupt\n", out);
 }
 
-static void put_fields(FILE *out, json_object *finding)
+static void put_fields(FILE *out, json_object *body)
 {
 	static const char *const keys[] = { "pfn",	"order",      "pages",	    "domain",
 					    "address",	"page_state", "freed_to",   "profile",
@@ -105,10 +105,10 @@ static void put_fields(FILE *out, json_object *finding)
 	const char *separator = "";
 
 	for (size_t i = 0; i < ARRAY_SIZE(keys); i++) {
-		if (!json_at(finding, keys[i]))
+		if (!json_at(body, keys[i]))
 			continue;
 		fprintf(out, "%s%s=", separator, keys[i]);
-		put_word(out, json_text_at(finding, keys[i]));
+		put_word(out, json_text_at(body, keys[i]));
 		separator = " ";
 	}
 	fputc('\n', out);
@@ -125,25 +125,25 @@ static void put_stack(FILE *out, const char *heading, json_object *frames)
 
 static void put_alert(FILE *out, json_object *record)
 {
-	json_object *finding = json_at(record, "dmguard");
-	const char *kind = json_text_at(finding, "kind");
-	const char *function = json_text_at(finding, "guilty.function");
+	json_object *body = json_at(record, "dmguard");
+	const char *kind = json_text_at(body, "kind");
+	const char *function = json_text_at(body, "guilty.function");
 
 	fputs(CRASH, out);
 	put_word(out, kind);
 	fputs(" in ", out);
 	put_word(out, *function ? function : "unknown_function");
 	fputc('\n', out);
-	put_tasks(out, finding);
-	put_fields(out, finding);
+	put_tasks(out, body);
+	put_fields(out, body);
 	if (!strcmp(kind, kind_names[DMG_MAP_AFTER_FREE])) {
-		put_stack(out, "Call Trace", json_at(finding, "map_stack"));
-		put_stack(out, "Freed at", json_at(finding, "free_stack"));
+		put_stack(out, "Call Trace", json_at(body, "map_stack"));
+		put_stack(out, "Freed at", json_at(body, "free_stack"));
 	} else {
-		put_stack(out, "Call Trace", json_at(finding, "free_stack"));
-		put_stack(out, "Mapped at", json_at(finding, "map_stack"));
+		put_stack(out, "Call Trace", json_at(body, "free_stack"));
+		put_stack(out, "Mapped at", json_at(body, "map_stack"));
 	}
-	put_stack(out, "Allocated at", json_at(finding, "alloc_stack"));
+	put_stack(out, "Allocated at", json_at(body, "alloc_stack"));
 	put_line(out, "End of dmguard alert ", json_text_at(record, "event.id"));
 }
 

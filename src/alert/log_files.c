@@ -11,7 +11,7 @@
 
 #include "base/util.h"
 
-#define MOST_DIGITS 6
+#define MAX_DIGITS 6
 
 static bool is_of_log(const char *name, const char *live_name, uint64_t *number)
 {
@@ -26,7 +26,7 @@ static bool is_of_log(const char *name, const char *live_name, uint64_t *number)
 	const char *digits = name + length + 1;
 	size_t count = strspn(digits, "0123456789");
 
-	if (name[length] != '.' || !count || count > MOST_DIGITS || digits[count] || *digits == '0')
+	if (name[length] != '.' || !count || count > MAX_DIGITS || digits[count] || *digits == '0')
 		return false;
 	*number = strtoull(digits, NULL, 10);
 	return true;

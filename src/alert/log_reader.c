@@ -13,11 +13,11 @@
 #include "base/util.h"
 
 /* Fewer bytes than this do not tell a copy of a file from another file. */
-#define TELLING_BYTES	 32
-#define TRIES_IN_A_RACE	 100
-#define UNWATCHED_NAP_MS 250
+#define MIN_IDENTIFYING_BYTES 32
+#define MAX_RACE_TRIES	      100
+#define UNWATCHED_POLL_MS     250
 /* inotify is silent about some file systems. */
-#define WATCHED_NAP_MS 5000
+#define WATCHED_POLL_MS 5000
 
 /* A file, and how far it has been read. */
 struct source {
@@ -73,7 +73,7 @@ static void drop(struct source *source)
 	*source = (struct source){ .descriptor = -1 };
 }
 
-static void take_up(struct log_reader *reader, struct source *source)
+static void switch_to(struct log_reader *reader, struct source *source)
 {
 	drop(&reader->file);
 	reader->file = *source;
@@ -85,7 +85,7 @@ static void take_up(struct log_reader *reader, struct source *source)
 void log_reader_seek(struct log_reader *reader, const struct log_position *position)
 {
 	drop(&reader->successor);
-	take_up(reader, &reader->successor);
+	switch_to(reader, &reader->successor);
 	reader->position = *position;
 }
 
@@ -126,7 +126,7 @@ static int find_position(const struct log_reader *reader, const struct log_files
 		uint64_t hash = 0;
 
 		if (files->at[i].size < position->offset ||
-		    (!is_same && position->offset < TELLING_BYTES))
+		    (!is_same && position->offset < MIN_IDENTIFYING_BYTES))
 			continue;
 
 		int err = log_file_hash(reader->path, &files->at[i], position->offset, &hash);
@@ -201,7 +201,7 @@ typedef int choose_source(const struct log_reader *, const struct log_files *, s
 /* Sets the successor, if there is one. A choice counts only if no rotation came in between. */
 static int choose(struct log_reader *reader, choose_source *open_one)
 {
-	for (int tries = 0; tries < TRIES_IN_A_RACE; tries++) {
+	for (int tries = 0; tries < MAX_RACE_TRIES; tries++) {
 		auto_log_files struct log_files files = {};
 		int err = log_files_list(reader->path, &files);
 
@@ -334,7 +334,7 @@ static int advance(struct log_reader *reader)
 
 	if (reader->file.descriptor < 0) {
 		err = choose(reader, open_at_position);
-		take_up(reader, &reader->successor);
+		switch_to(reader, &reader->successor);
 		return err ?: reader->file.descriptor >= 0;
 	}
 
@@ -379,7 +379,7 @@ int log_reader_next(struct log_reader *reader, struct log_entry *entry)
 		else if ((held || reader->overlong) && (is_finished || reader->reading == LOG_ONCE))
 			item = take_line(reader, held, false, entry);
 		else if (is_finished)
-			take_up(reader, &reader->successor);
+			switch_to(reader, &reader->successor);
 		else
 			return LOG_END;
 		if (item != LOG_END)
@@ -391,7 +391,7 @@ static int skip_to_end(struct log_reader *reader)
 {
 	int err = choose(reader, open_at_end);
 
-	take_up(reader, &reader->successor);
+	switch_to(reader, &reader->successor);
 	if (err || reader->file.descriptor < 0)
 		return err;
 
@@ -480,9 +480,9 @@ void log_reader_wait(struct log_reader *reader, int other, int timeout_ms)
 		return;
 
 	struct pollfd sources[] = { { reader->inotify, POLLIN, 0 }, { other, POLLIN, 0 } };
-	int nap = reader->watch < 0 ? UNWATCHED_NAP_MS : WATCHED_NAP_MS;
+	int interval = reader->watch < 0 ? UNWATCHED_POLL_MS : WATCHED_POLL_MS;
 
-	poll(sources, ARRAY_SIZE(sources), timeout_ms < 0 ? nap : MIN(nap, timeout_ms));
+	poll(sources, ARRAY_SIZE(sources), timeout_ms < 0 ? interval : MIN(interval, timeout_ms));
 	while (read(reader->inotify, events, sizeof(events)) > 0)
 		;
 }

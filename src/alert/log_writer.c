@@ -39,11 +39,12 @@ static size_t read_tail(const struct log_writer *writer, char *tail, size_t size
 }
 
 /* A folder that hands down its group says that the group is meant to read the log. */
-static void settle_file(int file, const struct stat *status, const char *path)
+static void prepare_file(int file, const struct stat *status, const char *path)
 {
 	auto_close int folder = open_folder(path);
-	struct stat above;
-	bool is_shared = folder >= 0 && !fstat(folder, &above) && above.st_mode & S_ISGID;
+	struct stat folder_status;
+	bool is_shared =
+		folder >= 0 && !fstat(folder, &folder_status) && folder_status.st_mode & S_ISGID;
 
 	if (!status->st_size && is_shared)
 		fchmod(file, WIDEST_MODE);
@@ -72,7 +73,7 @@ static int open_file(struct log_writer *writer)
 	writer->is_plain = !lstat(writer->path, &status) && S_ISREG(status.st_mode);
 	writer->mid_line = read_tail(writer, &last, 1) && last != '\n';
 	if (writer->is_plain)
-		settle_file(file, &status, writer->path);
+		prepare_file(file, &status, writer->path);
 	return 0;
 }
 

@@ -35,8 +35,8 @@ static const char *line_of(json_object *record)
 	return record ? json_object_to_json_string_ext(record, JSON_ONE_LINE) : NULL;
 }
 
-static void announce(struct output *output, json_object *record, const char *line,
-		     struct mmsghdr *receipt)
+static void forward(struct output *output, json_object *record, const char *line,
+		    struct mmsghdr *receipt)
 {
 	if (output->log_alone || !line)
 		return;
@@ -73,7 +73,7 @@ bool output_report_losses(struct output *output)
 		return true;
 	}
 	output->delivery->unreported_losses = 0;
-	announce(output, record, line, &(struct mmsghdr){});
+	forward(output, record, line, &(struct mmsghdr){});
 	return false;
 }
 
@@ -104,7 +104,7 @@ void output_write(struct output *output, json_object *record)
 	const char *line = line_of(record);
 
 	append(output, line);
-	announce(output, record, line, &(struct mmsghdr){});
+	forward(output, record, line, &(struct mmsghdr){});
 	json_object_put(record);
 }
 
@@ -139,7 +139,7 @@ void output_write_once(struct output *output, json_object *record, const char *i
 		append(output, line);
 	delivery->logged = true;
 	if (!delivery->finished) {
-		announce(output, record, line, &delivery->journald_receipt);
+		forward(output, record, line, &delivery->journald_receipt);
 		delivery->finished = true;
 		delivery->alerts += !strcmp(json_text_at(record, "event.kind"), "alert");
 	}
@@ -162,7 +162,7 @@ static void look_for_last_event(struct delivery *delivery, const char *last_id)
 }
 
 /* Within one boot the event is still in the kernel's ring. */
-static void rescue_draft(struct output *output, const char *last_id)
+static void recover_draft(struct output *output, const char *last_id)
 {
 	auto_json json_object *draft = log_writer_draft(&output->log);
 
@@ -186,5 +186,5 @@ void output_set_outputs(struct output *output, const struct log_writer *log,
 	const char *last_id = json_text_at(output->last_found, "event.id");
 
 	look_for_last_event(output->delivery, last_id);
-	rescue_draft(output, last_id);
+	recover_draft(output, last_id);
 }

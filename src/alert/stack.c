@@ -16,7 +16,7 @@ static const char tracing[] =
 	"ftrace_* arch_ftrace_* *kretprobe_trampoline* *rethook_trampoline* 0x*";
 
 /* Code that frees or maps what its caller hands it. */
-static const char go_betweens[] =
+static const char wrappers[] =
 	"free_unref_* *free_frozen_pages* __free_pages* free_pages free_pages_exact free_pages_prepare "
 	"___free_pages free_pcp_prepare free_the_page free_compound_page free_transhuge_page "
 	"*free_contig_* free_prepared_contig_range free_pages_bulk vm_area_free_pages "
@@ -107,7 +107,7 @@ static struct stack from_caller(struct stack stack)
 	for (; stack.depth; stack = below(stack, 1)) {
 		struct site site = stack_site(stack.frames);
 
-		if (!is_tracing(&site) && !matches(&site, go_betweens))
+		if (!is_tracing(&site) && !matches(&site, wrappers))
 			break;
 	}
 	return stack;
@@ -135,8 +135,8 @@ struct blame stack_blame(const char *kind, const char *domain, struct stack free
 	struct blame blame = { .guilty = top_site(guilty), .mapper = top_site(mapper) };
 
 	blame.fingerprint = hash_site(hash_text(hash_text(FNV_SEED, kind), domain), blame.guilty);
-	blame.story = hash_site(blame.fingerprint, blame.mapper);
+	blame.signature = hash_site(blame.fingerprint, blame.mapper);
 	for (size_t i = 0; i < STORY_FRAMES && i < guilty.depth; i++)
-		blame.story = hash_text(blame.story, guilty.frames[i].text);
+		blame.signature = hash_text(blame.signature, guilty.frames[i].text);
 	return blame;
 }

@@ -25,7 +25,7 @@ struct blame {
 	struct site guilty; /* empty when there is no stack */
 	struct site mapper;
 	uint64_t fingerprint; /* the same for one bug on every host */
-	uint64_t story;	      /* finer: also the way to the guilty function, and the mapper */
+	uint64_t signature;   /* finer: also the way to the guilty function, and the mapper */
 };
 
 struct site stack_site(const struct dmg_frame *frame);

@@ -11,7 +11,7 @@ struct backoff {
 	bool open;
 	uint64_t seen;
 	uint64_t before;
-	uint64_t patience_ns;
+	uint64_t wait_ns;
 	uint64_t due;
 	uint64_t ended_at;
 };
@@ -33,6 +33,6 @@ bool backoff_wants_attempt(struct backoff *backoff, struct quiet_period *quiet_p
 void backoff_attempt_failed(struct backoff *backoff, struct quiet_period *quiet_period,
 			    uint64_t losses, uint64_t began, uint64_t ended);
 
-uint64_t backoff_next_look(const struct backoff *backoff, const struct quiet_period *quiet_period);
+uint64_t backoff_next_check(const struct backoff *backoff, const struct quiet_period *quiet_period);
 
 #endif

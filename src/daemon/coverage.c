@@ -125,7 +125,7 @@ void coverage_report_at_start(struct coverage *coverage)
 void coverage_rebase(struct coverage *coverage)
 {
 	for (int cause = 0; cause < LOSS_CAUSE_COUNT; cause++) {
-		struct backoff *backoff = &coverage->memory->episodes[cause];
+		struct backoff *backoff = &coverage->memory->backoffs[cause];
 		uint64_t losses = coverage_losses(coverage, cause);
 
 		if (losses >= backoff->seen)
@@ -136,36 +136,37 @@ void coverage_rebase(struct coverage *coverage)
 	}
 }
 
-static void open_backoff(struct coverage *coverage, enum loss_cause cause, uint64_t losses,
-			 uint64_t now)
+static void begin_loss(struct coverage *coverage, enum loss_cause cause, uint64_t losses,
+		       uint64_t now)
 {
-	struct backoff *backoff = &coverage->memory->episodes[cause];
+	struct backoff *backoff = &coverage->memory->backoffs[cause];
 	json_object *record = output_begin(coverage->output, "coverage-lost", SEVERITY_MEDIUM, 0);
 
-	backoff_open(backoff, &coverage->lulls[cause], losses, now, coverage->is_supervised);
+	backoff_open(backoff, &coverage->quiet_periods[cause], losses, now,
+		     coverage->is_supervised);
 	json_set_text(record, "dmguard.cause", causes[cause].name);
 	json_set_number(record, "dmguard.count", losses - backoff->before);
 	json_set_format(record, "message", "coverage lost: %s", causes[cause].meaning);
 	output_write(coverage->output, record);
 }
 
-static int make_up_for(struct coverage *coverage, enum loss_cause cause)
+static int repair(struct coverage *coverage, enum loss_cause cause)
 {
 	if (cause == LOSS_PROFILE_MISSED)
-		drivers_make_up_for_misses(coverage->drivers);
+		drivers_repair_misses(coverage->drivers);
 	else if (cause != LOSS_RING_FULL)
 		return monitor_resynchronize(coverage->monitor);
 	return 0;
 }
 
-static void try_to_close_backoff(struct coverage *coverage, enum loss_cause cause, uint64_t now)
+static void try_to_restore(struct coverage *coverage, enum loss_cause cause, uint64_t now)
 {
-	struct backoff *backoff = &coverage->memory->episodes[cause];
-	int err = make_up_for(coverage, cause);
+	struct backoff *backoff = &coverage->memory->backoffs[cause];
+	int err = repair(coverage, cause);
 	uint64_t losses = coverage_losses(coverage, cause);
 
 	if (err || losses > backoff->seen) {
-		backoff_attempt_failed(backoff, &coverage->lulls[cause], losses, now,
+		backoff_attempt_failed(backoff, &coverage->quiet_periods[cause], losses, now,
 				       clock_ns(CLOCK_MONOTONIC));
 		return;
 	}
@@ -207,20 +208,20 @@ uint64_t coverage_check(struct coverage *coverage, uint64_t now)
 
 	report_unmatched_unmaps(coverage);
 	for (int cause = 0; cause < LOSS_CAUSE_COUNT; cause++) {
-		struct backoff *backoff = &coverage->memory->episodes[cause];
-		struct quiet_period *quiet_period = &coverage->lulls[cause];
+		struct backoff *backoff = &coverage->memory->backoffs[cause];
+		struct quiet_period *quiet_period = &coverage->quiet_periods[cause];
 
 		if (backoff->open && backoff_wants_attempt(backoff, quiet_period,
 							   coverage_losses(coverage, cause), now))
-			try_to_close_backoff(coverage, cause, now);
+			try_to_restore(coverage, cause, now);
 		if (!backoff->open) {
 			uint64_t losses = coverage_losses(coverage, cause);
 
 			if (losses > backoff->seen)
-				open_backoff(coverage, cause, losses, now);
+				begin_loss(coverage, cause, losses, now);
 		}
-		if (backoff->open && (!next || backoff_next_look(backoff, quiet_period) < next))
-			next = backoff_next_look(backoff, quiet_period);
+		if (backoff->open && (!next || backoff_next_check(backoff, quiet_period) < next))
+			next = backoff_next_check(backoff, quiet_period);
 	}
 	return next;
 }
@@ -242,7 +243,7 @@ json_object *coverage_lost(const struct coverage *coverage)
 	json_object *lost = json_object_new_array();
 
 	for (int cause = 0; cause < LOSS_CAUSE_COUNT; cause++)
-		list_once(lost, coverage->memory->episodes[cause].open ? causes[cause].name : NULL);
+		list_once(lost, coverage->memory->backoffs[cause].open ? causes[cause].name : NULL);
 	for (int id = 0; id < DMG_HOOK_COUNT; id++)
 		list_once(lost, hook_loss(&monitor_hooks(coverage->monitor)->all[id]));
 	for (size_t i = 0; i < coverage->drivers->library.count; i++)

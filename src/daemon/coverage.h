@@ -18,7 +18,7 @@ enum loss_cause {
 
 /* What has been reported of the kernel's counts. */
 struct coverage_memory {
-	struct backoff episodes[LOSS_CAUSE_COUNT];
+	struct backoff backoffs[LOSS_CAUSE_COUNT];
 	bool unmatched_reported;
 };
 
@@ -27,7 +27,7 @@ struct coverage {
 	struct output *output;
 	struct drivers *drivers;
 	struct coverage_memory *memory;
-	struct quiet_period lulls[LOSS_CAUSE_COUNT];
+	struct quiet_period quiet_periods[LOSS_CAUSE_COUNT];
 	uint64_t lost_hooks;
 	bool is_supervised; /* a long episode would be taken for blindness */
 };

@@ -40,23 +40,23 @@ static int listen_to_clients(struct daemon *daemon)
 
 static int start(struct daemon *daemon)
 {
-	struct instance *before = daemon->can_pin ? instance_find() : NULL;
+	struct instance *running = daemon->can_pin ? instance_find() : NULL;
 	struct error error;
-	int err = daemon_load(daemon, before, &error);
+	int err = daemon_load(daemon, running, &error);
 
 	if (err) {
 		if (error.text[0])
 			log_line("%s", error.text);
-		if (before)
+		if (running)
 			log_line("the earlier monitor runs on, until `dmguard detach`");
-		instance_close(before);
+		instance_close(running);
 		return err;
 	}
 	err = daemon_connect(daemon) ?: listen_to_clients(daemon);
 	if (err)
 		return err;
 	report_start(daemon);
-	return daemon_take_over(daemon, before);
+	return daemon_take_over(daemon, running);
 }
 
 static void detach(struct daemon *daemon)
@@ -70,15 +70,15 @@ static void detach(struct daemon *daemon)
 	ring_reader_drain(&daemon->ring_reader, ALL_EVENTS);
 	output_report_losses(&daemon->output);
 	record = daemon_begin_record(daemon, "detach", "monitor detached");
-	instance_retire(daemon_let_go(daemon));
+	instance_retire(daemon_release_monitor(daemon));
 	output_write(&daemon->output, record);
 }
 
 static void hand_over(struct daemon *daemon)
 {
 	daemon_catch_up(daemon, true);
-	enforcer_pursue(&daemon->enforcer,
-			monitor_settings(daemon->monitor)->mode != DMG_MODE_AUDIT);
+	enforcer_kill_from_bpf(&daemon->enforcer,
+			       monitor_settings(daemon->monitor)->mode != DMG_MODE_AUDIT);
 	output_write(&daemon->output,
 		     daemon_begin_record(daemon, "hand-over",
 					 "monitor left running for the next daemon"));
@@ -102,17 +102,17 @@ static int run_monitor(struct daemon *daemon, int signals)
 
 static int catch_signals(bool resilient)
 {
-	static const int orders[] = { SIGTERM, SIGINT, SIGHUP, SIGUSR2 };
+	static const int control_signals[] = { SIGTERM, SIGINT, SIGHUP, SIGUSR2 };
 	sigset_t caught;
 
 	signal(SIGPIPE, SIG_IGN);
 	signal(SIGXFSZ, SIG_IGN);
 	sigemptyset(&caught);
-	for (size_t i = 0; i < ARRAY_SIZE(orders); i++) {
+	for (size_t i = 0; i < ARRAY_SIZE(control_signals); i++) {
 		if (resilient)
-			signal(orders[i], SIG_IGN);
+			signal(control_signals[i], SIG_IGN);
 		else
-			sigaddset(&caught, orders[i]);
+			sigaddset(&caught, control_signals[i]);
 	}
 	sigprocmask(SIG_BLOCK, &caught, NULL);
 	return signalfd(-1, &caught, SFD_CLOEXEC | SFD_NONBLOCK);
@@ -136,7 +136,7 @@ static void daemon_free(struct daemon **pointer)
 	if (!daemon)
 		return;
 	tracer_close(&daemon->tracer);
-	instance_close(daemon_let_go(daemon));
+	instance_close(daemon_release_monitor(daemon));
 	output_close(&daemon->output);
 	daemon_memory_close(daemon->memory);
 	for (int request = 0; request < CONTROL_REQUEST_COUNT; request++)

@@ -71,14 +71,14 @@ static void check_requirements(struct daemon *daemon)
 {
 	auto_json json_object *unmet = requirements_unmet(&daemon->coverage, &daemon->policy);
 	const char *text = unmet ? json_object_to_json_string_ext(unmet, JSON_ONE_LINE) : NULL;
-	bool is_news = text && strcmp(text, daemon->unmet ?: NONE_UNMET) != 0;
-	char *copy = text && (is_news || !daemon->unmet) ? strdup(text) : NULL;
+	bool has_changed = text && strcmp(text, daemon->unmet ?: NONE_UNMET) != 0;
+	char *copy = text && (has_changed || !daemon->unmet) ? strdup(text) : NULL;
 
 	if (!copy)
 		return;
 	free(daemon->unmet);
 	daemon->unmet = copy;
-	if (is_news) {
+	if (has_changed) {
 		bool live = is_live(daemon);
 		json_object *record = output_begin(&daemon->output,
 						   live ? "requirement-met" : "requirement-unmet",
@@ -94,7 +94,7 @@ static void check_requirements(struct daemon *daemon)
 	daemon_notify_state(daemon);
 }
 
-static void beat(struct daemon *daemon)
+static void write_heartbeat(struct daemon *daemon)
 {
 	json_object *record = daemon_begin_record(daemon, "heartbeat", "monitor running");
 
@@ -104,13 +104,13 @@ static void beat(struct daemon *daemon)
 	footprint_shrink();
 }
 
-void daemon_tell_health(struct daemon *daemon, uint64_t now)
+void daemon_report_health(struct daemon *daemon, uint64_t now)
 {
 	uint64_t period = daemon->policy.outputs.heartbeat_seconds * NS_PER_SECOND;
 
 	check_requirements(daemon);
 	if (daemon_is_due(daemon, DUE_HEARTBEAT, now))
-		beat(daemon);
+		write_heartbeat(daemon);
 	if (!period || !daemon->deadlines[DUE_HEARTBEAT] ||
 	    daemon->deadlines[DUE_HEARTBEAT] > now + period)
 		daemon->deadlines[DUE_HEARTBEAT] = period ? now + period : 0;

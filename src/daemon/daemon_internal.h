@@ -13,7 +13,7 @@
 enum deadline {
 	DUE_SLOW_WAKEUPS,
 	DUE_COVERAGE,
-	DUE_SENTENCES,
+	DUE_KILLS,
 	DUE_REVIEW,
 	DUE_EXCEPTIONS,
 	DUE_LOG_LOSS,
@@ -55,19 +55,19 @@ struct daemon {
  * Makes a monitor under the daemon's policy. On failure the generation before, which may be NULL,
  * runs on and stays the caller's.
  */
-int daemon_load(struct daemon *daemon, struct instance *before, struct error *error);
+int daemon_load(struct daemon *daemon, struct instance *running, struct error *error);
 
 /* Points the daemon's parts at its monitor. */
 int daemon_connect(struct daemon *daemon);
 
 /* Completes what daemon_load() began, and disposes of the generation before. */
-int daemon_take_over(struct daemon *daemon, struct instance *before);
+int daemon_take_over(struct daemon *daemon, struct instance *running);
 
 /* Writes what a generation whose tables are of no use has left in its ring, and retires it. */
 void daemon_retire_foreign(struct daemon *daemon, struct instance *instance);
 
 /* Returns the generation, which runs on, or NULL if there is no monitor. */
-struct instance *daemon_let_go(struct daemon *daemon);
+struct instance *daemon_release_monitor(struct daemon *daemon);
 
 /* daemon_reload.c. Returns the record of the outcome, which the caller releases. */
 json_object *daemon_reload(struct daemon *daemon);
@@ -84,7 +84,7 @@ json_object *daemon_begin_record(struct daemon *daemon, const char *kind, const 
 /* For a policy that has just come into force. Its message says what the tables cannot give. */
 json_object *daemon_begin_policy_record(struct daemon *daemon, const char *kind, const char *what);
 void daemon_report_no_denial(struct daemon *daemon);
-void daemon_tell_health(struct daemon *daemon, uint64_t now);
+void daemon_report_health(struct daemon *daemon, uint64_t now);
 void daemon_notify_state(struct daemon *daemon);
 json_object *daemon_status(const struct daemon *daemon);
 extern const char *const resumption_names[];

@@ -49,9 +49,9 @@ static void enforce(struct daemon *daemon, uint64_t now)
 	ring_reader_drain(&daemon->ring_reader, EVENTS_PER_TURN);
 	if (wakeups & DMG_WAKEUP_SEARCH)
 		enforcer_finish_searches(&daemon->enforcer);
-	if ((wakeups & DMG_WAKEUP_KILL || daemon_is_due(daemon, DUE_SENTENCES, now)) &&
-	    enforcer_carry_out(&daemon->enforcer))
-		daemon->deadlines[DUE_SENTENCES] = now + HOLD_OFF_NS;
+	if ((wakeups & DMG_WAKEUP_KILL || daemon_is_due(daemon, DUE_KILLS, now)) &&
+	    enforcer_kill_targets(&daemon->enforcer))
+		daemon->deadlines[DUE_KILLS] = now + HOLD_OFF_NS;
 	enforcer_check_limits(&daemon->enforcer);
 }
 
@@ -68,13 +68,13 @@ void daemon_catch_up(struct daemon *daemon, bool at_once)
 		drivers_update(&daemon->drivers);
 
 	uint64_t walks_failed = monitor_failed_walks(daemon->monitor);
-	bool look = daemon_is_due(daemon, DUE_SLOW_WAKEUPS, now) || at_once;
+	bool poll_now = daemon_is_due(daemon, DUE_SLOW_WAKEUPS, now) || at_once;
 
-	if (look && take_wakeups(daemon, SLOW_WAKEUPS) & DMG_WAKEUP_COUNTS) {
+	if (poll_now && take_wakeups(daemon, SLOW_WAKEUPS) & DMG_WAKEUP_COUNTS) {
 		monitor_command(daemon->monitor, DMG_COMMAND_FLUSH_COUNTS, 0, 0);
 		ring_reader_drain(&daemon->ring_reader, EVENTS_PER_TURN * 8);
 	}
-	if (look || daemon_is_due(daemon, DUE_COVERAGE, now) ||
+	if (poll_now || daemon_is_due(daemon, DUE_COVERAGE, now) ||
 	    walks_failed != daemon->walks_failed)
 		daemon->deadlines[DUE_COVERAGE] = coverage_check(&daemon->coverage, now);
 	daemon->walks_failed = walks_failed;
@@ -98,7 +98,7 @@ static void run_due_timers(struct daemon *daemon)
 		policy_table_install(daemon->monitor, &daemon->policy);
 	if (!daemon->deadlines[DUE_EXCEPTIONS] && policy_table_can_go_stale(&daemon->policy))
 		daemon->deadlines[DUE_EXCEPTIONS] = now + LOOK_UP_NS;
-	daemon_tell_health(daemon, now);
+	daemon_report_health(daemon, now);
 }
 
 static int milliseconds_to_wait(const struct daemon *daemon)
@@ -120,9 +120,9 @@ static int milliseconds_to_wait(const struct daemon *daemon)
 }
 
 /* The socket's buffer is made to fit the answer, so a client that does not read stalls nothing. */
-static void send_answer(int client, json_object *answer)
+static void send_reply(int client, json_object *reply)
 {
-	const char *text = answer ? json_object_to_json_string_ext(answer, JSON_ONE_LINE) : NULL;
+	const char *text = reply ? json_object_to_json_string_ext(reply, JSON_ONE_LINE) : NULL;
 	int size = text ? (int)strlen(text) : 0;
 
 	if (!text)
@@ -132,7 +132,7 @@ static void send_answer(int client, json_object *answer)
 	send(client, text, size, MSG_NOSIGNAL);
 }
 
-static json_object *answer_request(struct daemon *daemon, enum control_request request)
+static json_object *handle_request(struct daemon *daemon, enum control_request request)
 {
 	if (request == CONTROL_RELOAD)
 		return daemon_reload(daemon);
@@ -142,18 +142,18 @@ static json_object *answer_request(struct daemon *daemon, enum control_request r
 		coverage_report_hooks(&daemon->coverage);
 	}
 	daemon_catch_up(daemon, true);
-	daemon_tell_health(daemon, clock_ns(CLOCK_MONOTONIC));
+	daemon_report_health(daemon, clock_ns(CLOCK_MONOTONIC));
 	return daemon_status(daemon);
 }
 
-static void answer_client(struct daemon *daemon, enum control_request request)
+static void serve_client(struct daemon *daemon, enum control_request request)
 {
 	auto_close int client =
 		accept4(daemon->servers[request], NULL, NULL, SOCK_CLOEXEC | SOCK_NONBLOCK);
-	json_object *answer = client < 0 ? NULL : answer_request(daemon, request);
+	json_object *reply = client < 0 ? NULL : handle_request(daemon, request);
 
-	send_answer(client, answer);
-	json_object_put(answer);
+	send_reply(client, reply);
+	json_object_put(reply);
 	footprint_shrink();
 }
 
@@ -199,15 +199,15 @@ int daemon_serve(struct daemon *daemon, int signals)
 		if (sources[CONTROL_TRACE].revents)
 			tracer_accept(&daemon->tracer, daemon->servers[CONTROL_TRACE]);
 		if (sources[CONTROL_STATUS].revents)
-			answer_client(daemon, CONTROL_STATUS);
+			serve_client(daemon, CONTROL_STATUS);
 		if (sources[CONTROL_SELFTEST].revents)
-			answer_client(daemon, CONTROL_SELFTEST);
+			serve_client(daemon, CONTROL_SELFTEST);
 		if (sources[CONTROL_DETACH].revents)
 			daemon->ending = DETACHES;
 		else if (sources[SIGNALS].revents)
 			take_signal(daemon, signals);
 		else if (sources[CONTROL_RELOAD].revents)
-			answer_client(daemon, CONTROL_RELOAD);
+			serve_client(daemon, CONTROL_RELOAD);
 	}
 	return daemon->monitor ? 0 : -EIO;
 }

@@ -43,7 +43,7 @@ void daemon_memory_close(struct daemon_memory *memory)
 		munmap(memory, sizeof(*memory));
 }
 
-void daemon_memory_turn_to(struct daemon_memory *memory, uint64_t event_prefix, bool keep_alerts)
+void daemon_memory_switch_to(struct daemon_memory *memory, uint64_t event_prefix, bool keep_alerts)
 {
 	if (memory->event_prefix == event_prefix)
 		return;

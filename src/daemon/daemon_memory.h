@@ -23,6 +23,6 @@ struct daemon_memory *daemon_memory_open(bool in_file);
 void daemon_memory_close(struct daemon_memory *memory);
 
 /* Forgets what is about other tables. */
-void daemon_memory_turn_to(struct daemon_memory *memory, uint64_t event_prefix, bool keep_alerts);
+void daemon_memory_switch_to(struct daemon_memory *memory, uint64_t event_prefix, bool keep_alerts);
 
 #endif

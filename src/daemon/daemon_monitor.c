@@ -23,13 +23,13 @@ static void report_fallback(struct daemon *daemon, enum dmg_mode from, const str
 	output_write(&daemon->output, record);
 }
 
-int daemon_load(struct daemon *daemon, struct instance *before, struct error *error)
+int daemon_load(struct daemon *daemon, struct instance *running, struct error *error)
 {
 	enum dmg_mode mode = policy_strongest_mode(&daemon->policy);
 	int result;
 
 	while ((result = monitor_resume(&daemon->monitor, &daemon->options->kernel, &daemon->policy,
-					mode, before, error))) {
+					mode, running, error))) {
 		if (!error->text[0])
 			return result;
 		if (!daemon->policy.fallback)
@@ -54,8 +54,8 @@ int daemon_connect(struct daemon *daemon)
 	struct instance *instance = monitor_instance(daemon->monitor);
 
 	/* After a rebuild, the previous instance's last counts still have to find their alerts. */
-	daemon_memory_turn_to(daemon->memory, instance->metadata->header.event_prefix,
-			      monitor_resumption(daemon->monitor) == RESUMED_REBUILT);
+	daemon_memory_switch_to(daemon->memory, instance->metadata->header.event_prefix,
+				monitor_resumption(daemon->monitor) == RESUMED_REBUILT);
 	daemon->tracer.drivers = &daemon->drivers;
 	daemon->drivers.monitor = daemon->monitor;
 	daemon->drivers.output = &daemon->output;
@@ -101,7 +101,7 @@ void daemon_retire_foreign(struct daemon *daemon, struct instance *instance)
 	}
 	ring_reader_drain(&ring_reader, ALL_EVENTS);
 	if (daemon->monitor)
-		monitor_succeed(daemon->monitor, instance);
+		monitor_commit(daemon->monitor, instance);
 	else
 		instance_retire(instance);
 	ring_reader_drain(&ring_reader, ALL_EVENTS);
@@ -119,7 +119,7 @@ static void report_rebuilding(struct daemon *daemon)
 	snprintf(
 		meaning, sizeof(meaning),
 		"the tables were built anew, since %s; CPU mappings were read again, but earlier device mappings and sentences are unknown",
-		monitor_rebuilt_since(daemon->monitor));
+		monitor_rebuild_reason(daemon->monitor));
 	coverage_report_loss(&daemon->output, STATE_REBUILT, meaning);
 }
 
@@ -136,14 +136,14 @@ static void pin(struct daemon *daemon)
 		memcpy(outputs->log_path, daemon->output.log.path, sizeof(outputs->log_path));
 }
 
-int daemon_take_over(struct daemon *daemon, struct instance *before)
+int daemon_take_over(struct daemon *daemon, struct instance *running)
 {
 	enum resumption resumption = monitor_resumption(daemon->monitor);
-	struct instance *previous = resumption == RESUMED_REPLACED ? before : NULL;
+	struct instance *previous = resumption == RESUMED_REPLACED ? running : NULL;
 
 	pin(daemon);
 	if (resumption == RESUMED_REBUILT) {
-		daemon_retire_foreign(daemon, before);
+		daemon_retire_foreign(daemon, running);
 		report_rebuilding(daemon);
 	}
 
@@ -153,7 +153,7 @@ int daemon_take_over(struct daemon *daemon, struct instance *before)
 	int err = drivers_start(&daemon->drivers, &daemon->options->profiles, &daemon->policy,
 				previous);
 
-	monitor_succeed(daemon->monitor, previous);
+	monitor_commit(daemon->monitor, previous);
 	if (resumption == RESUMED_REPLACED || resumption == RESUMED_REBUILT) {
 		monitor_resynchronize(daemon->monitor);
 		daemon->deadlines[DUE_REVIEW] = clock_ns(CLOCK_MONOTONIC) + SECOND_REVIEW_NS;
@@ -164,7 +164,7 @@ int daemon_take_over(struct daemon *daemon, struct instance *before)
 	return err;
 }
 
-struct instance *daemon_let_go(struct daemon *daemon)
+struct instance *daemon_release_monitor(struct daemon *daemon)
 {
 	struct monitor *monitor = daemon->monitor;
 

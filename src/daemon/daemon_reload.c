@@ -49,11 +49,11 @@ static int swap_policy(struct daemon *daemon, const struct policy *old, const st
 
 	daemon_catch_up(daemon, true);
 
-	struct instance *before = daemon_let_go(daemon);
+	struct instance *running = daemon_release_monitor(daemon);
 
 	daemon->policy = *policy;
 
-	int result = daemon_load(daemon, before, error);
+	int result = daemon_load(daemon, running, error);
 
 	if (result) {
 		if (!error->text[0])
@@ -61,14 +61,14 @@ static int swap_policy(struct daemon *daemon, const struct policy *old, const st
 				error,
 				"the monitor cannot be loaded with it, as the daemon's output explains");
 		daemon->policy = *old;
-		daemon_load(daemon, before, &ignored);
+		daemon_load(daemon, running, &ignored);
 	} else {
 		output_set_outputs(&daemon->output, log, &policy->outputs);
 	}
 	if (!daemon->monitor)
-		instance_close(before);
-	else if (daemon_connect(daemon) || daemon_take_over(daemon, before))
-		instance_close(daemon_let_go(daemon));
+		instance_close(running);
+	else if (daemon_connect(daemon) || daemon_take_over(daemon, running))
+		instance_close(daemon_release_monitor(daemon));
 	else
 		coverage_report_hooks(&daemon->coverage);
 	return result;
@@ -114,7 +114,7 @@ json_object *daemon_reload(struct daemon *daemon)
 	output_write(&daemon->output, json_object_get(record));
 	if (!lacked_denial && plan_lacks_denial(monitor_hooks(daemon->monitor)))
 		daemon_report_no_denial(daemon);
-	daemon_tell_health(daemon, clock_ns(CLOCK_MONOTONIC));
+	daemon_report_health(daemon, clock_ns(CLOCK_MONOTONIC));
 	daemon_notify_state(daemon);
 	return record;
 }

@@ -47,26 +47,26 @@ static bool is_listed(const struct targets *targets, uint64_t process)
 static void kill_batch(struct monitor *monitor, const struct dmg_kill_target *batch, size_t count)
 {
 	auto_kill_targets struct targets after = {};
-	int handles[KILL_BATCH];
+	int pidfds[KILL_BATCH];
 
 	for (size_t i = 0; i < count; i++) {
 		bool another_thread = i && batch[i].process == batch[i - 1].process;
 
-		handles[i] =
+		pidfds[i] =
 			batch[i].kill && !another_thread ? pidfd_open((pid_t)batch[i].pid, 0) : -1;
 	}
 	list_kill_targets(monitor, &after);
 	for (size_t i = 0; i < count; i++) {
-		auto_close int handle = handles[i];
+		auto_close int pidfd = pidfds[i];
 
-		if (handle >= 0 && is_listed(&after, batch[i].process) &&
-		    pidfd_send_signal(handle, SIGKILL, NULL, 0) && errno != ESRCH)
+		if (pidfd >= 0 && is_listed(&after, batch[i].process) &&
+		    pidfd_send_signal(pidfd, SIGKILL, NULL, 0) && errno != ESRCH)
 			log_line("cannot kill process %u: %s", batch[i].pid, strerror(errno));
 	}
 }
 
 /* A sentence on an address space ends with it, but one on a process has no hook to end it. */
-static size_t list_process_sentences(const struct monitor *monitor, uint64_t keys[MAX_KEYS])
+static size_t list_process_keys(const struct monitor *monitor, uint64_t keys[MAX_KEYS])
 {
 	int map = monitor_map(monitor, "kill_entries");
 	size_t count = 0;
@@ -78,7 +78,7 @@ static size_t list_process_sentences(const struct monitor *monitor, uint64_t key
 	return count;
 }
 
-static bool anyone_awaits_death(const struct monitor *monitor)
+static bool any_kill_is_pending(const struct monitor *monitor)
 {
 	int map = monitor_map(monitor, "kill_entries");
 	struct dmg_kill_entry kill_entry;
@@ -90,28 +90,28 @@ static bool anyone_awaits_death(const struct monitor *monitor)
 	return false;
 }
 
-void enforcer_pursue(struct enforcer *enforcer, bool wanted)
+void enforcer_kill_from_bpf(struct enforcer *enforcer, bool enable)
 {
 	static const char *const tracepoints[] = { "sched_switch", "sys_exit" };
 	struct instance *instance = monitor_instance(enforcer->monitor);
 
 	for (size_t i = 0; i < ARRAY_SIZE(tracepoints); i++) {
-		if (!wanted)
+		if (!enable)
 			instance_drop(instance, PART_LINK, tracepoints[i]);
 		else if (tracepoint_attach(instance, "signal_kill_targets", tracepoints[i]))
 			log_line("cannot pursue holders through %s", tracepoints[i]);
 	}
 }
 
-bool enforcer_carry_out(struct enforcer *enforcer)
+bool enforcer_kill_targets(struct enforcer *enforcer)
 {
 	auto_kill_targets struct targets targets = {};
 	uint64_t processes[MAX_KEYS];
-	size_t process_count = list_process_sentences(enforcer->monitor, processes);
+	size_t process_count = list_process_keys(enforcer->monitor, processes);
 	bool is_confined = !sees_all_processes();
-	bool remain = is_confined && anyone_awaits_death(enforcer->monitor);
+	bool remain = is_confined && any_kill_is_pending(enforcer->monitor);
 
-	enforcer_pursue(enforcer, remain);
+	enforcer_kill_from_bpf(enforcer, remain);
 	if (list_kill_targets(enforcer->monitor, &targets))
 		return true;
 	for (size_t done = 0; done < targets.count; done += KILL_BATCH) {
@@ -154,13 +154,13 @@ static void add_search_hit(struct dmg_violation_event *event,
 static void run_search(struct enforcer *enforcer, const struct dmg_search *search,
 		       struct dmg_violation_event *event)
 {
-	auto_free struct dmg_search_hit *sightings = NULL;
+	auto_free struct dmg_search_hit *hits = NULL;
 	size_t size = 0;
 
 	monitor_state(enforcer->monitor)->searching = *search;
-	monitor_iterate(enforcer->monitor, ITERATE_SEARCH, (void **)&sightings, &size);
-	for (size_t i = 0; event && i < size / sizeof(*sightings); i++)
-		add_search_hit(event, &sightings[i]);
+	monitor_iterate(enforcer->monitor, ITERATE_SEARCH, (void **)&hits, &size);
+	for (size_t i = 0; event && i < size / sizeof(*hits); i++)
+		add_search_hit(event, &hits[i]);
 }
 
 void enforcer_find_holders(struct enforcer *enforcer, struct dmg_violation_event *event)

@@ -19,10 +19,10 @@ struct enforcer {
 };
 
 /* While no daemon can signal the condemned, each is killed as it leaves a system call or a CPU. */
-void enforcer_pursue(struct enforcer *enforcer, bool wanted);
+void enforcer_kill_from_bpf(struct enforcer *enforcer, bool enable);
 
 /* Kills the condemned. Returns whether sentences remain that only a later call can clear away. */
-bool enforcer_carry_out(struct enforcer *enforcer);
+bool enforcer_kill_targets(struct enforcer *enforcer);
 
 /* Finds who holds an ordinary mapping of the freed page, and completes the violation with it. */
 void enforcer_find_holders(struct enforcer *enforcer, struct dmg_violation_event *event);

@@ -9,7 +9,7 @@
 
 #include "base/util.h"
 
-#define SIGNS_PER_WATCHDOG_PERIOD 4
+#define PINGS_PER_WATCHDOG_PERIOD 4
 
 static struct {
 	struct sockaddr_un address;
@@ -31,7 +31,7 @@ void notify_open(void)
 		manager.address.sun_path[0] = '\0';
 	manager.address_bytes = offsetof(struct sockaddr_un, sun_path) + length;
 	manager.interval_ns = strtoull(getenv("WATCHDOG_USEC") ?: "", NULL, 10) * 1000 /
-			      SIGNS_PER_WATCHDOG_PERIOD;
+			      PINGS_PER_WATCHDOG_PERIOD;
 }
 
 void notify(const char *format, ...)

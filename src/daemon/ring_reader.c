@@ -50,9 +50,9 @@ int ring_reader_descriptor(const struct ring_reader *ring_reader)
 	return ring_buffer__epoll_fd(ring_reader->ring);
 }
 
-void ring_reader_drain(struct ring_reader *ring_reader, unsigned int most)
+void ring_reader_drain(struct ring_reader *ring_reader, unsigned int max_events)
 {
-	ring_reader->events_left = most;
+	ring_reader->events_left = max_events;
 	if (ring_reader->ring)
 		ring_buffer__consume(ring_reader->ring);
 }

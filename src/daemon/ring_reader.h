@@ -21,6 +21,6 @@ int ring_reader_open(struct ring_reader *ring_reader, const struct instance *ins
 void ring_reader_close(struct ring_reader *ring_reader);
 
 int ring_reader_descriptor(const struct ring_reader *ring_reader);
-void ring_reader_drain(struct ring_reader *ring_reader, unsigned int most);
+void ring_reader_drain(struct ring_reader *ring_reader, unsigned int max_events);
 
 #endif

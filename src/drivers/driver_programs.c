@@ -31,7 +31,7 @@ bool driver_programs_own(const char *map)
 }
 
 /* Constants are copied, since libbpf fills and freezes their map itself. */
-static int share_tables(struct dmguard_bpf *bpf, const struct instance *instance)
+static int share_maps(struct dmguard_bpf *bpf, const struct instance *instance)
 {
 	struct bpf_map *map;
 	char name[32];
@@ -61,7 +61,7 @@ static int load(struct monitor *monitor, const struct kernel *kernel)
 								 bpf_program__name(program)));
 	bpf_program__set_autoload(bpf->progs.driver_request, settings->mode == DMG_MODE_BLOCK);
 	bpf_map__set_max_entries(bpf->maps.driver_calls, room_for_open_calls(settings->cpus));
-	return share_tables(bpf, monitor->instance) ?: loader_load(&loader, monitor->instance);
+	return share_maps(bpf, monitor->instance) ?: loader_load(&loader, monitor->instance);
 }
 
 static bool is_loaded(const struct monitor *monitor)

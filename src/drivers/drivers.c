@@ -82,7 +82,7 @@ static void release_slot(struct drivers *drivers, struct watch *watch)
 	empty_slot(drivers, watch);
 }
 
-static void let_go(struct drivers *drivers, struct watch *watch)
+static void deactivate(struct drivers *drivers, struct watch *watch)
 {
 	const char *cause = watch_loss(watch);
 
@@ -150,7 +150,7 @@ static int attach(struct drivers *drivers, struct watch *watch, struct kernel *k
 	return err;
 }
 
-static void take_up(struct drivers *drivers, struct watch *watch, struct kernel *kernel)
+static void activate(struct drivers *drivers, struct watch *watch, struct kernel *kernel)
 {
 	struct error error;
 	int err = attach(drivers, watch, kernel, &error);
@@ -184,10 +184,10 @@ void drivers_update(struct drivers *drivers)
 
 		if (load_id == watch->load_id)
 			continue;
-		let_go(drivers, watch);
+		deactivate(drivers, watch);
 		watch->load_id = load_id;
 		if (load_id)
-			take_up(drivers, watch, &kernel);
+			activate(drivers, watch, &kernel);
 	}
 	if (!kernel.btf)
 		return;
@@ -208,7 +208,7 @@ static struct watch *watch_named(struct drivers *drivers, const char *name)
 }
 
 static void resume_slot(struct drivers *drivers, unsigned int number, struct kernel *kernel,
-			const struct instance *before)
+			const struct instance *previous)
 {
 	const struct slot_note note = monitor_instance(drivers->monitor)->metadata->slots[number];
 	struct watch *watch = watch_named(drivers, note.name);
@@ -218,11 +218,11 @@ static void resume_slot(struct drivers *drivers, unsigned int number, struct ker
 		watch->load_id = load_id_of(&watch->entry->profile);
 	if (watch && watch->load_id == note.load_id &&
 	    !fill_slot(drivers, watch, number, kernel, &error) &&
-	    slot_resume(watch->slot, before)) {
+	    slot_resume(watch->slot, previous)) {
 		watch->state = PROFILE_IS_LIVE;
 		return;
 	}
-	slot_clear(drivers->monitor, number, before);
+	slot_clear(drivers->monitor, number, previous);
 	if (!watch || !watch->load_id)
 		report_change(drivers, note.name, "profile-detached", NULL,
 			      watch ? "has gone with its driver" : "is no longer wanted");
@@ -236,13 +236,13 @@ static void resume_slot(struct drivers *drivers, unsigned int number, struct ker
 	}
 }
 
-static void resume_slots(struct drivers *drivers, const struct instance *before)
+static void resume_slots(struct drivers *drivers, const struct instance *previous)
 {
 	auto_kernel struct kernel kernel = {};
 
 	for (unsigned int number = 0; number < DMG_PROFILE_SLOTS; number++)
 		if (monitor_instance(drivers->monitor)->metadata->slots[number].epoch)
-			resume_slot(drivers, number, &kernel, before);
+			resume_slot(drivers, number, &kernel, previous);
 }
 
 static int open_library(struct profile_library *library, const struct profile_options *options)
@@ -273,7 +273,7 @@ int drivers_check_files(const struct drivers *drivers, const struct profile_opti
 }
 
 int drivers_start(struct drivers *drivers, const struct profile_options *options,
-		  const struct policy *policy, const struct instance *before)
+		  const struct policy *policy, const struct instance *previous)
 {
 	int err = open_library(&drivers->library, options) ?:
 			  driver_programs_watch_modules(drivers->monitor);
@@ -297,7 +297,7 @@ int drivers_start(struct drivers *drivers, const struct profile_options *options
 		else if (text_has_word(policy->disabled_profiles, " ", entry->profile.name))
 			watch->state = PROFILE_IS_DISABLED;
 	}
-	resume_slots(drivers, before);
+	resume_slots(drivers, previous);
 	drivers_update(drivers);
 	return 0;
 }
@@ -324,13 +324,13 @@ uint64_t drivers_missed_events(const struct drivers *drivers)
 	return missed;
 }
 
-void drivers_make_up_for_misses(struct drivers *drivers)
+void drivers_repair_misses(struct drivers *drivers)
 {
 	for (size_t slot = 0; slot < DMG_PROFILE_SLOTS; slot++) {
 		struct watch *watch = drivers->by_slot[slot];
 
 		if (watch && slot_unhandled_losses(watch->slot))
-			watch->missed += slot_begin_anew(watch->slot);
+			watch->missed += slot_reset(watch->slot);
 	}
 }
 

@@ -51,7 +51,7 @@ struct drivers {
  * the generation before, whose tables the monitor shares, or with NULL the monitor's own.
  */
 int drivers_start(struct drivers *drivers, const struct profile_options *options,
-		  const struct policy *policy, const struct instance *before);
+		  const struct policy *policy, const struct instance *previous);
 
 /* Fails if a profile's file has become malformed since the start. */
 int drivers_check_files(const struct drivers *drivers, const struct profile_options *options,
@@ -65,7 +65,7 @@ void drivers_update(struct drivers *drivers);
 
 /* Events that profiles did not see. Those that missed any must then begin anew. */
 uint64_t drivers_missed_events(const struct drivers *drivers);
-void drivers_make_up_for_misses(struct drivers *drivers);
+void drivers_repair_misses(struct drivers *drivers);
 
 /* NULL for a slot that is not in use. */
 const struct watch *drivers_in_slot(const struct drivers *drivers, uint32_t slot);

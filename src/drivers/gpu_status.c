@@ -75,7 +75,7 @@ static struct link_name link_name(const char *folder, const char *link)
 	return name;
 }
 
-static void say(json_object *gpu, bool is_covered, const char *what, const char *why_not)
+static void add_coverage(json_object *gpu, bool is_covered, const char *what, const char *why_not)
 {
 	char text[1024];
 
@@ -116,20 +116,21 @@ static void add_profile_coverage(json_object *gpu, const struct drivers *drivers
 		if (!serves(profile, module))
 			continue;
 		if (watch->state != PROFILE_IS_LIVE || reason_of(watch))
-			say(gpu, false, profile->name,
-			    reason_of(watch) ?: state_names[watch->state]);
+			add_coverage(gpu, false, profile->name,
+				     reason_of(watch) ?: state_names[watch->state]);
 		if (!watch->slot)
 			continue;
 		json_append(gpu, "profiles", json_text(profile->name));
 		pool |= rules_have(&watch->slot->rules, DMG_RULE_FREE);
 		tables |= rules_have(&watch->slot->rules, DMG_RULE_MAP);
 		if (!watch->enforces)
-			say(gpu, false, profile->name,
-			    "it has not been run, so it only reports unless the policy has it in profiles.enforce");
+			add_coverage(
+				gpu, false, profile->name,
+				"it has not been run, so it only reports unless the policy has it in profiles.enforce");
 		json_append_texts(gpu, "not_covered", json_at(profile->root, "not_covered"));
 	}
-	say(gpu, pool, "the driver's pool", "no attached profile names one");
-	say(gpu, tables, "GPU tables", "no attached profile names any");
+	add_coverage(gpu, pool, "the driver's pool", "no attached profile names one");
+	add_coverage(gpu, tables, "GPU tables", "no attached profile names any");
 }
 
 static void add_gpu(json_object *status, const struct drivers *drivers, const char *link)
@@ -160,9 +161,10 @@ static void add_gpu(json_object *status, const struct drivers *drivers, const ch
 	json_set(gpu, "profiles", json_object_new_array());
 	json_set(gpu, "covered", json_object_new_array());
 	json_set(gpu, "not_covered", json_object_new_array());
-	say(gpu, !plan_vital_gap(plan, GROUP_CPU), "CPU mappings", "a hook is missing");
-	say(gpu, translated && plan->all[DMG_HOOK_IOMMU_UNMAP].state == HOOK_LIVE, "IOMMU mappings",
-	    translated ? "a hook is missing" : "no IOMMU translates its DMA");
+	add_coverage(gpu, !plan_vital_gap(plan, GROUP_CPU), "CPU mappings", "a hook is missing");
+	add_coverage(gpu, translated && plan->all[DMG_HOOK_IOMMU_UNMAP].state == HOOK_LIVE,
+		     "IOMMU mappings",
+		     translated ? "a hook is missing" : "no IOMMU translates its DMA");
 	add_profile_coverage(gpu, drivers, module.text);
 	json_append(status, "gpus", gpu);
 }

@@ -53,9 +53,9 @@ static uint64_t count_losses(const struct instance *instance, unsigned int numbe
 uint64_t slot_unhandled_losses(const struct profile_slot *slot)
 {
 	uint64_t losses = count_losses(instance_of(slot), slot->number);
-	uint64_t settled = probes_of(slot)->losses_handled;
+	uint64_t handled = probes_of(slot)->losses_handled;
 
-	return losses > settled ? losses - settled : 0;
+	return losses > handled ? losses - handled : 0;
 }
 
 /* A key that has gone makes the walk start over, so each is forgotten after the next is read. */
@@ -81,14 +81,15 @@ static void go_live(const struct profile_slot *slot)
 	__atomic_store_n(&state_of(slot)->live, true, __ATOMIC_SEQ_CST);
 }
 
-uint64_t slot_begin_anew(struct profile_slot *slot)
+uint64_t slot_reset(struct profile_slot *slot)
 {
-	uint64_t before = probes_of(slot)->losses_handled;
+	uint64_t handled = probes_of(slot)->losses_handled;
 
 	forget(slot, instance_of(slot));
 	go_live(slot);
-	return probes_of(slot)->losses_handled > before ? probes_of(slot)->losses_handled - before :
-							  0;
+	return probes_of(slot)->losses_handled > handled ?
+		       probes_of(slot)->losses_handled - handled :
+		       0;
 }
 
 /* An earlier user of the slot has left its counts. */
@@ -253,16 +254,16 @@ static bool has_missed_events(const struct instance *instance, unsigned int numb
 	return missed;
 }
 
-bool slot_resume(struct profile_slot *slot, const struct instance *before)
+bool slot_resume(struct profile_slot *slot, const struct instance *previous)
 {
 	const struct slot_note *note = slot_note(slot);
 	struct error error;
 
 	if (note->load_id != slot->load_id || note->digest != digest_of(slot) ||
 	    note->epoch != state_of(slot)->epoch || !state_of(slot)->live ||
-	    !has_its_probes(slot, before ?: instance_of(slot)))
+	    !has_its_probes(slot, previous ?: instance_of(slot)))
 		return false;
-	if (!before)
+	if (!previous)
 		return true;
 	/* Until the new probes are all there, the old ones alone have to be without a miss. */
 	*probes_of(slot) =
@@ -270,10 +271,10 @@ bool slot_resume(struct profile_slot *slot, const struct instance *before)
 	if (attach_rules(slot, &error))
 		return false;
 	go_live(slot);
-	return !has_missed_events(before, slot->number);
+	return !has_missed_events(previous, slot->number);
 }
 
-void slot_clear(struct monitor *monitor, unsigned int number, const struct instance *before)
+void slot_clear(struct monitor *monitor, unsigned int number, const struct instance *previous)
 {
 	const struct profile_slot *slot =
 		&(struct profile_slot){ .monitor = monitor, .number = number };
@@ -290,7 +291,7 @@ void slot_clear(struct monitor *monitor, unsigned int number, const struct insta
 			probe_detach(instance_of(slot), probe_of(slot, rule, moment));
 		}
 	}
-	forget(slot, before ?: instance_of(slot));
+	forget(slot, previous ?: instance_of(slot));
 	*slot_note(slot) = (struct slot_note){};
 }
 

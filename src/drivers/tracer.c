@@ -20,7 +20,7 @@ static bool send_line(int socket, json_object *object)
 	return length < (int)sizeof(line) && send(socket, line, length, MSG_NOSIGNAL) == length;
 }
 
-static void tell_of_drops(struct trace_client *client)
+static void report_drops(struct trace_client *client)
 {
 	if (!client->dropped)
 		return;
@@ -68,7 +68,7 @@ static int take_trace(void *context, void *data, size_t size)
 	for (size_t i = 0; i < tracer->count; i++) {
 		struct trace_client *client = &tracer->clients[i];
 
-		tell_of_drops(client);
+		report_drops(client);
 		client->dropped += !line || client->dropped || !send_line(client->socket, line);
 	}
 	return --tracer->events_left ? 0 : -EAGAIN;
@@ -117,7 +117,7 @@ void tracer_serve(struct tracer *tracer, const struct pollfd sources[TRACER_SOUR
 		struct trace_client *client = &tracer->clients[i];
 
 		client->dropped += dropped;
-		tell_of_drops(client);
+		report_drops(client);
 		if (sources[i].revents & (POLLHUP | POLLERR)) {
 			close(client->socket);
 			*client = tracer->clients[--tracer->count];

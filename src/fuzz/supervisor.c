@@ -19,9 +19,9 @@
 #include "base/util.h"
 #include "fuzz/health_check.h"
 
-#define TURN_MILLISECONDS 1000
-#define WAKE_UP_SECONDS	  3
-#define ASK_SECONDS	  5
+#define TURN_MILLISECONDS   1000
+#define WAKE_UP_SECONDS	    3
+#define STATUS_POLL_SECONDS 5
 /* A fuzzer discards what a machine printed while it booted. */
 #define REPEAT_SECONDS 30
 
@@ -35,10 +35,10 @@ struct supervisor {
 	struct health_check health_check;
 	pid_t daemon; /* or 0 */
 	int child_signals;
-	int question; /* a connection that awaits the status, or negative */
+	int status_socket; /* a connection that awaits the status, or negative */
 	timer_t wake_up;
 	uint64_t start_at;
-	uint64_t ask_at;
+	uint64_t poll_status_at;
 	uint64_t repeat_at;
 };
 
@@ -47,15 +47,15 @@ static struct {
 	pid_t supervisor;
 	pid_t daemon;
 	char *report;
-} orphanage;
+} orphan_check;
 
 static void report_if_orphaned(int signal_number)
 {
 	int saved_errno = errno;
 
 	(void)signal_number;
-	if (getpid() == orphanage.daemon && getppid() != orphanage.supervisor)
-		kmsg_write_crash(orphanage.report);
+	if (getpid() == orphan_check.daemon && getppid() != orphan_check.supervisor)
+		kmsg_write_crash(orphan_check.report);
 	errno = saved_errno;
 }
 
@@ -64,8 +64,8 @@ static void watch_supervisor(void)
 	const struct sigaction action = { .sa_handler = report_if_orphaned,
 					  .sa_flags = SA_RESTART };
 
-	orphanage.daemon = getpid();
-	orphanage.report = kmsg_text_of_failure(
+	orphan_check.daemon = getpid();
+	orphan_check.report = kmsg_text_of_failure(
 		"supervisor died", "nothing restarts the daemon or watches its coverage any more");
 	sigaction(ORPHAN_SIGNAL, &action, NULL);
 	prctl(PR_SET_PDEATHSIG, ORPHAN_SIGNAL);
@@ -73,7 +73,7 @@ static void watch_supervisor(void)
 }
 
 /* The policy may have been reloaded since the first start, so the first one is no fallback. */
-static int be_daemon(const struct supervisor *supervisor)
+static int run_daemon(const struct supervisor *supervisor)
 {
 	static struct policy newest;
 	struct error error;
@@ -92,14 +92,14 @@ static void start_daemon(struct supervisor *supervisor, uint64_t now)
 	pid_t child = fork();
 
 	if (!child)
-		exit(be_daemon(supervisor));
+		exit(run_daemon(supervisor));
 	if (child < 0) {
 		log_line("cannot start the daemon: %s", strerror(errno));
 		health_check_see_death(&supervisor->health_check);
 	}
 	supervisor->daemon = child < 0 ? 0 : child;
 	supervisor->start_at = now + 2;
-	supervisor->ask_at = 0;
+	supervisor->poll_status_at = 0;
 }
 
 /* The C library refuses to touch the two signals that it keeps for threads. */
@@ -145,20 +145,20 @@ static int open_sources(struct supervisor *supervisor)
 	return 0;
 }
 
-static void drop_question(struct supervisor *supervisor)
+static void close_status_socket(struct supervisor *supervisor)
 {
-	close_descriptor(&supervisor->question);
-	supervisor->question = -1;
+	close_descriptor(&supervisor->status_socket);
+	supervisor->status_socket = -1;
 }
 
-static void take_answer(struct supervisor *supervisor, uint64_t now)
+static void read_status(struct supervisor *supervisor, uint64_t now)
 {
-	auto_json json_object *status = json_object_from_fd(supervisor->question);
+	auto_json json_object *status = json_object_from_fd(supervisor->status_socket);
 
-	drop_question(supervisor);
+	close_status_socket(supervisor);
 	if (status && json_number_at(status, "pid") == supervisor->daemon) {
 		health_check_see_status(&supervisor->health_check, status, now);
-		supervisor->ask_at = now + ASK_SECONDS;
+		supervisor->poll_status_at = now + STATUS_POLL_SECONDS;
 	}
 }
 
@@ -173,12 +173,12 @@ static void note_death(struct supervisor *supervisor, int status)
 	if (supervisor->policy->outputs.kmsg)
 		kmsg_note(message);
 	health_check_see_death(&supervisor->health_check);
-	drop_question(supervisor);
+	close_status_socket(supervisor);
 	supervisor->daemon = 0;
 }
 
 /* Returns an exit status once there is nothing left to supervise, and until then -1. */
-static int tend_daemon(struct supervisor *supervisor)
+static int check_daemon(struct supervisor *supervisor)
 {
 	struct signalfd_siginfo ignored;
 	int status;
@@ -190,23 +190,23 @@ static int tend_daemon(struct supervisor *supervisor)
 	if (WIFSTOPPED(status))
 		kill(supervisor->daemon, SIGCONT);
 	else if (WIFEXITED(status) &&
-		 (!WEXITSTATUS(status) || !supervisor->health_check.has_answered))
+		 (!WEXITSTATUS(status) || !supervisor->health_check.has_replied))
 		return WEXITSTATUS(status);
 	else
 		note_death(supervisor, status);
 	return -1;
 }
 
-static void tell_verdict(struct supervisor *supervisor, uint64_t now)
+static void report_failure(struct supervisor *supervisor, uint64_t now)
 {
 	const struct health_check *health_check = &supervisor->health_check;
 
-	if (!health_check->verdict[0] || now < supervisor->repeat_at)
+	if (!health_check->failure[0] || now < supervisor->repeat_at)
 		return;
 	if (!supervisor->repeat_at)
-		log_line("%s (%s)", health_check->verdict, health_check->reason);
+		log_line("%s (%s)", health_check->failure, health_check->reason);
 	if (supervisor->policy->outputs.kmsg)
-		kmsg_failure(health_check->verdict, health_check->reason);
+		kmsg_failure(health_check->failure, health_check->reason);
 	supervisor->repeat_at = now + REPEAT_SECONDS;
 }
 
@@ -220,25 +220,28 @@ static int take_turn(struct supervisor *supervisor)
 	timer_settime(supervisor->wake_up, 0, &soon, NULL);
 	if (!supervisor->daemon && now >= supervisor->start_at)
 		start_daemon(supervisor, now);
-	else if (supervisor->daemon && supervisor->question < 0 && now >= supervisor->ask_at)
-		supervisor->question = control_connect(CONTROL_STATUS);
+	else if (supervisor->daemon && supervisor->status_socket < 0 &&
+		 now >= supervisor->poll_status_at)
+		supervisor->status_socket = control_connect(CONTROL_STATUS);
 
-	struct pollfd sources[] = { { .fd = supervisor->question, .events = POLLIN },
+	struct pollfd sources[] = { { .fd = supervisor->status_socket, .events = POLLIN },
 				    { .fd = supervisor->child_signals, .events = POLLIN } };
 
 	if (poll(sources, ARRAY_SIZE(sources), TURN_MILLISECONDS) > 0 && sources[0].revents)
-		take_answer(supervisor, now);
+		read_status(supervisor, now);
 	health_check_see_time(&supervisor->health_check, now);
-	tell_verdict(supervisor, now);
-	return tend_daemon(supervisor);
+	report_failure(supervisor, now);
+	return check_daemon(supervisor);
 }
 
 int supervisor_run(const struct daemon_options *options, const struct policy *policy)
 {
-	struct supervisor supervisor = { .options = options, .policy = policy, .question = -1 };
+	struct supervisor supervisor = { .options = options,
+					 .policy = policy,
+					 .status_socket = -1 };
 	int status = -1;
 
-	orphanage.supervisor = getpid();
+	orphan_check.supervisor = getpid();
 	if (harden() || open_sources(&supervisor))
 		return EXIT_FAILURE;
 	log_line("the policy is resilient: only `dmguard detach` ends the daemon");

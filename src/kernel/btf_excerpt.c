@@ -35,7 +35,7 @@ static bool can_be_relocated(const struct btf_type *type)
 	       (btf_is_composite(type) || btf_is_any_enum(type) || btf_is_typedef(type));
 }
 
-static __u32 take(struct excerpt *excerpt, __u32 id)
+static __u32 include_type(struct excerpt *excerpt, __u32 id)
 {
 	if (!id || id >= btf__type_cnt(excerpt->kernel))
 		return 0;
@@ -47,7 +47,7 @@ static __u32 take(struct excerpt *excerpt, __u32 id)
 }
 
 /* A type whose name only shares a slot with a wanted one does no harm. */
-static void take_named_types(struct excerpt *excerpt, const struct btf *programs)
+static void include_named_types(struct excerpt *excerpt, const struct btf *programs)
 {
 	__u32 types = btf__type_cnt(excerpt->kernel);
 	bool is_wanted[NAME_SLOTS] = {};
@@ -59,22 +59,22 @@ static void take_named_types(struct excerpt *excerpt, const struct btf *programs
 		const struct btf_type *type = btf__type_by_id(excerpt->kernel, id);
 
 		if (can_be_relocated(type) && is_wanted[name_slot(excerpt->kernel, type)])
-			take(excerpt, id);
+			include_type(excerpt, id);
 	}
 }
 
-static void take_parts(struct excerpt *excerpt, struct btf_type *copy)
+static void include_referenced_types(struct excerpt *excerpt, struct btf_type *copy)
 {
 	if (btf_is_ptr(copy) || btf_is_func_proto(copy))
 		copy->type = 0;
 	if (btf_is_mod(copy) || btf_is_typedef(copy))
-		copy->type = take(excerpt, copy->type);
+		copy->type = include_type(excerpt, copy->type);
 	if (btf_is_array(copy)) {
-		btf_array(copy)->type = take(excerpt, btf_array(copy)->type);
-		btf_array(copy)->index_type = take(excerpt, btf_array(copy)->index_type);
+		btf_array(copy)->type = include_type(excerpt, btf_array(copy)->type);
+		btf_array(copy)->index_type = include_type(excerpt, btf_array(copy)->index_type);
 	}
 	for (int i = 0; btf_is_composite(copy) && i < btf_vlen(copy); i++)
-		btf_members(copy)[i].type = take(excerpt, btf_members(copy)[i].type);
+		btf_members(copy)[i].type = include_type(excerpt, btf_members(copy)[i].type);
 	for (int i = 0; btf_is_func_proto(copy) && i < btf_vlen(copy); i++)
 		btf_params(copy)[i].type = 0;
 }
@@ -88,7 +88,7 @@ struct btf *btf_excerpt(const struct btf *kernel, const struct btf *programs)
 
 	if (!btf)
 		return NULL;
-	take_named_types(&excerpt, programs);
+	include_named_types(&excerpt, programs);
 	for (__u32 done = 0; done < excerpt.count; done++) {
 		int id = btf__add_type(btf, kernel, btf__type_by_id(kernel, old_ids[done]));
 
@@ -96,7 +96,7 @@ struct btf *btf_excerpt(const struct btf *kernel, const struct btf *programs)
 			btf__free(btf);
 			return NULL;
 		}
-		take_parts(&excerpt, (struct btf_type *)btf__type_by_id(btf, id));
+		include_referenced_types(&excerpt, (struct btf_type *)btf__type_by_id(btf, id));
 	}
 	return btf;
 }

@@ -71,12 +71,12 @@ static bool find_member(const struct btf *btf, __u32 id, const char *name, struc
 
 	for (int i = 0; depth < MAX_NESTING && btf_is_composite(type) && i < btf_vlen(type); i++) {
 		const struct btf_member *found = &btf_members(type)[i];
-		const char *own = btf__name_by_offset(btf, found->name_off) ?: "";
+		const char *member_name = btf__name_by_offset(btf, found->name_off) ?: "";
 
-		if (own[0] && !strcmp(own, name))
+		if (member_name[0] && !strcmp(member_name, name))
 			*member = (struct member){ found->type, 0,
 						   btf_member_bitfield_size(type, i) };
-		else if (own[0] || !find_member(btf, found->type, name, member, depth + 1))
+		else if (member_name[0] || !find_member(btf, found->type, name, member, depth + 1))
 			continue;
 		member->bit_offset += btf_member_bit_offset(type, i);
 		return true;

@@ -107,7 +107,7 @@ static void find_smmu_domains(const struct kernel *kernel, struct dmg_layout *la
 	}
 }
 
-static uint64_t frame_of(const void *address, unsigned int page_shift)
+static uint64_t pfn_of(const void *address, unsigned int page_shift)
 {
 	auto_close int pagemap = open("/proc/self/pagemap", O_RDONLY | O_CLOEXEC);
 	off_t offset = (off_t)(((uintptr_t)address >> page_shift) * sizeof(uint64_t));
@@ -159,7 +159,7 @@ static int measure_on(const struct kernel *kernel, int file, void *page,
 	calibration->magic = *(uint64_t *)page;
 	calibration->address = (uintptr_t)page;
 	calibration->pipe_fd = reader;
-	calibration->pfn = frame_of(page, calibration->layout.page_shift);
+	calibration->pfn = pfn_of(page, calibration->layout.page_shift);
 	if (!calibration->pfn)
 		return -EPERM;
 	/* This shows how the kernel marks an entry that allows no access. */

@@ -12,24 +12,24 @@
 
 #include "base/util.h"
 
-#define FIRST_PID_NAMESPACE_INODE 0xEFFFFFFCU
+#define INIT_PID_NS_INODE 0xEFFFFFFCU
 
 #define STALL_MILLISECONDS 2000
 
 /* Sleeping on a lock takes no CPU time, and a long walk does. */
-static bool child_keeps_working(pid_t child, int from_child)
+static bool child_makes_progress(pid_t child, int from_child)
 {
 	struct pollfd source = { .fd = from_child, .events = POLLIN };
-	uint64_t worked = 0;
+	uint64_t cpu_time = 0;
 	clockid_t clock;
 
 	while (!poll(&source, 1, STALL_MILLISECONDS)) {
-		uint64_t before = worked;
+		uint64_t before = cpu_time;
 
 		if (clock_getcpuclockid(child, &clock))
 			return false;
-		worked = clock_ns(clock);
-		if (worked == before)
+		cpu_time = clock_ns(clock);
+		if (cpu_time == before)
 			return false;
 	}
 	return true;
@@ -40,7 +40,7 @@ static int copy_to_end(int reader, FILE *stream, pid_t writer)
 	for (;;) {
 		char buffer[4096];
 
-		if (writer && !child_keeps_working(writer, reader))
+		if (writer && !child_makes_progress(writer, reader))
 			return -ETIMEDOUT;
 
 		ssize_t got = read(reader, buffer, sizeof(buffer));
@@ -114,5 +114,5 @@ bool sees_all_processes(void)
 {
 	struct stat status;
 
-	return stat("/proc/self/ns/pid", &status) || status.st_ino == FIRST_PID_NAMESPACE_INODE;
+	return stat("/proc/self/ns/pid", &status) || status.st_ino == INIT_PID_NS_INODE;
 }

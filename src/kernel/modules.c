@@ -30,9 +30,9 @@ int module_btfs_add(struct module_btfs *btfs, const char *argument, struct error
 
 	if (!file || !file[1] || !text_is_name(module_name(argument).text))
 		return error_set(error, "--module-btf takes MODULE=FILE, not \"%s\"", argument);
-	if (btfs->count == MOST_MODULE_BTFS)
+	if (btfs->count == MAX_MODULE_BTFS)
 		return error_set(error, "--module-btf is given more than %d times",
-				 MOST_MODULE_BTFS);
+				 MAX_MODULE_BTFS);
 	btfs->all[btfs->count++] = argument;
 	return 0;
 }

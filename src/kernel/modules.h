@@ -8,13 +8,13 @@
 
 #include "base/error.h"
 
-#define MOST_MODULE_BTFS 32
+#define MAX_MODULE_BTFS 32
 
 struct btf;
 
 /* The values of --module-btf, each MODULE=FILE. */
 struct module_btfs {
-	const char *all[MOST_MODULE_BTFS];
+	const char *all[MAX_MODULE_BTFS];
 	size_t count;
 	bool of_any_machine; /* so they need not be of the modules that are loaded here */
 };

@@ -8,7 +8,7 @@
 #include "base/util.h"
 
 /* Each span costs the free path a test, which a hole of fewer frames is not worth. */
-#define LEAST_SKIPPED_HOLE 32768
+#define MIN_SKIPPED_HOLE 32768
 
 static int add_range(struct ram *ram, uint64_t start, uint64_t end)
 {
@@ -81,7 +81,7 @@ static bool starts_a_span(const struct ram *ram, size_t index)
 {
 	size_t larger = 0;
 
-	if (hole_before(ram, index) < LEAST_SKIPPED_HOLE)
+	if (hole_before(ram, index) < MIN_SKIPPED_HOLE)
 		return false;
 	for (size_t other = 1; other < ram->count; other++)
 		larger += hole_before(ram, other) > hole_before(ram, index) ||
@@ -94,7 +94,7 @@ uint64_t ram_plan_spans(const struct ram *ram, struct dmg_span spans[DMG_MAX_SPA
 	struct dmg_span *span = spans;
 
 	memset(spans, 0, DMG_MAX_SPANS * sizeof(*spans));
-	if (ram->ranges[0].start >= LEAST_SKIPPED_HOLE)
+	if (ram->ranges[0].start >= MIN_SKIPPED_HOLE)
 		span->first_group = ram->ranges[0].start / DMG_GROUP_PAGES;
 	for (size_t i = 0; i < ram->count; i++) {
 		if (i && starts_a_span(ram, i)) {

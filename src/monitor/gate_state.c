@@ -10,7 +10,7 @@
 #define DRIVER_FUNCTION GATE_PARAMETERS "driver_function"
 
 /* The ways back into the allocator, each by the names that it has had. */
-static const char *const frees[][2] = {
+static const char *const free_functions[][2] = {
 	{ "free_unref_page", "__free_frozen_pages" },
 	{ "free_unref_page_list", "free_unref_folios" },
 	{ "__free_pages_ok", "__free_pages_ok" },
@@ -25,9 +25,9 @@ bool gate_lists(const char *list, enum dmg_hook id, const struct hook *hook)
 	text_read_line(path, functions, sizeof(functions));
 	if (id != DMG_HOOK_FREE)
 		return text_has_word(functions, " ", hook->function);
-	for (size_t i = 0; i < ARRAY_SIZE(frees); i++)
-		if (!text_has_word(functions, " ", frees[i][0]) &&
-		    !text_has_word(functions, " ", frees[i][1]))
+	for (size_t i = 0; i < ARRAY_SIZE(free_functions); i++)
+		if (!text_has_word(functions, " ", free_functions[i][0]) &&
+		    !text_has_word(functions, " ", free_functions[i][1]))
 			return false;
 	return true;
 }
@@ -47,10 +47,10 @@ static bool is_livepatched(const char *function)
 
 const char *gate_livepatched_function(const struct hook_plan *plan)
 {
-	for (size_t i = 0; i < ARRAY_SIZE(frees); i++)
-		for (size_t name = 0; name < ARRAY_SIZE(frees[i]); name++)
-			if (is_livepatched(frees[i][name]))
-				return frees[i][name];
+	for (size_t i = 0; i < ARRAY_SIZE(free_functions); i++)
+		for (size_t name = 0; name < ARRAY_SIZE(free_functions[i]); name++)
+			if (is_livepatched(free_functions[i][name]))
+				return free_functions[i][name];
 	for (int id = 0; id < DMG_HOOK_COUNT; id++)
 		if (plan->all[id].state == HOOK_GATED && is_livepatched(plan->all[id].function))
 			return plan->all[id].function;

@@ -111,9 +111,9 @@ enum resumption monitor_resumption(const struct monitor *monitor)
 	return monitor->resumption;
 }
 
-const char *monitor_rebuilt_since(const struct monitor *monitor)
+const char *monitor_rebuild_reason(const struct monitor *monitor)
 {
-	return monitor->rebuilt_since;
+	return monitor->rebuild_reason;
 }
 
 int monitor_map(const struct monitor *monitor, const char *name)

@@ -41,7 +41,7 @@ enum resumption {
  * the monitor; otherwise the caller is to give it to monitor_succeed().
  */
 int monitor_resume(struct monitor **monitor, const struct monitor_options *options,
-		   const struct policy *policy, enum dmg_mode mode, struct instance *before,
+		   const struct policy *policy, enum dmg_mode mode, struct instance *running,
 		   struct error *error);
 int monitor_start(struct monitor **monitor, const struct monitor_options *options,
 		  const struct policy *policy, enum dmg_mode mode, struct error *error);
@@ -50,12 +50,12 @@ int monitor_start(struct monitor **monitor, const struct monitor_options *option
 struct monitor *monitor_adopt(struct instance *instance);
 
 /* Marks the monitor's generation as the one that counts, and retires the one before. */
-void monitor_succeed(struct monitor *monitor, struct instance *before);
+void monitor_commit(struct monitor *monitor, struct instance *running);
 
 enum resumption monitor_resumption(const struct monitor *monitor);
 
 /* Why the tables were rebuilt. */
-const char *monitor_rebuilt_since(const struct monitor *monitor);
+const char *monitor_rebuild_reason(const struct monitor *monitor);
 
 /*
  * Whether history was turned on over a table of stacks that was sized without it. The old and the

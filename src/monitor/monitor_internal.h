@@ -18,7 +18,7 @@ struct monitor {
 	int unmap_guard; /* until the generation before has gone */
 	uint64_t failed_walks;
 	enum resumption resumption;
-	const char *rebuilt_since;
+	const char *rebuild_reason;
 };
 
 /* The monitor owns the generation. Returns NULL without memory. */

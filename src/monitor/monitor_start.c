@@ -13,13 +13,13 @@
 
 static int test_hooks(struct monitor *monitor, bool on_request)
 {
-	bool answers = !monitor_command(monitor, DMG_COMMAND_CALL_CORE, 0, 0);
+	bool core_responds = !monitor_command(monitor, DMG_COMMAND_CALL_CORE, 0, 0);
 
 	for (int id = 0; id < DMG_HOOK_COUNT; id++)
 		if (hook_specs[id].group == GROUP_CORE &&
 		    monitor->metadata->plan.all[id].state == HOOK_LIVE)
 			monitor->metadata->plan.all[id].proof =
-				answers ? PROOF_FIRED : PROOF_SILENT;
+				core_responds ? PROOF_FIRED : PROOF_SILENT;
 	return selftest_run(monitor->instance, on_request);
 }
 
@@ -214,13 +214,13 @@ static bool is_whole(const struct instance *instance)
 }
 
 /* Why the generation's tables cannot serve, or NULL. */
-static const char *fault_of(const struct instance *before, const struct policy *policy)
+static const char *reason_to_rebuild(const struct instance *running, const struct policy *policy)
 {
-	if (!has_this_format(before))
+	if (!has_this_format(running))
 		return "they are of another version of dmguard";
-	if (!is_whole(before))
+	if (!is_whole(running))
 		return "some of what was pinned has been removed";
-	if (before->metadata->mapped_pages != policy->mapped_pages)
+	if (running->metadata->mapped_pages != policy->mapped_pages)
 		return "limits.mapped_pages has changed";
 	return NULL;
 }
@@ -251,8 +251,8 @@ struct monitor *monitor_adopt(struct instance *instance)
 	return monitor;
 }
 
-static int start_anew(struct monitor **result, const struct monitor_options *options,
-		      struct attempt attempt, struct error *error)
+static int start_instance(struct monitor **result, const struct monitor_options *options,
+			  struct attempt attempt, struct error *error)
 {
 	auto_kernel struct kernel kernel = {};
 	struct error fatal;
@@ -270,21 +270,21 @@ static int start_anew(struct monitor **result, const struct monitor_options *opt
 }
 
 int monitor_resume(struct monitor **result, const struct monitor_options *options,
-		   const struct policy *policy, enum dmg_mode mode, struct instance *before,
+		   const struct policy *policy, enum dmg_mode mode, struct instance *running,
 		   struct error *error)
 {
-	const char *fault = before ? fault_of(before, policy) : NULL;
+	const char *rebuild_reason = running ? reason_to_rebuild(running, policy) : NULL;
 	struct attempt attempt = {
 		.policy = policy,
 		.mode = mode,
 		.avoid_trampolines = options->kprobes ? ALL_HOOKS : 0,
-		.number = before ? before->number + 1 : 1,
-		.previous = fault ? NULL : before,
+		.number = running ? running->number + 1 : 1,
+		.previous = rebuild_reason ? NULL : running,
 	};
 
 	error->text[0] = '\0';
-	if (attempt.previous && programs_can_stay(before->metadata, options, policy, mode)) {
-		*result = monitor_adopt(before);
+	if (attempt.previous && programs_can_stay(running->metadata, options, policy, mode)) {
+		*result = monitor_adopt(running);
 		if (!*result)
 			return fail(-EIO, "cannot take over the running monitor: %s",
 				    strerror(errno));
@@ -292,11 +292,11 @@ int monitor_resume(struct monitor **result, const struct monitor_options *option
 		return 0;
 	}
 
-	int err = start_anew(result, options, attempt, error);
+	int err = start_instance(result, options, attempt, error);
 
-	if (!err && fault) {
+	if (!err && rebuild_reason) {
 		(*result)->resumption = RESUMED_REBUILT;
-		(*result)->rebuilt_since = fault;
+		(*result)->rebuild_reason = rebuild_reason;
 	}
 	return err;
 }
@@ -326,13 +326,13 @@ static void drop_unmap_guard(struct monitor *monitor)
 	instance_drop(monitor->instance, PART_PROGRAM, "guard_unmap");
 }
 
-void monitor_succeed(struct monitor *monitor, struct instance *before)
+void monitor_commit(struct monitor *monitor, struct instance *running)
 {
 	__atomic_store_n(&monitor->metadata->header.complete, true, __ATOMIC_SEQ_CST);
-	if (!before)
+	if (!running)
 		return;
 	abandon_quarantine(monitor);
-	instance_retire(before);
+	instance_retire(running);
 	drop_unmap_guard(monitor);
 	abandon_quarantine(monitor);
 	monitor_state(monitor)->doubled = false;

@@ -11,9 +11,9 @@
 #include "kernel/bpf_info.h"
 #include "kernel/calibrate.h"
 
-#define LEAST_CHUNKS	  (1U << 14)
-#define MOST_SPACES	  (1U << 14)
-#define LEAST_LATE_BLOCKS (1U << 13)
+#define MIN_CHUNKS	  (1U << 14)
+#define MAX_SPACES	  (1U << 14)
+#define MIN_LATE_BLOCKS	  (1U << 13)
 #define HISTORY_PAGES	  (1U << 16)
 #define HISTORY_STACKS	  (1U << 13)
 #define PAGES_PER_COMMAND (1U << 16)
@@ -39,7 +39,7 @@ static uint64_t chunk_capacity(const struct policy *policy, const struct ram *ra
 
 	uint64_t chunks = power_of_two_from(ram->pages / DMG_CHUNK_PAGES * 9 / 10);
 
-	return chunks > LEAST_CHUNKS ? chunks : LEAST_CHUNKS;
+	return chunks > MIN_CHUNKS ? chunks : MIN_CHUNKS;
 }
 
 /* These count for the probes of one load of the programs, or hold its constants. */
@@ -49,7 +49,7 @@ static bool is_unshared(const char *map)
 	       driver_programs_own(map) || !strncmp(map, "rodata", strlen("rodata"));
 }
 
-static int share_tables(struct dmguard_bpf *bpf, const struct instance *previous, bool history)
+static int share_maps(struct dmguard_bpf *bpf, const struct instance *previous, bool history)
 {
 	struct bpf_map *map;
 	char name[32];
@@ -63,15 +63,15 @@ static int share_tables(struct dmguard_bpf *bpf, const struct instance *previous
 	return err ? fail(err, "cannot take over the monitor's tables: %s", strerror(-err)) : 0;
 }
 
-static int random_word(__u64 *word)
+static int random_u64(__u64 *value)
 {
-	if (getrandom(word, sizeof(*word), GRND_INSECURE) < 0)
+	if (getrandom(value, sizeof(*value), GRND_INSECURE) < 0)
 		return fail(-EIO, "cannot get random bytes: %s", strerror(errno));
 	return 0;
 }
 
-static int size_tables(struct pinned_metadata *metadata, struct dmguard_bpf *bpf,
-		       const struct kernel *kernel, const struct policy *policy)
+static int size_maps(struct pinned_metadata *metadata, struct dmguard_bpf *bpf,
+		     const struct kernel *kernel, const struct policy *policy)
 {
 	struct dmg_settings *settings = &metadata->settings;
 	int cpus = libbpf_num_possible_cpus();
@@ -87,18 +87,19 @@ static int size_tables(struct pinned_metadata *metadata, struct dmguard_bpf *bpf
 
 	settings->cpus = cpus;
 	settings->chunk_capacity = chunk_capacity(policy, &ram);
-	settings->space_cost = (settings->chunk_capacity + MOST_SPACES - 1) / MOST_SPACES;
+	settings->space_cost = (settings->chunk_capacity + MAX_SPACES - 1) / MAX_SPACES;
 	bpf_map__set_max_entries(bpf->maps.page_metadata, ram_plan_spans(&ram, settings->spans));
 	bpf_map__set_max_entries(bpf->maps.late_metadata,
-				 late_blocks > LEAST_LATE_BLOCKS ? late_blocks : LEAST_LATE_BLOCKS);
+				 late_blocks > MIN_LATE_BLOCKS ? late_blocks : MIN_LATE_BLOCKS);
 	bpf_map__set_max_entries(bpf->maps.chunks, settings->chunk_capacity);
-	bpf_map__set_max_entries(bpf->maps.spaces, MOST_SPACES);
+	bpf_map__set_max_entries(bpf->maps.spaces, MAX_SPACES);
 	/* A secret seed keeps a process from choosing addresses whose keys collide. */
-	err = random_word(&settings->seed) ?: random_word((__u64 *)&metadata->header.event_prefix);
+	err = random_u64(&settings->seed) ?: random_u64((__u64 *)&metadata->header.event_prefix);
 	return err ?: calibrate(kernel, &ram, &settings->layout);
 }
 
-static void inherit_tables(struct pinned_metadata *metadata, const struct pinned_metadata *previous)
+static void inherit_metadata(struct pinned_metadata *metadata,
+			     const struct pinned_metadata *previous)
 {
 	struct dmg_settings *settings = &metadata->settings;
 
@@ -128,12 +129,12 @@ int monitor_configure(struct monitor *monitor, struct dmguard_bpf *bpf, const st
 	if (policy->history)
 		bpf_map__set_max_entries(bpf->maps.stacks, HISTORY_STACKS);
 	if (previous)
-		inherit_tables(metadata, previous->metadata);
+		inherit_metadata(metadata, previous->metadata);
 
-	int err = previous ? share_tables(bpf, previous, policy->history) :
-			     size_tables(metadata, bpf, kernel, policy);
+	int err = previous ? share_maps(bpf, previous, policy->history) :
+			     size_maps(metadata, bpf, kernel, policy);
 
-	err = err ?: random_word(&settings->call_secret);
+	err = err ?: random_u64(&settings->call_secret);
 	if (err)
 		return err;
 	driver_programs_leave_out(bpf);

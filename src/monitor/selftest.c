@@ -10,8 +10,8 @@
 #include "monitor/selftest_triggers.h"
 
 /* The kernel may skip a hook now and then, and that is counted elsewhere. */
-#define TRIES	   3
-#define MOST_NEEDS 4
+#define TRIES	      3
+#define MAX_HOOK_SETS 4
 
 #define BIT(name)     HOOK_BIT(DMG_HOOK_##name)
 #define REMAP_ENTRIES (BIT(REMAP_ENTRY) | BIT(REMAP_INNER_ENTRY))
@@ -20,7 +20,7 @@
 /* Of each set of hooks, one must fire. The others in it serve other callers. */
 static const struct check {
 	bool (*trigger)(void);
-	uint64_t needs[MOST_NEEDS];
+	uint64_t hook_sets[MAX_HOOK_SETS];
 	bool only_on_request;
 } checks[] = {
 	{ trigger_pages, { BIT(ALLOC), BIT(FREE), BIT(UNMAP), BIT(GATE) }, false },
@@ -92,8 +92,8 @@ static void run_check(const struct instance *instance, const struct check *check
 	uint64_t chosen = 0;
 	uint64_t silent = 0;
 
-	for (int i = 0; i < MOST_NEEDS; i++)
-		chosen |= check->needs[i] & attached_hooks(instance);
+	for (int i = 0; i < MAX_HOOK_SETS; i++)
+		chosen |= check->hook_sets[i] & attached_hooks(instance);
 
 	struct runs before = count_runs(instance, chosen);
 
@@ -102,9 +102,9 @@ static void run_check(const struct instance *instance, const struct check *check
 
 		outcome->tried |= chosen;
 		silent = 0;
-		for (int i = 0; i < MOST_NEEDS; i++)
-			if (!(check->needs[i] & fired))
-				silent |= check->needs[i] & chosen;
+		for (int i = 0; i < MAX_HOOK_SETS; i++)
+			if (!(check->hook_sets[i] & fired))
+				silent |= check->hook_sets[i] & chosen;
 		if (!silent)
 			break;
 	}

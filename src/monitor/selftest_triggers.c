@@ -22,8 +22,8 @@
 #include "kernel/tiny_program.h"
 #include "monitor/hooks.h"
 
-#define CHILD_MILLISECONDS 5000
-#define LARGEST_HUGE_PAGE  (32UL << 20)
+#define CHILD_MILLISECONDS  5000
+#define MAX_HUGE_PAGE_BYTES (32UL << 20)
 
 /* The slots of such a pipe take a block that is too large for any per-CPU list. */
 #define LARGE_PIPE_PAGES 4096
@@ -48,7 +48,7 @@ static void unmap_vma(const struct vma *vma)
 
 #define auto_unmap __attribute__((cleanup(unmap_vma)))
 
-static struct vma map_filled(size_t size, int flags)
+static struct vma map_populated(size_t size, int flags)
 {
 	return map_vma(size, PROT_READ | PROT_WRITE,
 		       MAP_PRIVATE | MAP_ANONYMOUS | MAP_POPULATE | flags, -1);
@@ -77,7 +77,7 @@ static bool in_child(bool (*work)(void))
 
 bool trigger_pages(void)
 {
-	auto_unmap struct vma vma = map_filled(64UL * getpagesize(), 0);
+	auto_unmap struct vma vma = map_populated(64UL * getpagesize(), 0);
 	int ends[2];
 
 	if (pipe2(ends, O_CLOEXEC))
@@ -102,7 +102,7 @@ bool trigger_fork(void)
 
 bool trigger_discard(void)
 {
-	auto_unmap struct vma vma = map_filled(getpagesize(), 0);
+	auto_unmap struct vma vma = map_populated(getpagesize(), 0);
 
 	return vma.start && !madvise(vma.start, vma.size, MADV_DONTNEED);
 }
@@ -124,7 +124,7 @@ bool trigger_truncate(void)
 bool trigger_move(void)
 {
 	size_t page = getpagesize();
-	auto_unmap struct vma vma = map_filled(3 * page, 0);
+	auto_unmap struct vma vma = map_populated(3 * page, 0);
 
 	return vma.start && mremap(vma.start + page, page, page, MREMAP_MAYMOVE | MREMAP_FIXED,
 				   vma.start + 2 * page) != MAP_FAILED;
@@ -136,7 +136,7 @@ static bool split_huge_page(void)
 	size_t page = getpagesize();
 	size_t huge = page * (page / sizeof(uint64_t));
 
-	if (huge > LARGEST_HUGE_PAGE)
+	if (huge > MAX_HUGE_PAGE_BYTES)
 		return false;
 	footprint_allow_huge_pages(true);
 
@@ -160,7 +160,7 @@ bool trigger_split(void)
 /* The end of the process frees the page, whatever its size. */
 static bool take_huge_page(void)
 {
-	return map_filled(1, MAP_HUGETLB).start;
+	return map_populated(1, MAP_HUGETLB).start;
 }
 
 bool trigger_hugetlb(void)
@@ -283,7 +283,7 @@ static bool read_first_block(void)
 	auto_close int map_link = bpf_raw_tracepoint_open("map", maps);
 	auto_close int unmap_link = bpf_raw_tracepoint_open("unmap", unmaps);
 	auto_close int disk = open(node, O_RDONLY | O_DIRECT | O_CLOEXEC);
-	auto_unmap struct vma buffer = map_filled(getpagesize(), 0);
+	auto_unmap struct vma buffer = map_populated(getpagesize(), 0);
 
 	return map_link >= 0 && unmap_link >= 0 && read(disk, buffer.start, buffer.size) > 0 &&
 	       program_runs(maps) && program_runs(unmaps);
@@ -297,7 +297,7 @@ bool trigger_dma(void)
 bool trigger_files(void)
 {
 	auto_close int file = open("/proc/self/stat", O_RDONLY | O_CLOEXEC);
-	auto_unmap struct vma vma = map_filled(1, 0);
+	auto_unmap struct vma vma = map_populated(1, 0);
 	int waiting;
 
 	ioctl(file, FIONREAD, &waiting);

@@ -16,11 +16,12 @@ static void a_count_finds_its_own_alert_or_else_its_bug(void **state)
 
 static void the_oldest_alert_is_forgotten(void **state)
 {
-	for (uint64_t story = 1; story <= ALERT_MEMORY_SIZE + 1; story++)
-		alert_memory_add(&memory, (struct past_alert){ .story = story, .process = 5 });
-	assert_null(alert_memory_by_story(&memory, 1, 5));
-	assert_non_null(alert_memory_by_story(&memory, 2, 5));
-	assert_null(alert_memory_by_story(&memory, 2, 6));
+	for (uint64_t signature = 1; signature <= ALERT_MEMORY_SIZE + 1; signature++)
+		alert_memory_add(&memory,
+				 (struct past_alert){ .signature = signature, .process = 5 });
+	assert_null(alert_memory_by_signature(&memory, 1, 5));
+	assert_non_null(alert_memory_by_signature(&memory, 2, 5));
+	assert_null(alert_memory_by_signature(&memory, 2, 6));
 }
 
 int main(void)

@@ -56,8 +56,9 @@ static void the_mapper_is_guilty_when_core_mm_frees(void **state)
 	struct blame first = blame_for(STACK(by_munmap), STACK(driver_map));
 
 	assert_string_equal(first.guilty.function, "gpu_bind");
-	assert_int_equal(first.story, blame_for(STACK(by_reclaim), STACK(driver_map)).story);
-	assert_int_equal(first.story, blame_for(STACK(deferred), STACK(driver_map)).story);
+	assert_int_equal(first.signature,
+			 blame_for(STACK(by_reclaim), STACK(driver_map)).signature);
+	assert_int_equal(first.signature, blame_for(STACK(deferred), STACK(driver_map)).signature);
 }
 
 static void a_module_may_use_a_name_of_core_mm(void **state)

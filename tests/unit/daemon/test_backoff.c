@@ -18,7 +18,7 @@ struct outcome {
 };
 
 /* Plays the daemon, which looks at each loss and when it is told to. */
-static struct outcome play(struct attack attack)
+static struct outcome simulate(struct attack attack)
 {
 	struct backoff backoff = {};
 	struct quiet_period quiet_period;
@@ -32,7 +32,7 @@ static struct outcome play(struct attack attack)
 			now < attack.seconds && attack.loss_every && !(now % attack.loss_every);
 
 		losses += loses;
-		if ((!loses && began < backoff_next_look(&backoff, &quiet_period)) ||
+		if ((!loses && began < backoff_next_check(&backoff, &quiet_period)) ||
 		    !backoff_wants_attempt(&backoff, &quiet_period, losses, began))
 			continue;
 		outcome.attempts++;
@@ -47,9 +47,9 @@ static struct outcome play(struct attack attack)
 	return outcome;
 }
 
-static void one_loss_is_made_up_for_after_two_seconds(void **state)
+static void one_loss_is_repaired_after_two_seconds(void **state)
 {
-	struct outcome outcome = play((struct attack){});
+	struct outcome outcome = simulate((struct attack){});
 
 	assert_int_equal(outcome.closed_at, 2 + ATTEMPT_SECONDS);
 	assert_int_equal(outcome.attempts, 1);
@@ -58,7 +58,7 @@ static void one_loss_is_made_up_for_after_two_seconds(void **state)
 static void coverage_returns_soon_after_a_flood_of_any_length(void **state)
 {
 	for (uint64_t seconds = 3; seconds < 700; seconds++) {
-		struct outcome outcome = play((struct attack){ seconds, 1, true });
+		struct outcome outcome = simulate((struct attack){ seconds, 1, true });
 
 		assert_in_range(outcome.closed_at, seconds, seconds + 2 + 2 * ATTEMPT_SECONDS);
 	}
@@ -67,7 +67,7 @@ static void coverage_returns_soon_after_a_flood_of_any_length(void **state)
 static void no_rhythm_of_losses_keeps_the_daemon_busy(void **state)
 {
 	for (uint64_t every = 0; every < 100; every++) {
-		struct outcome outcome = play((struct attack){ HOUR, every, true });
+		struct outcome outcome = simulate((struct attack){ HOUR, every, true });
 
 		assert_true(outcome.closed_at >= HOUR);
 		assert_in_range(outcome.attempts * ATTEMPT_SECONDS, HOUR / 100, HOUR / 50);
@@ -77,7 +77,7 @@ static void no_rhythm_of_losses_keeps_the_daemon_busy(void **state)
 int main(void)
 {
 	const struct CMUnitTest tests[] = {
-		cmocka_unit_test(one_loss_is_made_up_for_after_two_seconds),
+		cmocka_unit_test(one_loss_is_repaired_after_two_seconds),
 		cmocka_unit_test(coverage_returns_soon_after_a_flood_of_any_length),
 		cmocka_unit_test(no_rhythm_of_losses_keeps_the_daemon_busy),
 	};

@@ -47,14 +47,14 @@ static void hidden_addresses_are_refused(void **state)
 	assert_int_equal(read_text("00000000-00000000 : System RAM\n"), -EPERM);
 }
 
-static uint64_t frames_in_holes(const struct dmg_span *span)
+static uint64_t pages_in_holes(const struct dmg_span *span)
 {
-	uint64_t frames = 0;
+	uint64_t pages = 0;
 
 	for (struct pfn_range hole = ram_next_hole(&ram, span, 0); hole.start < hole.end;
 	     hole = ram_next_hole(&ram, span, hole.end))
-		frames += hole.end - hole.start;
-	return frames;
+		pages += hole.end - hole.start;
+	return pages;
 }
 
 static void spans_less_their_holes_are_exactly_the_ram(void **state)
@@ -63,17 +63,17 @@ static void spans_less_their_holes_are_exactly_the_ram(void **state)
 
 	for (int round = 0; round < 2000; round++) {
 		struct dmg_span spans[DMG_MAX_SPANS];
-		uint64_t frame = 0, groups = 0, holes = 0;
+		uint64_t pfn = 0, groups = 0, holes = 0;
 
 		ram.count = next_random(&seed) % 20 + 1;
 		ram.pages = 0;
 		for (size_t i = 0; i < ram.count; i++) {
-			frame += 1 + (next_random(&seed) % 2 ? next_random(&seed) % 100 :
-							       next_random(&seed) % 3 * 100000);
-			ram.ranges[i].start = frame;
-			frame += 1 + next_random(&seed) % 100000;
-			ram.ranges[i].end = frame;
-			ram.pages += frame - ram.ranges[i].start;
+			pfn += 1 + (next_random(&seed) % 2 ? next_random(&seed) % 100 :
+							     next_random(&seed) % 3 * 100000);
+			ram.ranges[i].start = pfn;
+			pfn += 1 + next_random(&seed) % 100000;
+			ram.ranges[i].end = pfn;
+			ram.pages += pfn - ram.ranges[i].start;
 		}
 
 		uint64_t planned = ram_plan_spans(&ram, spans);
@@ -81,7 +81,7 @@ static void spans_less_their_holes_are_exactly_the_ram(void **state)
 		for (int i = 0; i < DMG_MAX_SPANS && spans[i].groups; i++) {
 			assert_int_equal(spans[i].first_index, groups);
 			groups += spans[i].groups;
-			holes += frames_in_holes(&spans[i]);
+			holes += pages_in_holes(&spans[i]);
 		}
 		assert_int_equal(planned, groups);
 		assert_int_equal(groups * DMG_GROUP_PAGES - holes, ram.pages);
