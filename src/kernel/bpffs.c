@@ -33,7 +33,7 @@ int bpffs_lock(bool create, struct error *error)
 
 	if (folder < 0 || fstat(folder, &status))
 		return error_set(error, "cannot open " PIN_FOLDER " (%s)", strerror(errno));
-	/* Unless it is mounted with a mode, anybody can make folders in this file system. */
+	/* By default anybody can make folders in bpffs, so a user may have made this one first. */
 	if (status.st_uid != geteuid() || status.st_mode & 077)
 		return error_set(error, PIN_FOLDER " is not root's alone: remove it");
 	return lock_patiently(folder) ?: fcntl(folder, F_DUPFD_CLOEXEC, 0);

@@ -1,5 +1,5 @@
 /* SPDX-License-Identifier: GPL-2.0 */
-/* The folder in the BPF file system under which the monitor outlives its daemon. */
+/* Opens and locks the bpffs folder in which the monitor is pinned. */
 #ifndef DMG_KERNEL_BPFFS_H
 #define DMG_KERNEL_BPFFS_H
 
@@ -11,8 +11,9 @@
 #define PIN_FOLDER BPFFS "/dmguard"
 
 /*
- * Returns a descriptor that holds the folder's lock, -EWOULDBLOCK if another daemon has it, or
- * another error with the obstacle. With create, it mounts and makes what is missing.
+ * Returns a descriptor that holds the folder's lock, -EWOULDBLOCK if another daemon has the lock,
+ * or another negative errno with `error` set. With `create`, mounts bpffs and makes the folder if
+ * they are missing.
  */
 int bpffs_lock(bool create, struct error *error);
 

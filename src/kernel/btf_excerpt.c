@@ -10,12 +10,12 @@
 
 struct excerpt {
 	const struct btf *kernel;
-	__u32 *new_ids; /* by the kernel's; 0 until the type is taken */
-	__u32 *old_ids; /* of the types that are taken, in their order */
+	__u32 *new_ids; /* indexed by the kernel's id; 0 until the type is included */
+	__u32 *old_ids; /* the kernel's ids of the included types, in the excerpt's order */
 	__u32 count;
 };
 
-/* A flavour, such as "page___old", stands for the type without that suffix. */
+/* A CO-RE flavour, such as "page___old", stands for the type without that suffix. */
 static size_t name_slot(const struct btf *btf, const struct btf_type *type)
 {
 	char name[128];
@@ -46,7 +46,7 @@ static __u32 include_type(struct excerpt *excerpt, __u32 id)
 	return excerpt->new_ids[id];
 }
 
-/* A type whose name only shares a slot with a wanted one does no harm. */
+/* A hash collision only includes a type that is not needed, which is harmless. */
 static void include_named_types(struct excerpt *excerpt, const struct btf *programs)
 {
 	__u32 types = btf__type_cnt(excerpt->kernel);

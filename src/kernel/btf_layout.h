@@ -1,5 +1,5 @@
 /* SPDX-License-Identifier: GPL-2.0 */
-/* Hashes the layout of types, so that a build can tell whether it would misread another. */
+/* Hashes the layout of types, so that a build can tell whether it can read another build's maps. */
 #ifndef DMG_KERNEL_BTF_LAYOUT_H
 #define DMG_KERNEL_BTF_LAYOUT_H
 
@@ -7,7 +7,7 @@
 
 struct btf;
 
-/* Of a structure or a data section: the names, places and sizes of all that it holds. */
+/* Hashes the names, offsets and sizes of everything in the named struct or data section. */
 uint64_t btf_hash_layout(uint64_t hash, const struct btf *btf, const char *name);
 
 #endif

@@ -15,7 +15,7 @@ static const struct btf_type *type_or_void(const struct btf *btf, __u32 id)
 	return btf__type_by_id(btf, id) ?: btf__type_by_id(btf, 0);
 }
 
-/* Bounded, since a file may hold a cycle. */
+/* The loop is bounded, since BTF from a file may contain a cycle. */
 static const struct btf_type *unqualified(const struct btf *btf, __u32 id, bool past_typedefs)
 {
 	const struct btf_type *type = type_or_void(btf, id);
@@ -63,7 +63,7 @@ bool type_is_struct(const struct btf *btf, __u32 id, const char *name)
 	return (btf_is_struct(type) || btf_is_fwd(type)) && !strcmp(type_name(btf, type), name);
 }
 
-/* NOLINTNEXTLINE(misc-no-recursion): as deep as the nameless members nest */
+/* NOLINTNEXTLINE(misc-no-recursion): as deep as anonymous members nest */
 static bool find_member(const struct btf *btf, __u32 id, const char *name, struct member *member,
 			int depth)
 {

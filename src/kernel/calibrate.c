@@ -16,12 +16,15 @@
 
 #define PAGEMAP_PFN_MASK ((1ULL << 55) - 1)
 
-/* Before 6.10 the types were macros, which BTF does not carry. */
+/* Before 6.10 the page types were macros, which BTF does not carry. */
 #define OLD_TYPE_BASE  0xf0000000U
 #define OLD_TYPE_BUDDY 0x80U
 #define OLD_TYPE_TABLE 0x200U
 
-/* NMI, hard interrupt, or serving a soft interrupt. 7.x put a further count below the first two. */
+/*
+ * The bits of preempt_count for an NMI, a hardirq and a softirq being served. 7.x put another count
+ * below the first two, which moved them up.
+ */
 #define INTERRUPT_BITS	     0x00ff0100U
 #define MOVED_INTERRUPT_BITS 0x7f000100U
 
@@ -44,7 +47,10 @@ static uint32_t page_type_constant(const struct btf *kernel, int id, const char 
 	return 0;
 }
 
-/* From 6.12 a type is a number in the top byte. Before, it is one cleared bit under a base. */
+/*
+ * Since 6.12 a page type is a number in the top byte of page_type. Before that it was one cleared
+ * bit, below the bits of PAGE_TYPE_BASE.
+ */
 static struct dmg_page_type page_type(const struct btf *kernel, int types, const char *name,
 				      uint32_t old_bit)
 {
@@ -64,7 +70,7 @@ static struct dmg_page_type page_type(const struct btf *kernel, int types, const
 	return (struct dmg_page_type){ bit ? base | bit : 0, base };
 }
 
-/* 6.2 moved it into pcpu_hot, and 6.15 moved it back. */
+/* 6.2 moved the per-CPU preempt_count into pcpu_hot, and 6.15 moved it back out. */
 static uint64_t preempt_count_address(const struct kernel *kernel)
 {
 	const char *name = kernel_symbol(kernel, "pcpu_hot") ? "pcpu_hot" : "__preempt_count";
@@ -138,8 +144,8 @@ static int run_program(const struct kernel *kernel, struct dmg_calibration *cali
 }
 
 /*
- * The pipe gives the program a way to the page, and keeps the page from being migrated. It comes
- * from a file because CRI-O and Podman forbid vmsplice.
+ * Splicing the page into a pipe lets the BPF program find its struct page, and keeps it from being
+ * migrated. The page comes from a file, because CRI-O and Podman forbid vmsplice.
  */
 static int measure_on(const struct kernel *kernel, int file, void *page,
 		      struct dmg_calibration *calibration)
@@ -162,7 +168,7 @@ static int measure_on(const struct kernel *kernel, int file, void *page,
 	calibration->pfn = pfn_of(page, calibration->layout.page_shift);
 	if (!calibration->pfn)
 		return -EPERM;
-	/* This shows how the kernel marks an entry that allows no access. */
+	/* Lets the program see how the kernel marks a PROT_NONE PTE. */
 	if (mprotect(page, 1, PROT_NONE))
 		return -errno;
 	return run_program(kernel, calibration);

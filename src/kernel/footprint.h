@@ -1,14 +1,20 @@
 /* SPDX-License-Identifier: GPL-2.0 */
-/* Loading leaves the daemon's heap large and mostly empty. These keep its holes out of RAM. */
+/*
+ * Keeps the unused parts of the daemon's heap out of RAM. Loading the BPF programs leaves that heap
+ * large and mostly empty.
+ */
 #ifndef DMG_KERNEL_FOOTPRINT_H
 #define DMG_KERNEL_FOOTPRINT_H
 
 #include <stdbool.h>
 
-/* While they are allowed, khugepaged fills the holes, 2 MiB at a time. Children inherit this. */
+/*
+ * While THP is allowed, khugepaged fills the unused parts, 2 MiB at a time. Children inherit the
+ * setting.
+ */
 void footprint_allow_huge_pages(bool allowed);
 
-/* For after any work that allocates: it may have touched a page of a hole. */
+/* Call it after any work that allocates, which may have faulted unused pages back in. */
 void footprint_shrink(void);
 
 #endif

@@ -16,7 +16,7 @@
 
 #define STALL_MILLISECONDS 2000
 
-/* Sleeping on a lock takes no CPU time, and a long walk does. */
+/* CPU time tells a long walk from a stalled one, since sleeping on a lock uses none. */
 static bool child_makes_progress(pid_t child, int from_child)
 {
 	struct pollfd source = { .fd = from_child, .events = POLLIN };
@@ -45,7 +45,7 @@ static int copy_to_end(int reader, FILE *stream, pid_t writer)
 
 		ssize_t got = read(reader, buffer, sizeof(buffer));
 
-		/* The kernel takes a break after a million objects without output. */
+		/* The kernel returns EAGAIN after a million objects that gave no output. */
 		if (got < 0 && (errno == EAGAIN || errno == EINTR))
 			continue;
 		if (got <= 0)

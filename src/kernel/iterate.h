@@ -7,13 +7,13 @@
 #include <stddef.h>
 
 /*
- * An iterator over memory areas takes each process's lock, which any user can hold for ever. With
- * may_stall it runs in a child, and fails with -ETIMEDOUT once that has stood still for a while.
- * The caller frees the output, and may pass NULL to drop it.
+ * An iterator over vmas takes each process's mmap_lock, which any user can hold for ever. So with
+ * `may_stall` the iterator runs in a child, and the call fails with -ETIMEDOUT if that child stops
+ * making progress. The caller frees the output, or passes NULL to discard it.
  */
 int iterate(int link, bool may_stall, void **output, size_t *size);
 
-/* The kernel shows an iterator only the processes of the caller's PID namespace. */
+/* False outside the initial PID namespace: an iterator sees only the caller's namespace. */
 bool sees_all_processes(void);
 
 #endif

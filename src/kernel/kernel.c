@@ -13,7 +13,7 @@ static const char *name_of(const struct kernel *kernel, __u32 id)
 	return type_name(kernel->btf, btf__type_by_id(kernel->btf, id));
 }
 
-/* The slot that has the name, or the empty one where it belongs. */
+/* The hash table element that holds the name, or the empty one where it belongs. */
 static uint32_t *symbol_slot(const struct kernel *kernel, const char *name)
 {
 	for (uint64_t at = hash_text(FNV_SEED, name);; at++) {
@@ -24,7 +24,10 @@ static uint32_t *symbol_slot(const struct kernel *kernel, const char *name)
 	}
 }
 
-/* Dozens of names are looked up. libbpf reads every type for each, and hsearch hashes badly. */
+/*
+ * Dozens of names are looked up, and libbpf would scan every type for each. hsearch() is no help,
+ * since its hash function is poor.
+ */
 static int index_symbols(struct kernel *kernel)
 {
 	__u32 types = btf__type_cnt(kernel->btf);
@@ -83,7 +86,7 @@ int kernel_open(struct kernel *kernel, const char *btf_path, struct error *error
 		log_line("this kernel has BTF of its own, so %s is not used", btf_path);
 	if (index_symbols(kernel))
 		return error_set(error, "out of memory");
-	/* The kernel checks a trampoline's program against BTF of its own. */
+	/* The verifier checks a trampoline's program against the kernel's own BTF, not a file. */
 	kernel->has_trampolines =
 		!kernel->btf_path && kernel_symbol(kernel, "register_ftrace_direct");
 	kernel->has_kprobes = kernel_symbol(kernel, "perf_kprobe_init");
@@ -107,7 +110,7 @@ static bool parameter_is(const struct btf *btf, __u32 id, const char *wanted, si
 {
 	const struct btf_type *type = plain_type(btf, id);
 
-	/* A pfn_t is a structure, but travels as a number. */
+	/* A pfn_t is a struct, but is passed like a number. */
 	if (*wanted == '#')
 		return !btf_is_ptr(type);
 	if (*wanted == '*' || !btf_is_ptr(type))

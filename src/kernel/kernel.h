@@ -1,5 +1,5 @@
 /* SPDX-License-Identifier: GPL-2.0 */
-/* What the running kernel has, as its BTF tells. Nothing here asks for a version number. */
+/* Finds out from BTF what the running kernel has. Nothing here tests a version number. */
 #ifndef DMG_KERNEL_KERNEL_H
 #define DMG_KERNEL_KERNEL_H
 
@@ -25,11 +25,11 @@ struct kernel {
 	bool has_iommu;
 };
 
-/* The file, which may be NULL, is used only where the kernel has no BTF. */
+/* `btf_path` may be NULL. It is used only if the kernel has no BTF of its own. */
 int kernel_open(struct kernel *kernel, const char *btf_path, struct error *error);
 void kernel_close(struct kernel *kernel);
 
-/* The same for an empty structure, but it fills in only the BTF. */
+/* Like kernel_open(), but fills in only the BTF. The struct must be zeroed. */
 int kernel_open_btf(struct kernel *kernel, const char *btf_path, struct error *error);
 
 #define auto_kernel __attribute__((cleanup(kernel_close)))
@@ -38,18 +38,18 @@ int kernel_open_btf(struct kernel *kernel, const char *btf_path, struct error *e
 int kernel_symbol(const struct kernel *kernel, const char *name);
 
 /*
- * Whether the function's first parameters are as listed, divided by spaces: the name of a structure
- * that is pointed to, * for any pointer, or # for a number.
+ * Whether the function's first parameters match a space-separated list. Each item is the name of a
+ * struct that the parameter points to, * for any pointer, or # for a number.
  */
 bool kernel_function_takes(const struct kernel *kernel, int function, const char *parameters);
 
 /* The offset in bytes of a member of the structure with this id, or -1. */
 int kernel_member_offset(const struct kernel *kernel, int structure, const char *name);
 
-/* False also where securityfs is not mounted. */
+/* Also false if securityfs is not mounted. */
 bool kernel_is_locked_down(void);
 
-/* Looks in /proc/kallsyms, which is slow. The address is 0 where they are hidden. */
+/* Searches /proc/kallsyms, which is slow. The address is 0 if the kernel hides addresses. */
 bool kernel_lists_symbol(const char *name, unsigned long long *address);
 
 #endif

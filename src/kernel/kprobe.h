@@ -1,5 +1,8 @@
 /* SPDX-License-Identifier: GPL-2.0 */
-/* A kprobe as a bare link. libbpf would switch its event off when it lets go of a pinned one. */
+/*
+ * Attaches a kprobe as a plain BPF link. libbpf's own link would disable the perf event when it is
+ * destroyed, even if it is pinned.
+ */
 #ifndef DMG_KERNEL_KPROBE_H
 #define DMG_KERNEL_KPROBE_H
 

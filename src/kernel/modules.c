@@ -68,7 +68,9 @@ uint64_t module_load_id(const char *module)
 	snprintf(path, sizeof(path), MODULES "%s", module_name(module).text);
 	if (access(path, F_OK))
 		return 0;
-	/* A built-in module has no state, and nor has one whose folder is half made or half gone.
+	/*
+	 * A built-in module has no initstate. Nor has a loadable one while its sysfs folder is
+	 * being created or removed, but /proc/modules lists that one.
 	 */
 	if (read_state(module, state) ? !strcmp(state, "going") : is_loadable(module))
 		return 0;
@@ -82,7 +84,7 @@ bool module_is_built_in(const char *module)
 	return !read_state(module, state) && module_load_id(module);
 }
 
-/* An ELF file must hold the note with the loaded module's build id, where there is one. */
+/* If the loaded module has a build id, an ELF file must contain the same note. */
 static bool is_of_another_build(const char *module, const char *file)
 {
 	char path[PATH_MAX];
@@ -111,7 +113,7 @@ static bool is_of_another_build(const char *module, const char *file)
 	return differs;
 }
 
-/* BTF that builds on the kernel's does not parse alone. */
+/* Split BTF does not parse alone, so the second try has the kernel's BTF as its base. */
 static int open_file(const char *module, const char *file, bool of_any_machine, struct btf *kernel,
 		     struct btf **btf, struct error *error)
 {

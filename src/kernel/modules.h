@@ -1,5 +1,5 @@
 /* SPDX-License-Identifier: GPL-2.0 */
-/* What sysfs tells of a kernel module, and its BTF. */
+/* Reads a kernel module's state and BTF. */
 #ifndef DMG_KERNEL_MODULES_H
 #define DMG_KERNEL_MODULES_H
 
@@ -16,7 +16,7 @@ struct btf;
 struct module_btfs {
 	const char *all[MAX_MODULE_BTFS];
 	size_t count;
-	bool of_any_machine; /* so they need not be of the modules that are loaded here */
+	bool of_any_machine; /* skip the check against the loaded module's build id */
 };
 
 int module_btfs_add(struct module_btfs *btfs, const char *argument, struct error *error);
@@ -28,14 +28,15 @@ struct module_name {
 
 struct module_name module_name(const char *name);
 
-/* Differs each time that the module is loaded. 0 while it is absent or on its way out. */
+/* A number that differs for each load of the module, or 0 if it is absent or unloading. */
 uint64_t module_load_id(const char *module);
 
 bool module_is_built_in(const char *module);
 
 /*
- * The BTF that has the module's functions. It is the kernel's own, and not the caller's to free,
- * where the module is built in or NULL. A file that was given for the module comes first.
+ * Opens the BTF that describes the module's functions. A file from --module-btf takes precedence.
+ * Otherwise, if `module` is NULL or built in, the result is `kernel` itself, which
+ * module_close_btf() does not free.
  */
 int module_open_btf(const char *module, const struct module_btfs *btfs, struct btf *kernel,
 		    struct btf **btf, struct error *error);

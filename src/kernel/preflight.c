@@ -74,8 +74,8 @@ int preflight(void)
 }
 
 /*
- * The kernel calls back into a program as it walks a map. With clang's CFI that is a panic, unless
- * the kernel gives such callbacks a type hash.
+ * bpf_for_each_map_elem() calls back into the program. With clang's CFI that call panics, unless
+ * the JIT gives callbacks a type hash.
  */
 static bool cfi_forbids_callbacks(const struct kernel *kernel)
 {

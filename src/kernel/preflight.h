@@ -1,5 +1,5 @@
 /* SPDX-License-Identifier: GPL-2.0 */
-/* Finds out, before anything is loaded, why the monitor could not run here. */
+/* Checks, before anything is loaded, that the monitor can run on this machine. */
 #ifndef DMG_KERNEL_PREFLIGHT_H
 #define DMG_KERNEL_PREFLIGHT_H
 
@@ -7,11 +7,11 @@
 
 bool is_administrator(void);
 
-/* Only for root does this try the bpf system call. */
+/* Tries the bpf system call only if the caller has CAP_SYS_ADMIN. */
 int preflight_machine(struct error *error);
 int preflight_kernel(const struct kernel *kernel, struct error *error);
 
-/* Checks the machine and the user, and explains a failure in one sentence with its remedy. */
+/* Checks the machine and the caller's privileges, and logs a failure with its remedy. */
 int preflight(void);
 
 #endif

@@ -7,7 +7,7 @@
 
 #include "base/util.h"
 
-/* Each span costs the free path a test, which a hole of fewer frames is not worth. */
+/* In pages. Each span adds a test to the free path, which a smaller hole is not worth. */
 #define MIN_SKIPPED_HOLE 32768
 
 static int add_range(struct ram *ram, uint64_t start, uint64_t end)
@@ -26,7 +26,7 @@ static int add_range(struct ram *ram, uint64_t start, uint64_t end)
 	return 0;
 }
 
-/* A child comes after its parent, so what it takes lies in the last range. */
+/* /proc/iomem lists a child after its parent, so the part to cut lies in the last range. */
 static int cut_range(struct ram *ram, uint64_t start, uint64_t end)
 {
 	if (!ram->count)
@@ -64,7 +64,9 @@ int ram_read(FILE *iomem, unsigned int page_shift, struct ram *ram)
 					end >> page_shift);
 		if (strstr(rest, " : Kernel ") != rest)
 			continue;
-		/* The vDSO's data, which every process maps, lies between the parts of the image.
+		/*
+		 * Also cut the gaps between the parts of the image: they hold the vDSO's data,
+		 * which every process maps.
 		 */
 		image_start = image_start ?: start >> page_shift;
 		err = cut_range(ram, image_start, (end + page_size - 1) >> page_shift);

@@ -36,7 +36,7 @@ bool tiny_may_read_kernel_memory(void)
 	return program >= 0;
 }
 
-/* Such an address is small, or lies in the top 2 GiB, so the 32 bits of a result hold it. */
+/* Such an address is small or lies in the top 2 GiB, so it fits the 32-bit return value. */
 uint64_t tiny_variable_address(int id)
 {
 	const struct bpf_insn return_negated[] = {

@@ -1,5 +1,5 @@
 /* SPDX-License-Identifier: GPL-2.0 */
-/* BPF programs of a few instructions, which are not worth an object and its pass over the BTF. */
+/* Loads BPF programs of a few instructions, which are not worth an object and its BTF scan. */
 #ifndef DMG_KERNEL_TINY_PROGRAM_H
 #define DMG_KERNEL_TINY_PROGRAM_H
 
@@ -9,7 +9,7 @@
 /* Loads a tracepoint program that does nothing. Returns a descriptor or a negative errno. */
 int tiny_idle_program(void);
 
-/* Lockdown takes this helper away, which shows even where securityfs is not mounted. */
+/* Tries bpf_probe_read_kernel(), which lockdown can forbid. This needs no securityfs. */
 bool tiny_may_read_kernel_memory(void);
 
 /* The address of the per-CPU variable with this BTF id on x86-64, or 0. */
