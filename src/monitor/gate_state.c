@@ -9,7 +9,7 @@
 
 #define DRIVER_FUNCTION GATE_PARAMETERS "driver_function"
 
-/* The ways back into the allocator, each by the names that it has had. */
+/* The functions that return pages to the allocator, each with its old and its new name. */
 static const char *const free_functions[][2] = {
 	{ "free_unref_page", "__free_frozen_pages" },
 	{ "free_unref_page_list", "free_unref_folios" },

@@ -1,5 +1,5 @@
 /* SPDX-License-Identifier: GPL-2.0 */
-/* Decides for each hook its function and its way of attaching. This loads and changes nothing. */
+/* Chooses each hook's kernel function and how to attach to it. Nothing is loaded here. */
 #ifndef DMG_MONITOR_HOOK_PLAN_H
 #define DMG_MONITOR_HOOK_PLAN_H
 
@@ -15,7 +15,7 @@ enum hook_state {
 	HOOK_MISSING, /* coverage is lost */
 	HOOK_CHOSEN,
 	HOOK_LIVE,
-	HOOK_GATED, /* the gate asks in its place */
+	HOOK_GATED, /* the gate intercepts the function instead */
 };
 
 enum hook_way {
@@ -65,13 +65,13 @@ struct hook_plan {
 void plan_hooks(struct hook_plan *plan, const struct kernel *kernel, enum dmg_mode mode,
 		uint64_t avoid_trampolines);
 
-/* Marks the hook missing. If it is vital, so is its group. */
+/* Marks the hook as missing. If it is vital, the rest of its group is marked too. */
 void plan_lose_hook(struct hook_plan *plan, enum dmg_hook id, enum hook_gap gap);
 
-/* The vital hook for want of which the group is off, or NULL. */
+/* The missing vital hook that keeps the group off, or NULL. */
 const struct hook *plan_vital_gap(const struct hook_plan *plan, enum hook_group group);
 
-/* The hook for want of which there can be no monitor at all, or NULL. */
+/* The missing hook without which the monitor cannot run at all, or NULL. */
 const struct hook *plan_fatal_gap(const struct hook_plan *plan);
 
 /* Whether the kernel itself rules out the LSM hooks, so that containment can only kill. */
@@ -81,7 +81,7 @@ const char *hook_state_name(const struct hook *hook);
 const char *hook_way_name(const struct hook *hook);
 const char *hook_proof_name(const struct hook *hook);
 
-/* Why the hook is not there, with the remedy. */
+/* Why the hook is missing, unused or silent, with the remedy. */
 struct error hook_error(const struct hook *hook);
 
 #endif

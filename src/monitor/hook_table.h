@@ -1,5 +1,5 @@
 /* SPDX-License-Identifier: GPL-2.0 */
-/* The hooks of include/hook_list.h, as the daemon needs them. */
+/* The daemon's table of hooks, generated from include/hook_list.h. */
 #ifndef DMG_MONITOR_HOOK_TABLE_H
 #define DMG_MONITOR_HOOK_TABLE_H
 
@@ -21,9 +21,9 @@ enum hook_group {
 };
 
 enum hook_need {
-	NEED_VITAL,	/* without it its group stays off: no maps are tracked without unmaps */
+	NEED_VITAL,	/* without it the group stays off, as map hooks need unmap hooks */
 	NEED_WANTED,	/* without it coverage is lost */
-	NEED_IF_EXISTS, /* the kernel lacks the function only where it lacks the feature */
+	NEED_IF_EXISTS, /* only kernels with a certain feature have the function */
 };
 
 struct alternative {
@@ -37,10 +37,9 @@ struct hook_spec {
 	enum hook_group group;
 	enum hook_need need;
 	struct alternative alternatives[MAX_ALTERNATIVES]; /* the first that fits is taken */
-	const char *witness; /* with NEED_IF_EXISTS: if the kernel has this function, it needs the
-				hook */
+	const char *witness; /* with NEED_IF_EXISTS: a function that proves the feature is there */
 	bool gate_stands_in; /* in block mode the gate calls the core in the hook's place */
-	bool needs_return_probe; /* where it runs on kprobes */
+	bool needs_return_probe; /* if it runs on kprobes */
 };
 
 extern const struct hook_spec hook_specs[DMG_HOOK_COUNT];

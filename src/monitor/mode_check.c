@@ -53,7 +53,10 @@ static int check_gate_module(const struct kernel *kernel, struct error *error)
 	return 0;
 }
 
-/* A claim that the gate opens is closed by the exit hook just before in the table. */
+/*
+ * When the gate begins a pending map, the function's return hook has to commit it. That hook comes
+ * just before the gated one in include/hook_list.h.
+ */
 static int check_gated_maps(const struct hook_plan *plan, struct error *error)
 {
 	for (int id = 0; id < DMG_HOOK_COUNT; id++) {

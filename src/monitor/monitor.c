@@ -10,11 +10,11 @@
 #include "kernel/bpf_info.h"
 #include "kernel/iterate.h"
 
-/* The kernel's header on a hash element, and one of its buckets. */
+/* The sizes of the kernel's header on a hash element, and of a hash bucket. */
 #define HASH_ELEMENT_BYTES 48
 #define HASH_BUCKET_BYTES  16
 
-/* Each function of a program also gets a page, and a record of about this size. */
+/* Each JITed function also takes a page, and kernel bookkeeping of about this size. */
 #define FUNCTION_BYTES 2048
 
 struct monitor *monitor_new(struct instance *instance)
@@ -31,7 +31,7 @@ struct monitor *monitor_new(struct instance *instance)
 	return monitor;
 }
 
-/* Their links are not pinned, since reading such a pin would run the program. */
+/* Iterator links are not pinned, since reading such a pin would run the program. */
 static int open_iterators(struct monitor *monitor)
 {
 	static const char *const programs_and_maps[ITERATOR_COUNT][2] = {
@@ -159,7 +159,7 @@ uint64_t monitor_missed_events(const struct monitor *monitor, enum dmg_hook hook
 	return monitor->own_state->inherited_losses[hook] + (skips > rescued ? skips - rescued : 0);
 }
 
-/* A table that grows has its elements counted. Returns -1 for any other. */
+/* The element count of a map that allocates on demand, or -1 for any other map. */
 static int64_t elements_in(const struct dmg_state *state, const char *map)
 {
 	if (!strcmp(map, "chunks"))
@@ -238,7 +238,7 @@ int monitor_iterate(struct monitor *monitor, enum monitor_iterator iterator, voi
 {
 	bool walks_vmas = iterator == ITERATE_ADOPT || iterator == ITERATE_SEARCH;
 
-	/* Only a kernel with BTF of its own has iterators, and their absence is reported once. */
+	/* Iterators need the kernel's own BTF. Its absence was reported at the start. */
 	if (monitor->iterators[iterator] < 0)
 		return 0;
 
@@ -267,7 +267,10 @@ int monitor_resynchronize(struct monitor *monitor)
 	return err;
 }
 
-/* A daemon that dies after this must not leave idle hooks that look complete. */
+/*
+ * Clears `complete` first. If the daemon dies now, the next one must not take over hooks that do
+ * nothing.
+ */
 void monitor_stop(struct monitor *monitor)
 {
 	monitor->metadata->header.complete = false;

@@ -1,5 +1,5 @@
 /* SPDX-License-Identifier: GPL-2.0 */
-/* What the files of the monitor share. */
+/* The inside of struct monitor, for the files that load its programs. */
 #ifndef DMG_MONITOR_MONITOR_INTERNAL_H
 #define DMG_MONITOR_MONITOR_INTERNAL_H
 
@@ -9,35 +9,35 @@
 
 struct monitor {
 	struct instance *instance;
-	struct pinned_metadata *metadata; /* the generation's */
+	struct pinned_metadata *metadata; /* the instance's */
 	char *shared_memory;
 	size_t shared_bytes;
 	struct dmg_own_state *own_state;
 	size_t own_bytes;
 	int iterators[ITERATOR_COUNT];
-	int unmap_guard; /* until the generation before has gone */
+	int unmap_guard; /* guard_unmap's link, until the previous instance is retired */
 	uint64_t failed_walks;
 	enum resumption resumption;
 	const char *rebuild_reason;
 };
 
-/* The monitor owns the generation. Returns NULL without memory. */
+/* The monitor takes ownership of the instance. Returns NULL if out of memory. */
 struct monitor *monitor_new(struct instance *instance);
 
-/* Once the generation is loaded: maps its state, and opens the iterators. */
+/* Once the instance is loaded: mmaps its state, and opens the iterators. */
 int monitor_connect(struct monitor *monitor);
 
 /*
- * Between opening and loading: sets the constants, the tables and the hooks. The tables are those
- * of the donor, if there is one.
+ * Between opening and loading: sets the constants, sizes the maps and selects the programs. If
+ * there is a previous instance, its maps are shared instead.
  */
 int monitor_configure(struct monitor *monitor, struct dmguard_bpf *bpf, const struct kernel *kernel,
 		      const struct policy *policy, const struct instance *previous);
 
-/* Between loading and attaching: fills the tables. */
+/* Between loading and attaching: fills the maps. */
 int monitor_prepare(struct monitor *monitor);
 
-/* The programs of profiles and their maps take room only once a profile has a driver. */
+/* The programs and maps for profiles are loaded only when a profile's driver appears. */
 void driver_programs_leave_out(struct dmguard_bpf *bpf);
 bool driver_programs_own(const char *map);
 

@@ -1,5 +1,5 @@
 // SPDX-License-Identifier: GPL-2.0
-/* Brings the monitor up, on kprobes where trampolines fail, and proves that its hooks fire. */
+/* Starts the monitor, on kprobes where trampolines fail, and tests that its hooks fire. */
 #include "monitor/monitor_internal.h"
 
 #include <string.h>
@@ -23,7 +23,11 @@ static int test_hooks(struct monitor *monitor, bool on_request)
 	return selftest_run(monitor->instance, on_request);
 }
 
-/* Records are made already, so the hooks stay, and a device's can no longer get anybody killed. */
+/*
+ * Mappings are being tracked already, so a silent hook stays attached. If the IOMMU unmap hook is
+ * silent, device mappings may be stale, and one that cannot be confirmed must not get its holder
+ * killed.
+ */
 int monitor_selftest(struct monitor *monitor)
 {
 	int err = test_hooks(monitor, true);
@@ -57,20 +61,20 @@ static int go_live(struct monitor *monitor, const struct policy *policy, struct 
 	policy_table_install(monitor, policy);
 	if (__atomic_exchange_n(&monitor_state(monitor)->live, true, __ATOMIC_SEQ_CST))
 		return 0;
-	/* A failure is lost coverage, and the walk is tried again later. */
+	/* A failed walk counts as lost coverage, and is tried again later. */
 	if (!plan_vital_gap(plan, GROUP_CPU))
 		monitor_iterate(monitor, ITERATE_ADOPT, NULL, NULL);
 	return 0;
 }
 
-/* One try at starting. It fails with -ERESTART when further hooks are to be tried on kprobes. */
+/* One attempt to start. It fails with -ERESTART if more hooks are to be tried on kprobes. */
 struct attempt {
 	const struct kernel *kernel;
 	const struct policy *policy;
 	enum dmg_mode mode;
 	uint64_t avoid_trampolines;
 	uint64_t number;
-	struct instance *previous; /* whose tables are taken over, or NULL */
+	struct instance *previous; /* whose maps are shared, or NULL */
 };
 
 static bool falls_back_to_kprobes(struct attempt *attempt, uint64_t hooks)
@@ -91,7 +95,10 @@ static bool needs_unmap_guard(const struct monitor *monitor, const struct attemp
 	return attempt->previous && unmap->state == HOOK_CHOSEN && unmap->way == WAY_TRAMPOLINE;
 }
 
-/* The kernel does not say which program it refused, as for one with too many arguments. */
+/*
+ * The kernel may refuse a trampoline program, as for a function with too many arguments. It does
+ * not say which one, so all hooks then fall back to kprobes.
+ */
 static int load(struct monitor *monitor, struct attempt *attempt)
 {
 	auto_loader struct loader loader = {};
@@ -138,7 +145,7 @@ static int attach(struct monitor *monitor, struct attempt *attempt)
 	return err ?: falls_back_to_kprobes(attempt, refused) ? -ERESTART : 0;
 }
 
-/* What the old programs missed still casts its doubt on the tables. */
+/* The shared maps still lack the events that the previous instance missed. */
 static void inherit_losses(struct monitor *monitor, const struct instance *previous)
 {
 	for (int id = 0; previous && id < DMG_HOOK_COUNT; id++) {
@@ -148,7 +155,7 @@ static void inherit_losses(struct monitor *monitor, const struct instance *previ
 	}
 }
 
-/* The tables may be another generation's too, which goes on. */
+/* Undoes a failed attempt. The maps may be shared with an instance that keeps running. */
 static void abandon(struct monitor *monitor)
 {
 	struct dmg_state *state = monitor->shared_memory ? monitor_state(monitor) : NULL;
@@ -213,7 +220,7 @@ static bool is_whole(const struct instance *instance)
 	       instance_count(instance, PART_PROGRAM) >= instance->metadata->programs;
 }
 
-/* Why the generation's tables cannot serve, or NULL. */
+/* Why the running instance's maps cannot be shared, or NULL if they can. */
 static const char *reason_to_rebuild(const struct instance *running, const struct policy *policy)
 {
 	if (!has_this_format(running))
@@ -307,7 +314,11 @@ int monitor_start(struct monitor **result, const struct monitor_options *options
 	return monitor_resume(result, options, policy, mode, NULL, error);
 }
 
-/* With nobody to ask, the gate would release a ripe block whose mark stays. Without it, none. */
+/*
+ * For a change from block mode to a weaker one. With no program left to reply, the gate would free
+ * a block that it had already found releasable, and the block would keep its META_HELD mark. Once
+ * the marks are cleared, no more blocks are found releasable.
+ */
 static void abandon_quarantine(struct monitor *monitor)
 {
 	if (monitor_settings(monitor)->mode == DMG_MODE_BLOCK)

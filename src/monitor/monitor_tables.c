@@ -1,5 +1,5 @@
 // SPDX-License-Identifier: GPL-2.0
-/* Sizes the monitor's tables for this machine, and fills them. */
+/* Sizes the monitor's BPF maps for this machine, and fills them. */
 #include "monitor/monitor_internal.h"
 
 #include <string.h>
@@ -31,7 +31,7 @@ static int read_ram(struct ram *ram)
 	return 0;
 }
 
-/* Only the buckets of a table are there from the start: at most two bytes per page of RAM. */
+/* Only the hash buckets are allocated up front: at most two bytes per page of RAM. */
 static uint64_t chunk_capacity(const struct policy *policy, const struct ram *ram)
 {
 	if (policy->mapped_pages)
@@ -42,7 +42,7 @@ static uint64_t chunk_capacity(const struct policy *policy, const struct ram *ra
 	return chunks > MIN_CHUNKS ? chunks : MIN_CHUNKS;
 }
 
-/* These count for the probes of one load of the programs, or hold its constants. */
+/* These maps belong to one instance: they serve its own probes, or hold its constants. */
 static bool is_unshared(const char *map)
 {
 	return text_has_word(OWN_STATE_MAP " probed_core probe_runs open_calls", " ", map) ||

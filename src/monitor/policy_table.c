@@ -23,7 +23,7 @@ uint64_t rule_name(const struct monitor *monitor, const char *name)
 	return hash_name(monitor, module_name(name).text);
 }
 
-/* Only the local file is read: the daemon has no network, and may be linked statically. */
+/* Reads /etc/passwd and not NSS: the daemon has no network, and may be linked statically. */
 static bool find_user(const char *user, __u32 *uid)
 {
 	char *end;
@@ -43,7 +43,10 @@ static bool find_user(const char *user, __u32 *uid)
 	return false;
 }
 
-/* A program that an upgrade replaces runs on from its old file, and must not lose its exception. */
+/*
+ * After a package upgrade, processes still run from the replaced file. They must keep their
+ * exception, so the rule remembers the last few files that had the path.
+ */
 static bool find_executable(const struct monitor *monitor, const char *path,
 			    struct dmg_policy_rule *rule)
 {
@@ -79,7 +82,7 @@ static void compile_exception(const struct monitor *monitor, const struct except
 	_Static_assert(sizeof(exception->function) <= DMG_FUNCTION_BYTES, "no name is cut short");
 	char function[sizeof(exception->function)];
 
-	/* The compiler's suffixes differ between builds, and frames are compared without them. */
+	/* Suffixes like .isra.0 differ between builds, so functions are compared without them. */
 	snprintf(function, sizeof(function), "%.*s", (int)strcspn(exception->function, "."),
 		 exception->function);
 	rule->function = hash_name(monitor, function);
@@ -117,7 +120,7 @@ static bool uses_counter(const struct dmg_policy *table, uint8_t counter)
 	return false;
 }
 
-/* That of the same exception in the old table, or else one that neither table uses. */
+/* An exception keeps its hit counter from the old table. A new one gets an unused counter. */
 static uint8_t choose_counter(struct dmg_state *state, const struct dmg_policy *old,
 			      const struct dmg_policy *table, uint64_t identity)
 {
@@ -142,7 +145,7 @@ void policy_table_install(const struct monitor *monitor, const struct policy *po
 	const struct dmg_policy *old = monitor_policy(monitor);
 	struct dmg_policy table;
 
-	/* The padding is compared too. */
+	/* The memcmp() below compares the padding too. */
 	memset(&table, 0, sizeof(table));
 	table.quarantine_limit = policy->quarantine_pages;
 	table.kills_per_minute = policy->kills_per_minute;

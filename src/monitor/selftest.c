@@ -9,7 +9,7 @@
 #include "monitor/gate_state.h"
 #include "monitor/selftest_triggers.h"
 
-/* The kernel may skip a hook now and then, and that is counted elsewhere. */
+/* The kernel may skip a hook now and then. That is counted elsewhere, so just try again. */
 #define TRIES	      3
 #define MAX_HOOK_SETS 4
 
@@ -17,7 +17,7 @@
 #define REMAP_ENTRIES (BIT(REMAP_ENTRY) | BIT(REMAP_INNER_ENTRY))
 #define REMAP_EXITS   (BIT(REMAP_EXIT) | BIT(REMAP_INNER_EXIT))
 
-/* Of each set of hooks, one must fire. The others in it serve other callers. */
+/* The trigger must fire one hook of each set. The others in a set serve other callers. */
 static const struct check {
 	bool (*trigger)(void);
 	uint64_t hook_sets[MAX_HOOK_SETS];
@@ -63,7 +63,7 @@ static struct runs count_runs(const struct instance *instance, uint64_t chosen)
 	return runs;
 }
 
-/* The gate only knows whether a function has been called since it was armed. */
+/* The gate keeps no count: it only knows whether a function was called since it was armed. */
 static uint64_t fired_since(const struct instance *instance, uint64_t chosen,
 			    const struct runs *before)
 {

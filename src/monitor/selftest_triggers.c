@@ -25,7 +25,7 @@
 #define CHILD_MILLISECONDS  5000
 #define MAX_HUGE_PAGE_BYTES (32UL << 20)
 
-/* The slots of such a pipe take a block that is too large for any per-CPU list. */
+/* The pipe_buffer array of such a pipe takes a block too large for any per-CPU list. */
 #define LARGE_PIPE_PAGES 4096
 
 struct vma {
@@ -54,7 +54,10 @@ static struct vma map_populated(size_t size, int flags)
 		       MAP_PRIVATE | MAP_ANONYMOUS | MAP_POPULATE | flags, -1);
 }
 
-/* A child that hangs, as on a dead disk, is left behind with none of the monitor's descriptors. */
+/*
+ * A child may hang, as on a dead disk, and be left behind. So it first closes the monitor's
+ * descriptors.
+ */
 static bool in_child(bool (*work)(void))
 {
 	pid_t child = fork();
@@ -107,7 +110,7 @@ bool trigger_discard(void)
 	return vma.start && !madvise(vma.start, vma.size, MADV_DONTNEED);
 }
 
-/* This is how a driver takes its mappings back. */
+/* Truncation calls unmap_mapping_range(), which is how a driver revokes its mappings. */
 bool trigger_truncate(void)
 {
 	auto_close int file = memfd_create("dmguard-selftest", MFD_CLOEXEC);
@@ -130,7 +133,7 @@ bool trigger_move(void)
 				   vma.start + 2 * page) != MAP_FAILED;
 }
 
-/* MADV_COLLAPSE overrides the machine's setting of huge pages, but not the daemon's refusal. */
+/* MADV_COLLAPSE overrides the system's THP setting, but not the daemon's PR_SET_THP_DISABLE. */
 static bool split_huge_page(void)
 {
 	size_t page = getpagesize();
@@ -157,7 +160,7 @@ bool trigger_split(void)
 	return in_child(split_huge_page);
 }
 
-/* The end of the process frees the page, whatever its size. */
+/* The child's exit frees the page, so there is no need to know its size for munmap(). */
 static bool take_huge_page(void)
 {
 	return map_populated(1, MAP_HUGETLB).start;
@@ -168,7 +171,7 @@ bool trigger_hugetlb(void)
 	return in_child(take_huge_page);
 }
 
-/* Whether the area whose first line in smaps has this text holds raw entries. */
+/* Whether the vma whose first line in smaps contains `text` is VM_PFNMAP. */
 static bool vma_is_raw(const char *text)
 {
 	auto_fclose FILE *vmas = fopen("/proc/self/smaps", "re");
@@ -183,7 +186,7 @@ static bool vma_is_raw(const char *text)
 	return false;
 }
 
-/* Joining a time namespace takes the vDSO's data away, and reading the clock brings it back. */
+/* Joining a time namespace zaps the vDSO's data pages, and reading the clock faults them in. */
 static bool fault_clock_data(void)
 {
 	if (unshare(CLONE_NEWTIME))
@@ -200,7 +203,7 @@ bool trigger_raw_fault(void)
 	return in_child(fault_clock_data);
 }
 
-/* The mapping is never touched. */
+/* Whether mmap() of the file gives a raw mapping. The memory is never accessed. */
 static bool maps_raw_at_once(const char *path)
 {
 	auto_close int file = open(path, O_RDONLY | O_CLOEXEC);
@@ -229,7 +232,7 @@ bool trigger_remap_memory(void)
 	return first_page_is_no_ram() && !kernel_is_locked_down() && maps_raw_at_once("/dev/mem");
 }
 
-/* The kernel maps a BPF ring page by page, as a driver does its buffers. */
+/* The kernel maps a BPF ring buffer page by page, as a driver does its buffers. */
 bool trigger_insert_page(void)
 {
 	auto_close int ring = bpf_map_create(BPF_MAP_TYPE_RINGBUF, NULL, 0, 0, getpagesize(), NULL);
@@ -270,7 +273,7 @@ static bool find_disk_behind_iommu(char *node, size_t size)
 	return found;
 }
 
-/* A disk may bypass its IOMMU, so the kernel's tracepoints witness that it did not. */
+/* A disk may bypass its IOMMU, so the IOMMU's tracepoints have to confirm that it did not. */
 static bool read_first_block(void)
 {
 	char node[NAME_MAX + 8];

@@ -1,7 +1,7 @@
 /* SPDX-License-Identifier: GPL-2.0 */
 /*
- * Harmless work that the kernel cannot do without calling a hooked function. Each trial returns
- * whether it is sure of that; one that this machine cannot do returns false.
+ * Harmless work that makes the kernel call hooked functions. A trigger returns true if it is sure
+ * that the kernel had to make the call, and false if this machine cannot do the work.
  */
 #ifndef DMG_MONITOR_SELFTEST_TRIGGERS_H
 #define DMG_MONITOR_SELFTEST_TRIGGERS_H
