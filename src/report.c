@@ -20,7 +20,7 @@ static json_object *actor_to_json(const struct dmg_actor *actor)
 
 	json_set_number(object, "pid", DMG_PROCESS_PID(actor->process));
 	json_set_number(object, "uid", actor->uid);
-	/* A process that asked for a device mapping long ago may be known by no more than this. */
+	/* For a device mapping that was made long ago, only the pid and uid may be known. */
 	if (!actor->cgroup_id)
 		return object;
 	json_set_format(object, "name", "%.*s", DMG_NAME_TEXT, actor->name);
@@ -39,7 +39,7 @@ static void copy_field(json_object *record, const char *path, json_object *from,
 		json_set_text(record, path, json_text_at(from, key));
 }
 
-/* The ECS fields name the holder, or for want of one the task that was running. */
+/* The ECS fields name the holder or, if there is none, the task that was running. */
 static void add_processes(json_object *record, const struct dmg_violation_event *event)
 {
 	const char *role =
@@ -95,7 +95,7 @@ static void add_guilty(json_object *record, const struct site *site)
 		snprintf(path, sizeof(path), "/sys/module/%s/%s", site->module, version_files[i]);
 		text_read_line(path, version, sizeof(version));
 	}
-	/* What has no version of its own comes with the kernel. */
+	/* Code without a version of its own is taken to ship with the kernel. */
 	json_set_text(record, "dmguard.guilty.version",
 		      version[0] ? version : json_text_at(record, "host.os.kernel"));
 }
@@ -131,7 +131,7 @@ static void add_response(json_object *record, const struct dmg_violation *violat
 		json_set_text(record, "dmguard.spared", spared_names[violation->spared]);
 }
 
-/* That of the pool, or else that of the table. */
+/* Names the profile of the page's pool, or else that of the GPU table. */
 static void add_profile(json_object *record, const struct dmg_violation *violation,
 			const struct slot_note *slots)
 {
@@ -201,7 +201,7 @@ static struct blame blame_for(const struct reporter *reporter,
 			      const struct dmg_violation_event *event)
 {
 	const struct dmg_violation *violation = &event->violation;
-	/* The free before a stale map is history, and no part of the bug. */
+	/* In a map-after-free the earlier free was legitimate, so only the map stack is blamed. */
 	struct stack guilty_free =
 		violation->kind == DMG_FREE_BEFORE_UNMAP ? free_stack_of(event) : (struct stack){};
 
@@ -263,7 +263,10 @@ void report_violation(struct reporter *reporter, const struct dmg_violation_even
 		alert_memory_by_signature(reporter->memory, alert.signature, alert.process);
 
 	name_event(reporter, event->serial, alert.id);
-	/* The pages of one violation can reach the allocator by different ways through core mm. */
+	/*
+	 * Core mm can free the pages of one violation along different paths, which the monitor
+	 * takes for different bugs. Count the later ones under the first alert.
+	 */
 	if (same && strcmp(same->id, alert.id) != 0) {
 		struct dmg_counts_event counts = { .serial = event->serial,
 						   .bug = alert.bug,

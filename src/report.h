@@ -1,5 +1,5 @@
 /* SPDX-License-Identifier: GPL-2.0 */
-/* Turns the kernel's events into records of the alert log. */
+/* Turns the monitor's events into records of the alert log. */
 #ifndef DMG_REPORT_H
 #define DMG_REPORT_H
 
@@ -15,7 +15,7 @@ struct reporter {
 	struct alert_memory *memory;
 };
 
-/* As journal_draft(), for a violation whose holders are yet to be found. */
+/* Saves a draft with output_draft(), for a violation whose holders are still to be found. */
 void report_draft(struct reporter *reporter, const struct dmg_violation_event *event);
 
 void report_violation(struct reporter *reporter, const struct dmg_violation_event *event);

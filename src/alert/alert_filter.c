@@ -13,7 +13,7 @@
 
 enum comparison {
 	SAME_TEXT,
-	SAME_NAME, /* in any case, and - is _ as it is to modprobe */
+	SAME_NAME, /* ignores case, and takes - for _ as modprobe does */
 	SAME_NUMBER,
 	SAME_START,
 	AS_SEVERE,
@@ -21,7 +21,7 @@ enum comparison {
 
 #define OF_ANY_PROCESS(key) "dmguard.holder." key, "dmguard.freer." key, "dmguard.mapper." key
 
-/* A filter looks at every path, and a group at the first. */
+/* A filter matches on any of the paths. Grouping uses only the first. */
 static const struct {
 	const char *name;
 	enum comparison comparison;

@@ -1,5 +1,5 @@
 /* SPDX-License-Identifier: GPL-2.0 */
-/* The fields by which records of the log are picked and grouped. */
+/* Filters the records of the alert log by their fields and their time. */
 #ifndef DMG_ALERT_ALERT_FILTER_H
 #define DMG_ALERT_ALERT_FILTER_H
 
@@ -16,7 +16,7 @@ enum alert_field {
 	FIELD_FUNCTION,
 	FIELD_PROFILE,
 	FIELD_HOST,
-	/* Those before describe the bug, and these the process. */
+	/* The fields above describe the bug, and those below the process. */
 	FIELD_PID,
 	FIELD_PROCESS,
 	FIELD_UID,
@@ -28,11 +28,11 @@ enum alert_field {
 const char *alert_field_name(enum alert_field field);
 const char *alert_field_text(json_object *record, enum alert_field field);
 
-/* Copies what a filter reads of that field. */
+/* Copies every JSON path that a filter reads for this field. */
 void alert_field_copy(json_object *to, json_object *from, enum alert_field field);
 
 struct alert_filter {
-	json_object *wanted[FIELD_COUNT]; /* texts of which one must match, or NULL */
+	json_object *wanted[FIELD_COUNT]; /* arrays of accepted values; NULL accepts any */
 	struct timestamp since;
 	struct timestamp until; /* not included */
 	bool all;		/* other records as well as alerts */
@@ -40,7 +40,7 @@ struct alert_filter {
 
 void alert_filter_free(struct alert_filter *filter);
 
-/* Adds values that commas divide. */
+/* Adds a comma-separated list of accepted values. */
 int alert_filter_add(struct alert_filter *filter, enum alert_field field, const char *values,
 		     struct error *error);
 

@@ -117,8 +117,8 @@ static void remember(struct alert_groups *groups, const struct alert_filter *fil
 }
 
 /*
- * A repeat is of its alert's bug, and of its process only if the pids agree. One whose alert has
- * left the log keeps what it says itself.
+ * A `repeats` record inherits the bug's fields from its alert, and the process's fields too if the
+ * pids agree. If the alert has left the log, the record has only its own fields.
  */
 static json_object *fields_of_repeats(const struct alert_groups *groups, json_object *repeats)
 {

@@ -1,5 +1,5 @@
 /* SPDX-License-Identifier: GPL-2.0 */
-/* Counts violations by the values of some fields, with those that were folded into an alert. */
+/* Counts violations, folded repeats included, grouped by the values of some fields. */
 #ifndef DMG_ALERT_ALERT_GROUPS_H
 #define DMG_ALERT_ALERT_GROUPS_H
 
@@ -14,14 +14,14 @@ struct alert_groups {
 
 void alert_groups_free(struct alert_groups *groups);
 
-/* Adds the names of fields that commas divide. */
+/* Adds a comma-separated list of fields to group by. */
 int alert_groups_by(struct alert_groups *groups, const char *names, struct error *error);
 
-/* Takes every record of the log, in order. */
+/* Call it with every record of the log, in order. */
 void alert_groups_count(struct alert_groups *groups, const struct alert_filter *filter,
 			json_object *record);
 
-/* The largest first. Returns how many there are. */
+/* Prints the largest group first. Returns the number of groups. */
 size_t alert_groups_print(const struct alert_groups *groups, bool as_json);
 
 #endif

@@ -11,7 +11,7 @@
 #define EVENT_ID_TEXT	  40
 
 struct past_alert {
-	uint64_t bug; /* as the kernel knows it: by addresses */
+	uint64_t bug; /* the monitor's hash, made from stack addresses */
 	uint64_t process;
 	uint64_t signature;
 	uint64_t fingerprint;
@@ -27,11 +27,14 @@ struct alert_memory {
 
 void alert_memory_add(struct alert_memory *memory, struct past_alert alert);
 
-/* Finds the alert of this process, or else the latest of any process with the same bug. */
+/* Finds this process's alert for the bug, or else the latest one of any process. */
 const struct past_alert *alert_memory_by_bug(const struct alert_memory *memory, uint64_t bug,
 					     uint64_t process);
 
-/* Finds an alert of this process with the same story, which the kernel took for another bug. */
+/*
+ * Finds this process's alert with the same signature (see struct blame). The monitor may have taken
+ * it for another bug, since it compares whole stacks.
+ */
 const struct past_alert *alert_memory_by_signature(const struct alert_memory *memory,
 						   uint64_t signature, uint64_t process);
 

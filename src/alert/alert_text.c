@@ -36,7 +36,7 @@ void alert_print_row(json_object *record)
 		print_line("  %s", json_text_at(record, "message"));
 }
 
-/* Adds to the open line, if the object has that key. */
+/* Appends to the current line, if the object has that key. */
 static void print_detail(const char *before, json_object *object, const char *key)
 {
 	if (json_at(object, key))
@@ -147,7 +147,7 @@ static void print_stack(const char *title, json_object *body, const char *key, j
 	}
 }
 
-/* As in KFENCE: the offending act, and then how the page came to it. */
+/* As in KFENCE, the offending call comes first, and the page's history after it. */
 static void print_stacks(json_object *body, json_object *notes)
 {
 	json_object *reasons = json_at(notes, "without_source");

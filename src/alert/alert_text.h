@@ -1,5 +1,5 @@
 /* SPDX-License-Identifier: GPL-2.0 */
-/* Shows records of the log to a person. They may hold anything. */
+/* Prints records of the alert log for a person. Their content is not trusted. */
 #ifndef DMG_ALERT_ALERT_TEXT_H
 #define DMG_ALERT_ALERT_TEXT_H
 
@@ -9,8 +9,9 @@ void alert_print_header(void);
 void alert_print_row(json_object *record);
 
 /*
- * The notes may be NULL. They hold `repeats`, `source` with the places of each frame by its text,
- * and `without_source` with sentences.
+ * Prints one alert in full. `notes` may be NULL. Its keys are `repeats`, a count; `source`, the
+ * source lines of each frame, keyed by the frame's text; and `without_source`, messages that say
+ * why source lines are missing.
  */
 void alert_print_story(json_object *alert, json_object *notes);
 

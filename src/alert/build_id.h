@@ -1,5 +1,5 @@
 /* SPDX-License-Identifier: GPL-2.0 */
-/* The GNU build IDs that tie the frames of an alert to one build of the kernel and its modules. */
+/* Reads the GNU build ids that tie an alert's stacks to one build of the kernel and modules. */
 #ifndef DMG_ALERT_BUILD_ID_H
 #define DMG_ALERT_BUILD_ID_H
 

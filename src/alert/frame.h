@@ -1,5 +1,5 @@
 /* SPDX-License-Identifier: GPL-2.0 */
-/* A frame as the alert log spells it: "function+0x4c/0xa0 [module]". */
+/* Parses a stack frame as the alert log spells it: "function+0x4c/0xa0 [module]". */
 #ifndef DMG_ALERT_FRAME_H
 #define DMG_ALERT_FRAME_H
 

@@ -54,7 +54,7 @@ void journald_close(struct journald *journald)
 	journald->socket = -1;
 }
 
-/* A value that comes with its length cannot start another field. */
+/* Uses the length-prefixed form, so that a newline in the value cannot start another field. */
 static void put_field(FILE *out, const char *name, const char *value)
 {
 	uint64_t length = htole64(strlen(value));
@@ -107,7 +107,7 @@ bool journald_send(struct journald *journald, json_object *record, const char *l
 					    .msg_iov = &bytes,
 					    .msg_iovlen = 1 };
 
-	/* A journald that has hung is waited for only once. */
+	/* After one timeout, do not wait again for a hung journald. */
 	bool sent = sendmmsg(journald->socket, receipt, 1,
 			     MSG_NOSIGNAL | (journald->is_stuck ? MSG_DONTWAIT : 0)) == 1;
 

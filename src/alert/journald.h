@@ -1,6 +1,8 @@
 /* SPDX-License-Identifier: GPL-2.0 */
-/* Sends records to systemd's journal, in its native protocol. libsystemd cannot be linked
- * statically. */
+/*
+ * Sends records to journald. It speaks the native protocol itself, because libsystemd cannot be
+ * linked statically.
+ */
 #ifndef DMG_ALERT_JOURNALD_H
 #define DMG_ALERT_JOURNALD_H
 
@@ -19,8 +21,9 @@ void journald_open(struct journald *journald);
 void journald_close(struct journald *journald);
 
 /*
- * The line is the record as text. The kernel sets the receipt's length within the call that sends,
- * so in memory that outlives the caller it tells whether the record went.
+ * `line` is the record as text. sendmmsg() sets receipt->msg_len before it returns to user space.
+ * So if the receipt is in memory that outlives the daemon, it shows whether the record was sent
+ * even when the daemon is killed during this call.
  */
 bool journald_send(struct journald *journald, json_object *record, const char *line,
 		   struct mmsghdr *receipt);

@@ -15,7 +15,7 @@
 #define CRITICAL "<2>"
 #define WARNING	 "<4>"
 
-/* A fuzzer makes the kernel's allocations fail at random. */
+/* A fuzzer's fault injection makes the kernel's allocations fail at random. */
 #define TRIES 200
 
 #define NOTED_KINDS "start detach hand-over coverage-lost coverage-restored"
@@ -34,7 +34,10 @@ int kmsg_check(void)
 					     "set kernel.printk_devkmsg to on or ratelimit");
 }
 
-/* An open file passes ten writes and silently drops the rest, so each write gets its own. */
+/*
+ * /dev/kmsg lets ten writes through per open file and silently drops the rest, so each write opens
+ * it again.
+ */
 static int write_once(const char *level, const char *lines, size_t length)
 {
 	const struct iovec parts[] = { { (void *)level, strlen(level) },

@@ -6,18 +6,21 @@
 #include "base/json.h"
 #include "base/names.h"
 
-/* Fails, and says why, if what is written there would be lost. */
+/* Fails, and logs why, if the kernel log cannot be written. */
 int kmsg_check(void);
 
-/* An alert of at least that severity reads as a crash. A change of coverage is a plain line. */
+/*
+ * Writes an alert at or above the threshold as a crash report, and a change of coverage as a plain
+ * line.
+ */
 void kmsg_report(json_object *record, enum severity threshold);
 
-/* The monitor itself has failed, which reads as a crash too. */
+/* Writes a failure of the monitor itself, also as a crash report. */
 void kmsg_failure(const char *title, const char *details);
 
 void kmsg_note(const char *message);
 
-/* Takes a text of kmsg_text.h. Safe in a signal handler. */
+/* Writes a string that kmsg_text.h has formatted. Safe in a signal handler. */
 int kmsg_write_crash(const char *text);
 
 #endif

@@ -11,13 +11,16 @@
 
 #define CRASH "BUG: dmguard: "
 
-/* Linux 6.1 takes 992 bytes a write, and the console gives each line a prefix within 1024. */
+/*
+ * Linux 6.1 accepts 992 bytes per write. The console adds a prefix to each line, and the result has
+ * to fit in 1024.
+ */
 #define WRITE_BYTES	  960
 #define LINE_PREFIX_BYTES 32
 #define LINE_BYTES	  800
 #define WORD_BYTES	  128
 
-/* Adds one line that neither breaks nor reads as a crash, whatever the text holds. */
+/* Adds exactly one line. Whatever `text` holds, it cannot read as a crash. */
 static void put_line(FILE *out, const char *prefix, const char *text)
 {
 	auto_free char *printable = text_for_terminal(text);
@@ -27,8 +30,8 @@ static void put_line(FILE *out, const char *prefix, const char *text)
 }
 
 /*
- * Adds a name as one word, which cannot join the words around it into a phrase. No such phrase
- * has a colon after a digit, as a worker's name does.
+ * Escapes a name, so that it cannot combine with its neighbours into a phrase that reads as a
+ * crash. A colon after a digit is kept: kworkers' names have one, and no such phrase does.
  */
 static void put_word(FILE *out, const char *name)
 {
@@ -43,7 +46,7 @@ static void put_word(FILE *out, const char *name)
 	}
 }
 
-/* Syzkaller finds the program by the first " Comm: NAME " that names one of its own. */
+/* Syzkaller blames the first " Comm: NAME " that names one of its own programs. */
 static void put_task(FILE *out, json_object *task)
 {
 	fprintf(out, "UID: %lld PID: %lld Comm: ", (long long)json_number_at(task, "uid"),
@@ -65,8 +68,8 @@ static bool is_in_stack(const char *function, json_object *frames)
 }
 
 /*
- * A worker, an interrupt or a task that reclaims pages acts for somebody else, of whom only the
- * mapping tells.
+ * Names the likeliest culprit first. A kworker, an interrupt or a task in reclaim acts for somebody
+ * else, and then the holder of the mapping is the only lead.
  */
 static void put_tasks(FILE *out, json_object *body)
 {

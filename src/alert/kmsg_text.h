@@ -1,5 +1,5 @@
 /* SPDX-License-Identifier: GPL-2.0 */
-/* The text of what goes to the kernel log. Each function returns a new string, or NULL. */
+/* Formats text for the kernel log. Each formatter returns a new string, or NULL. */
 #ifndef DMG_ALERT_KMSG_TEXT_H
 #define DMG_ALERT_KMSG_TEXT_H
 
@@ -8,13 +8,13 @@
 /* An alert, laid out as the kernel's own crash reports are. */
 char *kmsg_text_of_alert(json_object *record);
 
-/* A crash without a stack. Only the title is left able to read as one. */
+/* A crash report without a stack. Only its title line reads as a crash to a fuzzer. */
 char *kmsg_text_of_failure(const char *title, const char *details);
 
-/* One line that is no crash. */
+/* One line that does not read as a crash. */
 char *kmsg_text_of_note(const char *message);
 
-/* How many bytes of such a text the next write can take. They are whole lines. */
+/* How many bytes of the text, in whole lines, fit in the next write. */
 size_t kmsg_text_next_write(const char *text);
 
 #endif

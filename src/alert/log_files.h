@@ -1,5 +1,5 @@
 /* SPDX-License-Identifier: GPL-2.0 */
-/* The files of a log that rotates by renaming: PATH, PATH.1, PATH.2 and so on. */
+/* Lists and opens the files of a log that rotates by renaming: PATH, PATH.1, PATH.2 and so on. */
 #ifndef DMG_ALERT_LOG_FILES_H
 #define DMG_ALERT_LOG_FILES_H
 
@@ -8,7 +8,7 @@
 #include <stddef.h>
 #include <stdint.h>
 
-/* A file is known by its first bytes, which hold a time and an id. Inodes get reused. */
+/* Inodes get reused, so a file is identified by its first bytes, which hold a time and an id. */
 #define LOG_HEAD_BYTES 512
 
 struct log_file {
@@ -17,13 +17,13 @@ struct log_file {
 	uint64_t size;
 };
 
-/* Oldest first, and without those that are empty. */
+/* Oldest first. Empty files are left out. */
 struct log_files {
 	struct log_file *at;
 	int count;
 };
 
-/* A folder that is absent holds no files. */
+/* A missing folder gives an empty list, not an error. */
 int log_files_list(const char *path, struct log_files *files);
 void log_files_free(struct log_files *files);
 #define auto_log_files __attribute__((cleanup(log_files_free)))
@@ -33,7 +33,7 @@ bool log_files_are_current(const char *path, const struct log_files *files);
 
 void log_file_name(const char *path, const struct log_file *file, char name[PATH_MAX]);
 
-/* A descriptor, or a negative errno: -ESTALE if the name has passed to another file. */
+/* Returns a descriptor or a negative errno: -ESTALE if the file no longer has that name. */
 int log_file_open(const char *path, const struct log_file *file);
 
 /* The hash of the first bytes, at most LOG_HEAD_BYTES of them. */

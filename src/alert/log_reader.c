@@ -12,11 +12,11 @@
 #include "alert/log_files.h"
 #include "base/util.h"
 
-/* Fewer bytes than this do not tell a copy of a file from another file. */
+/* A shorter head is not enough to tell a copy of a file from an unrelated file. */
 #define MIN_IDENTIFYING_BYTES 32
 #define MAX_RACE_TRIES	      100
 #define UNWATCHED_POLL_MS     250
-/* inotify is silent about some file systems. */
+/* inotify reports nothing on some file systems, so even a watched log is polled. */
 #define WATCHED_POLL_MS 5000
 
 /* A file, and how far it has been read. */
@@ -37,7 +37,7 @@ struct log_reader {
 	enum log_reading reading;
 	bool is_stream;
 	struct source file;
-	struct source successor; /* taken up once the file has been read to its end again */
+	struct source successor; /* the next file; `file` is first read to its end once more */
 	struct log_position position;
 	json_object *record;
 	int inotify, watch;
@@ -109,13 +109,13 @@ static int open_source(const char *path, const struct log_files *files, int inde
 	if (pread(source->descriptor, source->head, sizeof(source->head), 0) < 0)
 		return -errno;
 
-	/* An older file that may not be read is no reason to stop. */
+	/* Lacking permission to read the older file is no reason to stop. */
 	int err = index ? log_file_hash(path, file - 1, LOG_HEAD_BYTES, &source->older) : 0;
 
 	return err == -ESTALE ? err : 0;
 }
 
-/* The file that holds the position, or failing that a copy of it. Leaves -1 if there is none. */
+/* Finds the file that holds the position, or else a copy of it. Sets -1 if there is neither. */
 static int find_position(const struct log_reader *reader, const struct log_files *files, int *found)
 {
 	const struct log_position *position = &reader->position;
@@ -141,7 +141,10 @@ static int find_position(const struct log_reader *reader, const struct log_files
 	return 0;
 }
 
-/* With a file gone, the unread ones are those after its predecessor, or all if that went too. */
+/*
+ * The file being read is gone. Continues after the one before it, whose head has the hash `older`,
+ * or from the oldest file if that is gone too.
+ */
 static int open_after_gap(const struct log_reader *reader, const struct log_files *files,
 			  uint64_t older, struct source *source)
 {
@@ -198,7 +201,7 @@ static int open_at_end(const struct log_reader *reader, const struct log_files *
 
 typedef int choose_source(const struct log_reader *, const struct log_files *, struct source *);
 
-/* Sets the successor, if there is one. A choice counts only if no rotation came in between. */
+/* Opens the successor, if there is one. Tries again if the log was rotated meanwhile. */
 static int choose(struct log_reader *reader, choose_source *open_one)
 {
 	for (int tries = 0; tries < MAX_RACE_TRIES; tries++) {
@@ -224,7 +227,7 @@ static bool is_live(const struct log_reader *reader)
 	       (!stat(reader->path, &status) && status.st_ino == reader->file.inode);
 }
 
-/* Looked at after a read, for the file may have been truncated and have grown again. */
+/* Call it after a read. It compares the head too, since the file may have grown again. */
 static bool was_truncated(const struct source *file)
 {
 	size_t length = MIN(file->offset, LOG_HEAD_BYTES);
@@ -302,7 +305,9 @@ static int take_line(struct log_reader *reader, size_t length, bool ended, struc
 
 	uint64_t sequence = json_number_at(reader->record, "event.sequence");
 	bool follows = reader->position.sequence && sequence == reader->position.sequence + 1;
-	/* A daemon's start lowers the number. Only a file that has gone, or a loss, raises it so.
+	/*
+	 * A restart of the daemon lowers the sequence number. A jump upwards at the start of a file
+	 * means that a file or some records are missing.
 	 */
 	bool skips = reader->file.from_start && !reader->file.lines && reader->position.sequence &&
 		     sequence > reader->position.sequence + 1;
@@ -475,7 +480,7 @@ void log_reader_wait(struct log_reader *reader, int other, int timeout_ms)
 		 reader->path);
 	reader->watch = inotify_add_watch(reader->inotify, folder,
 					  IN_MODIFY | IN_CREATE | IN_MOVE | IN_ATTRIB);
-	/* A new watch has missed what came since the last read. */
+	/* A new watch has missed any change since the last read, so read again first. */
 	if (reader->watch >= 0 && reader->watch != known)
 		return;
 

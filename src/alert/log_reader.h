@@ -8,7 +8,7 @@
 
 #define LOG_MAX_LINE_BYTES 65536
 
-/* The place after a line. It stays good across rotations and reboots. All zero is the start. */
+/* The position after a line. It stays valid across rotations and reboots. All zero is the start. */
 struct log_position {
 	uint64_t inode;
 	uint64_t offset;
@@ -18,10 +18,12 @@ struct log_position {
 };
 
 enum log_reading {
-	/* All that is there, even from a pipe. The log must exist, and need not end its last line.
+	/*
+	 * Reads what is there, even from a pipe. The log must exist, but its last line may lack a
+	 * newline.
 	 */
 	LOG_ONCE,
-	/* The log may be absent for now, and a last line without an end is waited for. */
+	/* Waits for the log to appear, and for the newline of its last line. */
 	LOG_FOLLOW,
 	LOG_FOLLOW_FROM_END,
 };
@@ -38,7 +40,7 @@ struct log_entry {
 	json_object *record;
 	const char *line;
 	size_t length;
-	/* For LOG_BAD_LINE, LOG_GAP and errors: a sentence that names the file. */
+	/* For LOG_BAD_LINE, LOG_GAP and errors: a message that names the file. */
 	struct error notice;
 };
 
@@ -57,8 +59,8 @@ struct log_position log_reader_position(const struct log_reader *reader);
 void log_reader_seek(struct log_reader *reader, const struct log_position *position);
 
 /*
- * After LOG_END, sleeps until the log may have changed, a signal comes, the other descriptor (or
- * -1) is readable, or the time (or -1) has passed. It may return early.
+ * After LOG_END, sleeps until the log may have changed, a signal arrives, `other` is readable or
+ * the timeout expires. Pass -1 for no descriptor or no timeout. It may return early.
  */
 void log_reader_wait(struct log_reader *reader, int other, int timeout_ms);
 

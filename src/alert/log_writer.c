@@ -24,7 +24,7 @@ static int open_folder(const char *path)
 	return open(dirname(copy), O_RDONLY | O_DIRECTORY | O_CLOEXEC);
 }
 
-/* Returns how many of the last bytes it has read. */
+/* Reads the end of the log. Returns the number of bytes read. */
 static size_t read_tail(const struct log_writer *writer, char *tail, size_t size)
 {
 	struct stat status;
@@ -38,7 +38,10 @@ static size_t read_tail(const struct log_writer *writer, char *tail, size_t size
 	return pread(reader, tail, size, status.st_size - (off_t)size) == (ssize_t)size ? size : 0;
 }
 
-/* A folder that hands down its group says that the group is meant to read the log. */
+/*
+ * Sets the file's mode, and syncs its folder. A setgid folder means that its group is meant to read
+ * the log.
+ */
 static void prepare_file(int file, const struct stat *status, const char *path)
 {
 	auto_close int folder = open_folder(path);
@@ -54,7 +57,7 @@ static void prepare_file(int file, const struct stat *status, const char *path)
 		fsync(folder);
 }
 
-/* On failure the file that was open stays so. */
+/* On failure the old file stays open. */
 static int open_file(struct log_writer *writer)
 {
 	int err = make_parents(writer->path);
@@ -107,7 +110,7 @@ void log_writer_close(struct log_writer *writer)
 	writer->file = -1;
 }
 
-/* The oldest goes first, so that an interruption leaves a gap in the numbers and loses nothing. */
+/* Renames the oldest first, so that a crash leaves a gap in the numbers but loses nothing. */
 static int shift_files(const struct log_writer *writer)
 {
 	auto_log_files struct log_files files = {};
@@ -125,7 +128,7 @@ static int shift_files(const struct log_writer *writer)
 	return err;
 }
 
-/* A log that cannot be rotated grows, since the other way is to lose alerts. */
+/* Reopens or rotates the log if needed. If rotation fails it grows, rather than lose alerts. */
 static void choose_file(struct log_writer *writer, size_t bytes)
 {
 	struct stat named, held;

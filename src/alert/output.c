@@ -108,7 +108,7 @@ void output_write(struct output *output, json_object *record)
 	json_object_put(record);
 }
 
-/* Each store leaves the delivery true, since the daemon can be killed between any two. */
+/* The daemon can be killed between any two stores, so the id is invalid until the last one. */
 static void begin_delivery(struct delivery *delivery, const char *id)
 {
 	__atomic_store_n(&delivery->id[0], '-', __ATOMIC_SEQ_CST);
@@ -123,7 +123,7 @@ void output_write_once(struct output *output, json_object *record, const char *i
 	struct delivery *delivery = output->delivery;
 
 	json_set_text(record, "event.id", id);
-	/* Built anew, it differs from the log's copy in its sequence number and its time. */
+	/* Prefer the log's copy: a record built again has another sequence number and time. */
 	if (!strcmp(json_text_at(output->last_found, "event.id"), id)) {
 		json_object_put(record);
 		record = json_object_get(output->last_found);
@@ -153,7 +153,7 @@ void output_draft(struct output *output, json_object *record)
 	json_object_put(record);
 }
 
-/* A daemon that was killed as it wrote has left its last record at the end of the log. */
+/* A daemon may have been killed after it logged a record, but before it noted that. */
 static void look_for_last_event(struct delivery *delivery, const char *last_id)
 {
 	if (!delivery->id[0])
@@ -161,7 +161,7 @@ static void look_for_last_event(struct delivery *delivery, const char *last_id)
 	delivery->logged |= !strcmp(delivery->id, last_id);
 }
 
-/* Within one boot the event is still in the kernel's ring. */
+/* Only a draft from an earlier boot is logged. In this boot, its event is still in the ring. */
 static void recover_draft(struct output *output, const char *last_id)
 {
 	auto_json json_object *draft = log_writer_draft(&output->log);

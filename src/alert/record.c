@@ -41,7 +41,7 @@ static void set_host(json_object *record, const struct record_source *source)
 	struct utsname system = {};
 
 	uname(&system);
-	/* In a container the kernel's name for the host is the container's. */
+	/* In a container, uname() gives the container's name and not the host's. */
 	const char *name = getenv("DMGUARD_HOST_NAME");
 
 	name = name && *name ? name : system.nodename;

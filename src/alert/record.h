@@ -1,5 +1,5 @@
 /* SPDX-License-Identifier: GPL-2.0 */
-/* The fields that every record has, in Elastic Common Schema. */
+/* Begins a record with the fields that all records have, in Elastic Common Schema. */
 #ifndef DMG_ALERT_RECORD_H
 #define DMG_ALERT_RECORD_H
 
@@ -19,7 +19,7 @@ struct record_source {
 
 int record_source_init(struct record_source *source, const char *agent);
 
-/* The time is of CLOCK_BOOTTIME; 0 means now. */
+/* The time is CLOCK_BOOTTIME, or 0 for now. */
 json_object *record_begin(struct record_source *source, const char *kind, enum severity severity,
 			  uint64_t boot_time_ns);
 

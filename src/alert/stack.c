@@ -28,7 +28,7 @@ static const char wrappers[] =
 	"*iommu_dma_* *iommu_map* dma_map_* __dma_map_* dma_alloc_* dma_mmap_* dma_direct_mmap "
 	"*remap_pfn_range* vm_iomap_memory insert_pfn* vmf_insert_* *vm_insert_* *apply_to_*page_range";
 
-/* Core mm lets go of a page on its own account: the fault lies with whoever left it mapped. */
+/* Core mm frees pages as part of its normal work. The fault lies with whoever left one mapped. */
 static const char core_mm[] =
 	"tlb_* __tlb_* free_page*_and_swap_cache free_folio_and_swap_cache zap_* unmap_* exit_mmap "
 	"lru_* folio_batch_move_lru folio_add_lru shrink_* evict_folios move_folios_to_lru "
@@ -101,7 +101,7 @@ struct stack stack_past(struct stack stack, bool (*is_passed)(const struct site 
 	return stack;
 }
 
-/* The stack from the first frame that acts for itself. */
+/* The stack from the first frame that is neither tracing code nor a wrapper. */
 static struct stack from_caller(struct stack stack)
 {
 	for (; stack.depth; stack = below(stack, 1)) {

@@ -25,17 +25,17 @@ struct blame {
 	struct site guilty; /* empty when there is no stack */
 	struct site mapper;
 	uint64_t fingerprint; /* the same for one bug on every host */
-	uint64_t signature;   /* finer: also the way to the guilty function, and the mapper */
+	uint64_t signature;   /* finer: adds the guilty function's callers, and the mapper */
 };
 
 struct site stack_site(const struct dmg_frame *frame);
 
-/* Leaves out the frames of the monitor itself. */
+/* Skips the innermost frames, which belong to the monitor and the tracing code. */
 struct stack stack_without_tracing(const struct dmg_frame *frames, size_t depth);
 
 /*
- * The stack below the outermost frame that matches, or all of it. The pool or table function of a
- * driver only does as its caller says, like those of the kernel.
+ * Returns the callers of the outermost frame that matches, or the whole stack if none does. This
+ * skips a driver's pool and table functions, which like the kernel's only do as their caller says.
  */
 struct stack stack_past(struct stack stack, bool (*is_passed)(const struct site *, const void *),
 			const void *context);

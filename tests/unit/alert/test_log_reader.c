@@ -234,7 +234,7 @@ static void a_deleted_log_neither_repeats_old_files_nor_invents_a_gap(void **sta
 	expect_only(5, 6);
 }
 
-/* To a stored position this is also how a reused inode looks. */
+/* A reused inode looks the same to a reader that resumes from a stored position. */
 static void a_file_that_was_truncated_and_grew_is_read_anew(void **state)
 {
 	struct log_position position = read_two_files();

@@ -72,7 +72,7 @@ static struct stat status_of(const char *path)
 	return status;
 }
 
-/* A word for each line: the id of an event, the count of a loss, or ? for a torn one. */
+/* `wanted` has one item per line: an event's id, a loss's count, or ? for a torn line. */
 static void assert_log(const char *wanted)
 {
 	auto_log_reader struct log_reader *reader = NULL;
@@ -155,7 +155,7 @@ static void a_record_that_the_log_refuses_goes_whole_to_standard_error(void **st
 	char said[8192] = "";
 	int ends[2];
 
-	/* The limit on files spares a pipe. */
+	/* RLIMIT_FSIZE does not apply to a pipe. */
 	if (standard_error < 0 || pipe2(ends, O_NONBLOCK)) {
 		fail_msg("cannot redirect standard error");
 		return;
