@@ -7,7 +7,7 @@
 #define MAX_WAIT_NS	       (1024 * NS_PER_SECOND)
 #define MAX_SUPERVISED_WAIT_NS (8 * NS_PER_SECOND)
 #define MAX_FALSE_ENDS	       10
-/* While losses go on, attempts take a hundredth of the time. */
+/* While the losses continue, repair attempts take a hundredth of the time. */
 #define IDLE_PER_WORK 100
 
 void backoff_open(struct backoff *backoff, struct quiet_period *quiet_period, uint64_t losses,
@@ -24,7 +24,10 @@ void backoff_open(struct backoff *backoff, struct quiet_period *quiet_period, ui
 	*quiet_period = (struct quiet_period){ .losses = losses };
 }
 
-/* Each false end doubles the wait, or well-timed losses would buy any number of attempts. */
+/*
+ * A false end is a quiet period after which the repair still failed. Each one doubles the wait, or
+ * a user could time losses to force any number of attempts.
+ */
 static void await_quiet_period(const struct backoff *backoff, struct quiet_period *quiet_period,
 			       uint64_t now)
 {

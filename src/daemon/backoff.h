@@ -1,12 +1,18 @@
 /* SPDX-License-Identifier: GPL-2.0 */
-/* When to make up for one cause of lost coverage, which is costly and fails while it goes on. */
+/*
+ * Decides when to attempt the repair for one cause of lost coverage. A repair is costly, and fails
+ * while the losses continue.
+ */
 #ifndef DMG_DAEMON_BACKOFF_H
 #define DMG_DAEMON_BACKOFF_H
 
 #include <stdbool.h>
 #include <stdint.h>
 
-/* An episode lasts until its cause has been still for a while, which doubles when it returns. */
+/*
+ * Open from the first loss until a repair succeeds. That takes wait_ns without a new loss, and
+ * wait_ns doubles whenever the cause comes back.
+ */
 struct backoff {
 	bool open;
 	uint64_t seen;
@@ -16,17 +22,20 @@ struct backoff {
 	uint64_t ended_at;
 };
 
-/* Watches for the end of an episode's losses. Unlike the episode, it ends with the daemon. */
+/*
+ * Detects that the losses have stopped, so that a repair need not wait until backoff->due. Unlike
+ * the backoff, it is not kept for the next daemon.
+ */
 struct quiet_period {
 	uint64_t losses;
-	uint64_t due; /* 0 unless there have been losses that no attempt caused */
+	uint64_t due; /* 0 unless there were losses outside a repair attempt */
 	unsigned false_ends;
 };
 
 void backoff_open(struct backoff *backoff, struct quiet_period *quiet_period, uint64_t losses,
 		  uint64_t now, bool is_supervised);
 
-/* Whether to make an attempt now. It has succeeded if the losses are no more than episode->seen. */
+/* Whether to attempt a repair now. It succeeded if the losses then do not exceed backoff->seen. */
 bool backoff_wants_attempt(struct backoff *backoff, struct quiet_period *quiet_period,
 			   uint64_t losses, uint64_t now);
 

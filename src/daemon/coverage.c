@@ -58,7 +58,7 @@ uint64_t coverage_losses(const struct coverage *coverage, enum loss_cause cause)
 	}
 }
 
-/* Why a hook costs coverage, or NULL. */
+/* The cause of lost coverage that the hook amounts to, or NULL. */
 static const char *hook_loss(const struct hook *hook)
 {
 	if (hook->proof == PROOF_SILENT)
@@ -130,7 +130,7 @@ void coverage_rebase(struct coverage *coverage)
 
 		if (losses >= backoff->seen)
 			continue;
-		/* It may wrap, and the difference is still the episode's count. */
+		/* This may wrap, but seen - before still counts the losses since it opened. */
 		backoff->before -= backoff->seen - losses;
 		backoff->seen = losses;
 	}

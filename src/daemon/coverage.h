@@ -1,5 +1,5 @@
 /* SPDX-License-Identifier: GPL-2.0 */
-/* Notices lost coverage, says so once, makes up for it, and says when it is back. */
+/* Detects lost coverage, reports it once, repairs it, and reports when it is restored. */
 #ifndef DMG_DAEMON_COVERAGE_H
 #define DMG_DAEMON_COVERAGE_H
 
@@ -16,7 +16,7 @@ enum loss_cause {
 	LOSS_CAUSE_COUNT,
 };
 
-/* What has been reported of the kernel's counts. */
+/* Which of the monitor's losses have been reported. This outlives the daemon. */
 struct coverage_memory {
 	struct backoff backoffs[LOSS_CAUSE_COUNT];
 	bool unmatched_reported;
@@ -29,24 +29,24 @@ struct coverage {
 	struct coverage_memory *memory;
 	struct quiet_period quiet_periods[LOSS_CAUSE_COUNT];
 	uint64_t lost_hooks;
-	bool is_supervised; /* a long episode would be taken for blindness */
+	bool is_supervised; /* the supervisor takes a long loss for a failure */
 };
 
 void coverage_report_at_start(struct coverage *coverage);
 void coverage_report_loss(struct output *output, const char *cause, const char *meaning);
 
-/* After a change of monitor, with which some counts begin again. */
+/* Call it after a change of instance, which resets some of the counters. */
 void coverage_rebase(struct coverage *coverage);
 
 /* Reports the hooks that have gone missing or silent, or fire again, since the last call. */
 void coverage_report_hooks(struct coverage *coverage);
 
-/* Looks at the counters. Returns when to look again, or 0 if only a bell will call for it. */
+/* Checks the counters. Returns when to check again, or 0 to wait for a wakeup flag. */
 uint64_t coverage_check(struct coverage *coverage, uint64_t now);
 
 uint64_t coverage_losses(const struct coverage *coverage, enum loss_cause cause);
 
-/* A new array of the present causes of lost coverage. */
+/* A new array of the current causes of lost coverage. */
 json_object *coverage_lost(const struct coverage *coverage);
 void coverage_describe(const struct coverage *coverage, json_object *status);
 

@@ -84,7 +84,7 @@ static void hand_over(struct daemon *daemon)
 					 "monitor left running for the next daemon"));
 }
 
-/* A daemon that fails leaves the monitor as a crash would. */
+/* On failure the pinned monitor keeps running, as it would after a crash. */
 static int run_monitor(struct daemon *daemon, int signals)
 {
 	int err = start(daemon) ?: daemon_serve(daemon, signals);
@@ -118,7 +118,7 @@ static int catch_signals(bool resilient)
 	return signalfd(-1, &caught, SFD_CLOEXEC | SFD_NONBLOCK);
 }
 
-/* Two generations with all their profiles have more descriptors than the usual soft limit. */
+/* Two instances with all their profiles need more descriptors than the usual soft limit. */
 static void allow_all_descriptors(void)
 {
 	struct rlimit limit;
@@ -147,7 +147,7 @@ static void daemon_free(struct daemon **pointer)
 
 #define auto_daemon __attribute__((cleanup(daemon_free)))
 
-/* It has its log, and no monitor yet. Says why if it returns NULL. */
+/* The new daemon has its log open, but no monitor yet. Logs the cause if it returns NULL. */
 static struct daemon *daemon_new(const struct daemon_options *options, const struct policy *policy)
 {
 	struct daemon *daemon = calloc(1, sizeof(*daemon));
@@ -249,7 +249,7 @@ int daemon_detach_orphan(bool *found)
 
 	auto_daemon struct daemon *daemon = instance ? daemon_new(&options, &policy) : NULL;
 
-	/* Rather than lose the last alerts, it prints them. */
+	/* If the log cannot be opened, print the last alerts rather than lose them. */
 	if (instance && !daemon) {
 		snprintf(policy.outputs.log_path, sizeof(policy.outputs.log_path), "-");
 		daemon = daemon_new(&options, &policy);

@@ -1,5 +1,5 @@
 /* SPDX-License-Identifier: GPL-2.0 */
-/* The daemon's life: start, the event loop, and the end. */
+/* Runs the daemon, from its start to the detach or hand-over. */
 #ifndef DMG_DAEMON_DAEMON_H
 #define DMG_DAEMON_DAEMON_H
 
@@ -18,15 +18,17 @@ struct daemon_options {
 	bool transient; /* pins nothing, and writes records to the log alone */
 };
 
-/* Reads the policy, if there is one, and lays the options over it. */
+/* Reads the policy file, if there is one, and applies the options on top. */
 int daemon_read_policy(const struct daemon_options *options, struct policy *policy,
 		       struct error *error);
 
 /* Returns when the daemon is told to end, or at once if the monitor cannot start. */
 int daemon_run(const struct daemon_options *options, const struct policy *policy);
 
-/* Writes the last alerts of a monitor that has no daemon, and detaches it. The control lock is
- * held. */
+/*
+ * Logs the last alerts of a monitor that has no daemon, and detaches it. The caller holds the
+ * control lock.
+ */
 int daemon_detach_orphan(bool *found);
 
 #endif

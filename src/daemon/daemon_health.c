@@ -1,5 +1,5 @@
 // SPDX-License-Identifier: GPL-2.0
-/* What the daemon says of itself: in the log, to the service manager, and as its status. */
+/* Reports the daemon's state: in the log, to the service manager, and in the status. */
 #include "daemon/daemon_internal.h"
 
 #include <string.h>
@@ -60,7 +60,7 @@ void daemon_notify_state(struct daemon *daemon)
 {
 	const char *mode = mode_names[monitor_mode(daemon->monitor)];
 
-	/* Whoever waits for the end of a reload is not kept waiting by a requirement. */
+	/* Once sent, READY=1 is always sent, so that an unmet requirement cannot hang a reload. */
 	daemon->said_ready |= is_live(daemon);
 	notify("%sSTATUS=%s, in %s mode%s%s", daemon->said_ready ? "READY=1\n" : "",
 	       is_live(daemon) ? "Live" : "Not live", mode, is_live(daemon) ? "" : ", for want of ",

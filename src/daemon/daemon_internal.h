@@ -1,5 +1,5 @@
 /* SPDX-License-Identifier: GPL-2.0 */
-/* What the files of the daemon share. */
+/* The daemon's state, and the functions that its files share. */
 #ifndef DMG_DAEMON_DAEMON_INTERNAL_H
 #define DMG_DAEMON_DAEMON_INTERNAL_H
 
@@ -9,7 +9,10 @@
 #include "daemon/ring_reader.h"
 #include "drivers/tracer.h"
 
-/* Each is a time of CLOCK_MONOTONIC, or 0. An idle daemon wakes only for its signs of life. */
+/*
+ * Each deadline is a CLOCK_MONOTONIC time, or 0 if unset. An idle daemon wakes only for its
+ * heartbeat and the watchdog.
+ */
 enum deadline {
 	DUE_SLOW_WAKEUPS,
 	DUE_COVERAGE,
@@ -49,24 +52,24 @@ struct daemon {
 	enum ending ending;
 };
 
-/* daemon_monitor.c: taking up a monitor and letting go of it. */
+/* daemon_monitor.c: taking over a monitor, and releasing it. */
 
 /*
- * Makes a monitor under the daemon's policy. On failure the generation before, which may be NULL,
- * runs on and stays the caller's.
+ * Starts a monitor under the daemon's policy. `running` is the instance that is already there, or
+ * NULL. On failure it keeps running, and the caller still owns it.
  */
 int daemon_load(struct daemon *daemon, struct instance *running, struct error *error);
 
 /* Points the daemon's parts at its monitor. */
 int daemon_connect(struct daemon *daemon);
 
-/* Completes what daemon_load() began, and disposes of the generation before. */
+/* Completes what daemon_load() began, and retires the instance that was replaced. */
 int daemon_take_over(struct daemon *daemon, struct instance *running);
 
-/* Writes what a generation whose tables are of no use has left in its ring, and retires it. */
+/* For an instance whose maps cannot be shared: logs its waiting events, and retires it. */
 void daemon_retire_foreign(struct daemon *daemon, struct instance *instance);
 
-/* Returns the generation, which runs on, or NULL if there is no monitor. */
+/* Returns the monitor's instance, which keeps running, or NULL if there is no monitor. */
 struct instance *daemon_release_monitor(struct daemon *daemon);
 
 /* daemon_reload.c. Returns the record of the outcome, which the caller releases. */
@@ -74,14 +77,14 @@ json_object *daemon_reload(struct daemon *daemon);
 int daemon_open_log(const struct daemon_options *options, const struct policy *policy,
 		    struct log_writer *log, struct error *error);
 
-/* daemon_loop.c. With at_once, nothing is held back for later. */
+/* daemon_loop.c. With `at_once`, counts and losses are handled without the usual delay. */
 void daemon_catch_up(struct daemon *daemon, bool at_once);
 int daemon_serve(struct daemon *daemon, int signals);
 bool daemon_is_due(struct daemon *daemon, enum deadline deadline, uint64_t now);
 
-/* daemon_health.c: what the daemon says of itself. */
+/* daemon_health.c: reporting the daemon's state. */
 json_object *daemon_begin_record(struct daemon *daemon, const char *kind, const char *what);
-/* For a policy that has just come into force. Its message says what the tables cannot give. */
+/* For a policy that has just come into force. Warns if the stack map is too small for it. */
 json_object *daemon_begin_policy_record(struct daemon *daemon, const char *kind, const char *what);
 void daemon_report_no_denial(struct daemon *daemon);
 void daemon_report_health(struct daemon *daemon, uint64_t now);

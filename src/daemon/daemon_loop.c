@@ -12,10 +12,10 @@
 #include "kernel/footprint.h"
 #include "monitor/policy_table.h"
 
-/* Counts and losses are looked at no more often than this, however often they change. */
+/* Counts and losses are read at most this often, however fast they change. */
 #define HOLD_OFF_NS NS_PER_SECOND
 
-/* A flood of events must not keep the daemon from killing, answering and stopping. */
+/* A flood of events must not keep the daemon from killing holders, replying or stopping. */
 #define EVENTS_PER_TURN 512
 
 /* The file that an exception names may be replaced, as by an upgrade. */
@@ -25,7 +25,7 @@
 	(DMG_WAKEUP_KILL | DMG_WAKEUP_SEARCH | DMG_WAKEUP_KILL_LIMIT | DMG_WAKEUP_QUARANTINE)
 #define SLOW_WAKEUPS (DMG_WAKEUP_COUNTS | DMG_WAKEUP_LOSS)
 
-/* A bell is reset before its cause is looked at, so that nothing after the look goes unrung. */
+/* A wakeup flag is cleared before its work is done, so that any later work sets it again. */
 static uint64_t take_wakeups(struct daemon *daemon, uint64_t wakeups)
 {
 	return __atomic_fetch_and(&monitor_state(daemon->monitor)->wakeups, ~wakeups,
@@ -45,7 +45,7 @@ static void enforce(struct daemon *daemon, uint64_t now)
 {
 	uint64_t wakeups = take_wakeups(daemon, URGENT_WAKEUPS);
 
-	/* A kill can run the driver's code, and so bring down the kernel: the alerts go first. */
+	/* A kill can run the buggy driver's code and crash the kernel, so log the alerts first. */
 	ring_reader_drain(&daemon->ring_reader, EVENTS_PER_TURN);
 	if (wakeups & DMG_WAKEUP_SEARCH)
 		enforcer_finish_searches(&daemon->enforcer);
@@ -60,7 +60,7 @@ void daemon_catch_up(struct daemon *daemon, bool at_once)
 	const struct dmg_state *state = monitor_state(daemon->monitor);
 	uint64_t now = clock_ns(CLOCK_MONOTONIC);
 
-	/* The last alerts of a driver that is going still need its profile. */
+	/* Read before the drain: the last alerts of an unloading driver still need its profile. */
 	bool modules_changed = take_wakeups(daemon, DMG_WAKEUP_MODULES);
 
 	enforce(daemon, now);
@@ -79,7 +79,7 @@ void daemon_catch_up(struct daemon *daemon, bool at_once)
 		daemon->deadlines[DUE_COVERAGE] = coverage_check(&daemon->coverage, now);
 	daemon->walks_failed = walks_failed;
 
-	/* The bell for unmatched unmaps is never reset, so it rings once. */
+	/* DMG_WAKEUP_UNMATCHED is never cleared, so it wakes the daemon only once. */
 	bool unmatched = state->wakeups & DMG_WAKEUP_UNMATCHED &&
 			 !daemon->memory->coverage.unmatched_reported;
 
@@ -106,7 +106,7 @@ static int milliseconds_to_wait(const struct daemon *daemon)
 	uint64_t now = clock_ns(CLOCK_MONOTONIC);
 	int wait = -1;
 
-	/* The event that rang the bell may have been drained after the bells were taken. */
+	/* A flag may have been set after take_wakeups(), and its wakeup event already drained. */
 	if (monitor_state(daemon->monitor)->wakeups & (URGENT_WAKEUPS | DMG_WAKEUP_MODULES))
 		return 0;
 	for (int i = 0; i < DEADLINE_COUNT; i++) {
@@ -119,7 +119,7 @@ static int milliseconds_to_wait(const struct daemon *daemon)
 	return wait;
 }
 
-/* The socket's buffer is made to fit the answer, so a client that does not read stalls nothing. */
+/* Sizes the send buffer for the whole reply, so a client that does not read stalls nothing. */
 static void send_reply(int client, json_object *reply)
 {
 	const char *text = reply ? json_object_to_json_string_ext(reply, JSON_ONE_LINE) : NULL;

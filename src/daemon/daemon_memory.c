@@ -10,7 +10,7 @@
 #define PATH   RUN_DIRECTORY "/memory"
 #define FORMAT ((uint64_t)DAEMON_MEMORY_VERSION << 32 | sizeof(struct daemon_memory))
 
-/* Its room is taken at once: a write to a mapping of a full file system would kill the daemon. */
+/* Allocates the blocks now: on a full file system, a write through mmap would raise SIGBUS. */
 static int open_file(void)
 {
 	int file = open(PATH, O_RDWR | O_CREAT | O_NOFOLLOW | O_CLOEXEC, 0600);

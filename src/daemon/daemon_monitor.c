@@ -1,5 +1,5 @@
 // SPDX-License-Identifier: GPL-2.0
-/* How the daemon takes up a monitor, new or running, and lets go of it. */
+/* Connects the daemon to a new or running monitor, and releases it again. */
 #include "daemon/daemon_internal.h"
 
 #include <string.h>
@@ -9,7 +9,10 @@
 #include "kernel/footprint.h"
 #include "monitor/policy_table.h"
 
-/* A call that the old programs saw begin is not seen to end. By then its claim has expired. */
+/*
+ * A map call that spans a replacement of the programs is seen to begin, but not to return. After
+ * this long its pending map has expired, and a second review can repair the mappings.
+ */
 #define SECOND_REVIEW_NS (35 * NS_PER_SECOND)
 
 static void report_fallback(struct daemon *daemon, enum dmg_mode from, const struct error *error)
@@ -74,7 +77,7 @@ int daemon_connect(struct daemon *daemon)
 	daemon->walks_failed = 0;
 	monitor_state(daemon->monitor)->tracing = false;
 
-	/* A daemon may have died between taking a bell and acting on it. */
+	/* The last daemon may have died between clearing a wakeup flag and doing its work. */
 	if (monitor_resumption(daemon->monitor) != RESUMED_NO) {
 		__atomic_fetch_or(&monitor_state(daemon->monitor)->wakeups,
 				  DMG_WAKEUP_KILL | DMG_WAKEUP_SEARCH | DMG_WAKEUP_COUNTS |
@@ -147,7 +150,9 @@ int daemon_take_over(struct daemon *daemon, struct instance *running)
 		report_rebuilding(daemon);
 	}
 
-	/* The alerts of a driver that has gone meanwhile still need its profile. */
+	/*
+	 * Drain first: the alerts of a driver that has unloaded meanwhile still need its profile.
+	 */
 	ring_reader_drain(&daemon->ring_reader, ALL_EVENTS);
 
 	int err = drivers_start(&daemon->drivers, &daemon->options->profiles, &daemon->policy,

@@ -41,7 +41,10 @@ static int check_policy(const struct daemon *daemon, struct policy *policy, stru
 	return daemon_open_log(daemon->options, policy, log, error);
 }
 
-/* The hooks run on throughout. If not even the old policy can be had, there is no monitor. */
+/*
+ * The hooks keep running throughout. If the new policy fails to load and then the old one does too,
+ * the daemon is left without a monitor.
+ */
 static int swap_policy(struct daemon *daemon, const struct policy *old, const struct policy *policy,
 		       const struct log_writer *log, struct error *error)
 {

@@ -43,7 +43,10 @@ static bool is_listed(const struct targets *targets, uint64_t process)
 	return false;
 }
 
-/* A process that is listed both before and after its pid is opened is the one that was opened. */
+/*
+ * A pid can be reused, so the targets are listed again after pidfd_open(). If a process is in both
+ * lists, the pidfd refers to that process.
+ */
 static void kill_batch(struct monitor *monitor, const struct dmg_kill_target *batch, size_t count)
 {
 	auto_kill_targets struct targets after = {};
@@ -65,7 +68,10 @@ static void kill_batch(struct monitor *monitor, const struct dmg_kill_target *ba
 	}
 }
 
-/* A sentence on an address space ends with it, but one on a process has no hook to end it. */
+/*
+ * Lists the kill entries that are keyed by a process, which no hook drops. An entry that is keyed
+ * by an mm, and so has the top bit set, is dropped with that mm.
+ */
 static size_t list_process_keys(const struct monitor *monitor, uint64_t keys[MAX_KEYS])
 {
 	int map = monitor_map(monitor, "kill_entries");

@@ -1,12 +1,12 @@
 /* SPDX-License-Identifier: GPL-2.0 */
-/* The part of enforcement that a hook cannot do: acting on other processes. */
+/* Does the part of enforcement that a hook cannot: finding and killing other processes. */
 #ifndef DMG_DAEMON_ENFORCER_H
 #define DMG_DAEMON_ENFORCER_H
 
 #include "alert/output.h"
 #include "monitor/monitor.h"
 
-/* What has been reported of the limits. */
+/* Which limits have been reported as reached. This outlives the daemon. */
 struct enforcer_memory {
 	uint64_t kill_limit_window;
 	bool quarantine_full;
@@ -18,19 +18,22 @@ struct enforcer {
 	struct enforcer_memory *memory;
 };
 
-/* While no daemon can signal the condemned, each is killed as it leaves a system call or a CPU. */
+/*
+ * For when no daemon can signal the kill targets. While it is enabled, a BPF program kills each
+ * target as it leaves a system call or a CPU.
+ */
 void enforcer_kill_from_bpf(struct enforcer *enforcer, bool enable);
 
-/* Kills the condemned. Returns whether sentences remain that only a later call can clear away. */
+/* Kills the targets. Returns whether kill entries remain that a later call has to drop. */
 bool enforcer_kill_targets(struct enforcer *enforcer);
 
 /* Finds who holds an ordinary mapping of the freed page, and completes the violation with it. */
 void enforcer_find_holders(struct enforcer *enforcer, struct dmg_violation_event *event);
 
-/* The same for the pages whose alerts were folded. */
+/* Runs the same search for the blocks whose alerts were folded or dropped. */
 void enforcer_finish_searches(struct enforcer *enforcer);
 
-/* Reports a limit that was reached, and lifts the bars once the quarantine has room again. */
+/* Reports a limit that was reached, and drops the deny entries once the quarantine has room. */
 void enforcer_check_limits(struct enforcer *enforcer);
 
 #endif

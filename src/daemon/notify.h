@@ -5,12 +5,15 @@
 
 #include <stdint.h>
 
-/* Until this is called, and without a manager, the others do nothing. */
+/* The other functions do nothing before this call, or without a service manager. */
 void notify_open(void);
 
 void notify(const char *format, ...) __attribute__((format(printf, 1, 2)));
 
-/* Cheap enough for any loop. Returns the latest time of CLOCK_MONOTONIC to call it again, or 0. */
+/*
+ * Pings the watchdog if that is due, and is cheap enough for any loop. Returns the CLOCK_MONOTONIC
+ * time by which to call it again, or 0.
+ */
 uint64_t notify_alive(void);
 
 #endif

@@ -5,7 +5,7 @@
 
 #include "base/util.h"
 
-/* Whether each hook without which the group is blind is there, and is not known to be silent. */
+/* Whether the group is attached, and none of its vital hooks is missing or silent. */
 static bool group_works(const struct hook_plan *plan, enum hook_group group)
 {
 	bool has_hook = false;

@@ -5,7 +5,7 @@
 
 #include "daemon/coverage.h"
 
-/* A new array of the items, as the policy spells them, that are not met. */
+/* A new array of the unmet requirements, as the policy spells them. */
 json_object *requirements_unmet(const struct coverage *coverage, const struct policy *policy);
 
 #endif

@@ -1,5 +1,5 @@
 /* SPDX-License-Identifier: GPL-2.0 */
-/* Reads a ring of the kernel's events. One stays in the ring until its record is written. */
+/* Reads the monitor's ring buffer. An event stays there until its record is written. */
 #ifndef DMG_DAEMON_RING_READER_H
 #define DMG_DAEMON_RING_READER_H
 
@@ -15,7 +15,9 @@ struct ring_reader {
 	unsigned int events_left;
 };
 
-/* The reporter has its journal, policy and memory. The ring stays readable if the generation goes.
+/*
+ * The caller first sets the reporter's output, policy and memory. The ring buffer stays readable
+ * after the instance is retired.
  */
 int ring_reader_open(struct ring_reader *ring_reader, const struct instance *instance);
 void ring_reader_close(struct ring_reader *ring_reader);

@@ -1,5 +1,5 @@
 /* SPDX-License-Identifier: GPL-2.0 */
-/* The daemon's answer to `dmguard status`. */
+/* Builds the daemon's reply to `dmguard status`. */
 #ifndef DMG_DAEMON_STATUS_H
 #define DMG_DAEMON_STATUS_H
 

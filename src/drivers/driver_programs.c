@@ -30,7 +30,7 @@ bool driver_programs_own(const char *map)
 	return text_has_word(OWN_MAPS, " ", map);
 }
 
-/* Constants are copied, since libbpf fills and freezes their map itself. */
+/* .rodata is copied and not shared, since libbpf fills and freezes that map itself. */
 static int share_maps(struct dmguard_bpf *bpf, const struct instance *instance)
 {
 	struct bpf_map *map;

@@ -155,7 +155,7 @@ static void activate(struct drivers *drivers, struct watch *watch, struct kernel
 	struct error error;
 	int err = attach(drivers, watch, kernel, &error);
 
-	/* The rules may be for a module that has gone meanwhile. Its going has rung the bell. */
+	/* The module may have unloaded meanwhile. If so, DMG_WAKEUP_MODULES is set for a retry. */
 	if (load_id_of(&watch->entry->profile) != watch->load_id) {
 		release_slot(drivers, watch);
 		watch->load_id = 0;
@@ -192,7 +192,7 @@ void drivers_update(struct drivers *drivers)
 	if (!kernel.btf)
 		return;
 	kernel_close(&kernel);
-	/* The BTF was large. */
+	/* Give back the memory that the kernel's BTF took. */
 	footprint_shrink();
 }
 
@@ -263,7 +263,7 @@ int drivers_check_files(const struct drivers *drivers, const struct profile_opti
 
 	if (open_library(&now, options))
 		return error_set(error, "out of memory");
-	/* A malformed profile is named by its source. */
+	/* A malformed profile has its source as its name, so one that is known already is found. */
 	for (size_t i = 0; i < now.count; i++)
 		if (!now.entries[i]->profile.root &&
 		    !library_find(&drivers->library, now.entries[i]->source))

@@ -1,5 +1,5 @@
 /* SPDX-License-Identifier: GPL-2.0 */
-/* Keeps each profile attached for as long as its driver is there. */
+/* Keeps each profile attached for as long as its driver is loaded. */
 #ifndef DMG_DRIVERS_DRIVERS_H
 #define DMG_DRIVERS_DRIVERS_H
 
@@ -26,11 +26,12 @@ enum profile_state {
 	PROFILE_IS_DISABLED,
 };
 
+/* The state of one profile of the library. */
 struct watch {
 	const struct library_entry *entry;
 	enum profile_state state;
 	bool enforces;
-	uint64_t load_id; /* of the module that the state is about */
+	uint64_t load_id; /* the load of the module that `state` refers to */
 	struct profile_slot *slot;
 	char *reason; /* why it is refused */
 	uint64_t missed;
@@ -47,8 +48,9 @@ struct drivers {
 };
 
 /*
- * The monitor, the journal and the path are set. Profiles that are attached already go on: those of
- * the generation before, whose tables the monitor shares, or with NULL the monitor's own.
+ * The caller first sets monitor, output and btf_path. Profiles that are already attached are
+ * resumed: those of `previous`, whose maps the monitor shares, or if that is NULL the monitor's
+ * own.
  */
 int drivers_start(struct drivers *drivers, const struct profile_options *options,
 		  const struct policy *policy, const struct instance *previous);
@@ -57,20 +59,20 @@ int drivers_start(struct drivers *drivers, const struct profile_options *options
 int drivers_check_files(const struct drivers *drivers, const struct profile_options *options,
 			struct error *error);
 
-/* The profiles stay attached for as long as the monitor's generation lives. */
+/* The profiles stay attached for as long as the monitor's instance exists. */
 void drivers_free(struct drivers *drivers);
 
-/* Follows the modules that have come and gone. */
+/* Attaches and detaches profiles for the modules that have loaded or unloaded. */
 void drivers_update(struct drivers *drivers);
 
-/* Events that profiles did not see. Those that missed any must then begin anew. */
+/* The first counts the events that profiles missed. The second resets those that missed any. */
 uint64_t drivers_missed_events(const struct drivers *drivers);
 void drivers_repair_misses(struct drivers *drivers);
 
 /* NULL for a slot that is not in use. */
 const struct watch *drivers_in_slot(const struct drivers *drivers, uint32_t slot);
 
-/* The cause for which the profile costs coverage, or NULL. */
+/* The cause of lost coverage that the profile amounts to, or NULL. */
 const char *watch_loss(const struct watch *watch);
 
 #endif

@@ -141,7 +141,7 @@ static void add_gpu(json_object *status, const struct drivers *drivers, const ch
 
 	if (!realpath(link, device))
 		return;
-	/* One GPU may be found again, or as the device that it sits on. */
+	/* Skip a GPU that is listed already, and the parent device of one that is. */
 	for (size_t i = 0; i < json_length(gpus); i++) {
 		const char *known = json_text_at(json_object_array_get_idx(gpus, i), "path");
 
@@ -169,7 +169,10 @@ static void add_gpu(json_object *status, const struct drivers *drivers, const ch
 	json_append(status, "gpus", gpu);
 }
 
-/* Each match is a file in a device's folder, and holds the text if there is one. */
+/*
+ * Adds the device whose sysfs folder has a file that matches the pattern. With `text`, the file
+ * must also start with that.
+ */
 static void add_matches(json_object *status, const struct drivers *drivers, const char *pattern,
 			const char *text)
 {

@@ -1,5 +1,5 @@
 /* SPDX-License-Identifier: GPL-2.0 */
-/* The status of the profiles, and of each GPU. */
+/* Adds the profiles, and the coverage of each GPU, to the status. */
 #ifndef DMG_DRIVERS_GPU_STATUS_H
 #define DMG_DRIVERS_GPU_STATUS_H
 

@@ -58,7 +58,10 @@ uint64_t slot_unhandled_losses(const struct profile_slot *slot)
 	return losses > handled ? losses - handled : 0;
 }
 
-/* A key that has gone makes the walk start over, so each is forgotten after the next is read. */
+/*
+ * Drops the slot's tags and spaces. bpf_map_get_next_key() starts over on a deleted key, so the
+ * next key is read before a space is dropped.
+ */
 static void forget(const struct profile_slot *slot, const struct instance *programs)
 {
 	int spaces = monitor_map(slot->monitor, "spaces");
@@ -92,7 +95,7 @@ uint64_t slot_reset(struct profile_slot *slot)
 		       0;
 }
 
-/* An earlier user of the slot has left its counts. */
+/* Also zeroes the counters, which an earlier profile in this slot may have left. */
 static int store_rule(const struct profile_slot *slot, unsigned int rule)
 {
 	_Static_assert(sizeof(struct dmg_rule_counter) == sizeof(struct dmg_probe_runs),
@@ -115,7 +118,10 @@ static int store_rule(const struct profile_slot *slot, unsigned int rule)
 					   &slot->rules.all[rule].compiled, 0);
 }
 
-/* Older kernels take no module in the name, and refuse a plain one that is ambiguous. */
+/*
+ * Tries MODULE:NAME first, since a plain name that is ambiguous is refused. Older kernels accept
+ * only the plain name.
+ */
 static int attach_probe(struct profile_slot *slot, unsigned int rule, const char *whole_name,
 			enum dmg_moment moment)
 {
@@ -143,8 +149,9 @@ static void gate_rule(struct profile_slot *slot, unsigned int rule, const char *
 }
 
 /*
- * What is attached last runs first. The return probe must have its turn before the gate skips the
- * call, and the entry probe before the return probe hides the caller.
+ * Whatever is attached last runs first. The kretprobe must be armed before the gate skips the call.
+ * The entry probe must run before the kretprobe replaces the return address, which hides the
+ * caller.
  */
 static int attach_rule(struct profile_slot *slot, unsigned int rule, const char *whole_name)
 {
@@ -202,7 +209,10 @@ static uint64_t digest_of(const struct profile_slot *slot)
 	return hash;
 }
 
-/* The note comes first and its digest last, so that a daemon's death leaves it to be cleared. */
+/*
+ * Writes the slot_note first and its digest last. If the daemon dies in between, the next one finds
+ * a wrong digest and clears the slot.
+ */
 int slot_attach(struct profile_slot *slot, struct error *error)
 {
 	struct dmg_profile_state *state = state_of(slot);
@@ -265,7 +275,7 @@ bool slot_resume(struct profile_slot *slot, const struct instance *previous)
 		return false;
 	if (!previous)
 		return true;
-	/* Until the new probes are all there, the old ones alone have to be without a miss. */
+	/* Ignore the new probes' misses until all are attached. The old ones cover that time. */
 	*probes_of(slot) =
 		(struct dmg_profile_probes){ .epoch = note->epoch, .losses_handled = UINT64_MAX };
 	if (attach_rules(slot, &error))
@@ -286,7 +296,7 @@ void slot_clear(struct monitor *monitor, unsigned int number, const struct insta
 		if (slot_note(slot)->gated[rule])
 			gate_remove_driver_function(index_of(slot, rule));
 		for (int moment = DMG_MOMENT_COUNT; moment--;) {
-			/* The kernel's counts go with the probe. */
+			/* The kernel frees a probe's counters with it, so forget their address. */
 			monitor_own_state(monitor)->probes[probe_of(slot, rule, moment)].hits = 0;
 			probe_detach(instance_of(slot), probe_of(slot, rule, moment));
 		}

@@ -1,5 +1,5 @@
 /* SPDX-License-Identifier: GPL-2.0 */
-/* One attached profile: its rules in the kernel, its probes and its counts. */
+/* Attaches one profile to one of the monitor's slots: its rules, its probes and its counters. */
 #ifndef DMG_DRIVERS_PROFILE_SLOT_H
 #define DMG_DRIVERS_PROFILE_SLOT_H
 
@@ -15,26 +15,29 @@ struct profile_slot {
 	uint64_t load_id; /* of the profile's module */
 };
 
-/* What outlasts the daemon. */
+/* The slot's part of the pinned metadata, which outlives the daemon. */
 struct slot_note *slot_note(const struct profile_slot *slot);
 
-/* All of the slot is set, and it is free. */
+/* The caller fills in all of `slot`, with the number of a free one. */
 int slot_attach(struct profile_slot *slot, struct error *error);
 
 /*
- * Goes on with what the slot knows, which the generation before, or else the monitor's own, has
- * kept up. Fails unless that was done by the same rules, for the same load of the driver.
+ * Keeps the mappings and tags that were tracked for this slot by `previous`, or if that is NULL by
+ * the monitor's own instance. Fails unless they were tracked with the same rules, for the same load
+ * of the driver.
  */
 bool slot_resume(struct profile_slot *slot, const struct instance *previous);
 
-/* Frees the slot, and drops what its profile knew. That needs the driver programs, or those before.
+/*
+ * Frees the slot, and drops its mappings and tags. That runs the driver programs of `previous`, or
+ * if that is NULL the monitor's own.
  */
 void slot_clear(struct monitor *monitor, unsigned int number, const struct instance *previous);
 
-/* The events that it missed since its knowledge was last begun. */
+/* The number of events that the profile has missed since it was attached or last reset. */
 uint64_t slot_unhandled_losses(const struct profile_slot *slot);
 
-/* Drops what it knows, and begins anew. Returns the missed events that this makes up for. */
+/* Drops the profile's mappings and tags. Returns the number of missed events that this repairs. */
 uint64_t slot_reset(struct profile_slot *slot);
 
 struct dmg_rule_counter slot_counter(const struct profile_slot *slot, unsigned int rule);

@@ -10,7 +10,7 @@
 
 #define EVENTS_PER_TURN 256
 
-/* A line is short enough to go whole or not at all. */
+/* A line is short enough that send() takes all of it or nothing. */
 static bool send_line(int socket, json_object *object)
 {
 	char line[1024];
@@ -49,7 +49,7 @@ static json_object *decode(const struct watch *watch, const struct dmg_trace *tr
 		json_set_format(line, "space", "%08llx", trace->space);
 	if (event == DMG_RULE_MAP || event == DMG_RULE_UNMAP)
 		json_set_format(line, "address", "0x%llx", trace->address);
-	/* A number beyond RAM may be a misread kernel pointer. */
+	/* Hide a pfn beyond RAM: it may be a kernel pointer that the profile misread. */
 	if ((event <= DMG_RULE_MAP || event == DMG_RULE_MOVE) && (trace->pages || trace->refused) &&
 	    !(trace->pfn >> DMG_PFN_BITS))
 		json_set_format(line, "pfn", "0x%llx", trace->pfn);

@@ -12,7 +12,7 @@
 
 struct trace_client {
 	int socket;
-	uint64_t dropped; /* since the last line that it took */
+	uint64_t dropped; /* events lost since the last line that was sent to it */
 };
 
 struct tracer {
@@ -25,13 +25,13 @@ struct tracer {
 
 void tracer_accept(struct tracer *tracer, int server);
 
-/* Fills in what to poll, and afterwards acts on the result. */
+/* Call the first before poll(), to fill in the descriptors, and the second after it. */
 void tracer_prepare(struct tracer *tracer, struct pollfd sources[TRACER_SOURCES]);
 void tracer_serve(struct tracer *tracer, const struct pollfd sources[TRACER_SOURCES]);
 
 void tracer_close(struct tracer *tracer);
 
-/* Before the monitor changes. The clients stay. */
+/* Call it before the monitor is replaced. The clients stay connected. */
 void tracer_drop_ring(struct tracer *tracer);
 
 #endif

@@ -8,11 +8,11 @@
 #define LOST "coverage lost: "
 
 /*
- * Single events, of which a busy machine always loses a few. The daemon rechecks its records even
- * while they go on, and a recheck that fails is a loss of its own.
+ * Losses of single events, of which a busy machine always has a few. The daemon reviews the
+ * mappings even while these continue, and a review that fails counts as a loss of its own.
  */
 #define SPORADIC "recursion_missed undecided"
-/* The daemon makes up for these by itself, and sees less until it has. */
+/* Losses that the daemon repairs by itself. Until it has, the monitor sees less. */
 #define REPAIRABLE "walk_failed profile_missed"
 
 static void set_failure(struct health_check *health_check, const char *title, const char *cause,
@@ -64,7 +64,7 @@ static void see_sporadic_losses(struct health_check *health_check, json_object *
 
 void health_check_see_status(struct health_check *health_check, json_object *status, uint64_t now)
 {
-	/* Such a loss can begin and end between two looks, and what it dropped is gone. */
+	/* Such a loss can begin and end between two polls, and what it dropped is gone for good. */
 	static const char *const lasting_counters[] = { "table_full", "ring_full" };
 
 	if (json_flag_at(status, "live") || !health_check->has_replied)

@@ -1,16 +1,16 @@
 /* SPDX-License-Identifier: GPL-2.0 */
-/* Judges from the daemon's status whether a fuzzing run has gone blind. */
+/* Decides from the daemon's status whether the monitor has failed during a fuzzing run. */
 #ifndef DMG_FUZZ_HEALTH_CHECK_H
 #define DMG_FUZZ_HEALTH_CHECK_H
 
 #include "base/json.h"
 
-/* How long the daemon has to answer, or to make up for events that it missed. */
+/* How long the daemon may take to reply, or to repair a loss. */
 #define HEALTH_CHECK_TIMEOUT_SECONDS   120
 #define HEALTH_CHECK_FAILED_STARTS     3
 #define HEALTH_CHECK_MISSES_PER_SECOND 1000
 
-/* Starts as all zeros. Times are in seconds, above 0. A verdict stays once it is reached. */
+/* Starts as all zeros. Times are in seconds, and above 0. The first failure is never cleared. */
 struct health_check {
 	bool has_replied;
 	bool is_restarted;
@@ -18,8 +18,8 @@ struct health_check {
 	uint64_t live_at;
 	uint64_t degraded_since;
 	uint64_t counted_at;
-	int64_t misses;	  /* by then */
-	char failure[96]; /* a title, or empty while the monitor sees */
+	int64_t misses;	  /* the count at counted_at */
+	char failure[96]; /* a crash title, or empty while the monitor is healthy */
 	const char *reason;
 };
 

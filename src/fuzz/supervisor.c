@@ -22,7 +22,7 @@
 #define TURN_MILLISECONDS   1000
 #define WAKE_UP_SECONDS	    3
 #define STATUS_POLL_SECONDS 5
-/* A fuzzer discards what a machine printed while it booted. */
+/* A failure is reported repeatedly, since a fuzzer discards what was printed during boot. */
 #define REPEAT_SECONDS 30
 
 #define ORPHAN_SIGNAL	 SIGRTMAX
@@ -35,14 +35,14 @@ struct supervisor {
 	struct health_check health_check;
 	pid_t daemon; /* or 0 */
 	int child_signals;
-	int status_socket; /* a connection that awaits the status, or negative */
+	int status_socket; /* a status request in progress, or negative */
 	timer_t wake_up;
 	uint64_t start_at;
 	uint64_t poll_status_at;
 	uint64_t repeat_at;
 };
 
-/* For the daemon's signal handler. */
+/* For the daemon's handler of ORPHAN_SIGNAL, which it gets when the supervisor dies. */
 static struct {
 	pid_t supervisor;
 	pid_t daemon;
@@ -72,7 +72,10 @@ static void watch_supervisor(void)
 	report_if_orphaned(0);
 }
 
-/* The policy may have been reloaded since the first start, so the first one is no fallback. */
+/*
+ * Reads the policy file again, and fails if it cannot. The supervisor's own copy is no fallback,
+ * since a reload may have outdated it.
+ */
 static int run_daemon(const struct supervisor *supervisor)
 {
 	static struct policy newest;
@@ -102,7 +105,7 @@ static void start_daemon(struct supervisor *supervisor, uint64_t now)
 	supervisor->poll_status_at = 0;
 }
 
-/* The C library refuses to touch the two signals that it keeps for threads. */
+/* Uses the raw system call, since glibc refuses to touch the two signals it keeps for threads. */
 static void ignore_signal(int number)
 {
 	const struct {
@@ -113,7 +116,7 @@ static void ignore_signal(int number)
 	syscall(SYS_rt_sigaction, number, &action, NULL, sizeof(action.mask));
 }
 
-/* The daemon inherits all of this. A fault of its own still ends it, ignored or not. */
+/* The daemon inherits all of this. A real fault still kills it, even with SIGSEGV ignored. */
 static int harden(void)
 {
 	auto_close int score = open("/proc/self/oom_score_adj", O_WRONLY | O_CLOEXEC);
@@ -121,7 +124,7 @@ static int harden(void)
 	if (score < 0 || write(score, NEVER_OOM_KILL, strlen(NEVER_OOM_KILL)) < 0)
 		return fail(-EPERM, "cannot opt out of OOM kills (%s): grant CAP_SYS_RESOURCE",
 			    strerror(errno));
-	/* A fuzzer soon forgets a program, so its report must not wait for a CPU. */
+	/* A fuzzer remembers only its latest programs, so a report must not wait for a CPU. */
 	if (setpriority(PRIO_PROCESS, 0, HIGHEST_PRIORITY))
 		log_line("cannot raise the priority (%s): reports may be late", strerror(errno));
 	for (int number = 1; number <= SIGRTMAX; number++)
@@ -212,7 +215,7 @@ static void report_failure(struct supervisor *supervisor, uint64_t now)
 
 static int take_turn(struct supervisor *supervisor)
 {
-	/* SIGSTOP cannot be ignored, but a timer that is set in time sends SIGCONT. */
+	/* SIGSTOP cannot be ignored, so keep a timer armed that sends SIGCONT. */
 	const struct itimerspec soon = { .it_value.tv_sec = WAKE_UP_SECONDS,
 					 .it_interval.tv_sec = WAKE_UP_SECONDS };
 	uint64_t now = clock_ns(CLOCK_MONOTONIC) / NS_PER_SECOND + 1;

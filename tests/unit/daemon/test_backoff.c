@@ -17,7 +17,7 @@ struct outcome {
 	uint64_t attempts;
 };
 
-/* Plays the daemon, which looks at each loss and when it is told to. */
+/* Acts as the daemon does: checks after each loss, and at backoff_next_check(). */
 static struct outcome simulate(struct attack attack)
 {
 	struct backoff backoff = {};
