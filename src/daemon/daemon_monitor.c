@@ -121,7 +121,7 @@ static void report_rebuilding(struct daemon *daemon)
 
 	snprintf(
 		meaning, sizeof(meaning),
-		"the tables were built anew, since %s; CPU mappings were read again, but earlier device mappings and sentences are unknown",
+		"the tables were built anew, since %s; CPU mappings were read again, but earlier device mappings and pending kills are unknown",
 		monitor_rebuild_reason(daemon->monitor));
 	coverage_report_loss(&daemon->output, STATE_REBUILT, meaning);
 }

@@ -105,7 +105,7 @@ void enforcer_kill_from_bpf(struct enforcer *enforcer, bool enable)
 		if (!enable)
 			instance_drop(instance, PART_LINK, tracepoints[i]);
 		else if (tracepoint_attach(instance, "signal_kill_targets", tracepoints[i]))
-			log_line("cannot pursue holders through %s", tracepoints[i]);
+			log_line("cannot attach to %s to kill holders", tracepoints[i]);
 	}
 }
 

@@ -144,7 +144,7 @@ static void gate_rule(struct profile_slot *slot, unsigned int rule, const char *
 	if (err)
 		error_set(
 			&slot_note(slot)->ungated,
-			"the gate cannot stand before %s (%s), as when it is livepatched or built without ftrace, so its holders are only contained",
+			"the gate cannot intercept %s (%s), as when it is livepatched or built without ftrace, so its holders are only contained",
 			whole_name, strerror(-err));
 }
 

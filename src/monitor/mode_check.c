@@ -114,8 +114,8 @@ static int check_gate(const struct hook_plan *plan, struct error *error)
 	if (gate->state != HOOK_LIVE)
 		return error_set(
 			error,
-			"the gate does not take questions (%s): reload the module, with kernel.ftrace_enabled=1",
-			gate->error ? strerror(-gate->error) : "it asks none");
+			"the gate is not working (%s): reload the module, with kernel.ftrace_enabled=1",
+			gate->error ? strerror(-gate->error) : "it sends no requests");
 	for (int id = 0; id < DMG_HOOK_COUNT; id++) {
 		const struct hook *hook = &plan->all[id];
 
