@@ -1,5 +1,5 @@
 # SPDX-License-Identifier: GPL-2.0
-"""Every scenario and its correct twin, against each checker."""
+"""Every scenario and its control, against each checker."""
 
 import re
 from collections.abc import Sequence
@@ -95,7 +95,7 @@ def _play_against(checker: Checker, plays: Sequence[str]) -> dict[str, str]:
 
 def _plays(scenarios: Sequence[Json]) -> list[str]:
     names = [one["name"] for one in scenarios]
-    return [*(f"{name} --twin" for name in names), *names]
+    return [*(f"{name} --control" for name in names), *names]
 
 
 def _play_under_monitor(mode: str, scenarios: Sequence[Json]) -> dict[str, str]:

@@ -191,7 +191,7 @@ def detection(found: Json) -> Tables:
         noticed(f"{d.upper()}, {kind}", plain(d, kind)) for d in ("cpu", "iommu") for kind in kinds
     ]
     rows += [noticed("Pools and GPU tables, with a profile", lambda one: one["needs_profile"])]
-    rows += [noticed("**All bugs**", bool), noticed("False alarms on twins", bool, " --twin")]
+    rows += [noticed("**All bugs**", bool), noticed("False alarms on controls", bool, " --control")]
     each = (
         [
             f"`{one['name']}`",

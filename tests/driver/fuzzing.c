@@ -1,7 +1,7 @@
 // SPDX-License-Identifier: GPL-2.0
 /*
  * Makes the driver fit for a fuzzer. With fuzzed=1 it admits only requests whose one possible
- * fault is their order. With correct=1 it minds that order too, and so is its own correct twin.
+ * fault is their order. With correct=1 it minds that order too, and so is its own control.
  */
 #include <linux/moduleparam.h>
 

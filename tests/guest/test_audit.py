@@ -213,8 +213,8 @@ class TestOwnMonitor:
 
     @thorough
     def test_a_correct_driver_is_clean(self, stage):
-        twins = "; ".join(stage.command(name, "--twin") for name in (CPU_BUG, IOMMU_BUG))
-        report = audit(stage.guest, f"-- sh -ec '{twins}'", status=0)
+        controls = "; ".join(stage.command(name, "--control") for name in (CPU_BUG, IOMMU_BUG))
+        report = audit(stage.guest, f"-- sh -ec '{controls}'", status=0)
         assert (report["result"], report["findings"]) == ("clean", [])
         assert report["counters"]["cpu_pages_mapped"] > 0
         assert report["counters"]["iommu_pages_mapped"] > 0
@@ -320,7 +320,7 @@ class TestBesideADaemon:
             assert "not in its log" in gaps(report)["log_unreadable"]
 
     def test_lost_coverage_exits_2(self, stage):
-        hog = stage.command(CPU_BUG, "--twin", "--pages", 4096)
+        hog = stage.command(CPU_BUG, "--control", "--pages", 4096)
         report = audit(stage.guest, f"--settle 0 -- {hog}", status=2)
         assert (report["result"], report["command"]["exit_status"]) == ("incomplete", 0)
         assert "table_full" in gaps(report)

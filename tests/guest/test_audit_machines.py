@@ -37,11 +37,11 @@ def test_a_busy_healthy_machine_is_silent(kernel):
             mkdir tight; echo 8M >tight/memory.high"""
         )
         sizes = "--mmap-bytes 8M --mremap-bytes 8M"
-        twins = [one for one in stage.bugs() if "remap_pfn" in one or "vmf_insert" in one]
-        guest.put("/tmp/twins", "\n".join(stage.command(name, "--twin") for name in twins))
+        controls = [one for one in stage.bugs() if "remap_pfn" in one or "vmf_insert" in one]
+        guest.put("/tmp/controls", "\n".join(stage.command(name, "--control") for name in controls))
         loads = {
             "drm": "drm_buffers /dev/dri/card0 2",
-            "twins": "sh -e /tmp/twins",
+            "controls": "sh -e /tmp/controls",
             "churn": "mm_churn thp && mm_churn compaction && mm_churn time-namespaces",
             "hugetlb": "mm_churn hugetlb",
             "swap": "sh -c 'echo $$ >/sys/fs/cgroup/tight/cgroup.procs && exec mm_churn swap'",

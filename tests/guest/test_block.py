@@ -75,8 +75,8 @@ class TestBlock:
         return running_monitor
 
     @pytest.mark.short
-    def test_twins_are_undisturbed(self, stage, monitor):
-        assert_silent(stage, monitor, [*stage.bugs(with_profile=True), *EXTRA_PUTS], "--twin")
+    def test_controls_are_undisturbed(self, stage, monitor):
+        assert_silent(stage, monitor, [*stage.bugs(with_profile=True), *EXTRA_PUTS], "--control")
         assert quarantine(monitor)["pages"] == 0
 
     def test_look_alikes_are_undisturbed(self, stage, monitor):
@@ -208,23 +208,23 @@ def test_a_loop_cannot_grow_the_quarantine_past_its_limit(stage):
         else:  # with no LSM, the user gets as far as the gate
             assert denied["refused"] == "EFAULT"
         assert faulting.finish()["reads"] == "nothing"
-        assert_all([stage.play(IOMMU_BUG, "--twin")], is_sound)
+        assert_all([stage.play(IOMMU_BUG, "--control")], is_sound)
         assert limit <= quarantine(monitor)["pages"] <= limit + step
 
         report = looping.finish()
         assert killed_pids(report) == holder_pids(report) != []
         assert (report["handed_out"], report["reads"]) == (0, "old-owner")
         await_release(monitor)
-        assert_all([stage.play(IOMMU_BUG, "--twin", uid=uid)], is_sound)
+        assert_all([stage.play(IOMMU_BUG, "--control", uid=uid)], is_sound)
 
 
 def test_the_gate_unloads_under_load_and_keeps_mapped_pages(stage):
     with Monitor(stage.guest, "block", ROOMY):
         held = [stage.pause(name, "dangling") for name in (CPU_BUG, IOMMU_BUG)]
-        twins = "; ".join(stage.command(name, "--twin") for name in (CPU_BUG, IOMMU_BUG))
+        controls = "; ".join(stage.command(name, "--control") for name in (CPU_BUG, IOMMU_BUG))
         stage.guest.run(
             f"""touch /tmp/load; exec >/tmp/load.json 2>&1
-            (while [ -e /tmp/load ]; do {twins}; done; touch /tmp/load-over) &"""
+            (while [ -e /tmp/load ]; do {controls}; done; touch /tmp/load-over) &"""
         )
     stage.guest.run(f"rmmod {GATE}")
     stage.guest.run("rm /tmp/load; until [ -e /tmp/load-over ]; do usleep 10000; done")

@@ -37,7 +37,7 @@ def assert_bugs_are_found_and_losses_named(stage, btf):
         assert "no_kernel_btf" in monitor.status()["coverage"]["lost"]
         reports = stage.play_each(stage.bugs())
         alerts = alerts_among(monitor.records())
-        assert_silent(stage, monitor, stage.bugs(), "--twin")
+        assert_silent(stage, monitor, stage.bugs(), "--control")
     assert "older than the monitor" in causes["no_kernel_btf"]
     assert_all(
         reports, lambda one: chain(undisturbed(one), is_reported_as_far_as_can_be(one, alerts))

@@ -20,7 +20,7 @@ VIRTIO_GPU, BOCHS = "0000:00:10.0", "0000:00:11.0"
 BUFFERS = 8
 BUFFER_BYTES = 256 << 10
 # An interrupt that allocates or frees while one of these runs is missed, whatever the drivers do.
-WITHOUT_TWIN = {"page_alloc", "page_free"}
+WITHOUT_BACKUP = {"page_alloc", "page_free"}
 
 # Per kernel, the profiles that have something to fit, and a module that makes each apply.
 # Debian builds neither powervr nor the drivers from outside the kernel's tree.
@@ -129,7 +129,7 @@ class TestOrdinaryUse:
         # Silence only counts if the monitor was looking.
         lost = [one["dmguard"] for one in records if one["event"]["action"] == "coverage-lost"]
         assert {one["cause"] for one in lost} <= {"recursion_missed"}
-        assert {one["name"] for one in running.status()["hooks"] if one["missed"]} <= WITHOUT_TWIN
+        assert {one["name"] for one in running.status()["hooks"] if one["missed"]} <= WITHOUT_BACKUP
 
     def test_virtio_gpu(self, monitor, guest):
         with balanced(monitor, "virtio-gpu", "map", "unmap", "end") as added:

@@ -69,8 +69,8 @@ class TestContain:
         )
         assert len(alerts) == len(reports)
 
-    def test_twins_are_undisturbed(self, stage, monitor):
-        assert_silent(stage, monitor, stage.bugs(with_profile=True), "--twin")
+    def test_controls_are_undisturbed(self, stage, monitor):
+        assert_silent(stage, monitor, stage.bugs(with_profile=True), "--control")
 
     def test_look_alikes_are_undisturbed(self, stage, monitor):
         assert_silent(stage, monitor, stage.look_alikes(with_profile=True))
@@ -113,7 +113,7 @@ class TestContain:
     @pytest.mark.parametrize("name", [BYSTANDER_FREES, "bystander-frees.iommu_map.pages"])
     def test_a_condemned_holder_never_reaches_the_driver(self, stage, monitor, name, call):
         with monitor.suspended():
-            innocent = stage.play(name, "--twin", "--then", call)
+            innocent = stage.play(name, "--control", "--then", call)
             condemned = stage.play(name, "--then", call)
         assert (innocent["then"], innocent["then_reached_driver"]) == ("ok", True)
         assert (condemned["then"], condemned["then_reached_driver"]) == ("killed", False)

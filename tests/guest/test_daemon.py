@@ -69,14 +69,14 @@ class TestRunning:
 
     def test_records_go_with_their_mappings(self, stage, monitor):
         before = monitor.status()["tables"]["chunks"]
-        paused = stage.pause(CPU_BUG, "mapped", "--twin", "--pages", 512)
+        paused = stage.pause(CPU_BUG, "mapped", "--control", "--pages", 512)
         assert monitor.status()["tables"]["chunks"] >= before + 512 // 16
         paused.finish()
         assert monitor.status()["tables"]["chunks"] == before
 
     def test_a_user_who_fills_the_table_blinds_no_other(self, stage, monitor):
         monitor.records()
-        hog = stage.pause(CPU_BUG, "mapped", "--twin", "--pages", 4096)
+        hog = stage.pause(CPU_BUG, "mapped", "--control", "--pages", 4096)
         status = monitor.status()
         assert "table_full" in status["coverage"]["lost"]
         assert status["counters"]["table_full"] > 1
@@ -107,7 +107,7 @@ class TestRunning:
 
 
 def test_old_device_mappings_and_a_missing_hook_are_reported_once(stage):
-    older = [stage.pause(IOMMU_BUG, "mapped", "--twin") for _ in range(2)]
+    older = [stage.pause(IOMMU_BUG, "mapped", "--control") for _ in range(2)]
     with (
         altered_btf.renamed(stage.guest, {"move_page_tables": "inlined"}),
         Monitor(stage.guest, args=["--kernel-addresses"]) as monitor,

@@ -24,7 +24,7 @@ from scenarios.expectations import (
 from scenarios.stage import BYSTANDER_FREES, CPU_BUG, IOMMU_BUG, boot
 
 PINS = "/sys/fs/bpf/dmguard"
-# Offsets in struct ledger_header, which never changes.
+# Offsets in struct metadata_header, which never changes.
 BUILD, STATE_FORMAT, EVENT_FORMAT = 8, 16, 24
 BURST = 60
 
@@ -116,13 +116,13 @@ class TestOneMonitor:
     def test_an_upgrade_keeps_the_tables(self, stage, monitor):
         bugs = one_bug_per_domain(stage)
         mapped_before = [stage.pause(name, "mapped") for name in bugs]
-        twins = [stage.pause(name, "mapped", "--twin") for name in bugs]
+        controls = [stage.pause(name, "mapped", "--control") for name in bugs]
         before = attached(stage.guest)
         monitor.end("USR2")
         pretend_another(stage.guest, BUILD)
         monitor.start()
-        for twin in twins:
-            twin.finish()
+        for control in controls:
+            control.finish()
         reports = [paused.finish() for paused in mapped_before]
         records = monitor.records()
         assert_reported(reports, records)
@@ -131,13 +131,13 @@ class TestOneMonitor:
         assert not lost(records)
 
     @pytest.mark.long
-    def test_bugs_and_twins_that_run_through_an_upgrade(self, stage, monitor):
-        """Both builds see these for a while. Each bug has one alert, and no twin has any."""
+    def test_bugs_and_controls_that_run_through_an_upgrade(self, stage, monitor):
+        """Both builds see these for a while. Each bug has one alert, and no control has any."""
         monitor.end("USR2")
         pretend_another(stage.guest, BUILD)
         plays = "\n".join(
             f"scenario run {name} --uid $((uid += 1)) >>/tmp/bugs\n"
-            f"scenario run {name} --uid $uid --twin >/dev/null"
+            f"scenario run {name} --uid $uid --control >/dev/null"
             for name in one_bug_per_domain(stage)
         )
         stage.guest.run(
@@ -180,7 +180,7 @@ class TestOneMonitor:
         assert killed_pids(report) == holder_pids(report) != []
         assert_reported([report], monitor.start().records(), "contained")
         assert not stage.guest.run(f"ls {PINS}/*/link-sys_exit", check=False).stdout
-        assert_silent(stage, monitor, one_bug_per_domain(stage), "--twin")
+        assert_silent(stage, monitor, one_bug_per_domain(stage), "--control")
 
     @pytest.mark.long
     def test_a_start_that_fails_leaves_the_monitor_running(self, stage, monitor):

@@ -65,8 +65,8 @@ class TestEveryHook:
     def test_every_bug_gives_its_one_alert(self, stage, monitor):
         assert_each_is_reported(stage, monitor, stage.bugs(with_profile=True))
 
-    def test_twins_and_look_alikes_are_silent(self, stage, monitor):
-        assert_silent(stage, monitor, stage.bugs(with_profile=True), "--twin")
+    def test_controls_and_look_alikes_are_silent(self, stage, monitor):
+        assert_silent(stage, monitor, stage.bugs(with_profile=True), "--control")
         assert_silent(stage, monitor, stage.look_alikes(with_profile=True))
 
     def test_a_large_mapping_is_tracked_whole(self, stage, monitor):

@@ -53,7 +53,7 @@ def test_five_level_paging(kernel):
     with boot(kernel, five_level_paging=True) as stage, Monitor(stage.guest) as monitor:
         assert b" la57" in stage.guest.read("/proc/cpuinfo")
         assert_each_is_reported(stage, monitor, stage.bugs())
-        assert_silent(stage, monitor, stage.bugs(), "--twin")
+        assert_silent(stage, monitor, stage.bugs(), "--control")
 
 
 def test_memory_beyond_holes_and_memory_that_comes_later(kernel):

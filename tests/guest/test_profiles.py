@@ -91,7 +91,7 @@ class TestAmongBadProfiles:
             await /tmp/said; echo $!"""
         ).stdout
         freed = stage.play(POOL_BUG)
-        mapped = stage.play(GPU_BUG, "--twin")
+        mapped = stage.play(GPU_BUG, "--control")
         stage.guest.run(f"until grep -q '\"end\"' /tmp/trace; do usleep 20000; done; kill {pid}")
         events = [json.loads(line) for line in stage.guest.read("/tmp/trace").splitlines()]
 

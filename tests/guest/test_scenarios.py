@@ -74,9 +74,9 @@ class TestWithoutMonitor:
     def test_every_bug_dangles(self, stage):
         assert_all(stage.play_each(stage.bugs(with_profile=True)), dangles)
 
-    def test_no_twin_dangles(self, stage):
+    def test_no_control_dangles(self, stage):
         assert_all(
-            stage.play_each([*stage.bugs(with_profile=True), *EXTRA_PUTS], "--twin"), is_sound
+            stage.play_each([*stage.bugs(with_profile=True), *EXTRA_PUTS], "--control"), is_sound
         )
 
     def test_no_look_alike_dangles(self, stage):
@@ -98,7 +98,7 @@ class TestWithMonitor:
 
     def test_mappings_older_than_the_monitor_are_known(self, stage):
         bugs = [stage.pause(name, "mapped") for name in OLDER_THAN_THE_MONITOR]
-        sound = stage.pause(CPU_BUG, "mapped", "--twin")
+        sound = stage.pause(CPU_BUG, "mapped", "--control")
         with Monitor(stage.guest) as monitor:
             reports = [paused.finish() for paused in bugs]
             sound_report = sound.finish()
@@ -124,7 +124,7 @@ class TestWithMonitor:
             return alert["map_stack"]
 
         def is_recognized(name):
-            stage.play(name, "--twin", "--pages", 16, "--repeat", 8)
+            stage.play(name, "--control", "--pages", 16, "--repeat", 8)
             before = recognized()
             stack = map_stack(name)
             assert stack == unwound[name]
@@ -148,8 +148,8 @@ class TestWithMonitor:
         finally:
             stage.guest.run(f"{randomize}2")
 
-    def test_twins_are_silent(self, stage, monitor):
-        assert_silent(stage, monitor, [*stage.bugs(with_profile=True), *EXTRA_PUTS], "--twin")
+    def test_controls_are_silent(self, stage, monitor):
+        assert_silent(stage, monitor, [*stage.bugs(with_profile=True), *EXTRA_PUTS], "--control")
 
     def test_look_alikes_are_silent(self, stage, monitor):
         assert_silent(stage, monitor, stage.look_alikes(with_profile=True))

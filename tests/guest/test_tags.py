@@ -76,8 +76,8 @@ def test_every_stale_map_dangles(stage):
     assert {one["page_state"] for one in reports} == NEW_OWNERS
 
 
-def test_no_twin_or_rightful_map_dangles(stage):
-    assert_all(stage.play_each(stale_maps(stage), "--twin"), is_sound)
+def test_no_control_or_rightful_map_dangles(stage):
+    assert_all(stage.play_each(stale_maps(stage), "--control"), is_sound)
     assert_all(stage.play_each(rightful_maps(stage)), is_sound)
 
 
@@ -96,8 +96,8 @@ class TestDefaultPolicy:
     def test_every_stale_map_gives_its_one_alert(self, stage, monitor):
         assert_each_is_reported(stage, covered(monitor), stale_maps(stage))
 
-    def test_twins_are_silent(self, stage, monitor):
-        assert_silent(stage, monitor, stale_maps(stage), "--twin")
+    def test_controls_are_silent(self, stage, monitor):
+        assert_silent(stage, monitor, stale_maps(stage), "--control")
 
     def test_pages_that_came_back_or_were_pinned_or_imported_are_silent(self, stage, monitor):
         assert_silent(stage, monitor, rightful_maps(stage))

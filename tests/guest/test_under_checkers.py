@@ -59,9 +59,9 @@ def test_an_entry_that_cannot_be_refused_is_contained(stage, monitor):
     assert [alert["dmguard"]["response"] for alert in monitor.alerts()] == ["contained"]
 
 
-def test_twins_are_undisturbed(stage, monitor):
+def test_controls_are_undisturbed(stage, monitor):
     for batch in batches([*stage.bugs(with_profile=True), *EXTRA_PUTS]):
-        assert_silent(stage, monitor, batch, "--twin")
+        assert_silent(stage, monitor, batch, "--control")
 
 
 def test_look_alikes_are_undisturbed(stage, monitor):

@@ -13,7 +13,7 @@ LOW = 21
 PAGE = 4096
 QUEUE_PAGES = 2
 HAS_THE_BUG = {"r50p0": True, "r54p1": False}
-# On a healthy machine an interrupt can make the kernel skip these, which have no twins.
+# On a healthy machine an interrupt can make the kernel skip these, which have no controls.
 ALLOCATOR_HOOKS = {"page_alloc", "page_free"}
 SKIPPED_HOOK = "recursion_missed"
 SETTINGS = {

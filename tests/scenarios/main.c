@@ -18,7 +18,7 @@ static _Noreturn void usage(void)
 	      "       scenario sleep-locked       hold the mmap lock until a signal\n"
 	      "       scenario init PROGRAM...    as pid 1: start PROGRAM, hit a bug on SIGUSR1\n"
 	      "\n"
-	      "  --twin                   the fix instead of the bug\n"
+	      "  --control                the fix instead of the bug\n"
 	      "  --uid N                  the user of the child processes\n"
 	      "  --later-uid N            the holder's user from the free on; needs --uid 0\n"
 	      "  --cgroup FOLDER          their cgroup\n"
@@ -56,7 +56,7 @@ static void parse_options(int count, char *arguments[], struct options *options)
 	static const char *const pause_points[] = { "mapped", "dangling", "end", NULL };
 	static const char *const device_calls[] = { "open", "mmap", "ioctl", NULL };
 	static const struct option known[] = {
-		{ "twin", no_argument, NULL, 't' },
+		{ "control", no_argument, NULL, 't' },
 		{ "uid", required_argument, NULL, 'u' },
 		{ "later-uid", required_argument, NULL, 'l' },
 		{ "cgroup", required_argument, NULL, 'c' },
@@ -74,7 +74,7 @@ static void parse_options(int count, char *arguments[], struct options *options)
 	while ((option = getopt_long(count, arguments, "", known, NULL)) != -1) {
 		switch (option) {
 		case 't':
-			options->twin = true;
+			options->control = true;
 			break;
 		case 'u':
 			options->identity.uid = parse_number(optarg);

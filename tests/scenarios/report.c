@@ -126,7 +126,7 @@ static void print_children(void)
 void print_report(void)
 {
 	open_with_description(&run.scenario);
-	print_flag("twin", run.options.twin);
+	print_flag("control", run.options.control);
 	print_number("uid", run.options.identity.uid);
 	print_pages(&run.found);
 	print_blame(&run.found.history);

@@ -26,7 +26,7 @@ enum reading {
 };
 
 struct options {
-	bool twin;
+	bool control;
 	unsigned int later_uid;
 	bool await_kill;
 	unsigned int pages;
@@ -78,7 +78,7 @@ extern struct run run;
 /* The bug is in force; otherwise its fix is. */
 static inline bool buggy(void)
 {
-	return !run.options.twin;
+	return !run.options.control;
 }
 
 void print_catalog(void);

@@ -1,5 +1,5 @@
 # SPDX-License-Identifier: GPL-2.0
-"""An unmodified syz-manager files the test driver's bugs, and nothing of its correct twin."""
+"""An unmodified syz-manager files the test driver's bugs, and nothing of its control."""
 
 import json
 import os
@@ -91,8 +91,8 @@ def test_both_kinds_are_filed_with_their_programs(syzkaller):
         print(f"{crash.title} comes again from\n{crash.suspect}")
 
 
-def test_the_correct_twin_files_nothing(syzkaller):
-    folder = fresh_folder("twin")
+def test_the_control_files_nothing(syzkaller):
+    folder = fresh_folder("control")
     image = images.with_dmguard("busybox", FUZZING, folder / "image", ["correct=1"])
     deadline, fuzzed_seconds, programs = time.monotonic() + SEARCH_SECONDS, 0, 0
     with fuzz(syzkaller, FUZZING, image, folder) as manager:

@@ -61,10 +61,10 @@ class Checks:
         (alert,), (report,) = monitor.play(name, "--name", "syz.0.9")
         assert f"PID: {alert['holder']['pid']} Comm: syz.0.9 " in report.lines[0]
 
-    def test_a_harmless_exit_and_a_twin_are_no_crash(self, monitor):
+    def test_a_harmless_exit_and_a_control_are_no_crash(self, monitor):
         alerts, reports = monitor.play(HARMLESS_EXIT)
         assert ([alert["severity"] for alert in alerts], reports) == (["low"], [])
-        assert monitor.play(CPU_BUG, "--twin") == ([], [])
+        assert monitor.play(CPU_BUG, "--control") == ([], [])
 
     def test_a_hostile_name_changes_nothing(self, monitor):
         for name in HOSTILE_NAMES:

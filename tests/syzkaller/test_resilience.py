@@ -84,7 +84,7 @@ class TestSurvival:
 def test_a_full_table_is_a_crash(stage):
     cramped = POLICY.read_text().replace('"limits": {', '"limits": { "mapped_pages": 2048,')
     with ResilientMonitor(stage, cramped) as monitor:
-        stage.play(CPU_BUG, "--twin", "--pages", 4096)
+        stage.play(CPU_BUG, "--control", "--pages", 4096)
         await_crash(monitor, "coverage lost: table_full")
     monitor.crashes()
 
