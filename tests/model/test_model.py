@@ -1,13 +1,16 @@
 # SPDX-License-Identifier: GPL-2.0
 """Searches every variant of the models with spin. docs/protocol.md explains the results."""
 
+import functools
+import json
 import re
 import shutil
 import subprocess
-from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 import pytest
+
+from lab import cache
 
 HERE = Path(__file__).parent
 BITS = dict(re.findall(r"#define (\w+) SWITCH\((\d+)\)", (HERE / "variants.pml").read_text()))
@@ -109,28 +112,31 @@ def violations(folder, switches=()):
     return {re.sub(r"assertion violated +!\((\w+)\)", r"\1", error) for error in errors}
 
 
+def remembered(name, search):
+    """A search is exhaustive, so its result changes only with the models, this file or spin."""
+    inputs = [*sorted(HERE.glob("*.pml")), Path(__file__), Path(shutil.which("spin"))]
+
+    def fill(out):
+        (out / "violations").write_text(json.dumps(sorted(search())))
+
+    entry = cache.directory(f"spin/{cache.digest(inputs, name)}", fill)
+    return set(json.loads((entry / "violations").read_text()))
+
+
 @pytest.fixture(scope="module")
-def searches(tmp_path_factory):
-    """Every search, started ahead of its test so that they run side by side."""
-
-    def search(model, variant):
-        return violations(verifiers[model].result(), variant.split())
-
-    pool = ThreadPoolExecutor(4)
-    verifiers = {
-        model: pool.submit(build, tmp_path_factory.mktemp(model), model) for model in VARIANTS
-    }
-    yield {case: pool.submit(search, *case) for case in CASES}
-    pool.shutdown(cancel_futures=True)
+def verifier(tmp_path_factory):
+    return functools.cache(lambda model: build(tmp_path_factory.mktemp(model), model))
 
 
 @pytest.mark.parametrize(("model", "variant"), CASES)
-def test_variant(searches, model, variant):
-    assert searches[model, variant].result() == VARIANTS[model][variant]
+def test_variant(verifier, model, variant):
+    found = remembered(f"{model} {variant}", lambda: violations(verifier(model), variant.split()))
+    assert found == VARIANTS[model][variant]
 
 
 def test_macro_chooses_the_same_variant(tmp_path):
-    assert violations(build(tmp_path, "chunk", "NO_DEAD_MARK")) == CHUNK["NO_DEAD_MARK"]
+    found = remembered("macro", lambda: violations(build(tmp_path, "chunk", "NO_DEAD_MARK")))
+    assert found == CHUNK["NO_DEAD_MARK"]
 
 
 def test_every_switch_is_tried_and_documented():
