@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
-from lab import tools
+from lab import accelerator, tools
 from lab.host import LabError
 from lab.kernel import Kernel
 from lab.targets import HOST
@@ -85,6 +85,13 @@ class Machine:
             raise LabError("5-level paging needs an amd64 kernel")
         return (self.cpu or board.cpu) + (",+la57" if self.five_level_paging else "")
 
+    def _accelerators(self) -> list[str]:
+        """Only emulation can count instructions, and be a CPU that the host is not."""
+        must_emulate = self.icount or self.cpu or self.five_level_paging
+        if must_emulate or not accelerator.has_kvm(self.kernel.arch):
+            return ["-accel", "tcg"]
+        return ["-accel", "kvm", "-accel", "tcg"]  # QEMU takes the first that starts
+
     def _memory(self) -> list[str]:
         if not self.hotplug_mib:
             return ["-m", f"{self.memory_mib}M"]
@@ -99,7 +106,7 @@ class Machine:
     def _arguments(self) -> list[str]:
         board = BOARDS[self.kernel.arch.name]
         arguments = [*_emulator(board), "-nodefaults", "-no-user-config", "-no-reboot"]
-        arguments += ["-display", "none", "-accel", "tcg", "-machine", board.machine]
+        arguments += ["-display", "none", *self._accelerators(), "-machine", board.machine]
         arguments += ["-cpu", self._cpu(board), "-smp", str(1 if self.icount else self.cpus)]
         arguments += ["-kernel", str(self.kernel.image)]
         arguments += ["-append", f"{board.kernel_arguments} {KERNEL_ARGUMENTS} {self.append}"]
