@@ -7,7 +7,7 @@ from itertools import chain
 import pytest
 
 from guest import altered_btf
-from lab import REPOSITORY, Guest, programs
+from lab import Guest
 from lab.monitor import Monitor
 from scenarios.expectations import (
     alerts_among,
@@ -32,8 +32,6 @@ BURST = 60
 @pytest.fixture(scope="module")
 def stage(kernel):
     with boot(kernel, timeout=300) as stage:
-        tool = programs.build("bpf_objects", [REPOSITORY / "tests/workloads/bpf_objects.c"], kernel)
-        stage.guest.put("/bin/bpf_objects", tool, 0o755)
         yield stage
 
 

@@ -40,8 +40,8 @@ STRESSORS = {
                 "shm": 4, "shm-sysv": 20, "userfaultfd": 50},
 }  # fmt: skip
 
-# Contain has every hook and alert of audit, so these two stand for all; --all runs the rest.
-DEFAULT_SETUPS = [("contain", "voluntary"), ("block", "full")]
+# Each mode once; --all runs the rest.
+DEFAULT_SETUPS = [("audit", "full"), ("contain", "voluntary"), ("block", "full")]
 SETUPS = [
     pytest.param(
         (mode, preempt),
