@@ -58,8 +58,10 @@ int main(int argc, char **argv)
 		log_line("%s: %s", settings.policy_path, error.text);
 		return EXIT_USAGE;
 	}
-	if (preflight() || (policy.outputs.kmsg && kmsg_check()))
+	if (preflight(&error) || (policy.outputs.kmsg && kmsg_check(&error))) {
+		log_line("%s", error.text);
 		return EXIT_FAILURE;
+	}
 	footprint_allow_huge_pages(false);
 	if (policy.resilient)
 		return supervisor_run(&settings, &policy);

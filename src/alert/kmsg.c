@@ -20,7 +20,7 @@
 
 #define NOTED_KINDS "start detach hand-over coverage-lost coverage-restored"
 
-int kmsg_check(void)
+int kmsg_check(struct error *error)
 {
 	auto_close int device = open(DEVICE, O_WRONLY | O_CLOEXEC);
 	int err = -errno;
@@ -29,9 +29,9 @@ int kmsg_check(void)
 	if (device >= 0)
 		return 0;
 	text_read_line("/proc/sys/kernel/printk_devkmsg", setting, sizeof(setting));
-	return fail(err, "cannot write to " DEVICE " (%s): %s", strerror(-err),
-		    strcmp(setting, "off") ? "mount /dev, on a kernel with CONFIG_PRINTK" :
-					     "set kernel.printk_devkmsg to on or ratelimit");
+	return error_set(error, "cannot write to " DEVICE " (%s): %s", strerror(-err),
+			 strcmp(setting, "off") ? "mount /dev, on a kernel with CONFIG_PRINTK" :
+						  "set kernel.printk_devkmsg to on or ratelimit");
 }
 
 /*

@@ -3,11 +3,12 @@
 #ifndef DMG_ALERT_KMSG_H
 #define DMG_ALERT_KMSG_H
 
+#include "base/error.h"
 #include "base/json.h"
 #include "base/names.h"
 
-/* Fails, and logs why, if the kernel log cannot be written. */
-int kmsg_check(void);
+/* Fails if the kernel log cannot be written. */
+int kmsg_check(struct error *error);
 
 /*
  * Writes an alert at or above the threshold as a crash report, and a change of coverage as a plain

@@ -22,8 +22,11 @@ static json_object *test_without_daemon(void)
 	struct error error;
 	json_object *status = NULL;
 
-	if (preflight() ||
-	    monitor_start(&monitor, &kernel_options, &policy, DMG_MODE_AUDIT, &error))
+	if (preflight(&error)) {
+		log_line("%s", error.text);
+		return NULL;
+	}
+	if (monitor_start(&monitor, &kernel_options, &policy, DMG_MODE_AUDIT, &error))
 		return NULL;
 	if (!monitor_selftest(monitor)) {
 		status = json_object_new_object();

@@ -36,8 +36,11 @@ static int check_policy(const struct daemon *daemon, struct policy *policy, stru
 		return -EINVAL;
 	if (policy->resilient != daemon->policy.resilient)
 		return error_set(error, "\"resilient\" changes only when the daemon is started");
-	if (policy->outputs.kmsg && kmsg_check())
+	if (policy->outputs.kmsg && kmsg_check(error)) {
+		/* The daemon's output gets the cause, and the reply names the key. */
+		log_line("%s", error->text);
 		return error_set(error, "outputs.kmsg: the kernel log cannot be written");
+	}
 	return daemon_open_log(daemon->options, policy, log, error);
 }
 

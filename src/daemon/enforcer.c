@@ -26,13 +26,14 @@ static void free_kill_targets(struct targets *targets)
 
 #define auto_kill_targets __attribute__((cleanup(free_kill_targets)))
 
-static int list_kill_targets(struct monitor *monitor, struct targets *targets)
+static int list_kill_targets(struct monitor *monitor, struct targets *targets, struct error *error)
 {
 	size_t size = 0;
 	int err = monitor_iterate(monitor, ITERATE_KILL_TARGETS, (void **)&targets->all, &size);
 
 	targets->count = size / sizeof(*targets->all);
-	return err ? fail(err, "cannot list the processes to contain: %s", strerror(-err)) : 0;
+	return err ? error_set(error, "cannot list the processes to contain: %s", strerror(-err)) :
+		     0;
 }
 
 static bool is_listed(const struct targets *targets, uint64_t process)
@@ -51,6 +52,7 @@ static void kill_batch(struct monitor *monitor, const struct dmg_kill_target *ba
 {
 	auto_kill_targets struct targets after = {};
 	int pidfds[KILL_BATCH];
+	struct error error;
 
 	for (size_t i = 0; i < count; i++) {
 		bool another_thread = i && batch[i].process == batch[i - 1].process;
@@ -58,7 +60,8 @@ static void kill_batch(struct monitor *monitor, const struct dmg_kill_target *ba
 		pidfds[i] =
 			batch[i].kill && !another_thread ? pidfd_open((pid_t)batch[i].pid, 0) : -1;
 	}
-	list_kill_targets(monitor, &after);
+	if (list_kill_targets(monitor, &after, &error))
+		log_line("%s", error.text);
 	for (size_t i = 0; i < count; i++) {
 		auto_close int pidfd = pidfds[i];
 
@@ -116,10 +119,13 @@ bool enforcer_kill_targets(struct enforcer *enforcer)
 	size_t process_count = list_process_keys(enforcer->monitor, processes);
 	bool is_confined = !sees_all_processes();
 	bool remain = is_confined && any_kill_is_pending(enforcer->monitor);
+	struct error error;
 
 	enforcer_kill_from_bpf(enforcer, remain);
-	if (list_kill_targets(enforcer->monitor, &targets))
+	if (list_kill_targets(enforcer->monitor, &targets, &error)) {
+		log_line("%s", error.text);
 		return true;
+	}
 	for (size_t done = 0; done < targets.count; done += KILL_BATCH) {
 		size_t left = targets.count - done;
 

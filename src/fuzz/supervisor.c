@@ -81,8 +81,10 @@ static int run_daemon(const struct supervisor *supervisor)
 	static struct policy newest;
 	struct error error;
 
-	if (daemon_read_policy(supervisor->options, &newest, &error))
-		return fail(EXIT_USAGE, "%s: %s", supervisor->options->policy_path, error.text);
+	if (daemon_read_policy(supervisor->options, &newest, &error)) {
+		log_line("%s: %s", supervisor->options->policy_path, error.text);
+		return EXIT_USAGE;
+	}
 	newest.resilient = true;
 	close(supervisor->child_signals);
 	if (supervisor->policy->outputs.kmsg)
@@ -117,13 +119,13 @@ static void ignore_signal(int number)
 }
 
 /* The daemon inherits all of this. A real fault still kills it, even with SIGSEGV ignored. */
-static int harden(void)
+static int harden(struct error *error)
 {
 	auto_close int score = open("/proc/self/oom_score_adj", O_WRONLY | O_CLOEXEC);
 
 	if (score < 0 || write(score, NEVER_OOM_KILL, strlen(NEVER_OOM_KILL)) < 0)
-		return fail(-EPERM, "cannot opt out of OOM kills (%s): grant CAP_SYS_RESOURCE",
-			    strerror(errno));
+		return error_set(error, "cannot opt out of OOM kills (%s): grant CAP_SYS_RESOURCE",
+				 strerror(errno));
 	/* A fuzzer remembers only its latest programs, so a report must not wait for a CPU. */
 	if (setpriority(PRIO_PROCESS, 0, HIGHEST_PRIORITY))
 		log_line("cannot raise the priority (%s): reports may be late", strerror(errno));
@@ -133,7 +135,7 @@ static int harden(void)
 	return 0;
 }
 
-static int open_sources(struct supervisor *supervisor)
+static int open_sources(struct supervisor *supervisor, struct error *error)
 {
 	struct sigevent wake_up = { .sigev_notify = SIGEV_SIGNAL, .sigev_signo = SIGCONT };
 	sigset_t children;
@@ -144,7 +146,7 @@ static int open_sources(struct supervisor *supervisor)
 	supervisor->child_signals = signalfd(-1, &children, SFD_CLOEXEC | SFD_NONBLOCK);
 	if (supervisor->child_signals < 0 ||
 	    timer_create(CLOCK_MONOTONIC, &wake_up, &supervisor->wake_up))
-		return fail(-EIO, "cannot supervise the daemon: %s", strerror(errno));
+		return error_set(error, "cannot supervise the daemon: %s", strerror(errno));
 	return 0;
 }
 
@@ -242,11 +244,14 @@ int supervisor_run(const struct daemon_options *options, const struct policy *po
 	struct supervisor supervisor = { .options = options,
 					 .policy = policy,
 					 .status_socket = -1 };
+	struct error error;
 	int status = -1;
 
 	orphan_check.supervisor = getpid();
-	if (harden() || open_sources(&supervisor))
+	if (harden(&error) || open_sources(&supervisor, &error)) {
+		log_line("%s", error.text);
 		return EXIT_FAILURE;
+	}
 	log_line("the policy is resilient: only `dmguard detach` ends the daemon");
 	while (status < 0)
 		status = take_turn(&supervisor);

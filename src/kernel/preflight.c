@@ -7,7 +7,6 @@
 #include <string.h>
 #include <sys/syscall.h>
 
-#include "base/log.h"
 #include "base/text.h"
 #include "base/util.h"
 #include "kernel/tiny_program.h"
@@ -61,15 +60,13 @@ int preflight_machine(struct error *error)
 	return is_administrator() ? check_program_types(error) : 0;
 }
 
-int preflight(void)
+int preflight(struct error *error)
 {
-	struct error error;
-
-	if (preflight_machine(&error))
-		return fail(-EPERM, "%s", error.text);
+	if (preflight_machine(error))
+		return -EPERM;
 	if (!is_administrator())
-		return fail(-EPERM, "not root: run %s as root, for example with sudo",
-			    program_invocation_short_name);
+		return error_set(error, "not root: run %s as root, for example with sudo",
+				 program_invocation_short_name);
 	return 0;
 }
 

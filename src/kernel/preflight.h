@@ -11,7 +11,7 @@ bool is_administrator(void);
 int preflight_machine(struct error *error);
 int preflight_kernel(const struct kernel *kernel, struct error *error);
 
-/* Checks the machine and the caller's privileges, and logs a failure with its remedy. */
-int preflight(void);
+/* Checks the machine and the caller's privileges. */
+int preflight(struct error *error);
 
 #endif
