@@ -16,9 +16,12 @@ static void warn_of_profiles(const struct policy *policy)
 {
 	auto_library struct profile_library library = {};
 	auto_free char *required = strdup(policy->required_profiles);
+	struct error error;
 
-	if (library_open(&library))
+	if (library_open(&library, &error)) {
+		log_line("%s", error.text);
 		return;
+	}
 	library_warn_of_unknown(&library, policy->enforced_profiles);
 	library_warn_of_unknown(&library, policy->disabled_profiles);
 	library_warn_of_unknown(&library, policy->required_profiles);

@@ -26,9 +26,12 @@ static struct {
 static int cmd_list(void)
 {
 	auto_library struct profile_library library = {};
+	struct error error;
 
-	if (library_open(&library))
+	if (library_open(&library, &error)) {
+		log_line("%s", error.text);
 		return EXIT_USAGE;
+	}
 	if (!request.as_json)
 		print_line(ROW, "NAME", "MODULE", "PROOF", "SOURCE");
 	for (size_t i = 0; i < library.count; i++) {
@@ -93,21 +96,33 @@ static void print_result(const struct library_entry *entry, const struct rules *
 	print_json(result);
 }
 
+/* The subject is the name of a known profile, or else a file. */
+static int find_subject(struct profile_library *library, struct library_entry **entry,
+			struct error *error)
+{
+	int err = library_open(library, error);
+
+	if (err)
+		return err;
+	*entry = library_find(library, request.subject);
+	return *entry ? 0 : library_add_file(library, request.subject, entry, error);
+}
+
 static int cmd_check(void)
 {
 	auto_library struct profile_library library = {};
-
-	if (library_open(&library))
-		return EXIT_USAGE;
-
-	const struct library_entry *entry = library_find(&library, request.subject) ?:
-						    library_add_file(&library, request.subject);
 	auto_free struct rules *rules = calloc(1, sizeof(*rules));
+	struct library_entry *entry;
+	struct error error;
 
-	if (!entry || !rules)
+	if (find_subject(&library, &entry, &error)) {
+		log_line("%s", error.text);
 		return EXIT_USAGE;
+	}
+	if (!rules)
+		return EXIT_USAGE;
+	error = entry->error;
 
-	struct error error = entry->error;
 	bool fits = entry->profile.root && !compile_against_btf(&entry->profile, rules, &error);
 
 	if (request.as_json)

@@ -155,9 +155,12 @@ int daemon_take_over(struct daemon *daemon, struct instance *running)
 	 */
 	ring_reader_drain(&daemon->ring_reader, ALL_EVENTS);
 
+	struct error error;
 	int err = drivers_start(&daemon->drivers, &daemon->options->profiles, &daemon->policy,
-				previous);
+				previous, &error);
 
+	if (err)
+		log_line("%s", error.text);
 	monitor_commit(daemon->monitor, previous);
 	if (resumption == RESUMED_REPLACED || resumption == RESUMED_REBUILT) {
 		monitor_resynchronize(daemon->monitor);

@@ -3,7 +3,6 @@
 
 #include <string.h>
 
-#include "base/log.h"
 #include "base/text.h"
 #include "base/util.h"
 #include "drivers/driver_programs.h"
@@ -245,14 +244,15 @@ static void resume_slots(struct drivers *drivers, const struct instance *previou
 			resume_slot(drivers, number, &kernel, previous);
 }
 
-static int open_library(struct profile_library *library, const struct profile_options *options)
+static int open_library(struct profile_library *library, const struct profile_options *options,
+			struct error *error)
 {
 	library->trusted_only = true;
 
-	int err = library_open(library);
+	int err = library_open(library, error);
 
 	for (size_t i = 0; !err && i < options->count; i++)
-		library_add_file(library, options->files[i]);
+		library_add_file_or_warn(library, options->files[i]);
 	return err;
 }
 
@@ -261,8 +261,8 @@ int drivers_check_files(const struct drivers *drivers, const struct profile_opti
 {
 	auto_library struct profile_library now = {};
 
-	if (open_library(&now, options))
-		return error_set(error, "out of memory");
+	if (open_library(&now, options, error))
+		return -ENOMEM;
 	/* A malformed profile has its source as its name, so one that is known already is found. */
 	for (size_t i = 0; i < now.count; i++)
 		if (!now.entries[i]->profile.root &&
@@ -273,13 +273,15 @@ int drivers_check_files(const struct drivers *drivers, const struct profile_opti
 }
 
 int drivers_start(struct drivers *drivers, const struct profile_options *options,
-		  const struct policy *policy, const struct instance *previous)
+		  const struct policy *policy, const struct instance *previous, struct error *error)
 {
-	int err = open_library(&drivers->library, options) ?:
-			  driver_programs_watch_modules(drivers->monitor);
+	if (open_library(&drivers->library, options, error))
+		return error_set(error, "cannot watch for drivers: %s", error->text);
+
+	int err = driver_programs_watch_modules(drivers->monitor);
 
 	if (err)
-		return fail(err, "cannot watch for drivers: %s", strerror(-err));
+		return error_set(error, "cannot watch for drivers: %s", strerror(-err));
 	drivers->btfs = &options->btfs;
 	library_warn_of_unknown(&drivers->library, policy->enforced_profiles);
 	library_warn_of_unknown(&drivers->library, policy->disabled_profiles);

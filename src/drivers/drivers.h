@@ -53,7 +53,8 @@ struct drivers {
  * own.
  */
 int drivers_start(struct drivers *drivers, const struct profile_options *options,
-		  const struct policy *policy, const struct instance *previous);
+		  const struct policy *policy, const struct instance *previous,
+		  struct error *error);
 
 /* Fails if a profile's file has become malformed since the start. */
 int drivers_check_files(const struct drivers *drivers, const struct profile_options *options,

@@ -59,7 +59,7 @@ static int add(struct profile_library *library, const char *source, const char *
 		entry->source = strdup(source);
 	if (!entry || !entry->source) {
 		free(entry);
-		return error_set(error, "out of memory");
+		return error_set(error, "%.400s is left out: out of memory", source);
 	}
 
 	int err = text ? json_file_parse(text, strlen(text), &entry->root, &entry->error) :
@@ -72,7 +72,8 @@ static int add(struct profile_library *library, const char *source, const char *
 
 	if (index == MOST_PROFILES) {
 		free_entry(entry);
-		return error_set(error, "there are %d profiles already", MOST_PROFILES);
+		return error_set(error, "%.400s is left out: there are %d profiles already", source,
+				 MOST_PROFILES);
 	}
 	if (index < library->count)
 		free_entry(library->entries[index]);
@@ -82,34 +83,34 @@ static int add(struct profile_library *library, const char *source, const char *
 	return 0;
 }
 
-static struct library_entry *add_or_skip(struct profile_library *library, const char *source,
-					 const char *text)
+int library_add_file(struct profile_library *library, const char *path,
+		     struct library_entry **added, struct error *error)
 {
-	struct library_entry *entry = NULL;
+	return add(library, path, NULL, added, error);
+}
+
+void library_add_file_or_warn(struct profile_library *library, const char *path)
+{
+	struct library_entry *entry;
 	struct error error;
 
-	if (add(library, source, text, &entry, &error))
-		log_line("%s is left out: %s", source, error.text);
-	return entry;
+	if (library_add_file(library, path, &entry, &error))
+		log_line("%s", error.text);
 }
 
-struct library_entry *library_add_file(struct profile_library *library, const char *path)
+int library_open(struct profile_library *library, struct error *error)
 {
-	return add_or_skip(library, path, NULL);
-}
-
-int library_open(struct profile_library *library)
-{
+	struct library_entry *entry;
 	glob_t files = {};
 
 	for (const char *const *text = built_in_texts; *text; text++)
-		if (!add_or_skip(library, BUILT_IN, *text))
+		if (add(library, BUILT_IN, *text, &entry, error))
 			return -ENOMEM;
 	if (glob(PROFILE_FOLDER "/*.json", GLOB_ERR, NULL, &files) == GLOB_ABORTED &&
 	    errno != ENOENT)
 		log_line("cannot list " PROFILE_FOLDER ": %s", strerror(errno));
 	for (size_t i = 0; i < files.gl_pathc; i++)
-		library_add_file(library, files.gl_pathv[i]);
+		library_add_file_or_warn(library, files.gl_pathv[i]);
 	globfree(&files);
 	return 0;
 }

@@ -23,9 +23,13 @@ struct profile_library {
 };
 
 /* A profile replaces an earlier one of the same name. A malformed one is kept, with its error. */
-int library_open(struct profile_library *library);
-struct library_entry *library_add_file(struct profile_library *library, const char *path);
+int library_open(struct profile_library *library, struct error *error);
+int library_add_file(struct profile_library *library, const char *path,
+		     struct library_entry **added, struct error *error);
 void library_close(struct profile_library *library);
+
+/* For a caller that goes on without the file. */
+void library_add_file_or_warn(struct profile_library *library, const char *path);
 
 #define auto_library __attribute__((cleanup(library_close)))
 
