@@ -9,11 +9,12 @@
 #include "base/log.h"
 #include "base/util.h"
 
-int output_init(struct output *output, struct delivery *delivery, bool log_alone)
+int output_init(struct output *output, struct delivery *delivery, bool log_alone,
+		struct error *error)
 {
 	*output = (struct output){ .log.file = -1, .delivery = delivery, .log_alone = log_alone };
 	journald_open(&output->journald);
-	return record_source_init(&output->source, "dmguard");
+	return record_source_init(&output->source, "dmguard", error);
 }
 
 void output_close(struct output *output)

@@ -33,7 +33,8 @@ struct output {
 };
 
 /* Records go nowhere until output_set_outputs(). With `log_alone` they go only to the log. */
-int output_init(struct output *output, struct delivery *delivery, bool log_alone);
+int output_init(struct output *output, struct delivery *delivery, bool log_alone,
+		struct error *error);
 void output_close(struct output *output);
 
 /* Takes ownership of the log, which must be open. */

@@ -7,17 +7,16 @@
 #include <sys/random.h>
 #include <sys/utsname.h>
 
-#include "base/log.h"
 #include "base/text.h"
 #include "base/util.h"
 
 #define ECS_VERSION "9.0.0"
 
-int record_source_init(struct record_source *source, const char *agent)
+int record_source_init(struct record_source *source, const char *agent, struct error *error)
 {
 	*source = (struct record_source){ .agent = agent };
 	if (getrandom(&source->run, sizeof(source->run), GRND_INSECURE) < 0)
-		return fail(-EIO, "cannot get random bytes: %s", strerror(errno));
+		return error_set(error, "cannot get random bytes: %s", strerror(errno));
 	text_read_line("/proc/sys/kernel/random/boot_id", source->boot_id, sizeof(source->boot_id));
 	text_read_line("/etc/machine-id", source->machine_id, sizeof(source->machine_id));
 	return 0;

@@ -3,6 +3,7 @@
 #ifndef DMG_ALERT_RECORD_H
 #define DMG_ALERT_RECORD_H
 
+#include "base/error.h"
 #include "base/json.h"
 #include "base/names.h"
 
@@ -17,7 +18,7 @@ struct record_source {
 	char machine_id[40];
 };
 
-int record_source_init(struct record_source *source, const char *agent);
+int record_source_init(struct record_source *source, const char *agent, struct error *error);
 
 /* The time is CLOCK_BOOTTIME, or 0 for now. */
 json_object *record_begin(struct record_source *source, const char *kind, enum severity severity,

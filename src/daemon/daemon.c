@@ -163,11 +163,8 @@ static struct daemon *daemon_new(const struct daemon_options *options, const str
 	daemon->options = options;
 	daemon->policy = *policy;
 	memset(daemon->servers, -1, sizeof(daemon->servers));
-	if (output_init(&daemon->output, &daemon->memory->delivery, options->transient)) {
-		daemon_free(&daemon);
-		return NULL;
-	}
-	if (daemon_open_log(options, policy, &log, &error)) {
+	if (output_init(&daemon->output, &daemon->memory->delivery, options->transient, &error) ||
+	    daemon_open_log(options, policy, &log, &error)) {
 		daemon_free(&daemon);
 		return fail(NULL, "%s", error.text);
 	}

@@ -76,16 +76,18 @@ struct worker {
 	struct sink *sink;
 	json_object *test_alert;
 	struct error response; /* to the test alert */
-	int err;
+	bool failed;
 };
 
 static void *run_worker(void *data)
 {
 	struct worker *worker = data;
 
-	worker->err = worker->sink ? sink_run(worker->sink) :
-				     test_alert_send(worker->config, worker->test_alert,
-						     &worker->response);
+	if (worker->sink)
+		worker->failed = sink_run(worker->sink) != EXIT_SUCCESS;
+	else
+		worker->failed =
+			test_alert_send(worker->config, worker->test_alert, &worker->response);
 	return NULL;
 }
 
@@ -104,7 +106,7 @@ static int run_workers(struct worker *workers, size_t count)
 	}
 	for (size_t i = 0; i < count; i++) {
 		pthread_join(workers[i].thread, NULL);
-		if (workers[i].err)
+		if (workers[i].failed)
 			status = EXIT_FAILURE;
 	}
 	return status;
@@ -125,9 +127,12 @@ static int test(const struct config *config)
 {
 	struct worker workers[MOST_SINKS] = {};
 	struct noticer noticer;
+	struct error error;
 
-	if (noticer_init(&noticer, NULL))
+	if (noticer_init(&noticer, NULL, &error)) {
+		log_line("%s", error.text);
 		return EXIT_FAILURE;
+	}
 	for (size_t i = 0; i < config->sink_count; i++) {
 		noticer.sink_name = config->sinks[i].name;
 		workers[i].config = &config->sinks[i];
@@ -137,8 +142,8 @@ static int test(const struct config *config)
 	int status = run_workers(workers, config->sink_count);
 
 	for (struct worker *worker = workers; worker < workers + config->sink_count; worker++) {
-		print_styled(worker->err ? STYLE_BAD : STYLE_GOOD, "%-6s  %s (%s), alert %s: %s",
-			     worker->err ? "FAILED" : "ok", worker->config->name,
+		print_styled(worker->failed ? STYLE_BAD : STYLE_GOOD, "%-6s  %s (%s), alert %s: %s",
+			     worker->failed ? "FAILED" : "ok", worker->config->name,
 			     worker->config->endpoint.shown,
 			     json_text_at(worker->test_alert, "event.id"), worker->response.text);
 		json_object_put(worker->test_alert);
@@ -149,6 +154,7 @@ static int test(const struct config *config)
 static int ship(const struct config *config, bool once)
 {
 	struct worker workers[MOST_SINKS] = {};
+	struct error error;
 	int err = stop_on_signals();
 
 	if (err) {
@@ -158,7 +164,9 @@ static int ship(const struct config *config, bool once)
 	/* If this fails, opening the first cursor reports why. */
 	mkdir(config->state_folder, 0700);
 	for (size_t i = 0; !err && i < config->sink_count; i++)
-		err = sink_open(&workers[i].sink, config, i, once);
+		err = sink_open(&workers[i].sink, config, i, once, &error);
+	if (err)
+		log_line("%s", error.text);
 
 	int status = err ? EXIT_FAILURE : run_workers(workers, config->sink_count);
 

@@ -6,10 +6,10 @@
 #include "base/util.h"
 #include "ship/stop.h"
 
-int noticer_init(struct noticer *noticer, const char *sink_name)
+int noticer_init(struct noticer *noticer, const char *sink_name, struct error *error)
 {
 	*noticer = (struct noticer){ .sink_name = sink_name, .log_active_ms = monotonic_ms() };
-	return record_source_init(&noticer->source, SHIPPER_NAME);
+	return record_source_init(&noticer->source, SHIPPER_NAME, error);
 }
 
 static json_object *begin(struct noticer *noticer, const char *kind, enum severity severity)

@@ -16,7 +16,7 @@ struct noticer {
 	uint64_t dead_letters;
 };
 
-int noticer_init(struct noticer *noticer, const char *sink_name);
+int noticer_init(struct noticer *noticer, const char *sink_name, struct error *error);
 
 json_object *notice_test(struct noticer *noticer);
 json_object *notice_heartbeat(struct noticer *noticer, bool monitor_is_silent);

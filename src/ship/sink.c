@@ -118,7 +118,7 @@ static int fill_batch(struct sink *sink, struct error *unreadable, struct error 
 }
 
 /* A failure is logged once. It only makes a restart repeat records. */
-static int save(struct sink *sink)
+static void save(struct sink *sink)
 {
 	sink->saved_ms = monotonic_ms();
 
@@ -128,7 +128,6 @@ static int save(struct sink *sink)
 		log_line("cannot save %s (%s): a restart will repeat records", sink->cursor.path,
 			 strerror(-err));
 	sink->save_failed = err;
-	return err;
 }
 
 static void note_success(struct sink *sink)
@@ -251,7 +250,8 @@ int sink_run(struct sink *sink)
 		err = finish(sink, &error);
 	if (err && sink->once)
 		log_line("%s: %s", sink->config->name, error.text);
-	return save(sink) ?: sink->once ? err : 0;
+	save(sink);
+	return sink->save_failed || (err && sink->once) ? EXIT_FAILURE : EXIT_SUCCESS;
 }
 
 static int sink_init(struct sink *sink, const struct config *config, size_t index, bool once,
@@ -271,8 +271,9 @@ static int sink_init(struct sink *sink, const struct config *config, size_t inde
 	if (cursor_open(&sink->cursor, config->state_folder, sink->config->name, error) ||
 	    batch_init(&sink->batch, error))
 		return -EINVAL;
-	if (noticer_init(&sink->noticer, sink->config->name))
-		return error_set(error, "cannot make ids for the shipper's own records");
+	if (noticer_init(&sink->noticer, sink->config->name, error))
+		return error_set(error, "cannot make ids for the shipper's own records: %s",
+				 error->text);
 	if (once && access(config->log, F_OK))
 		return error_set(error, "cannot read %s: %s", config->log, strerror(errno));
 	if (log_reader_open(&sink->reader, config->log, LOG_FOLLOW, error))
@@ -282,17 +283,13 @@ static int sink_init(struct sink *sink, const struct config *config, size_t inde
 	return 0;
 }
 
-int sink_open(struct sink **sink, const struct config *config, size_t index, bool once)
+int sink_open(struct sink **sink, const struct config *config, size_t index, bool once,
+	      struct error *error)
 {
-	struct error error = { "out of memory" };
-
 	*sink = calloc(1, sizeof(**sink));
-
-	int err = *sink ? sink_init(*sink, config, index, once, &error) : -ENOMEM;
-
-	if (err)
-		log_line("%s", error.text);
-	return err;
+	if (!*sink)
+		return error_set(error, "out of memory");
+	return sink_init(*sink, config, index, once, error);
 }
 
 void sink_close(struct sink *sink)

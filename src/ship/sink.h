@@ -7,11 +7,12 @@
 
 struct sink;
 
-/* Logs why it failed. With once, the sink stops at the end of the log or at its first failure. */
-int sink_open(struct sink **sink, const struct config *config, size_t index, bool once);
+/* With once, the sink stops at the end of the log or at its first failure. */
+int sink_open(struct sink **sink, const struct config *config, size_t index, bool once,
+	      struct error *error);
 void sink_close(struct sink *sink);
 
-/* Runs until it is asked to stop. */
+/* A thread's main function. Runs until it is asked to stop, and returns an exit status. */
 int sink_run(struct sink *sink);
 
 #endif

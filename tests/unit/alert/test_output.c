@@ -24,7 +24,7 @@ static void start(void)
 	struct log_writer log;
 	struct error error;
 
-	assert_int_equal(output_init(&output, &delivery, true), 0);
+	assert_int_equal(output_init(&output, &delivery, true, &error), 0);
 	assert_int_equal(log_writer_open(&log, LOG, &outputs, &error), 0);
 	output_set_outputs(&output, &log, &outputs);
 }
