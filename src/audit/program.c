@@ -5,6 +5,7 @@
 #include <string.h>
 #include <sys/mman.h>
 
+#include "base/log.h"
 #include "base/util.h"
 #include "kernel/btf_excerpt.h"
 #include "kernel/calibrate.h"
@@ -44,8 +45,11 @@ static int describe_machine(struct audit_program *program, const struct kernel *
 			error,
 			"cannot learn where RAM is from /proc/iomem (%s): run dmguard as root on the host",
 			strerror(-err));
-	if (calibrate(kernel, &ram, &settings->layout))
+	if (calibrate(kernel, &ram, &settings->layout, error)) {
+		/* Standard error gets the cause, and the report says what is missing. */
+		log_line("%s", error->text);
 		return error_set(error, "the kernel's memory layout could not be measured");
+	}
 	for (size_t i = 0; i < ram.count; i++) {
 		shared->ram[i].start = ram.ranges[i].start;
 		shared->ram[i].end = ram.ranges[i].end;

@@ -15,25 +15,33 @@ static bool as_json;
 static struct monitor_options kernel_options;
 
 /* The monitor runs in audit mode and nobody reads its alerts, so it affects no process. */
-static json_object *test_without_daemon(void)
+static int test_without_daemon(json_object **status, struct error *error)
 {
 	const struct policy policy = policy_defaults();
 	struct monitor *monitor = NULL;
-	struct error error;
-	json_object *status = NULL;
+	int err = preflight(error);
 
-	if (preflight(&error)) {
-		log_line("%s", error.text);
-		return NULL;
-	}
-	if (monitor_start(&monitor, &kernel_options, &policy, DMG_MODE_AUDIT, &error))
-		return NULL;
-	if (!monitor_selftest(monitor)) {
-		status = json_object_new_object();
-		status_add_hooks(status, monitor);
+	err = err ?: monitor_start(&monitor, &kernel_options, &policy, DMG_MODE_AUDIT, error);
+	err = err ?: monitor_selftest(monitor, error);
+	if (!err) {
+		*status = json_object_new_object();
+		status_add_hooks(*status, monitor);
 	}
 	monitor_free(monitor);
-	return status;
+	return err;
+}
+
+static int run_selftest(json_object **status, struct error *error)
+{
+	auto_close int daemon = control_connect(CONTROL_SELFTEST);
+
+	if (daemon < 0)
+		return test_without_daemon(status, error);
+	*status = json_object_from_fd(daemon);
+	if (!*status)
+		return error_set(error,
+				 "dmguardd does not answer: see whether it is stopped or stuck");
+	return 0;
 }
 
 static size_t count_lost(json_object *hooks)
@@ -67,13 +75,16 @@ static void print_hooks(json_object *hooks)
 
 static int cmd_selftest(void)
 {
-	auto_close int daemon = control_connect(CONTROL_SELFTEST);
-	auto_json json_object *status =
-		daemon < 0 ? test_without_daemon() : json_object_from_fd(daemon);
+	auto_json json_object *status = NULL;
+	struct error error;
+
+	if (run_selftest(&status, &error)) {
+		log_line("%s", error.text);
+		return EXIT_UNTESTED;
+	}
+
 	json_object *hooks = json_at(status, "hooks");
 
-	if (daemon >= 0 && !status)
-		log_line("dmguardd does not answer: see whether it is stopped or stuck");
 	if (!hooks)
 		return EXIT_UNTESTED;
 

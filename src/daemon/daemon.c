@@ -45,8 +45,7 @@ static int start(struct daemon *daemon)
 	int err = daemon_load(daemon, running, &error);
 
 	if (err) {
-		if (error.text[0])
-			log_line("%s", error.text);
+		log_line("%s", error.text);
 		if (running)
 			log_line("the earlier monitor runs on, until `dmguard detach`");
 		instance_close(running);

@@ -56,7 +56,8 @@ struct daemon {
 
 /*
  * Starts a monitor under the daemon's policy. `running` is the instance that is already there, or
- * NULL. On failure it keeps running, and the caller still owns it.
+ * NULL. On failure it keeps running, and the caller still owns it. Fails with
+ * MODE_UNAVAILABLE if the policy allows no fallback.
  */
 int daemon_load(struct daemon *daemon, struct instance *running, struct error *error);
 

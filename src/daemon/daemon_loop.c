@@ -134,11 +134,15 @@ static void send_reply(int client, json_object *reply)
 
 static json_object *handle_request(struct daemon *daemon, enum control_request request)
 {
+	struct error error;
+
 	if (request == CONTROL_RELOAD)
 		return daemon_reload(daemon);
 	if (request == CONTROL_SELFTEST) {
-		if (monitor_selftest(daemon->monitor))
+		if (monitor_selftest(daemon->monitor, &error)) {
+			log_line("%s", error.text);
 			return NULL;
+		}
 		coverage_report_hooks(&daemon->coverage);
 	}
 	daemon_catch_up(daemon, true);

@@ -33,13 +33,14 @@ int daemon_load(struct daemon *daemon, struct instance *running, struct error *e
 
 	while ((result = monitor_resume(&daemon->monitor, &daemon->options->kernel, &daemon->policy,
 					mode, running, error))) {
-		if (!error->text[0])
+		if (result != MODE_UNAVAILABLE)
 			return result;
-		if (!daemon->policy.fallback)
-			return error_set(
-				error,
-				"no %s mode, since %s (or set \"fallback\": true in the policy)",
-				mode_names[mode], error->text);
+		if (!daemon->policy.fallback) {
+			error_set(error,
+				  "no %s mode, since %s (or set \"fallback\": true in the policy)",
+				  mode_names[mode], error->text);
+			return result;
+		}
 		report_fallback(daemon, mode--, error);
 	}
 	return 0;

@@ -44,6 +44,18 @@ static int check_policy(const struct daemon *daemon, struct policy *policy, stru
 	return daemon_open_log(daemon->options, policy, log, error);
 }
 
+/* A fatal failure is no fault of the policy, so its cause goes to the daemon's output. */
+static int load_again(struct daemon *daemon, struct instance *running, struct error *error)
+{
+	int err = daemon_load(daemon, running, error);
+
+	if (!err || err == MODE_UNAVAILABLE)
+		return err;
+	log_line("%s", error->text);
+	return error_set(error,
+			 "the monitor cannot be loaded with it, as the daemon's output explains");
+}
+
 /*
  * The hooks keep running throughout. If the new policy fails to load and then the old one does too,
  * the daemon is left without a monitor.
@@ -59,15 +71,11 @@ static int swap_policy(struct daemon *daemon, const struct policy *old, const st
 
 	daemon->policy = *policy;
 
-	int result = daemon_load(daemon, running, error);
+	int result = load_again(daemon, running, error);
 
 	if (result) {
-		if (!error->text[0])
-			error_set(
-				error,
-				"the monitor cannot be loaded with it, as the daemon's output explains");
 		daemon->policy = *old;
-		daemon_load(daemon, running, &ignored);
+		load_again(daemon, running, &ignored);
 	} else {
 		output_set_outputs(&daemon->output, log, &policy->outputs);
 	}

@@ -9,7 +9,6 @@
 #include <sys/mman.h>
 #include <sys/random.h>
 
-#include "base/log.h"
 #include "base/util.h"
 #include "calibrate.skel.h"
 #include "kernel/tiny_program.h"
@@ -174,7 +173,8 @@ static int measure_on(const struct kernel *kernel, int file, void *page,
 	return run_program(kernel, calibration);
 }
 
-int calibrate(const struct kernel *kernel, const struct ram *ram, struct dmg_layout *layout)
+int calibrate(const struct kernel *kernel, const struct ram *ram, struct dmg_layout *layout,
+	      struct error *error)
 {
 	size_t page_size = getpagesize();
 	struct dmg_calibration calibration = { .layout.page_shift = __builtin_ctzl(page_size) };
@@ -183,15 +183,15 @@ int calibrate(const struct kernel *kernel, const struct ram *ram, struct dmg_lay
 				mmap(NULL, page_size, PROT_READ | PROT_WRITE, MAP_SHARED, file, 0);
 
 	if (page == MAP_FAILED)
-		return fail(-errno, "cannot map a page to measure on: %s", strerror(errno));
+		return error_set(error, "cannot map a page to measure on: %s", strerror(errno));
 	calibration.ram_end = ram->ranges[ram->count - 1].end * page_size;
 
 	int err = measure_on(kernel, file, page, &calibration);
 
 	munmap(page, page_size);
 	if (err)
-		return fail(
-			err,
+		return error_set(
+			error,
 			"cannot measure the kernel's memory layout (%s): dmguardd needs Linux 6.1 or later, and --verbose shows the details",
 			strerror(-err));
 
@@ -208,18 +208,18 @@ int calibrate(const struct kernel *kernel, const struct ram *ram, struct dmg_lay
 					 INTERRUPT_BITS;
 	find_smmu_domains(kernel, layout);
 	if (!layout->table_levels && kernel->btf_path)
-		return fail(
-			-ENOTSUP,
-			"%s does not describe the running kernel: pass the BTF of this very build",
+		return error_set(
+			error,
+			"%.400s does not describe the running kernel: pass the BTF of this very build",
 			kernel->btf_path);
 	if (!kernel->btf_path && !layout->preempt_count && PER_CPU_PREEMPT_COUNT)
-		return fail(
-			-ENOTSUP,
+		return error_set(
+			error,
 			"cannot find the kernel's preemption count: use a kernel with CONFIG_KALLSYMS_ALL");
 	if (!layout->table_levels ||
 	    (calibration.table_type & layout->table.mask) != layout->table.value)
-		return fail(
-			-ENOTSUP,
+		return error_set(
+			error,
 			"this kernel lays out its %s in a way that dmguardd does not know: use a supported kernel or a newer dmguard",
 			layout->table_levels ? "page types" : "page tables");
 	return 0;

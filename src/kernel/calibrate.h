@@ -7,6 +7,7 @@
 #include "kernel/ram.h"
 #include "layout.h"
 
-int calibrate(const struct kernel *kernel, const struct ram *ram, struct dmg_layout *layout);
+int calibrate(const struct kernel *kernel, const struct ram *ram, struct dmg_layout *layout,
+	      struct error *error);
 
 #endif

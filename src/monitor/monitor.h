@@ -33,9 +33,12 @@ enum resumption {
 	RESUMED_REBUILT,  /* its maps were unusable, so new ones were made */
 };
 
+/* This machine cannot give the mode, but it may give a weaker one. */
+#define MODE_UNAVAILABLE (-ENOPKG)
+
 /*
- * Starts a monitor under the policy, with programs that support `mode`. If a weaker mode might
- * avoid a failure, `error` describes it. Any other failure is logged, and leaves `error` empty.
+ * Starts a monitor under the policy, with programs that support `mode`. Any failure but
+ * MODE_UNAVAILABLE is fatal, and no reason to fall back.
  *
  * `running` is the instance that is already there, or NULL. It keeps running whatever the outcome.
  * After RESUMED_KEPT the monitor owns it. After any other success the caller passes it to
@@ -71,7 +74,7 @@ bool monitor_reads_events_of(const struct instance *instance);
 void monitor_flush_counts_of(const struct instance *instance);
 
 /* Tests the hooks of a live monitor again. */
-int monitor_selftest(struct monitor *monitor);
+int monitor_selftest(struct monitor *monitor, struct error *error);
 
 /* From now on the hooks do nothing. The ring buffer and the counters stay readable. */
 void monitor_stop(struct monitor *monitor);

@@ -32,10 +32,11 @@ int monitor_connect(struct monitor *monitor);
  * there is a previous instance, its maps are shared instead.
  */
 int monitor_configure(struct monitor *monitor, struct dmguard_bpf *bpf, const struct kernel *kernel,
-		      const struct policy *policy, const struct instance *previous);
+		      const struct policy *policy, const struct instance *previous,
+		      struct error *error);
 
 /* Between loading and attaching: fills the maps. */
-int monitor_prepare(struct monitor *monitor);
+int monitor_prepare(struct monitor *monitor, struct error *error);
 
 /* The programs and maps for profiles are loaded only when a profile's driver appears. */
 void driver_programs_leave_out(struct dmguard_bpf *bpf);

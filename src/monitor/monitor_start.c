@@ -11,7 +11,7 @@
 #include "monitor/policy_table.h"
 #include "monitor/selftest.h"
 
-static int test_hooks(struct monitor *monitor, bool on_request)
+static int test_hooks(struct monitor *monitor, bool on_request, struct error *error)
 {
 	bool core_responds = !monitor_command(monitor, DMG_COMMAND_CALL_CORE, 0, 0);
 
@@ -20,7 +20,7 @@ static int test_hooks(struct monitor *monitor, bool on_request)
 		    monitor->metadata->plan.all[id].state == HOOK_LIVE)
 			monitor->metadata->plan.all[id].proof =
 				core_responds ? PROOF_FIRED : PROOF_SILENT;
-	return selftest_run(monitor->instance, on_request);
+	return selftest_run(monitor->instance, on_request, error);
 }
 
 /*
@@ -28,16 +28,16 @@ static int test_hooks(struct monitor *monitor, bool on_request)
  * silent, device mappings may be stale, and one that cannot be confirmed must not get its holder
  * killed.
  */
-int monitor_selftest(struct monitor *monitor)
+int monitor_selftest(struct monitor *monitor, struct error *error)
 {
-	int err = test_hooks(monitor, true);
+	int err = test_hooks(monitor, true, error);
 
 	if (monitor->metadata->plan.all[DMG_HOOK_IOMMU_UNMAP].proof == PROOF_SILENT)
 		monitor_state(monitor)->device_mappings_doubtful = true;
 	return err;
 }
 
-static int go_live(struct monitor *monitor, const struct policy *policy, struct error *error)
+static int check_vital_hooks(struct monitor *monitor, struct error *error)
 {
 	const struct hook_plan *plan = &monitor->metadata->plan;
 
@@ -49,22 +49,23 @@ static int go_live(struct monitor *monitor, const struct policy *policy, struct 
 	const struct hook *gap = plan_fatal_gap(plan);
 
 	if (gap)
-		return fail(-ENOTSUP, "cannot watch %s, since %s", gap->function,
-			    hook_error(gap).text);
+		return error_set(error, "cannot watch %s, since %s", gap->function,
+				 hook_error(gap).text);
+	return 0;
+}
 
-	int err = mode_check_attached(monitor_settings(monitor)->mode, plan, error);
+static void go_live(struct monitor *monitor, const struct policy *policy)
+{
+	const struct hook_plan *plan = &monitor->metadata->plan;
 
-	if (err)
-		return err;
 	for (int hook = DMG_HOOK_IMPORT; hook <= DMG_HOOK_ATTACH_ENTRY; hook++)
 		monitor_state(monitor)->imports_unseen |= plan->all[hook].state == HOOK_MISSING;
 	policy_table_install(monitor, policy);
 	if (__atomic_exchange_n(&monitor_state(monitor)->live, true, __ATOMIC_SEQ_CST))
-		return 0;
+		return;
 	/* A failed walk counts as lost coverage, and is tried again later. */
 	if (!plan_vital_gap(plan, GROUP_CPU))
 		monitor_iterate(monitor, ITERATE_ADOPT, NULL, NULL);
-	return 0;
 }
 
 /* One attempt to start. It fails with -ERESTART if more hooks are to be tried on kprobes. */
@@ -99,15 +100,15 @@ static bool needs_unmap_guard(const struct monitor *monitor, const struct attemp
  * The kernel may refuse a trampoline program, as for a function with too many arguments. It does
  * not say which one, so all hooks then fall back to kprobes.
  */
-static int load(struct monitor *monitor, struct attempt *attempt)
+static int load(struct monitor *monitor, struct attempt *attempt, struct error *error)
 {
 	auto_loader struct loader loader = {};
 
 	if (loader_open(&loader, attempt->kernel))
-		return fail(-ENOMEM, "cannot prepare the BPF programs: %s", strerror(errno));
+		return error_set(error, "cannot prepare the BPF programs: %s", strerror(errno));
 
 	int err = monitor_configure(monitor, loader.bpf, attempt->kernel, attempt->policy,
-				    attempt->previous);
+				    attempt->previous, error);
 
 	if (err)
 		return err;
@@ -119,13 +120,13 @@ static int load(struct monitor *monitor, struct attempt *attempt)
 		return 0;
 	if (err != -ENOMEM && falls_back_to_kprobes(attempt, ALL_HOOKS))
 		return -ERESTART;
-	return fail(
-		-ENOTSUP,
+	return error_set(
+		error,
 		"the kernel refused the monitor's BPF programs (%s): it needs Linux 6.1 or later with CONFIG_BPF_JIT, and --verbose shows the details",
 		strerror(-err));
 }
 
-static int attach(struct monitor *monitor, struct attempt *attempt)
+static int attach(struct monitor *monitor, struct attempt *attempt, struct error *error)
 {
 	const struct hook *core = &monitor->metadata->plan.all[DMG_HOOK_CORE_FIRST];
 
@@ -133,7 +134,7 @@ static int attach(struct monitor *monitor, struct attempt *attempt)
 
 	bool needs_guard = needs_unmap_guard(monitor, attempt);
 	uint64_t refused = hooks_attach(monitor->instance, &monitor->unmap_guard);
-	int err = test_hooks(monitor, false);
+	int err = test_hooks(monitor, false, error);
 
 	if (needs_guard && monitor->unmap_guard < 0) {
 		monitor_state(monitor)->device_mappings_doubtful = true;
@@ -166,6 +167,28 @@ static void abandon(struct monitor *monitor)
 	monitor_hand_over(monitor);
 }
 
+/* Only the mode checks allow a fallback, whatever errno another step fails with. */
+static int bring_up(struct monitor *monitor, struct attempt *attempt, struct error *error)
+{
+	const struct hook_plan *plan = &monitor->metadata->plan;
+
+	if (mode_check_planned(attempt->mode, attempt->kernel, plan, error))
+		return MODE_UNAVAILABLE;
+
+	int err = load(monitor, attempt, error) ?: monitor_prepare(monitor, error);
+
+	if (!err)
+		inherit_losses(monitor, attempt->previous);
+	err = err ?: attach(monitor, attempt, error);
+	err = err ?: check_vital_hooks(monitor, error);
+	if (err)
+		return err == -ERESTART ? err : -EIO;
+	if (mode_check_attached(attempt->mode, plan, error))
+		return MODE_UNAVAILABLE;
+	go_live(monitor, attempt->policy);
+	return 0;
+}
+
 static int try_to_start(struct monitor **result, struct attempt *attempt, struct error *error)
 {
 	struct instance *instance = instance_new(attempt->number);
@@ -173,23 +196,16 @@ static int try_to_start(struct monitor **result, struct attempt *attempt, struct
 
 	if (!monitor) {
 		instance_close(instance);
-		return fail(-ENOMEM,
-			    "cannot make the monitor's tables: out of memory or descriptors");
+		return error_set(error,
+				 "cannot make the monitor's tables: out of memory or descriptors");
 	}
 	monitor->resumption = attempt->previous ? RESUMED_REPLACED : RESUMED_NO;
 	monitor->metadata->settings.mode = attempt->mode;
 	plan_hooks(&monitor->metadata->plan, attempt->kernel, attempt->mode,
 		   attempt->avoid_trampolines);
 
-	int err =
-		mode_check_planned(attempt->mode, attempt->kernel, &monitor->metadata->plan, error);
+	int err = bring_up(monitor, attempt, error);
 
-	err = err ?: load(monitor, attempt);
-	err = err ?: monitor_prepare(monitor);
-	if (!err)
-		inherit_losses(monitor, attempt->previous);
-	err = err ?: attach(monitor, attempt);
-	err = err ?: go_live(monitor, attempt->policy, error);
 	if (err)
 		abandon(monitor);
 	else
@@ -262,11 +278,10 @@ static int start_instance(struct monitor **result, const struct monitor_options 
 			  struct attempt attempt, struct error *error)
 {
 	auto_kernel struct kernel kernel = {};
-	struct error fatal;
 	int err;
 
-	if (kernel_open(&kernel, options->btf_path, &fatal) || preflight_kernel(&kernel, &fatal))
-		return fail(-ENOTSUP, "%s", fatal.text);
+	if (kernel_open(&kernel, options->btf_path, error) || preflight_kernel(&kernel, error))
+		return -ENOTSUP;
 	attempt.kernel = &kernel;
 	do
 		err = try_to_start(result, &attempt, error);
@@ -289,12 +304,11 @@ int monitor_resume(struct monitor **result, const struct monitor_options *option
 		.previous = rebuild_reason ? NULL : running,
 	};
 
-	error->text[0] = '\0';
 	if (attempt.previous && programs_can_stay(running->metadata, options, policy, mode)) {
 		*result = monitor_adopt(running);
 		if (!*result)
-			return fail(-EIO, "cannot take over the running monitor: %s",
-				    strerror(errno));
+			return error_set(error, "cannot take over the running monitor: %s",
+					 strerror(errno));
 		policy_table_install(*result, policy);
 		return 0;
 	}

@@ -5,7 +5,6 @@
 #include <string.h>
 #include <sys/random.h>
 
-#include "base/log.h"
 #include "base/text.h"
 #include "base/util.h"
 #include "kernel/bpf_info.h"
@@ -18,14 +17,14 @@
 #define HISTORY_STACKS	  (1U << 13)
 #define PAGES_PER_COMMAND (1U << 16)
 
-static int read_ram(struct ram *ram)
+static int read_ram(struct ram *ram, struct error *error)
 {
 	auto_fclose FILE *iomem = fopen("/proc/iomem", "re");
 	int err = iomem ? ram_read(iomem, __builtin_ctz(getpagesize()), ram) : -ENOENT;
 
 	if (err)
-		return fail(
-			err,
+		return error_set(
+			error,
 			"cannot learn where RAM is from /proc/iomem (%s): run dmguardd as root on the host",
 			strerror(-err));
 	return 0;
@@ -49,7 +48,8 @@ static bool is_unshared(const char *map)
 	       driver_programs_own(map) || !strncmp(map, "rodata", strlen("rodata"));
 }
 
-static int share_maps(struct dmguard_bpf *bpf, const struct instance *previous, bool history)
+static int share_maps(struct dmguard_bpf *bpf, const struct instance *previous, bool history,
+		      struct error *error)
 {
 	struct bpf_map *map;
 	char name[32];
@@ -60,28 +60,29 @@ static int share_maps(struct dmguard_bpf *bpf, const struct instance *previous, 
 		    (history == previous->metadata->settings.history ||
 		     strcmp(name, "histories") != 0))
 			err = loader_share(map, previous);
-	return err ? fail(err, "cannot take over the monitor's tables: %s", strerror(-err)) : 0;
+	return err ? error_set(error, "cannot take over the monitor's tables: %s", strerror(-err)) :
+		     0;
 }
 
-static int random_u64(__u64 *value)
+static int random_u64(__u64 *value, struct error *error)
 {
 	if (getrandom(value, sizeof(*value), GRND_INSECURE) < 0)
-		return fail(-EIO, "cannot get random bytes: %s", strerror(errno));
+		return error_set(error, "cannot get random bytes: %s", strerror(errno));
 	return 0;
 }
 
 static int size_maps(struct pinned_metadata *metadata, struct dmguard_bpf *bpf,
-		     const struct kernel *kernel, const struct policy *policy)
+		     const struct kernel *kernel, const struct policy *policy, struct error *error)
 {
 	struct dmg_settings *settings = &metadata->settings;
 	int cpus = libbpf_num_possible_cpus();
 	struct ram ram = {};
-	int err = read_ram(&ram);
+	int err = read_ram(&ram, error);
 
 	if (err)
 		return err;
 	if (cpus < 0)
-		return fail(cpus, "cannot count the CPUs: mount /sys");
+		return error_set(error, "cannot count the CPUs: mount /sys");
 
 	uint64_t late_blocks = ram.pages / 512;
 
@@ -94,8 +95,9 @@ static int size_maps(struct pinned_metadata *metadata, struct dmguard_bpf *bpf,
 	bpf_map__set_max_entries(bpf->maps.chunks, settings->chunk_capacity);
 	bpf_map__set_max_entries(bpf->maps.spaces, MAX_SPACES);
 	/* A secret seed keeps a process from choosing addresses whose keys collide. */
-	err = random_u64(&settings->seed) ?: random_u64((__u64 *)&metadata->header.event_prefix);
-	return err ?: calibrate(kernel, &ram, &settings->layout);
+	err = random_u64(&settings->seed, error) ?:
+		      random_u64((__u64 *)&metadata->header.event_prefix, error);
+	return err ?: calibrate(kernel, &ram, &settings->layout, error);
 }
 
 static void inherit_metadata(struct pinned_metadata *metadata,
@@ -114,7 +116,8 @@ static void inherit_metadata(struct pinned_metadata *metadata,
 }
 
 int monitor_configure(struct monitor *monitor, struct dmguard_bpf *bpf, const struct kernel *kernel,
-		      const struct policy *policy, const struct instance *previous)
+		      const struct policy *policy, const struct instance *previous,
+		      struct error *error)
 {
 	struct pinned_metadata *metadata = monitor->metadata;
 	struct dmg_settings *settings = &metadata->settings;
@@ -131,10 +134,10 @@ int monitor_configure(struct monitor *monitor, struct dmguard_bpf *bpf, const st
 	if (previous)
 		inherit_metadata(metadata, previous->metadata);
 
-	int err = previous ? share_maps(bpf, previous, policy->history) :
-			     size_maps(metadata, bpf, kernel, policy);
+	int err = previous ? share_maps(bpf, previous, policy->history, error) :
+			     size_maps(metadata, bpf, kernel, policy, error);
 
-	err = err ?: random_u64(&settings->call_secret);
+	err = err ?: random_u64(&settings->call_secret, error);
 	if (err)
 		return err;
 	driver_programs_leave_out(bpf);
@@ -172,27 +175,31 @@ static int exclude_holes(const struct monitor *monitor, const struct ram *ram,
 	return err;
 }
 
-static int exclude_all_holes(const struct monitor *monitor)
-{
-	struct ram ram = {};
-	int err = read_ram(&ram);
-
-	for (int i = 0; !err && i < DMG_MAX_SPANS; i++)
-		err = exclude_holes(monitor, &ram, &monitor_settings(monitor)->spans[i]);
-	return err;
-}
-
-int monitor_prepare(struct monitor *monitor)
+/* `ram` is NULL if the maps are shared, and so know the holes already. */
+static int fill_maps(struct monitor *monitor, const struct ram *ram)
 {
 	const struct hook_plan *plan = monitor_hooks(monitor);
 	int err = monitor_connect(monitor);
 
-	if (!err && monitor->resumption != RESUMED_REPLACED)
-		err = exclude_all_holes(monitor);
+	for (int i = 0; ram && !err && i < DMG_MAX_SPANS; i++)
+		err = exclude_holes(monitor, ram, &monitor_settings(monitor)->spans[i]);
 	for (int id = 0; !err && id < DMG_HOOK_COUNT; id++)
 		if (plan->all[id].state == HOOK_CHOSEN && plan->all[id].way != WAY_KPROBE &&
 		    hook_specs[id].group != GROUP_CORE)
 			err = monitor_command(monitor, DMG_COMMAND_WATCH_PROGRAM, id,
 					      hook_program(monitor->instance, id));
-	return err ? fail(err, "cannot set up the monitor's tables: %s", strerror(-err)) : 0;
+	return err;
+}
+
+int monitor_prepare(struct monitor *monitor, struct error *error)
+{
+	bool shares_maps = monitor->resumption == RESUMED_REPLACED;
+	struct ram ram = {};
+
+	if (!shares_maps && read_ram(&ram, error))
+		return error_set(error, "cannot set up the monitor's tables: %s", error->text);
+
+	int err = fill_maps(monitor, shares_maps ? NULL : &ram);
+
+	return err ? error_set(error, "cannot set up the monitor's tables: %s", strerror(-err)) : 0;
 }

@@ -4,7 +4,6 @@
 #include <bpf/bpf.h>
 #include <string.h>
 
-#include "base/log.h"
 #include "base/util.h"
 #include "monitor/gate_state.h"
 #include "monitor/selftest_triggers.h"
@@ -111,14 +110,14 @@ static void run_check(const struct instance *instance, const struct check *check
 	outcome->silent |= silent;
 }
 
-int selftest_run(struct instance *instance, bool on_request)
+int selftest_run(struct instance *instance, bool on_request, struct error *error)
 {
 	auto_close int statistics = bpf_enable_stats(BPF_STATS_RUN_TIME);
 	struct outcome outcome = {};
 
 	if (statistics < 0)
-		return fail(statistics, "cannot count the runs of the hooks: %s",
-			    strerror(-statistics));
+		return error_set(error, "cannot count the runs of the hooks: %s",
+				 strerror(-statistics));
 
 	struct runs before = count_runs(instance, ALL_HOOKS);
 

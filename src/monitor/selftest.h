@@ -9,6 +9,6 @@
  * Sets the `proof` of every hook except the core's. Only with `on_request` does it borrow a page
  * from the hugetlb pool, since at boot another service may be about to reserve that page.
  */
-int selftest_run(struct instance *instance, bool on_request);
+int selftest_run(struct instance *instance, bool on_request, struct error *error);
 
 #endif
