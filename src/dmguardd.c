@@ -65,5 +65,5 @@ int main(int argc, char **argv)
 	footprint_allow_huge_pages(false);
 	if (policy.resilient)
 		return supervisor_run(&settings, &policy);
-	return daemon_run(&settings, &policy) ? EXIT_FAILURE : EXIT_SUCCESS;
+	return daemon_run(&settings, &policy);
 }

@@ -63,7 +63,7 @@ static _Noreturn void run_monitor_child(pid_t audit, int log, const struct daemo
 	if (setsid() < 0 || prctl(PR_SET_PDEATHSIG, SIGTERM) || getppid() != audit ||
 	    dup2(log, STDOUT_FILENO) < 0)
 		_exit(EXIT_FAILURE);
-	_exit(daemon_run(options, policy) ? EXIT_FAILURE : EXIT_SUCCESS);
+	_exit(daemon_run(options, policy));
 }
 
 /* A daemon that was started in the same moment may be the one that answers. */

@@ -5,7 +5,4 @@
 
 void log_line(const char *format, ...) __attribute__((format(printf, 1, 2)));
 
-/* Logs a line, and evaluates to the first argument. */
-#define fail(error, ...) (log_line(__VA_ARGS__), (error))
-
 #endif

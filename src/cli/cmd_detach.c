@@ -44,12 +44,10 @@ static int cmd_detach(void)
 	bool makes_directory = access(RUN_DIRECTORY, F_OK) != 0;
 	auto_close int lock = stop_daemon(&was_running, &error);
 
-	if (lock < 0) {
+	if (lock < 0 || daemon_detach_orphan(&was_pinned, &error)) {
 		log_line("%s", error.text);
 		return EXIT_FAILURE;
 	}
-	if (daemon_detach_orphan(&was_pinned))
-		return EXIT_FAILURE;
 	control_remove();
 	if (makes_directory && !was_pinned)
 		control_remove_directory();

@@ -11,6 +11,12 @@
 #include "daemon/notify.h"
 #include "kernel/bpffs.h"
 
+/* Why the daemon could not start, or go on. */
+struct failure {
+	struct error error;
+	bool earlier_monitor_runs;
+};
+
 static void report_start(struct daemon *daemon)
 {
 	bool has_requirements = daemon->policy.requirements || daemon->policy.required_profiles[0];
@@ -25,37 +31,35 @@ static void report_start(struct daemon *daemon)
 	coverage_report_at_start(&daemon->coverage);
 }
 
-static int listen_to_clients(struct daemon *daemon)
+static int listen_to_clients(struct daemon *daemon, struct error *error)
 {
 	for (int request = 0; request < CONTROL_REQUEST_COUNT; request++) {
 		int server = control_listen(request);
 
 		if (server < 0)
-			return fail(server, "cannot listen in " RUN_DIRECTORY ": %s",
-				    strerror(-server));
+			return error_set(error, "cannot listen in " RUN_DIRECTORY ": %s",
+					 strerror(-server));
 		daemon->servers[request] = server;
 	}
 	return 0;
 }
 
-static int start(struct daemon *daemon)
+static int start(struct daemon *daemon, struct failure *failure)
 {
 	struct instance *running = daemon->can_pin ? instance_find() : NULL;
-	struct error error;
-	int err = daemon_load(daemon, running, &error);
+	struct error *error = &failure->error;
+	int err = daemon_load(daemon, running, error);
 
 	if (err) {
-		log_line("%s", error.text);
-		if (running)
-			log_line("the earlier monitor runs on, until `dmguard detach`");
+		failure->earlier_monitor_runs = running != NULL;
 		instance_close(running);
 		return err;
 	}
-	err = daemon_connect(daemon) ?: listen_to_clients(daemon);
+	err = daemon_connect(daemon, error) ?: listen_to_clients(daemon, error);
 	if (err)
 		return err;
 	report_start(daemon);
-	return daemon_take_over(daemon, running);
+	return daemon_take_over(daemon, running, error);
 }
 
 static void detach(struct daemon *daemon)
@@ -84,9 +88,9 @@ static void hand_over(struct daemon *daemon)
 }
 
 /* On failure the pinned monitor keeps running, as it would after a crash. */
-static int run_monitor(struct daemon *daemon, int signals)
+static int run_monitor(struct daemon *daemon, int signals, struct failure *failure)
 {
-	int err = start(daemon) ?: daemon_serve(daemon, signals);
+	int err = start(daemon, failure) ?: daemon_serve(daemon, signals, &failure->error);
 
 	control_remove();
 	if (err)
@@ -146,110 +150,132 @@ static void daemon_free(struct daemon **pointer)
 
 #define auto_daemon __attribute__((cleanup(daemon_free)))
 
-/* The new daemon has its log open, but no monitor yet. Logs the cause if it returns NULL. */
-static struct daemon *daemon_new(const struct daemon_options *options, const struct policy *policy)
+/* The new daemon has its log open, but no monitor yet. */
+static int daemon_new(struct daemon **result, const struct daemon_options *options,
+		      const struct policy *policy, struct error *error)
 {
 	struct daemon *daemon = calloc(1, sizeof(*daemon));
-	struct error error;
 	struct log_writer log;
 
 	if (daemon)
 		daemon->memory = daemon_memory_open(!options->transient);
 	if (!daemon || !daemon->memory) {
 		free(daemon);
-		return fail(NULL, "out of memory");
+		error_set(error, "out of memory");
+		return -ENOMEM;
 	}
 	daemon->options = options;
 	daemon->policy = *policy;
 	memset(daemon->servers, -1, sizeof(daemon->servers));
-	if (output_init(&daemon->output, &daemon->memory->delivery, options->transient, &error) ||
-	    daemon_open_log(options, policy, &log, &error)) {
+	if (output_init(&daemon->output, &daemon->memory->delivery, options->transient, error) ||
+	    daemon_open_log(options, policy, &log, error)) {
 		daemon_free(&daemon);
-		return fail(NULL, "%s", error.text);
+		return -EIO;
 	}
 	output_set_outputs(&daemon->output, &log, &policy->outputs);
-	return daemon;
+	*result = daemon;
+	return 0;
 }
 
 static int run_locked(const struct daemon_options *options, const struct policy *policy,
-		      int signals)
+		      int signals, struct failure *failure)
 {
 	struct error unpinned;
 	auto_close int pins = options->transient ? -ENOENT : bpffs_lock(true, &unpinned);
 
 	if (pins == -EWOULDBLOCK)
-		return fail(
-			pins,
+		return error_set(
+			&failure->error,
 			"another dmguardd is running, in another mount namespace: stop it first");
 
-	auto_daemon struct daemon *daemon = daemon_new(options, policy);
+	auto_daemon struct daemon *daemon = NULL;
+	int err = daemon_new(&daemon, options, policy, &failure->error);
 
-	if (!daemon)
-		return -EIO;
+	if (err)
+		return err;
 	if (!options->transient)
 		notify_open();
 	if (!options->transient && pins < 0)
 		log_line("the monitor will end with the daemon, since %s", unpinned.text);
 	daemon->can_pin = pins >= 0;
-	return run_monitor(daemon, signals);
+	return run_monitor(daemon, signals, failure);
 }
 
-int daemon_run(const struct daemon_options *options, const struct policy *policy)
+static int lock_and_run(const struct daemon_options *options, const struct policy *policy,
+			struct failure *failure)
 {
+	struct error *error = &failure->error;
 	bool makes_directory = access(RUN_DIRECTORY, F_OK) != 0;
 	auto_close int lock = control_lock();
 
 	if (lock == -EWOULDBLOCK)
-		return fail(lock, "another dmguardd is running: stop it first");
+		return error_set(error, "another dmguardd is running: stop it first");
 	if (lock < 0)
-		return fail(lock, "cannot use " RUN_DIRECTORY " (%s): mount a writable /run",
-			    strerror(-lock));
+		return error_set(error, "cannot use " RUN_DIRECTORY " (%s): mount a writable /run",
+				 strerror(-lock));
 	allow_all_descriptors();
 
 	auto_close int signals = catch_signals(policy->resilient);
-	int err = signals < 0 ? fail(-EIO, "cannot catch signals: %s", strerror(errno)) :
-				run_locked(options, policy, signals);
+	int err = signals < 0 ? error_set(error, "cannot catch signals: %s", strerror(errno)) :
+				run_locked(options, policy, signals, failure);
 
 	if (options->transient && makes_directory)
 		control_remove_directory();
 	return err;
 }
 
-int daemon_detach_orphan(bool *found)
+int daemon_run(const struct daemon_options *options, const struct policy *policy)
+{
+	struct failure failure = {};
+
+	if (!lock_and_run(options, policy, &failure))
+		return EXIT_SUCCESS;
+	log_line("%s", failure.error.text);
+	if (failure.earlier_monitor_runs)
+		log_line("the earlier monitor runs on, until `dmguard detach`");
+	return EXIT_FAILURE;
+}
+
+/* If the log cannot be opened, print the last alerts rather than lose them. */
+static int daemon_new_for_orphan(struct daemon **result, const struct instance *instance,
+				 struct error *error)
 {
 	static const struct daemon_options options;
 	static struct policy policy;
-	struct error error;
 
+	policy = policy_defaults();
+	if (monitor_reads_events_of(instance))
+		policy.outputs = instance->metadata->outputs;
+	if (!daemon_new(result, &options, &policy, error))
+		return 0;
+	log_line("%s", error->text);
+	snprintf(policy.outputs.log_path, sizeof(policy.outputs.log_path), "-");
+	return daemon_new(result, &options, &policy, error);
+}
+
+int daemon_detach_orphan(bool *found, struct error *error)
+{
 	*found = !access(PIN_FOLDER, F_OK);
 	if (!*found)
 		return 0;
 
-	auto_close int pins = bpffs_lock(false, &error);
+	auto_close int pins = bpffs_lock(false, error);
 
 	if (pins == -EWOULDBLOCK)
-		return fail(
-			pins,
+		return error_set(
+			error,
 			"a dmguardd in another mount namespace has the monitor: detach it there");
 	if (pins < 0)
-		return fail(pins, "%s", error.text);
+		return pins;
 	allow_all_descriptors();
 
 	struct instance *instance = instance_find();
 	struct monitor *monitor = instance ? monitor_adopt(instance) : NULL;
+	auto_daemon struct daemon *daemon = NULL;
 
 	*found = instance != NULL;
-	policy = policy_defaults();
-	if (instance && monitor_reads_events_of(instance))
-		policy.outputs = instance->metadata->outputs;
-
-	auto_daemon struct daemon *daemon = instance ? daemon_new(&options, &policy) : NULL;
-
-	/* If the log cannot be opened, print the last alerts rather than lose them. */
-	if (instance && !daemon) {
-		snprintf(policy.outputs.log_path, sizeof(policy.outputs.log_path), "-");
-		daemon = daemon_new(&options, &policy);
-	}
+	if (instance && daemon_new_for_orphan(&daemon, instance, error))
+		log_line("%s", error->text);
 	if (!daemon) {
 		monitor_hand_over(monitor);
 		instance_retire(instance);
@@ -257,7 +283,8 @@ int daemon_detach_orphan(bool *found)
 		daemon_retire_foreign(daemon, instance);
 	} else {
 		daemon->monitor = monitor;
-		daemon_connect(daemon);
+		if (daemon_connect(daemon, error))
+			log_line("%s", error->text);
 		coverage_rebase(&daemon->coverage);
 		detach(daemon);
 	}

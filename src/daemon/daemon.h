@@ -22,13 +22,16 @@ struct daemon_options {
 int daemon_read_policy(const struct daemon_options *options, struct policy *policy,
 		       struct error *error);
 
-/* Returns when the daemon is told to end, or at once if the monitor cannot start. */
+/*
+ * The main function of the daemon's process. Returns an exit status when the daemon is told to end,
+ * or at once if the monitor cannot start.
+ */
 int daemon_run(const struct daemon_options *options, const struct policy *policy);
 
 /*
  * Logs the last alerts of a monitor that has no daemon, and detaches it. The caller holds the
  * control lock.
  */
-int daemon_detach_orphan(bool *found);
+int daemon_detach_orphan(bool *found, struct error *error);
 
 #endif

@@ -62,10 +62,10 @@ struct daemon {
 int daemon_load(struct daemon *daemon, struct instance *running, struct error *error);
 
 /* Points the daemon's parts at its monitor. */
-int daemon_connect(struct daemon *daemon);
+int daemon_connect(struct daemon *daemon, struct error *error);
 
 /* Completes what daemon_load() began, and retires the instance that was replaced. */
-int daemon_take_over(struct daemon *daemon, struct instance *running);
+int daemon_take_over(struct daemon *daemon, struct instance *running, struct error *error);
 
 /* For an instance whose maps cannot be shared: logs its waiting events, and retires it. */
 void daemon_retire_foreign(struct daemon *daemon, struct instance *instance);
@@ -73,14 +73,17 @@ void daemon_retire_foreign(struct daemon *daemon, struct instance *instance);
 /* Returns the monitor's instance, which keeps running, or NULL if there is no monitor. */
 struct instance *daemon_release_monitor(struct daemon *daemon);
 
-/* daemon_reload.c. Returns the record of the outcome, which the caller releases. */
+/*
+ * daemon_reload.c. Returns the record of the outcome, which the caller releases, or NULL if the
+ * daemon is left without a monitor.
+ */
 json_object *daemon_reload(struct daemon *daemon);
 int daemon_open_log(const struct daemon_options *options, const struct policy *policy,
 		    struct log_writer *log, struct error *error);
 
 /* daemon_loop.c. With `at_once`, counts and losses are handled without the usual delay. */
 void daemon_catch_up(struct daemon *daemon, bool at_once);
-int daemon_serve(struct daemon *daemon, int signals);
+int daemon_serve(struct daemon *daemon, int signals, struct error *error);
 bool daemon_is_due(struct daemon *daemon, enum deadline deadline, uint64_t now);
 
 /* daemon_health.c: reporting the daemon's state. */

@@ -173,7 +173,7 @@ static void take_signal(struct daemon *daemon, int signals)
 		daemon->ending = caught.ssi_signo == SIGUSR2 ? HANDS_OVER : DETACHES;
 }
 
-int daemon_serve(struct daemon *daemon, int signals)
+int daemon_serve(struct daemon *daemon, int signals, struct error *error)
 {
 	enum {
 		SIGNALS = CONTROL_REQUEST_COUNT,
@@ -197,7 +197,7 @@ int daemon_serve(struct daemon *daemon, int signals)
 		if (poll(sources, ARRAY_SIZE(sources), milliseconds_to_wait(daemon)) < 0) {
 			if (errno == EINTR || errno == ENOMEM)
 				continue;
-			return fail(-EIO, "cannot wait for events: %s", strerror(errno));
+			return error_set(error, "cannot wait for events: %s", strerror(errno));
 		}
 		tracer_serve(&daemon->tracer, sources + TRACER);
 		if (sources[CONTROL_TRACE].revents)
@@ -213,5 +213,5 @@ int daemon_serve(struct daemon *daemon, int signals)
 		else if (sources[CONTROL_RELOAD].revents)
 			serve_client(daemon, CONTROL_RELOAD);
 	}
-	return daemon->monitor ? 0 : -EIO;
+	return daemon->monitor ? 0 : error_set(error, "cannot go on after the reload");
 }

@@ -53,7 +53,7 @@ static struct reporter reporter_of(struct daemon *daemon)
 				  .memory = &daemon->memory->alerts };
 }
 
-int daemon_connect(struct daemon *daemon)
+int daemon_connect(struct daemon *daemon, struct error *error)
 {
 	struct instance *instance = monitor_instance(daemon->monitor);
 
@@ -88,7 +88,7 @@ int daemon_connect(struct daemon *daemon)
 
 	int err = ring_reader_open(&daemon->ring_reader, instance);
 
-	return err ? fail(err, "cannot map the ring buffer: %s", strerror(-err)) : 0;
+	return err ? error_set(error, "cannot map the ring buffer: %s", strerror(-err)) : 0;
 }
 
 void daemon_retire_foreign(struct daemon *daemon, struct instance *instance)
@@ -140,7 +140,7 @@ static void pin(struct daemon *daemon)
 		memcpy(outputs->log_path, daemon->output.log.path, sizeof(outputs->log_path));
 }
 
-int daemon_take_over(struct daemon *daemon, struct instance *running)
+int daemon_take_over(struct daemon *daemon, struct instance *running, struct error *error)
 {
 	enum resumption resumption = monitor_resumption(daemon->monitor);
 	struct instance *previous = resumption == RESUMED_REPLACED ? running : NULL;
@@ -156,12 +156,9 @@ int daemon_take_over(struct daemon *daemon, struct instance *running)
 	 */
 	ring_reader_drain(&daemon->ring_reader, ALL_EVENTS);
 
-	struct error error;
 	int err = drivers_start(&daemon->drivers, &daemon->options->profiles, &daemon->policy,
-				previous, &error);
+				previous, error);
 
-	if (err)
-		log_line("%s", error.text);
 	monitor_commit(daemon->monitor, previous);
 	if (resumption == RESUMED_REPLACED || resumption == RESUMED_REBUILT) {
 		monitor_resynchronize(daemon->monitor);

@@ -63,7 +63,7 @@ static int load_again(struct daemon *daemon, struct instance *running, struct er
 static int swap_policy(struct daemon *daemon, const struct policy *old, const struct policy *policy,
 		       const struct log_writer *log, struct error *error)
 {
-	struct error ignored;
+	struct error later;
 
 	daemon_catch_up(daemon, true);
 
@@ -75,16 +75,18 @@ static int swap_policy(struct daemon *daemon, const struct policy *old, const st
 
 	if (result) {
 		daemon->policy = *old;
-		load_again(daemon, running, &ignored);
+		load_again(daemon, running, &later);
 	} else {
 		output_set_outputs(&daemon->output, log, &policy->outputs);
 	}
-	if (!daemon->monitor)
+	if (!daemon->monitor) {
 		instance_close(running);
-	else if (daemon_connect(daemon) || daemon_take_over(daemon, running))
+	} else if (daemon_connect(daemon, &later) || daemon_take_over(daemon, running, &later)) {
+		log_line("%s", later.text);
 		instance_close(daemon_release_monitor(daemon));
-	else
+	} else {
 		coverage_report_hooks(&daemon->coverage);
+	}
 	return result;
 }
 
@@ -118,7 +120,7 @@ json_object *daemon_reload(struct daemon *daemon)
 	int result = reload(daemon, &error);
 
 	if (!daemon->monitor)
-		return fail(NULL, "cannot go on after the reload");
+		return NULL;
 	if (result) {
 		record = output_begin(&daemon->output, "policy-refused", SEVERITY_MEDIUM, 0);
 		json_set_format(record, "message", "the old policy stays in force: %s", error.text);

@@ -89,7 +89,7 @@ static int run_daemon(const struct supervisor *supervisor)
 	close(supervisor->child_signals);
 	if (supervisor->policy->outputs.kmsg)
 		watch_supervisor();
-	return daemon_run(supervisor->options, &newest) ? EXIT_FAILURE : EXIT_SUCCESS;
+	return daemon_run(supervisor->options, &newest);
 }
 
 static void start_daemon(struct supervisor *supervisor, uint64_t now)
