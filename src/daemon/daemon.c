@@ -253,6 +253,29 @@ static int daemon_new_for_orphan(struct daemon **result, const struct instance *
 	return daemon_new(result, &options, &policy, error);
 }
 
+/* Takes ownership of the instance. On failure it stays pinned, with its alerts. */
+static int detach_instance(struct instance *instance, struct error *error)
+{
+	auto_daemon struct daemon *daemon = NULL;
+	int err = daemon_new_for_orphan(&daemon, instance, error);
+
+	if (err) {
+		instance_close(instance);
+		return err;
+	}
+	daemon->monitor = monitor_adopt(instance);
+	if (!daemon->monitor) {
+		daemon_retire_foreign(daemon, instance);
+		return 0;
+	}
+	err = daemon_connect(daemon, error);
+	if (err)
+		return err;
+	coverage_rebase(&daemon->coverage);
+	detach(daemon);
+	return 0;
+}
+
 int daemon_detach_orphan(bool *found, struct error *error)
 {
 	*found = !access(PIN_FOLDER, F_OK);
@@ -270,24 +293,13 @@ int daemon_detach_orphan(bool *found, struct error *error)
 	allow_all_descriptors();
 
 	struct instance *instance = instance_find();
-	struct monitor *monitor = instance ? monitor_adopt(instance) : NULL;
-	auto_daemon struct daemon *daemon = NULL;
 
 	*found = instance != NULL;
-	if (instance && daemon_new_for_orphan(&daemon, instance, error))
-		log_line("%s", error->text);
-	if (!daemon) {
-		monitor_hand_over(monitor);
-		instance_retire(instance);
-	} else if (!monitor) {
-		daemon_retire_foreign(daemon, instance);
-	} else {
-		daemon->monitor = monitor;
-		if (daemon_connect(daemon, error))
-			log_line("%s", error->text);
-		coverage_rebase(&daemon->coverage);
-		detach(daemon);
-	}
+	if (instance && detach_instance(instance, error))
+		return error_set(
+			error,
+			"the monitor stays attached, so that its last alerts are not lost: %s",
+			error->text);
 	rmdir(PIN_FOLDER);
 	return 0;
 }

@@ -29,8 +29,8 @@ int daemon_read_policy(const struct daemon_options *options, struct policy *poli
 int daemon_run(const struct daemon_options *options, const struct policy *policy);
 
 /*
- * Logs the last alerts of a monitor that has no daemon, and detaches it. The caller holds the
- * control lock.
+ * Logs the last alerts of a monitor that has no daemon, and detaches it. On failure it stays
+ * attached. The caller holds the control lock.
  */
 int daemon_detach_orphan(bool *found, struct error *error);
 
