@@ -3,7 +3,7 @@
 #include <bpf/libbpf.h>
 
 #include "alert/kmsg.h"
-#include "base/control_socket.h"
+#include "alert/output_settings.h"
 #include "base/log.h"
 #include "base/util.h"
 #include "daemon/options.h"

@@ -3,7 +3,7 @@
 
 #include <string.h>
 
-#include "base/control_socket.h"
+#include "alert/output_settings.h"
 #include "policy/rules.h"
 
 #define FIELD(member) KEY_FIELD(struct policy, member)

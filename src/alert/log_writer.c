@@ -9,7 +9,7 @@
 
 #include "alert/log_files.h"
 #include "alert/log_reader.h"
-#include "base/control_socket.h"
+#include "base/files.h"
 #include "base/log.h"
 #include "base/util.h"
 

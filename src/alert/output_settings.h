@@ -8,7 +8,8 @@
 
 #include "base/names.h"
 
-#define LOG_PATH_TEXT 512
+#define DEFAULT_ALERTS "/var/log/dmguard/alerts.jsonl"
+#define LOG_PATH_TEXT  512
 
 struct output_settings {
 	char log_path[LOG_PATH_TEXT];

@@ -3,19 +3,16 @@
 
 #include <errno.h>
 #include <fcntl.h>
-#include <string.h>
-#include <sys/file.h>
 #include <sys/socket.h>
 #include <sys/stat.h>
 #include <sys/un.h>
 
+#include "base/files.h"
 #include "base/util.h"
 
 #define LOCK_PATH     RUN_DIRECTORY "/lock"
 #define REPLY_SECONDS 30
 #define LOAD_SECONDS  300
-#define LOCK_TRIES    50
-#define LOCK_PAUSE_US 10000
 
 static const struct sockaddr_un addresses[CONTROL_REQUEST_COUNT] = {
 	[CONTROL_STATUS] = { AF_UNIX, RUN_DIRECTORY "/status" },
@@ -33,28 +30,6 @@ static int close_failed(int descriptor)
 	return err;
 }
 
-int make_parents(const char *path)
-{
-	auto_free char *copy = strdup(path);
-
-	if (!copy)
-		return -ENOMEM;
-	for (char *slash = copy; *slash && (slash = strchr(slash + 1, '/')); *slash = '/') {
-		*slash = '\0';
-		if (mkdir(copy, 0755) && errno != EEXIST)
-			return -errno;
-	}
-	return 0;
-}
-
-int lock_patiently(int file)
-{
-	for (int tries = LOCK_TRIES; flock(file, LOCK_EX | LOCK_NB); usleep(LOCK_PAUSE_US))
-		if (errno != EWOULDBLOCK || !--tries)
-			return -errno;
-	return 0;
-}
-
 int control_lock(void)
 {
 	for (;;) {
@@ -66,7 +41,7 @@ int control_lock(void)
 
 		int lock = open(LOCK_PATH, O_RDWR | O_CREAT | O_CLOEXEC, 0600);
 
-		if (lock < 0 || lock_patiently(lock) || fstat(lock, &status))
+		if (lock < 0 || flock_with_retry(lock) || fstat(lock, &status))
 			return close_failed(lock);
 		if (status.st_nlink)
 			return lock;

@@ -3,8 +3,7 @@
 #ifndef DMG_BASE_CONTROL_SOCKET_H
 #define DMG_BASE_CONTROL_SOCKET_H
 
-#define RUN_DIRECTORY  "/run/dmguard"
-#define DEFAULT_ALERTS "/var/log/dmguard/alerts.jsonl"
+#define RUN_DIRECTORY "/run/dmguard"
 
 enum control_request {
 	CONTROL_STATUS,
@@ -27,11 +26,5 @@ void control_remove(void);
 
 /* Only for the process that made RUN_DIRECTORY and holds its lock. */
 void control_remove_directory(void);
-
-/* flock() with retries, so that a process that was just killed has time to exit. */
-int lock_patiently(int file);
-
-/* Makes the missing directories above a file. */
-int make_parents(const char *path);
 
 #endif

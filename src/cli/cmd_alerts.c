@@ -4,7 +4,7 @@
 #include "alert/alert_groups.h"
 #include "alert/alert_text.h"
 #include "alert/log_reader.h"
-#include "base/control_socket.h"
+#include "alert/output_settings.h"
 #include "base/log.h"
 #include "base/util.h"
 #include "cli/commands.h"

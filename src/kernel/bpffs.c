@@ -8,7 +8,7 @@
 #include <sys/stat.h>
 #include <sys/vfs.h>
 
-#include "base/control_socket.h"
+#include "base/files.h"
 #include "base/util.h"
 
 static bool is_mounted(void)
@@ -36,5 +36,5 @@ int bpffs_lock(bool create, struct error *error)
 	/* By default anybody can make folders in bpffs, so a user may have made this one first. */
 	if (status.st_uid != geteuid() || status.st_mode & 077)
 		return error_set(error, PIN_FOLDER " is not root's alone: remove it");
-	return lock_patiently(folder) ?: fcntl(folder, F_DUPFD_CLOEXEC, 0);
+	return flock_with_retry(folder) ?: fcntl(folder, F_DUPFD_CLOEXEC, 0);
 }

@@ -3,7 +3,7 @@
 
 #include <string.h>
 
-#include "base/control_socket.h"
+#include "alert/output_settings.h"
 #include "base/json_file.h"
 #include "base/json_keys.h"
 #include "base/log.h"

@@ -7,7 +7,7 @@
 #include <sys/prctl.h>
 #include <sys/stat.h>
 
-#include "base/control_socket.h"
+#include "alert/output_settings.h"
 #include "base/log.h"
 #include "base/options.h"
 #include "base/terminal.h"
