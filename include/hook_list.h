@@ -46,17 +46,17 @@ HOOK(CORE_SECOND, core_second, OWN, SINGLE, CORE, VITAL, ON_CORE)
 HOOK(CORE_THIRD, core_third, OWN, SINGLE, CORE, VITAL, ON_CORE)
 
 HOOK(ALLOC, page_alloc, OWN, SINGLE, PAGES, VITAL, ON({ "mm_page_alloc" }))
-HOOK(FREE, page_free, OWN, SINGLE, PAGES, VITAL, ON({ "mm_page_free" }), .gate_stands_in = true)
+HOOK(FREE, page_free, OWN, SINGLE, PAGES, VITAL, ON({ "mm_page_free" }), .replaced_by_gate = true)
 HOOK(HUGETLB_FREE, hugetlb_free, ENTRY, SINGLE, PAGES, IF_EXISTS,
      ON({ "free_huge_folio", "folio" },
-        { "free_huge_page", "page" }), .witness = "hugetlb_fault")
+        { "free_huge_page", "page" }), .expected_with = "hugetlb_fault")
 HOOK(ONLINE, memory_online, RETURN, SINGLE, PAGES, IF_EXISTS,
-     ON({ "zone_for_pfn_range", "# # memory_group # #" }), .witness = "online_pages")
+     ON({ "zone_for_pfn_range", "# # memory_group # #" }), .expected_with = "online_pages")
 HOOK(IMPORT, buffer_imported, RETURN, SINGLE, PAGES, IF_EXISTS,
-     ON_IMPORT, .witness = "dma_buf_export")
+     ON_IMPORT, .expected_with = "dma_buf_export")
 HOOK(IMPORT_ENTRY, import_entry, ENTRY, SINGLE, PAGES, IF_EXISTS, ON_IMPORT)
 HOOK(IMPORT_UNLOCKED, buffer_imported_unlocked, RETURN, SINGLE, PAGES, IF_EXISTS,
-     ON_IMPORT_UNLOCKED, .witness = "dma_buf_vmap_unlocked")
+     ON_IMPORT_UNLOCKED, .expected_with = "dma_buf_vmap_unlocked")
 HOOK(IMPORT_UNLOCKED_ENTRY, import_unlocked_entry, ENTRY, SINGLE, PAGES, IF_EXISTS,
      ON_IMPORT_UNLOCKED)
 HOOK(ATTACH_EXIT, attach_exit, RETURN, SINGLE, PAGES, IF_EXISTS, ON_ATTACH)
@@ -75,9 +75,9 @@ HOOK(ZAP_BATCHED, zapped_in_batch, RETURN, SINGLE, CPU, IF_EXISTS,
      ON({ "zap_page_range_single_batched", "mmu_gather " VMA "# #" },
         { "zap_vma_range_batched", "mmu_gather " VMA "# #" }))
 HOOK(SPLIT_PMD, split_pmd, RETURN, SINGLE, CPU, IF_EXISTS,
-     ON({ "__split_huge_pmd", VMA "* #" }), .witness = "zap_huge_pmd")
+     ON({ "__split_huge_pmd", VMA "* #" }), .expected_with = "zap_huge_pmd")
 HOOK(SPLIT_PUD, split_pud, RETURN, SINGLE, CPU, IF_EXISTS,
-     ON({ "__split_huge_pud", VMA "* #" }), .witness = "zap_huge_pud")
+     ON({ "__split_huge_pud", VMA "* #" }), .expected_with = "zap_huge_pud")
 /*
  * dup_mmap() may be inlined. On x86 its last step, ldt_dup_context(), still has the parent's lock.
  */
@@ -90,41 +90,41 @@ HOOK(APPLY, apply_range, RETURN, SINGLE, CPU, WANTED,
      ON({ "__apply_to_page_range", "mm_struct # #" },
         { "apply_to_page_range", "mm_struct # #" }))
 HOOK(REMAP_EXIT, remap_exit, RETURN, BACKUP, CPU, WANTED, ON_REMAP)
-HOOK(REMAP_ENTRY, remap_entry, ENTRY, BACKUP, CPU, WANTED, ON_REMAP, .gate_stands_in = true)
+HOOK(REMAP_ENTRY, remap_entry, ENTRY, BACKUP, CPU, WANTED, ON_REMAP, .replaced_by_gate = true)
 HOOK(REMAP_INNER_EXIT, remap_inner_exit, RETURN, SINGLE, CPU, IF_EXISTS,
-     ON_REMAP_INNER, .witness = "remap_pfn_range_prepare")
+     ON_REMAP_INNER, .expected_with = "remap_pfn_range_prepare")
 HOOK(REMAP_INNER_ENTRY, remap_inner_entry, ENTRY, SINGLE, CPU, IF_EXISTS,
-     ON_REMAP_INNER, .witness = "remap_pfn_range_prepare", .gate_stands_in = true)
+     ON_REMAP_INNER, .expected_with = "remap_pfn_range_prepare", .replaced_by_gate = true)
 HOOK(INSERT_EXIT, insert_exit, RETURN, BACKUP, CPU, WANTED, ON_INSERT)
-HOOK(INSERT_ENTRY, insert_entry, ENTRY, BACKUP, CPU, WANTED, ON_INSERT, .gate_stands_in = true)
+HOOK(INSERT_ENTRY, insert_entry, ENTRY, BACKUP, CPU, WANTED, ON_INSERT, .replaced_by_gate = true)
 HOOK(INSERT_PMD_EXIT, insert_pmd_exit, RETURN, SINGLE, CPU, IF_EXISTS,
-     ON_INSERT_PMD, .witness = "zap_huge_pmd")
+     ON_INSERT_PMD, .expected_with = "zap_huge_pmd")
 HOOK(INSERT_PMD_ENTRY, insert_pmd_entry, ENTRY, SINGLE, CPU, IF_EXISTS,
-     ON_INSERT_PMD, .witness = "zap_huge_pmd", .gate_stands_in = true)
+     ON_INSERT_PMD, .expected_with = "zap_huge_pmd", .replaced_by_gate = true)
 HOOK(INSERT_PUD_EXIT, insert_pud_exit, RETURN, SINGLE, CPU, IF_EXISTS,
-     ON_INSERT_PUD, .witness = "zap_huge_pud")
+     ON_INSERT_PUD, .expected_with = "zap_huge_pud")
 HOOK(INSERT_PUD_ENTRY, insert_pud_entry, ENTRY, SINGLE, CPU, IF_EXISTS,
-     ON_INSERT_PUD, .witness = "zap_huge_pud", .gate_stands_in = true)
+     ON_INSERT_PUD, .expected_with = "zap_huge_pud", .replaced_by_gate = true)
 HOOK(INSERT_PAGE, page_inserted, RETURN, SINGLE, CPU, WANTED,
-     ON({ "vm_insert_page", VMA "# page" }), .gate_stands_in = true)
+     ON({ "vm_insert_page", VMA "# page" }), .replaced_by_gate = true)
 
 HOOK(DOMAIN_FREE, domain_freed, ENTRY, SINGLE, IOMMU, VITAL,
      ON({ "iommu_domain_free", "iommu_domain" }))
 HOOK(IOMMU_UNMAP, iommu_unmapped, RETURN, BACKUP, IOMMU, VITAL,
      ON({ "__iommu_unmap", "iommu_domain # #" }))
 HOOK(LIST_MAP_EXIT, list_map_exit, RETURN, SINGLE, IOMMU, IF_EXISTS,
-     ON_LIST_MAP, .witness = "iommu_dma_get_resv_regions")
+     ON_LIST_MAP, .expected_with = "iommu_dma_get_resv_regions")
 HOOK(LIST_MAP_ENTRY, list_map_entry, ENTRY, BACKUP, IOMMU, IF_EXISTS,
-     ON_LIST_MAP, .witness = "iommu_dma_get_resv_regions")
+     ON_LIST_MAP, .expected_with = "iommu_dma_get_resv_regions")
 HOOK(IOMMU_MAP_EXIT, iommu_map_exit, RETURN, BACKUP, IOMMU, VITAL, ON_IOMMU_MAP)
 HOOK(IOMMU_MAP_ENTRY, iommu_map_entry, ENTRY, BACKUP, IOMMU, VITAL,
-     ON_IOMMU_MAP, .gate_stands_in = true)
+     ON_IOMMU_MAP, .replaced_by_gate = true)
 
 HOOK(LSM_OPEN, deny_open, OWN, SINGLE, LSM, VITAL, ON({ "bpf_lsm_file_open", "file" }))
 HOOK(LSM_MMAP, deny_mmap, OWN, SINGLE, LSM, VITAL, ON({ "bpf_lsm_mmap_file", "file" }))
 HOOK(LSM_IOCTL, deny_ioctl, OWN, SINGLE, LSM, VITAL, ON({ "bpf_lsm_file_ioctl", "file" }))
 HOOK(LSM_IOCTL_COMPAT, deny_compat_ioctl, OWN, SINGLE, LSM, IF_EXISTS,
-     ON({ "bpf_lsm_file_ioctl_compat", "file" }), .witness = "security_file_ioctl_compat")
+     ON({ "bpf_lsm_file_ioctl_compat", "file" }), .expected_with = "security_file_ioctl_compat")
 
 HOOK(GATE, gate_question, OWN, SINGLE, GATE, VITAL, ON({ DMG_GATE_TRACEPOINT }))
 /* clang-format on */

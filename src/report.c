@@ -133,7 +133,7 @@ static void add_response(json_object *record, const struct dmg_violation *violat
 
 /* Names the profile of the page's pool, or else that of the GPU table. */
 static void add_profile(json_object *record, const struct dmg_violation *violation,
-			const struct slot_note *slots)
+			const struct pinned_slot *slots)
 {
 	uint32_t slot = violation->profile ? violation->profile - 1U :
 					     DMG_SPACE_PROFILE(violation->mapping.space);
@@ -170,9 +170,9 @@ static void add_message(json_object *record, const struct dmg_violation *violati
 			tables[violation->mapping.domain], response_names[violation->response]);
 }
 
-static bool is_profiled(const struct site *site, const void *notes)
+static bool is_profiled(const struct site *site, const void *context)
 {
-	const struct slot_note *slots = notes;
+	const struct pinned_slot *slots = context;
 	uint64_t function = hash_text(FNV_SEED, site->function);
 
 	for (size_t slot = 0; slot < DMG_PROFILE_SLOTS; slot++)

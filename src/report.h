@@ -10,7 +10,7 @@
 struct reporter {
 	struct output *output;
 	const struct policy *policy;
-	const struct slot_note *slots;
+	const struct pinned_slot *slots;
 	uint64_t event_prefix;
 	struct alert_memory *memory;
 };

@@ -6,7 +6,7 @@
 
 #include "base/util.h"
 
-#define MOST_LISTED_RECORDS 2000
+#define MAX_LISTED_RECORDS 2000
 
 /* A loss of coverage is logged once. If it began before the watch, only these counters show it. */
 static const char *const loss_counters[] = {
@@ -51,7 +51,7 @@ static void list_violation(struct collector *collector, json_object *record, int
 	const char *list = fails ? "findings" : "below_threshold";
 
 	collector->outcome->has_findings |= fails;
-	if (json_length(json_at(report, list)) < MOST_LISTED_RECORDS)
+	if (json_length(json_at(report, list)) < MAX_LISTED_RECORDS)
 		json_append(report, list, json_object_get(record));
 	else
 		collector->unlisted++;

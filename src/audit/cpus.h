@@ -6,10 +6,10 @@
 #include <errno.h>
 #include <sched.h>
 
-#define MOST_CPUS 8192
+#define MAX_CPUS 8192
 
 struct cpus {
-	cpu_set_t sets[MOST_CPUS / CPU_SETSIZE];
+	cpu_set_t sets[MAX_CPUS / CPU_SETSIZE];
 };
 
 static inline int cpus_get_affinity(struct cpus *cpus)

@@ -9,9 +9,9 @@
 #include "base/text.h"
 #include "base/util.h"
 
-#define LISTED_PFNS	       64
-#define MOST_FINDINGS_OF_SPACE 256
-#define KERNEL_MINOR_BITS      20
+#define LISTED_PFNS	      64
+#define MAX_FINDINGS_OF_SPACE 256
+#define KERNEL_MINOR_BITS     20
 
 static const char *state_name(uint32_t page_state)
 {
@@ -137,7 +137,7 @@ static void add_findings(struct outcome *outcome, const struct scan *scan)
 		struct address_space *space = &scan->spaces[i];
 		size_t listed = 0;
 
-		for (int n = 0; n < MOST_FINDINGS_OF_SPACE && listed < space->suspect_count; n++)
+		for (int n = 0; n < MAX_FINDINGS_OF_SPACE && listed < space->suspect_count; n++)
 			listed += add_finding(outcome->report, scan, space, listed);
 		unlisted += space->suspect_count - listed;
 	}

@@ -8,14 +8,14 @@
 #include "base/util.h"
 
 /* One process with gigabytes of suspects must not use up the room for the others. */
-#define MOST_SUSPECTS	       (1U << 20)
-#define MOST_SUSPECTS_OF_SPACE (1U << 16)
+#define MAX_SUSPECTS	      (1U << 20)
+#define MAX_SUSPECTS_OF_SPACE (1U << 16)
 
 /* Page tables change under the walk, so a suspect must dangle in three of up to five rechecks. */
 #define DECIDING_ROUNDS		 3
 #define ROUND_PAUSE_MICROSECONDS 40000
 
-#define MOST_TASK_SEARCHES 8
+#define MAX_TASK_SEARCHES 8
 
 #define COMPARE(a, b) (((a) > (b)) - ((a) < (b)))
 
@@ -121,7 +121,7 @@ int scan_run_in_space(const struct scan *scan, struct address_space *space,
 			return result;
 		shared->totals = totals;
 		space->has_ended = ++space->tasks_gone == space->task_count &&
-				   !(searches++ < MOST_TASK_SEARCHES && lacks_its_leader(space) &&
+				   !(searches++ < MAX_TASK_SEARCHES && lacks_its_leader(space) &&
 				     find_newer_task(scan, space));
 	}
 	return DMG_AUDIT_GONE;
@@ -132,8 +132,8 @@ static int keep_suspect(struct scan *scan, struct address_space *space, struct s
 	size_t count = space->suspect_count;
 
 	/* However full the list is, each process gets its first finding. */
-	if (count == MOST_SUSPECTS_OF_SPACE ||
-	    (count >= DMG_AUDIT_BATCH && scan->suspects_kept >= MOST_SUSPECTS)) {
+	if (count == MAX_SUSPECTS_OF_SPACE ||
+	    (count >= DMG_AUDIT_BATCH && scan->suspects_kept >= MAX_SUSPECTS)) {
 		scan->suspects_over_limit++;
 		return 0;
 	}

@@ -17,10 +17,10 @@
 #include "base/terminal.h"
 #include "base/util.h"
 
-#define TICK_MILLISECONDS   200
-#define RECORDS_IN_A_TICK   1000
-#define MOST_BACKLOG_ROUNDS 16
-#define FOREVER		    UINT64_MAX
+#define TICK_MILLISECONDS  200
+#define RECORDS_IN_A_TICK  1000
+#define MAX_BACKLOG_ROUNDS 16
+#define FOREVER		   UINT64_MAX
 
 enum {
 	EXIT_CANNOT_RUN = 126,
@@ -168,7 +168,7 @@ static void await_late_frees(struct watch_run *run)
 /* Each status request makes the monitor write only part of a long backlog. */
 static void read_backlog(struct watch_run *run, json_object *last)
 {
-	for (int i = 0; i < MOST_BACKLOG_ROUNDS; i++) {
+	for (int i = 0; i < MAX_BACKLOG_ROUNDS; i++) {
 		while (read_log(run))
 			continue;
 		if (!collector_lacks_records(&run->collector, run->source.first_status, last))

@@ -152,8 +152,8 @@ static int check_type(const char *path, struct error *error)
 	return 0;
 }
 
-int json_file_load_judged(const char *path, json_object **root, struct error *untrusted,
-			  struct error *error)
+int json_file_load(const char *path, json_object **root, struct error *untrusted,
+		   struct error *error)
 {
 	if (untrusted)
 		untrusted->text[0] = '\0';
@@ -185,5 +185,5 @@ int json_file_load_judged(const char *path, json_object **root, struct error *un
 
 int json_file_load_trusted(const char *path, json_object **root, struct error *error)
 {
-	return json_file_load_judged(path, root, error, error);
+	return json_file_load(path, root, error, error);
 }

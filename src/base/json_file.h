@@ -16,7 +16,7 @@ int json_file_parse(const char *text, size_t length, json_object **root, struct 
 int json_file_load_trusted(const char *path, json_object **root, struct error *error);
 
 /* Reads an untrusted file too, and says why it is untrusted. Otherwise that text is empty. */
-int json_file_load_judged(const char *path, json_object **root, struct error *untrusted,
-			  struct error *error);
+int json_file_load(const char *path, json_object **root, struct error *untrusted,
+		   struct error *error);
 
 #endif

@@ -71,9 +71,8 @@ static int apply(const struct command_line *line, const struct option_spec *opti
 static int check_operands(const struct command_line *line, char **operands, int count,
 			  bool after_dashes, struct error *error)
 {
-	if (!line->takes_command && count > line->most_operands)
-		return error_set(error, "unexpected argument \"%s\"",
-				 operands[line->most_operands]);
+	if (!line->takes_command && count > line->max_operands)
+		return error_set(error, "unexpected argument \"%s\"", operands[line->max_operands]);
 	if (line->takes_command && count && !after_dashes)
 		return error_set(error, "unexpected argument \"%s\"; put -- before a command",
 				 operands[0]);

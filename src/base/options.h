@@ -31,7 +31,7 @@ struct command_line {
 	const char *synopsis;
 	const char *summary;
 	const struct option_spec *options;
-	int most_operands;  /* which may stand between the options */
+	int max_operands;   /* which may stand between the options */
 	bool takes_command; /* the operands are another program's command line, after -- */
 
 	/* Optional. Takes the operands, which end with NULL, and checks what goes with what. */

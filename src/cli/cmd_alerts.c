@@ -143,8 +143,8 @@ static int add_debug_path(const struct option_spec *option, const char *path, st
 {
 	struct debug_paths *paths = option->destination;
 
-	if (paths->count == MOST_DEBUG_PATHS)
-		return error_set(error, "--debug-info can be given %d times", MOST_DEBUG_PATHS);
+	if (paths->count == MAX_DEBUG_PATHS)
+		return error_set(error, "--debug-info can be given %d times", MAX_DEBUG_PATHS);
 	if (access(path, R_OK))
 		return error_set(error, "cannot read %s: %s", path, strerror(errno));
 	paths->all[paths->count++] = path;
@@ -237,4 +237,4 @@ COMMAND(alerts, cmd_alerts,
 	.synopsis =
 		"[--log FILE] [--json] [--follow] [--all] [--group-by FIELDS] [FILTER]... | show ID",
 	.summary = "List, follow, filter or group the alerts in the log, or tell the story of one.",
-	.options = options, .most_operands = 2, .finish = check_query);
+	.options = options, .max_operands = 2, .finish = check_query);

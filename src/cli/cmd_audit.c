@@ -13,7 +13,7 @@
 
 /* kvfree_rcu() keeps a batch for 5 s, and no process can hurry it. */
 #define DEFAULT_SETTLE_NS (7 * NS_PER_SECOND)
-#define MOST_SECONDS	  (366 * 24 * 3600)
+#define MAX_SECONDS	  (366 * 24 * 3600)
 
 static struct audit_options audit = { .settle_ns = DEFAULT_SETTLE_NS, .fail_on = SEVERITY_LOW };
 static bool has_settle;
@@ -98,9 +98,9 @@ static int parse_seconds(const struct option_spec *option, const char *value, st
 	char *end;
 	double seconds = strtod(value, &end);
 
-	if (end == value || *end || value[strspn(value, "0123456789.")] || seconds > MOST_SECONDS)
+	if (end == value || *end || value[strspn(value, "0123456789.")] || seconds > MAX_SECONDS)
 		return error_set(error, "--%s takes a number of seconds up to %d, not \"%s\"",
-				 option->name, MOST_SECONDS, value);
+				 option->name, MAX_SECONDS, value);
 	*(uint64_t *)option->destination = (uint64_t)(seconds * NS_PER_SECOND);
 	return 0;
 }

@@ -39,8 +39,7 @@ static int cmd_policy(void)
 	struct error error;
 	struct policy policy;
 
-	if (json_file_load_judged(path, &root, &exposure, &error) ||
-	    policy_read(root, &policy, &error)) {
+	if (json_file_load(path, &root, &exposure, &error) || policy_read(root, &policy, &error)) {
 		log_line("%s: %s", path, error.text);
 		return EXIT_USAGE;
 	}
@@ -73,4 +72,4 @@ static const struct option_spec options[] = {
 
 COMMAND(policy, cmd_policy, .synopsis = "check [--json] FILE",
 	.summary = "Print the effective policy, or name its fault and exit 2.", .options = options,
-	.most_operands = 2, .finish = take_operands);
+	.max_operands = 2, .finish = take_operands);

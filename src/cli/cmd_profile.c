@@ -254,4 +254,4 @@ COMMAND(profile, cmd_profile,
 	.synopsis =
 		"[--json] list | check FILE|NAME [--btf FILE] [--module-btf MODULE=FILE] | trace [NAME]",
 	.summary = "List the driver profiles, check one against BTF, or show their events live.",
-	.options = options, .most_operands = 2, .finish = take_operands);
+	.options = options, .max_operands = 2, .finish = take_operands);

@@ -5,12 +5,12 @@
 #include <errno.h>
 #include <string.h>
 
-#define MOST_INLINED 64
+#define MAX_INLINED 64
 
 /* The function that contains an address, and then each function inlined there, from outside in. */
 struct call_chain {
 	Dwarf_Addr address;
-	Dwarf_Die functions[1 + MOST_INLINED];
+	Dwarf_Die functions[1 + MAX_INLINED];
 	size_t count;
 };
 
@@ -68,7 +68,7 @@ static void find_chain(Dwarf_Die *unit, struct call_chain *chain)
 
 	bool has_scope = chain->count && !dwarf_child(&chain->functions[0], &scope);
 
-	while (has_scope && chain->count <= MOST_INLINED) {
+	while (has_scope && chain->count <= MAX_INLINED) {
 		if (dwarf_haspc(&scope, chain->address) != 1) {
 			has_scope = !dwarf_siblingof(&scope, &scope);
 			continue;

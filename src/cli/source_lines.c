@@ -10,7 +10,7 @@
 #include "cli/frame_lines.h"
 #include "events.h"
 
-#define MOST_FRAMES (DMG_FREE_FRAMES + 2 * DMG_MAP_FRAMES)
+#define MAX_FRAMES (DMG_FREE_FRAMES + 2 * DMG_MAP_FRAMES)
 
 struct lookup {
 	const char *text;
@@ -19,7 +19,7 @@ struct lookup {
 };
 
 struct lookups {
-	struct lookup all[MOST_FRAMES];
+	struct lookup all[MAX_FRAMES];
 	size_t count;
 };
 
@@ -28,7 +28,7 @@ static void parse_frames(json_object *alert, struct lookups *lookups)
 	for (size_t stack = 0; stack < STACK_COUNT; stack++) {
 		json_object *frames = json_at(alert, stack_paths[stack]);
 
-		for (size_t i = 0; i < json_length(frames) && lookups->count < MOST_FRAMES; i++) {
+		for (size_t i = 0; i < json_length(frames) && lookups->count < MAX_FRAMES; i++) {
 			struct lookup *lookup = &lookups->all[lookups->count];
 
 			lookup->text = json_text_in(frames, i);
@@ -64,7 +64,7 @@ void source_lines_find(json_object *alert, const struct debug_paths *paths, json
 {
 	const char *release = json_text_at(alert, "host.os.kernel");
 	json_object *source = json_set(notes, "source", json_object_new_object());
-	const char *roots[MOST_DEBUG_PATHS + 4] = {};
+	const char *roots[MAX_DEBUG_PATHS + 4] = {};
 	char installed[PATH_MAX];
 	char built[PATH_MAX];
 	struct lookups lookups = {};

@@ -5,11 +5,11 @@
 
 #include "base/json.h"
 
-#define MOST_DEBUG_PATHS 16
+#define MAX_DEBUG_PATHS 16
 
 /* Files and folders that are searched before the usual ones. */
 struct debug_paths {
-	const char *all[MOST_DEBUG_PATHS];
+	const char *all[MAX_DEBUG_PATHS];
 	size_t count;
 };
 

@@ -94,7 +94,7 @@ int daemon_connect(struct daemon *daemon, struct error *error)
 void daemon_retire_foreign(struct daemon *daemon, struct instance *instance)
 {
 	struct ring_reader ring_reader = { .reporter = reporter_of(daemon) };
-	struct slot_note slots[DMG_PROFILE_SLOTS]; /* the last events outlive the metadata */
+	struct pinned_slot slots[DMG_PROFILE_SLOTS]; /* the last events outlive the metadata */
 	bool is_readable =
 		monitor_reads_events_of(instance) && !ring_reader_open(&ring_reader, instance);
 

@@ -21,8 +21,8 @@ int option_add_profile(const struct option_spec *option, const char *value, stru
 {
 	struct profile_options *profiles = option->destination;
 
-	if (profiles->count == MOST_PROFILES)
-		return error_set(error, "--profile is given more than %d times", MOST_PROFILES);
+	if (profiles->count == MAX_PROFILES)
+		return error_set(error, "--profile is given more than %d times", MAX_PROFILES);
 	profiles->files[profiles->count++] = value;
 	return 0;
 }

@@ -12,7 +12,7 @@ const char *watch_loss(const struct watch *watch)
 {
 	if (watch->state == PROFILE_IS_REFUSED)
 		return PROFILE_REFUSED;
-	return watch->slot && slot_note(watch->slot)->ungated.text[0] ? PROFILE_UNGATED : NULL;
+	return watch->slot && pinned_slot(watch->slot)->ungated.text[0] ? PROFILE_UNGATED : NULL;
 }
 
 static json_object *begin_record(const struct drivers *drivers, const char *profile,
@@ -165,7 +165,7 @@ static void activate(struct drivers *drivers, struct watch *watch, struct kernel
 		report_change(drivers, watch->entry->profile.name, "profile-attached", NULL,
 			      watch->enforces ? "is attached" : "is attached, and only reports");
 		if (watch_loss(watch))
-			report_loss(drivers, watch, slot_note(watch->slot)->ungated.text);
+			report_loss(drivers, watch, pinned_slot(watch->slot)->ungated.text);
 	}
 }
 
@@ -209,13 +209,14 @@ static struct watch *watch_named(struct drivers *drivers, const char *name)
 static void resume_slot(struct drivers *drivers, unsigned int number, struct kernel *kernel,
 			const struct instance *previous)
 {
-	const struct slot_note note = monitor_instance(drivers->monitor)->metadata->slots[number];
-	struct watch *watch = watch_named(drivers, note.name);
+	const struct pinned_slot pinned =
+		monitor_instance(drivers->monitor)->metadata->slots[number];
+	struct watch *watch = watch_named(drivers, pinned.name);
 	struct error error;
 
 	if (watch)
 		watch->load_id = load_id_of(&watch->entry->profile);
-	if (watch && watch->load_id == note.load_id &&
+	if (watch && watch->load_id == pinned.load_id &&
 	    !fill_slot(drivers, watch, number, kernel, &error) &&
 	    slot_resume(watch->slot, previous)) {
 		watch->state = PROFILE_IS_LIVE;
@@ -223,11 +224,11 @@ static void resume_slot(struct drivers *drivers, unsigned int number, struct ker
 	}
 	slot_clear(drivers->monitor, number, previous);
 	if (!watch || !watch->load_id)
-		report_change(drivers, note.name, "profile-detached", NULL,
+		report_change(drivers, pinned.name, "profile-detached", NULL,
 			      watch ? "has gone with its driver" : "is no longer wanted");
 	else
 		report_change(
-			drivers, note.name, "coverage-lost", STATE_REBUILT,
+			drivers, pinned.name, "coverage-lost", STATE_REBUILT,
 			"or its driver has changed, or it has missed events: it begins anew, and knows nothing of what the driver did before");
 	if (watch) {
 		empty_slot(drivers, watch);

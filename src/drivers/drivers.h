@@ -14,7 +14,7 @@
 
 /* What the command line says about profiles. */
 struct profile_options {
-	const char *files[MOST_PROFILES];
+	const char *files[MAX_PROFILES];
 	size_t count;
 	struct module_btfs btfs;
 };
@@ -43,7 +43,7 @@ struct drivers {
 	const struct module_btfs *btfs;
 	const char *btf_path;
 	struct profile_library library;
-	struct watch watches[MOST_PROFILES];
+	struct watch watches[MAX_PROFILES];
 	struct watch *by_slot[DMG_PROFILE_SLOTS];
 };
 

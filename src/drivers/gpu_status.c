@@ -27,7 +27,7 @@ static void add_functions(json_object *description, const struct profile_slot *s
 
 		json_set_text(function, "name", rule->function);
 		json_set_text(function, "event", rule_event_names[rule->compiled.event]);
-		json_set_text(function, "by", slot_note(slot)->gated[i] ? "gate" : "kprobe");
+		json_set_text(function, "by", pinned_slot(slot)->gated[i] ? "gate" : "kprobe");
 		json_set_number(function, "calls", counter.calls);
 		json_set_number(function, "pages", counter.pages);
 		json_append(description, "functions", function);
@@ -36,7 +36,7 @@ static void add_functions(json_object *description, const struct profile_slot *s
 
 static const char *reason_of(const struct watch *watch)
 {
-	return watch->slot && watch_loss(watch) ? slot_note(watch->slot)->ungated.text :
+	return watch->slot && watch_loss(watch) ? pinned_slot(watch->slot)->ungated.text :
 						  watch->reason;
 }
 

@@ -18,7 +18,7 @@ static struct instance *instance_of(const struct profile_slot *slot)
 	return monitor_instance(slot->monitor);
 }
 
-struct slot_note *slot_note(const struct profile_slot *slot)
+struct pinned_slot *pinned_slot(const struct profile_slot *slot)
 {
 	return &instance_of(slot)->metadata->slots[slot->number];
 }
@@ -140,10 +140,10 @@ static void gate_rule(struct profile_slot *slot, unsigned int rule, const char *
 	int err = gate_add_driver_function(index_of(slot, rule), slot->rules.all[rule].refusal,
 					   whole_name);
 
-	slot_note(slot)->gated[rule] = !err;
+	pinned_slot(slot)->gated[rule] = !err;
 	if (err)
 		error_set(
-			&slot_note(slot)->ungated,
+			&pinned_slot(slot)->ungated,
 			"the gate cannot intercept %s (%s), as when it is livepatched or built without ftrace, so its holders are only contained",
 			whole_name, strerror(-err));
 }
@@ -156,7 +156,7 @@ static void gate_rule(struct profile_slot *slot, unsigned int rule, const char *
 static int attach_rule(struct profile_slot *slot, unsigned int rule, const char *whole_name)
 {
 	const struct dmg_rule *compiled = &slot->rules.all[rule].compiled;
-	bool *gated = &slot_note(slot)->gated[rule];
+	bool *gated = &pinned_slot(slot)->gated[rule];
 	bool wants_gate = monitor_settings(slot->monitor)->mode == DMG_MODE_BLOCK &&
 			  slot->flags & DMG_PROFILE_ENFORCES &&
 			  rule_can_be_refused(&slot->rules.all[rule]);
@@ -177,7 +177,7 @@ static int attach_rules(struct profile_slot *slot, struct error *error)
 	const char *module = slot->profile->module;
 	bool is_loadable = module && !module_is_built_in(module);
 
-	slot_note(slot)->ungated.text[0] = '\0';
+	pinned_slot(slot)->ungated.text[0] = '\0';
 	for (unsigned int rule = 0; rule < slot->rules.count; rule++) {
 		char name[2 * IDENTIFIER_TEXT];
 
@@ -210,26 +210,26 @@ static uint64_t digest_of(const struct profile_slot *slot)
 }
 
 /*
- * Writes the slot_note first and its digest last. If the daemon dies in between, the next one finds
- * a wrong digest and clears the slot.
+ * Writes the pinned_slot first and its digest last. If the daemon dies in between, the next one
+ * finds a wrong digest and clears the slot.
  */
 int slot_attach(struct profile_slot *slot, struct error *error)
 {
 	struct dmg_profile_state *state = state_of(slot);
-	struct slot_note *note = slot_note(slot);
+	struct pinned_slot *pinned = pinned_slot(slot);
 
-	*note = (struct slot_note){ .epoch = state->epoch + 1, .load_id = slot->load_id };
-	snprintf(note->name, sizeof(note->name), "%s", slot->profile->name);
+	*pinned = (struct pinned_slot){ .epoch = state->epoch + 1, .load_id = slot->load_id };
+	snprintf(pinned->name, sizeof(pinned->name), "%s", slot->profile->name);
 	for (unsigned int i = 0; i < slot->rules.count; i++)
 		if (rule_can_be_refused(&slot->rules.all[i]))
-			note->refusable[i] = hash_text(FNV_SEED, slot->rules.all[i].function);
+			pinned->refusable[i] = hash_text(FNV_SEED, slot->rules.all[i].function);
 	*state = (struct dmg_profile_state){
 		.flags = slot->flags,
-		.epoch = note->epoch,
+		.epoch = pinned->epoch,
 		.name = rule_name(slot->monitor, slot->profile->name),
 		.module = rule_name(slot->monitor, slot->profile->module ?: ""),
 	};
-	*probes_of(slot) = (struct dmg_profile_probes){ .epoch = note->epoch };
+	*probes_of(slot) = (struct dmg_profile_probes){ .epoch = pinned->epoch };
 
 	int err = attach_rules(slot, error);
 
@@ -238,7 +238,7 @@ int slot_attach(struct profile_slot *slot, struct error *error)
 		return err;
 	}
 	go_live(slot);
-	note->digest = digest_of(slot);
+	pinned->digest = digest_of(slot);
 	return 0;
 }
 
@@ -247,7 +247,7 @@ static bool has_its_probes(const struct profile_slot *slot, const struct instanc
 	for (unsigned int rule = 0; rule < slot->rules.count; rule++)
 		if ((slot->rules.all[rule].compiled.returns &&
 		     !probe_is_attached(instance, probe_of(slot, rule, DMG_AT_EXIT))) ||
-		    (!slot_note(slot)->gated[rule] &&
+		    (!pinned_slot(slot)->gated[rule] &&
 		     !probe_is_attached(instance, probe_of(slot, rule, DMG_AT_ENTRY))))
 			return false;
 	return true;
@@ -266,18 +266,18 @@ static bool has_missed_events(const struct instance *instance, unsigned int numb
 
 bool slot_resume(struct profile_slot *slot, const struct instance *previous)
 {
-	const struct slot_note *note = slot_note(slot);
+	const struct pinned_slot *pinned = pinned_slot(slot);
 	struct error error;
 
-	if (note->load_id != slot->load_id || note->digest != digest_of(slot) ||
-	    note->epoch != state_of(slot)->epoch || !state_of(slot)->live ||
+	if (pinned->load_id != slot->load_id || pinned->digest != digest_of(slot) ||
+	    pinned->epoch != state_of(slot)->epoch || !state_of(slot)->live ||
 	    !has_its_probes(slot, previous ?: instance_of(slot)))
 		return false;
 	if (!previous)
 		return true;
 	/* Ignore the new probes' misses until all are attached. The old ones cover that time. */
 	*probes_of(slot) =
-		(struct dmg_profile_probes){ .epoch = note->epoch, .losses_handled = UINT64_MAX };
+		(struct dmg_profile_probes){ .epoch = pinned->epoch, .losses_handled = UINT64_MAX };
 	if (attach_rules(slot, &error))
 		return false;
 	go_live(slot);
@@ -293,7 +293,7 @@ void slot_clear(struct monitor *monitor, unsigned int number, const struct insta
 	__atomic_add_fetch(&state_of(slot)->epoch, 1, __ATOMIC_SEQ_CST);
 	__atomic_store_n(&probes_of(slot)->rules, 0, __ATOMIC_SEQ_CST);
 	for (unsigned int rule = 0; rule < DMG_PROFILE_RULES; rule++) {
-		if (slot_note(slot)->gated[rule])
+		if (pinned_slot(slot)->gated[rule])
 			gate_remove_driver_function(index_of(slot, rule));
 		for (int moment = DMG_MOMENT_COUNT; moment--;) {
 			/* The kernel frees a probe's counters with it, so forget their address. */
@@ -302,7 +302,7 @@ void slot_clear(struct monitor *monitor, unsigned int number, const struct insta
 		}
 	}
 	forget(slot, previous ?: instance_of(slot));
-	*slot_note(slot) = (struct slot_note){};
+	*pinned_slot(slot) = (struct pinned_slot){};
 }
 
 struct dmg_rule_counter slot_counter(const struct profile_slot *slot, unsigned int rule)

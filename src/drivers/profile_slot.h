@@ -16,7 +16,7 @@ struct profile_slot {
 };
 
 /* The slot's part of the pinned metadata, which outlives the daemon. */
-struct slot_note *slot_note(const struct profile_slot *slot);
+struct pinned_slot *pinned_slot(const struct profile_slot *slot);
 
 /* The caller fills in all of `slot`, with the number of a free one. */
 int slot_attach(struct profile_slot *slot, struct error *error);

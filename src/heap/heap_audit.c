@@ -14,7 +14,7 @@
 /* The skeleton needs the types above. */
 #include "heap.skel.h"
 
-#define MOST_WALKS 16
+#define MAX_WALKS 16
 
 static int run(const struct bpf_program *program)
 {
@@ -73,7 +73,7 @@ static int walk(struct heap_bpf *bpf, struct heap_facts *facts, struct error *er
 {
 	uint64_t before = FNV_SEED;
 
-	for (int i = 0; i < MOST_WALKS; i++) {
+	for (int i = 0; i < MAX_WALKS; i++) {
 		if (!walk_once(bpf, facts))
 			continue;
 

@@ -4,7 +4,7 @@
 #include "heap.h"
 
 /* More are rarer still, and their chance would leave the range of a double. */
-#define MOST_NEIGHBOURS_WEIGHED 40
+#define MAX_NEIGHBOURS_WEIGHED 40
 
 uint32_t order_neighbours(const uint32_t *order, size_t length)
 {
@@ -36,8 +36,7 @@ static double choose(uint32_t from, uint32_t taken)
  */
 double chance_of_neighbours(uint32_t length, uint32_t neighbours)
 {
-	uint32_t pairs =
-		neighbours < MOST_NEIGHBOURS_WEIGHED ? neighbours : MOST_NEIGHBOURS_WEIGHED;
+	uint32_t pairs = neighbours < MAX_NEIGHBOURS_WEIGHED ? neighbours : MAX_NEIGHBOURS_WEIGHED;
 	double directions = 1;
 	double chance = 0;
 

@@ -10,9 +10,9 @@
 #include "kernel/btf_types.h"
 
 /* LOG_KERN at KERN_INFO. A process that writes to /dev/kmsg cannot forge that facility. */
-#define KERNEL_INFO	 "6,"
-#define AUTO_INIT	 ";mem auto-init: stack:"
-#define MOST_LOG_RECORDS 20000
+#define KERNEL_INFO	"6,"
+#define AUTO_INIT	";mem auto-init: stack:"
+#define MAX_LOG_RECORDS 20000
 
 static const char *partition_option(const struct btf *btf)
 {
@@ -97,7 +97,7 @@ void heap_read_kernel_log(struct heap_facts *facts)
 	auto_close int log = open("/dev/kmsg", O_RDONLY | O_NONBLOCK | O_CLOEXEC);
 	char record[8192];
 
-	for (int i = 0; i < MOST_LOG_RECORDS; i++) {
+	for (int i = 0; i < MAX_LOG_RECORDS; i++) {
 		ssize_t length = read(log, record, sizeof(record) - 1);
 
 		if (length <= 0)

@@ -20,9 +20,9 @@
 #define PAGE_TRIALS 256
 
 /* A round holds about 1 KiB, so the workload takes at most a thirtieth of the available memory. */
-#define MOST_ROUNDS		32768
+#define MAX_ROUNDS		32768
 #define AVAILABLE_KIB_PER_ROUND 32
-#define MOST_SECONDS		10
+#define MAX_SECONDS		10
 #define ROUNDS_PER_CHECK	64
 #define ENOUGH_CACHES		4
 #define ENOUGH_SLABS		8
@@ -87,10 +87,10 @@ static uint64_t available_kib(void)
 }
 
 /* Root may open files past fs.file-max, which would deny them to everybody else. */
-static uint64_t most_rounds(void)
+static uint64_t max_rounds(void)
 {
 	uint64_t affordable = available_kib() / AVAILABLE_KIB_PER_ROUND;
-	uint64_t most = affordable < MOST_ROUNDS ? affordable : MOST_ROUNDS;
+	uint64_t most = affordable < MAX_ROUNDS ? affordable : MAX_ROUNDS;
 	char line[128];
 
 	if (text_read_line("/proc/sys/fs/file-nr", line, sizeof(line))) {
@@ -109,7 +109,7 @@ static uint64_t most_rounds(void)
 
 static void allow_descriptors(void)
 {
-	struct rlimit limit = { MOST_ROUNDS, MOST_ROUNDS };
+	struct rlimit limit = { MAX_ROUNDS, MAX_ROUNDS };
 
 	if (!setrlimit(RLIMIT_NOFILE, &limit) || getrlimit(RLIMIT_NOFILE, &limit))
 		return;
@@ -133,8 +133,8 @@ static bool has_seen_enough(const volatile struct heap_observations *seen)
  */
 static int hold_objects(const struct workload_tracer *tracer)
 {
-	uint64_t deadline = clock_ns(CLOCK_MONOTONIC) + MOST_SECONDS * NS_PER_SECOND;
-	uint64_t rounds = most_rounds();
+	uint64_t deadline = clock_ns(CLOCK_MONOTONIC) + MAX_SECONDS * NS_PER_SECOND;
+	uint64_t rounds = max_rounds();
 	size_t size = getpagesize();
 
 	allow_descriptors();

@@ -40,7 +40,7 @@ static bool mode_uses(enum dmg_mode mode, enum hook_group group)
 
 static bool ought_to_exist(const struct kernel *kernel, enum dmg_hook id)
 {
-	return hook_specs[id].witness && kernel_symbol(kernel, hook_specs[id].witness);
+	return hook_specs[id].expected_with && kernel_symbol(kernel, hook_specs[id].expected_with);
 }
 
 static struct hook without(struct hook hook, enum hook_state state, enum hook_gap gap)
@@ -68,7 +68,7 @@ static struct hook plan_hook(const struct kernel *kernel, enum dmg_hook id, enum
 	if (hook.gap)
 		return without(hook, HOOK_MISSING, id == DMG_HOOK_LSM_OPEN ? GAP_NO_LSM : hook.gap);
 
-	hook.state = spec->gate_stands_in && mode == DMG_MODE_BLOCK ? HOOK_GATED : HOOK_CHOSEN;
+	hook.state = spec->replaced_by_gate && mode == DMG_MODE_BLOCK ? HOOK_GATED : HOOK_CHOSEN;
 	if (hook.state == HOOK_GATED || hook.way == WAY_TRACEPOINT || spec->group == GROUP_LSM ||
 	    (kernel->has_trampolines && !avoid_trampoline))
 		return hook;

@@ -37,8 +37,9 @@ struct hook_spec {
 	enum hook_group group;
 	enum hook_need need;
 	struct alternative alternatives[MAX_ALTERNATIVES]; /* the first that fits is taken */
-	const char *witness; /* with NEED_IF_EXISTS: a function that proves the feature is there */
-	bool gate_stands_in; /* in block mode the gate calls the core in the hook's place */
+	/* With NEED_IF_EXISTS: a kernel that has this function must have the hook's too. */
+	const char *expected_with;
+	bool replaced_by_gate;	 /* in block mode the gate calls the core in the hook's place */
 	bool needs_return_probe; /* if it runs on kprobes */
 };
 

@@ -62,7 +62,7 @@ static int check_gated_maps(const struct hook_plan *plan, struct error *error)
 	for (int id = 0; id < DMG_HOOK_COUNT; id++) {
 		const struct hook *hook = &plan->all[id];
 
-		if (hook_specs[id].group == GROUP_PAGES || !hook_specs[id].gate_stands_in)
+		if (hook_specs[id].group == GROUP_PAGES || !hook_specs[id].replaced_by_gate)
 			continue;
 		if (hook->state == HOOK_MISSING ||
 		    (hook->state == HOOK_GATED && hook[-1].state == HOOK_MISSING))

@@ -18,7 +18,7 @@ struct metadata_header {
 };
 
 /* A profile that is attached. */
-struct slot_note {
+struct pinned_slot {
 	uint64_t epoch; /* 0 for a free slot */
 	uint64_t load_id;
 	uint64_t digest;
@@ -38,7 +38,7 @@ struct pinned_metadata {
 		struct metadata_header header;
 		char before_slots[SLOTS_OFFSET];
 	};
-	struct slot_note slots[DMG_PROFILE_SLOTS];
+	struct pinned_slot slots[DMG_PROFILE_SLOTS];
 	struct output_settings outputs; /* where the alerts go that no daemon has read */
 
 	/* DMG_STATE_VERSION covers the rest. */

@@ -42,7 +42,7 @@ static int load(const struct profile_library *library, struct library_entry *ent
 	if (library->trusted_only)
 		return json_file_load_trusted(entry->source, &entry->root, &entry->error);
 
-	int err = json_file_load_judged(entry->source, &entry->root, &untrusted, &entry->error);
+	int err = json_file_load(entry->source, &entry->root, &untrusted, &entry->error);
 
 	if (*untrusted.text)
 		log_line("warning: dmguardd would refuse %s: %s", entry->source, untrusted.text);
@@ -70,10 +70,10 @@ static int add(struct profile_library *library, const char *source, const char *
 
 	size_t index = index_of(library, entry->profile.name);
 
-	if (index == MOST_PROFILES) {
+	if (index == MAX_PROFILES) {
 		free_entry(entry);
 		return error_set(error, "%.400s is left out: there are %d profiles already", source,
-				 MOST_PROFILES);
+				 MAX_PROFILES);
 	}
 	if (index < library->count)
 		free_entry(library->entries[index]);

@@ -6,7 +6,7 @@
 #include "profile/profile.h"
 
 #define PROFILE_FOLDER "/etc/dmguard/profiles"
-#define MOST_PROFILES  128
+#define MAX_PROFILES   128
 #define BUILT_IN       "built-in"
 
 struct library_entry {
@@ -17,7 +17,7 @@ struct library_entry {
 };
 
 struct profile_library {
-	struct library_entry *entries[MOST_PROFILES];
+	struct library_entry *entries[MAX_PROFILES];
 	size_t count;
 	bool trusted_only; /* a file that others can write is malformed, not just warned of */
 };

@@ -9,7 +9,7 @@
 #include "ship/dead_letter.h"
 #include "ship/encode.h"
 
-/* Counts log lines and wire bytes. With this, MOST_SINKS sinks fit into 32 MiB. */
+/* Counts log lines and wire bytes. With this, MAX_SINKS sinks fit into 32 MiB. */
 #define FULL_BYTES (512 << 10)
 /* An alerts-only webhook may page somebody, so it is probed only after this many rejections. */
 #define REJECTIONS_TO_PROBE 10
@@ -65,7 +65,7 @@ int batch_add_own(struct batch *batch, json_object *record, struct error *error)
 static bool accepts_heartbeat(struct batch *batch, struct error *error)
 {
 	const struct sink_config *sink = batch->conn->sink;
-	auto_json json_object *heartbeat = notice_heartbeat(batch->noticer, false);
+	auto_json json_object *heartbeat = notice_heartbeat(batch->notices, false);
 	struct message message;
 
 	if (message_encode(&message, sink, heartbeat, NULL, 0))
@@ -102,7 +102,7 @@ static void dead_letter(struct batch *batch, const struct message *message)
 		log_line("%s: record %s was rejected (%s), and is set aside in %s", name,
 			 message->id, message->reason, path);
 	batch->rejected_in_a_row++;
-	batch->noticer->dead_letters++;
+	batch->notices->dead_letters++;
 	if (!batch->unreported++)
 		memcpy(batch->first_unreported, message->id, sizeof(message->id));
 }

@@ -8,7 +8,7 @@
 
 struct batch {
 	struct connection *conn;
-	struct noticer *noticer;
+	struct notice_state *notices;
 	const char *state_folder;
 
 	struct message *messages;

@@ -39,7 +39,7 @@ static const struct json_key top_keys[] = {
 	{ "log", &key_string, IN_CONFIG(log) },
 	{ "heartbeat_seconds", &key_number, IN_CONFIG(heartbeat_seconds), 0, DAY_SECONDS },
 	{ "silence_seconds", &key_number, IN_CONFIG(silence_seconds), 0, 7 * DAY_SECONDS },
-	{ "sinks", &key_list, .min = 1, .max = MOST_SINKS, .required = true },
+	{ "sinks", &key_list, .min = 1, .max = MAX_SINKS, .required = true },
 	{},
 };
 
@@ -185,7 +185,7 @@ int config_load(const char *path, struct config *config, struct error *error)
 	*config = (struct config){ .log = DEFAULT_ALERTS,
 				   .heartbeat_seconds = 300,
 				   .silence_seconds = 900 };
-	if (json_file_load_judged(path, &config->root, &untrusted, error))
+	if (json_file_load(path, &config->root, &untrusted, error))
 		return -EINVAL;
 	if (untrusted.text[0])
 		log_line("warning: %s: %s", path, untrusted.text);

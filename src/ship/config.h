@@ -8,7 +8,7 @@
 #include "ship/endpoint.h"
 
 #define CONFIG_VERSION 1
-#define MOST_SINKS     8
+#define MAX_SINKS      8
 /* A record at its last step of shortening always fits into this. */
 #define SHORTEST_MESSAGE_BYTES 1024
 
@@ -57,7 +57,7 @@ struct config {
 	int heartbeat_seconds;
 	int silence_seconds;
 	size_t sink_count;
-	struct sink_config sinks[MOST_SINKS];
+	struct sink_config sinks[MAX_SINKS];
 };
 
 extern const char *const sink_type_names[SINK_TYPE_COUNT];

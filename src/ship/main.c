@@ -125,18 +125,18 @@ static int check(const struct config *config)
 
 static int test(const struct config *config)
 {
-	struct worker workers[MOST_SINKS] = {};
-	struct noticer noticer;
+	struct worker workers[MAX_SINKS] = {};
+	struct notice_state notices;
 	struct error error;
 
-	if (noticer_init(&noticer, NULL, &error)) {
+	if (notice_state_init(&notices, NULL, &error)) {
 		log_line("%s", error.text);
 		return EXIT_FAILURE;
 	}
 	for (size_t i = 0; i < config->sink_count; i++) {
-		noticer.sink_name = config->sinks[i].name;
+		notices.sink_name = config->sinks[i].name;
 		workers[i].config = &config->sinks[i];
-		workers[i].test_alert = notice_test(&noticer);
+		workers[i].test_alert = notice_test(&notices);
 	}
 
 	int status = run_workers(workers, config->sink_count);
@@ -153,7 +153,7 @@ static int test(const struct config *config)
 
 static int ship(const struct config *config, bool once)
 {
-	struct worker workers[MOST_SINKS] = {};
+	struct worker workers[MAX_SINKS] = {};
 	struct error error;
 	int err = stop_on_signals();
 

@@ -6,25 +6,25 @@
 #include "base/util.h"
 #include "ship/stop.h"
 
-int noticer_init(struct noticer *noticer, const char *sink_name, struct error *error)
+int notice_state_init(struct notice_state *notices, const char *sink_name, struct error *error)
 {
-	*noticer = (struct noticer){ .sink_name = sink_name, .log_active_ms = monotonic_ms() };
-	return record_source_init(&noticer->source, SHIPPER_NAME, error);
+	*notices = (struct notice_state){ .sink_name = sink_name, .log_active_ms = monotonic_ms() };
+	return record_source_init(&notices->source, SHIPPER_NAME, error);
 }
 
-static json_object *begin(struct noticer *noticer, const char *kind, enum severity severity)
+static json_object *begin(struct notice_state *notices, const char *kind, enum severity severity)
 {
-	json_object *record = record_begin(&noticer->source, kind, severity, 0);
+	json_object *record = record_begin(&notices->source, kind, severity, 0);
 
 	/* The sequence counts the daemon's records. */
 	json_object_object_del(json_at(record, "event"), "sequence");
-	json_set_text(record, "dmguard.ship.sink", noticer->sink_name);
+	json_set_text(record, "dmguard.ship.sink", notices->sink_name);
 	return record;
 }
 
-json_object *notice_test(struct noticer *noticer)
+json_object *notice_test(struct notice_state *notices)
 {
-	json_object *record = begin(noticer, "test", SEVERITY_LOW);
+	json_object *record = begin(notices, "test", SEVERITY_LOW);
 
 	json_set_text(record, "message", "TEST: sent by dmguard-ship --test; nothing was detected");
 	json_set_text(record, "event.kind", "alert");
@@ -33,12 +33,12 @@ json_object *notice_test(struct noticer *noticer)
 	return record;
 }
 
-json_object *notice_heartbeat(struct noticer *noticer, bool monitor_is_silent)
+json_object *notice_heartbeat(struct notice_state *notices, bool monitor_is_silent)
 {
 	json_object *record = monitor_is_silent ?
-				      begin(noticer, "monitor-silent", SEVERITY_MEDIUM) :
-				      begin(noticer, "ship-heartbeat", SEVERITY_LOW);
-	int64_t idle = (monotonic_ms() - noticer->log_active_ms) / 1000;
+				      begin(notices, "monitor-silent", SEVERITY_MEDIUM) :
+				      begin(notices, "ship-heartbeat", SEVERITY_LOW);
+	int64_t idle = (monotonic_ms() - notices->log_active_ms) / 1000;
 
 	if (monitor_is_silent)
 		json_set_format(record, "message",
@@ -46,14 +46,14 @@ json_object *notice_heartbeat(struct noticer *noticer, bool monitor_is_silent)
 	else
 		json_set_text(record, "message", "the shipper is running");
 	json_set_number(record, "dmguard.ship.log_idle_seconds", idle);
-	json_set_number(record, "dmguard.ship.set_aside", noticer->dead_letters);
+	json_set_number(record, "dmguard.ship.set_aside", notices->dead_letters);
 	return record;
 }
 
-json_object *notice_gap(struct noticer *noticer, const struct log_position *position,
+json_object *notice_gap(struct notice_state *notices, const struct log_position *position,
 			const char *message)
 {
-	json_object *record = begin(noticer, "ship-gap", SEVERITY_MEDIUM);
+	json_object *record = begin(notices, "ship-gap", SEVERITY_MEDIUM);
 
 	/* The id stays the same when this part of the log is sent again. */
 	json_set_format(record, "event.id", "gap-%016" PRIx64 "-%" PRIu64,
@@ -63,9 +63,9 @@ json_object *notice_gap(struct noticer *noticer, const struct log_position *posi
 	return record;
 }
 
-json_object *notice_rejected(struct noticer *noticer, const char *first_id, uint64_t count)
+json_object *notice_rejected(struct notice_state *notices, const char *first_id, uint64_t count)
 {
-	json_object *record = begin(noticer, "ship-rejected", SEVERITY_MEDIUM);
+	json_object *record = begin(notices, "ship-rejected", SEVERITY_MEDIUM);
 
 	json_set_format(record, "event.id", "rejected-%016" PRIx64, hash_text(FNV_SEED, first_id));
 	json_set_format(record, "message",

@@ -28,7 +28,7 @@ struct sink {
 	struct log_reader *reader;
 	struct cursor cursor;
 	struct connection conn;
-	struct noticer noticer;
+	struct notice_state notices;
 	struct batch batch;
 	struct window window;
 	struct checkpoint sent;
@@ -64,7 +64,7 @@ static int take_item(struct sink *sink, int item, const struct log_entry *entry,
 
 	sink->in_bad_lines = item == LOG_BAD_LINE;
 	if (item == LOG_RECORD) {
-		sink->noticer.log_active_ms = monotonic_ms();
+		sink->notices.log_active_ms = monotonic_ms();
 		return sink->config->only_alerts && !field_is_alert(entry->record) ?
 			       0 :
 			       batch_add(&sink->batch, entry, error);
@@ -72,7 +72,7 @@ static int take_item(struct sink *sink, int item, const struct log_entry *entry,
 	if (was_reported)
 		return 0;
 	log_line("%s: %s", sink->config->name, entry->notice.text);
-	return notify(sink, notice_gap(&sink->noticer, &position, entry->notice.text), error);
+	return notify(sink, notice_gap(&sink->notices, &position, entry->notice.text), error);
 }
 
 /* The heartbeat changes kind when the log is silent, so that it cannot hide a dead monitor. */
@@ -80,14 +80,14 @@ static int add_heartbeat(struct sink *sink, struct error *error)
 {
 	int64_t now = monotonic_ms(), silence = sink->shared->silence_seconds * 1000L;
 	int64_t interval = sink->shared->heartbeat_seconds * 1000L;
-	bool is_silent = silence && now - sink->noticer.log_active_ms >= silence;
+	bool is_silent = silence && now - sink->notices.log_active_ms >= silence;
 	bool became_silent = is_silent && !sink->is_silent;
 
 	sink->is_silent = is_silent;
 	if (sink->once || !(became_silent || (interval && now - sink->heartbeat_ms >= interval)))
 		return 0;
 	sink->heartbeat_ms = now;
-	return notify(sink, notice_heartbeat(&sink->noticer, is_silent), error);
+	return notify(sink, notice_heartbeat(&sink->notices, is_silent), error);
 }
 
 static int fill_batch(struct sink *sink, struct error *unreadable, struct error *error)
@@ -99,7 +99,7 @@ static int fill_batch(struct sink *sink, struct error *unreadable, struct error 
 	if (batch->unreported)
 		err = notify(
 			sink,
-			notice_rejected(&sink->noticer, batch->first_unreported, batch->unreported),
+			notice_rejected(&sink->notices, batch->first_unreported, batch->unreported),
 			error);
 	batch->unreported = 0;
 	sink->is_at_end = false;
@@ -262,7 +262,7 @@ static int sink_init(struct sink *sink, const struct config *config, size_t inde
 		.config = &config->sinks[index],
 		.once = once,
 		.batch = { .conn = &sink->conn,
-			   .noticer = &sink->noticer,
+			   .notices = &sink->notices,
 			   .state_folder = config->state_folder },
 		.window.length_ms = config->sinks[index].resend_seconds * 1000L,
 		.heartbeat_ms = monotonic_ms(),
@@ -271,7 +271,7 @@ static int sink_init(struct sink *sink, const struct config *config, size_t inde
 	if (cursor_open(&sink->cursor, config->state_folder, sink->config->name, error) ||
 	    batch_init(&sink->batch, error))
 		return -EINVAL;
-	if (noticer_init(&sink->noticer, sink->config->name, error))
+	if (notice_state_init(&sink->notices, sink->config->name, error))
 		return error_set(error, "cannot make ids for the shipper's own records: %s",
 				 error->text);
 	if (once && access(config->log, F_OK))

@@ -53,7 +53,7 @@ static const struct command_line tool = {
 	.synopsis = "[OPTION]...",
 	.summary = "Does things.",
 	.options = options,
-	.most_operands = 2,
+	.max_operands = 2,
 	.finish = take_operands,
 };
 
