@@ -20,7 +20,7 @@ struct named {
 
 static DEFINE_MUTEX(names_lock);
 static LIST_HEAD(names);
-static bool answered; /* a program is attached */
+static bool program_attached;
 
 /* Returns whether another request must follow. A held page still has its pool's reference. */
 static bool ask_once(struct named *named, struct ftrace_regs *fregs, u64 round, bool *allowed)
@@ -121,7 +121,7 @@ static int change_names(const char *value, const struct kernel_param *parameter)
 	mutex_lock(&names_lock);
 	remove_names(&rule, NULL);
 	if (fields == 3)
-		error = answered ? add_name(rule, refusal, function) : -ENOTCONN;
+		error = program_attached ? add_name(rule, refusal, function) : -ENOTCONN;
 	mutex_unlock(&names_lock);
 	return error;
 }
@@ -131,14 +131,14 @@ MODULE_PARM_DESC(driver_function, "Written by dmguardd: a function of a profile 
 
 int drivers_open(void)
 {
-	WRITE_ONCE(answered, true);
+	WRITE_ONCE(program_attached, true);
 	return 0;
 }
 
 void drivers_close(void)
 {
 	mutex_lock(&names_lock);
-	answered = false;
+	program_attached = false;
 	remove_names(NULL, NULL);
 	mutex_unlock(&names_lock);
 }

@@ -56,7 +56,7 @@ void drivers_close(void);
  * A request is filled in, sent and read back with interrupts off. The kernel would skip the program
  * for a request that interrupts another, and that call would go through unchecked.
  */
-DECLARE_PER_CPU(struct dmg_request, questions);
+DECLARE_PER_CPU(struct dmg_request, requests);
 DECLARE_PER_CPU(bool, asking);
 
 static inline struct dmg_request *begin_request(enum dmg_request_type type, unsigned long *flags)
@@ -66,7 +66,7 @@ static inline struct dmg_request *begin_request(enum dmg_request_type type, unsi
 	local_irq_save(*flags);
 	__this_cpu_write(asking, true);
 	barrier();
-	request = this_cpu_ptr(&questions);
+	request = this_cpu_ptr(&requests);
 	request->type = type;
 	return request;
 }

@@ -54,7 +54,7 @@ static char conflict[64];
 module_param_string(conflict, conflict, sizeof(conflict), 0444);
 MODULE_PARM_DESC(conflict, "Read only: the function that could not be gated");
 
-DEFINE_PER_CPU(struct dmg_request, questions);
+DEFINE_PER_CPU(struct dmg_request, requests);
 DEFINE_PER_CPU(bool, asking);
 
 enum dmg_verdict ask(struct dmg_request *request)

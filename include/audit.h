@@ -20,9 +20,9 @@ enum dmg_audit_command {
 	DMG_AUDIT_LIST,		/* list tasks, from id `next` on */
 	DMG_AUDIT_WALK,		/* find suspects in the page tables of `task`, from `next` on */
 	DMG_AUDIT_KERNEL_PAGES, /* list those with the state of `kernel_page`, from it on */
-	DMG_AUDIT_LOOK,		/* check `suspect` again, and update its state */
+	DMG_AUDIT_RECHECK,	/* check `suspect` again, and update its state */
 	DMG_AUDIT_DESCRIBE,	/* fill in `holder` and `vma` for `task` and `suspect` */
-	DMG_AUDIT_PROVE,	/* find the caller, and its anonymous page at `next` */
+	DMG_AUDIT_SELF_CHECK,	/* find the caller, and its anonymous page at `next` */
 };
 
 enum dmg_audit_result {

@@ -77,7 +77,7 @@ enum dmg_spared {
 };
 
 /* Why a violation is only reported, whatever the mode. */
-enum dmg_lenience {
+enum dmg_report_only {
 	DMG_STRICT,
 	DMG_UNPROVED, /* its profile is untested, and the policy does not opt in */
 	DMG_CLOSING,  /* the profile says that nothing uses the table any more */
@@ -150,7 +150,7 @@ struct dmg_violation {
 	__u8 spared;
 	__u8 killing;
 	__u8 located; /* `mapping` has a space and an address */
-	__u8 lenience;
+	__u8 report_only;
 	__u8 mode;    /* the policy's mode for this violation */
 	__u8 profile; /* the slot, plus one, of the profile whose pool has the page */
 };

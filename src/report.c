@@ -144,17 +144,17 @@ static void add_profile(json_object *record, const struct dmg_violation *violati
 			      violation->profile ? "pool" : "allocator");
 	if (has_profile && slot < DMG_PROFILE_SLOTS && slots[slot].epoch)
 		json_set_text(record, "dmguard.profile", slots[slot].name);
-	if (violation->lenience)
+	if (violation->report_only)
 		json_set_text(record, "dmguard.rule",
-			      violation->lenience == DMG_CLOSING ? "closing-table" :
-								   "unproved-profile");
+			      violation->report_only == DMG_CLOSING ? "closing-table" :
+								      "unproved-profile");
 }
 
 static enum severity severity_of(const struct dmg_violation *violation)
 {
-	if (violation->lenience == DMG_CLOSING)
+	if (violation->report_only == DMG_CLOSING)
 		return SEVERITY_LOW;
-	return violation->confirmed && !violation->lenience ? SEVERITY_HIGH : SEVERITY_MEDIUM;
+	return violation->confirmed && !violation->report_only ? SEVERITY_HIGH : SEVERITY_MEDIUM;
 }
 
 static void add_message(json_object *record, const struct dmg_violation *violation)
@@ -254,7 +254,7 @@ void report_violation(struct reporter *reporter, const struct dmg_violation_even
 		.bug = event->bug,
 		.process = event->process,
 		.signature = hash_text(blame.signature, response_names[violation->response]) +
-			     violation->lenience +
+			     violation->report_only +
 			     (reporter->policy->fold_repeats ? 0 : event->occasion),
 		.fingerprint = blame.fingerprint,
 		.is_minor = severity_of(violation) == SEVERITY_LOW,

@@ -215,7 +215,7 @@ int audit_call(u64 *ctx)
 	u64 command = ctx[0];
 
 	audit.count = 0;
-	if (command == DMG_AUDIT_PROVE)
+	if (command == DMG_AUDIT_SELF_CHECK)
 		return self_check(audit.next) ? DMG_AUDIT_DONE : DMG_AUDIT_GONE;
 	if (command == DMG_AUDIT_LIST) {
 		bpf_loop(STEPS_IN_A_SLICE, list_callback, NULL, 0);
@@ -235,7 +235,7 @@ int audit_call(u64 *ctx)
 		copied.count = 0;
 		around.end = 0;
 		bpf_loop(STEPS_IN_A_SLICE, walk_callback, NULL, 0);
-	} else if (command == DMG_AUDIT_LOOK) {
+	} else if (command == DMG_AUDIT_RECHECK) {
 		if (!check_suspect(&audit.suspect, audit.task.space) &&
 		    audit.kernel_page.page_state &&
 		    kernel_page_is_there(&audit.kernel_page, audit.task.space,

@@ -8,22 +8,23 @@
 #include "check/page_state.h"
 #include "state/spaces.h"
 
-/* The result of a map check is an enum dmg_page_state, with an enum dmg_lenience above it. */
-#define RESULT_LENIENCE_SHIFT 8
+/* The result of a map check is an enum dmg_page_state, with an enum dmg_report_only above it. */
+#define RESULT_REPORT_ONLY_SHIFT 8
 
-INLINE enum dmg_lenience result_lenience(u32 result)
+INLINE enum dmg_report_only result_report_only(u32 result)
 {
-	return result >> RESULT_LENIENCE_SHIFT;
+	return result >> RESULT_REPORT_ONLY_SHIFT;
 }
 
 INLINE bool result_refuses(u32 result)
 {
-	return result && !result_lenience(result);
+	return result && !result_report_only(result);
 }
 
-INLINE u32 make_result(enum dmg_page_state found, u32 lenience)
+INLINE u32 make_result(enum dmg_page_state found, u32 report_only)
 {
-	return lenience >= DMG_CLOSING ? DMG_PAGE_LIVE : found | lenience << RESULT_LENIENCE_SHIFT;
+	return report_only >= DMG_CLOSING ? DMG_PAGE_LIVE :
+					    found | report_only << RESULT_REPORT_ONLY_SHIFT;
 }
 
 INLINE u32 check_pool(u32 profile, enum dmg_page_state found, const struct dmg_mapping *mapping)
@@ -123,7 +124,7 @@ INLINE u32 check_tags(u64 pfn, u64 meta, const struct dmg_mapping *mapping)
 	u32 profile = pool_of(meta) - 1;
 
 	check_profile(profile);
-	return make_result(found, profile_lenience(profile));
+	return make_result(found, profile_report_only(profile));
 }
 
 /* All checks of a new mapping. page_state() says how `meta` must have been read. */
@@ -135,15 +136,15 @@ INLINE u32 check_map(u64 pfn, u64 meta, const struct dmg_mapping *mapping)
 }
 
 /* How far a mapping can be trusted and enforced. Only those from a profile are ever in doubt. */
-INLINE u32 mapping_lenience(const struct dmg_mapping *mapping)
+INLINE u32 mapping_report_only(const struct dmg_mapping *mapping)
 {
 	if (mapping->domain != DMG_DOMAIN_GPU)
 		return DMG_STRICT;
 
 	struct space *space = space_find(mapping->space);
-	u32 lenience = profile_lenience(profile_of_space(mapping->space));
+	u32 report_only = profile_report_only(profile_of_space(mapping->space));
 
-	return lenience != DMG_DOUBTFUL && space && space->closing ? DMG_CLOSING : lenience;
+	return report_only != DMG_DOUBTFUL && space && space->closing ? DMG_CLOSING : report_only;
 }
 
 #endif

@@ -127,11 +127,11 @@ INLINE void extend_trail(struct trail *trail, u64 space, u64 address)
 }
 
 /* Counts a violation that is only reported, whatever the mode. */
-INLINE int note_minor(struct scratch *scratch, enum dmg_lenience lenience)
+INLINE int note_minor(struct scratch *scratch, enum dmg_report_only report_only)
 {
 	if (!scratch->minor.pages++) {
 		scratch->minor.mapping = scratch->mapping;
-		scratch->minor.lenience = lenience;
+		scratch->minor.report_only = report_only;
 	}
 	return 0;
 }
@@ -167,19 +167,19 @@ GLOBAL_FUNC int check_freed_mapping(struct scratch *scratch, u64 space, u64 addr
 	    (free_ctx->keeps_dma && is_dma_api_mapping(&scratch->mapping)))
 		return 0;
 
-	enum dmg_lenience lenience = mapping_lenience(&scratch->mapping);
+	enum dmg_report_only report_only = mapping_report_only(&scratch->mapping);
 
-	if (lenience == DMG_UNPROVED)
+	if (report_only == DMG_UNPROVED)
 		return mapping_flag(&scratch->mapping, 0, MAPPING_REPORTED) &&
-		       note_minor(scratch, lenience);
-	if (lenience == DMG_DOUBTFUL && free_ctx->held_before)
+		       note_minor(scratch, report_only);
+	if (report_only == DMG_DOUBTFUL && free_ctx->held_before)
 		return 0;
 	full_barrier(scratch);
 
 	/*
 	 * A closing table is out of use, and a doubtful profile proves nothing: drop the mapping.
 	 */
-	int status = lenience ? PTE_REPLACED : mapping_pte_status(&scratch->mapping);
+	int status = report_only ? PTE_REPLACED : mapping_pte_status(&scratch->mapping);
 
 	if (status == PTE_IN_FLUX) {
 		free_ctx->hold = true;
@@ -192,9 +192,9 @@ GLOBAL_FUNC int check_freed_mapping(struct scratch *scratch, u64 space, u64 addr
 		 * for it.
 		 */
 		if (!mapping_retract_inline(&scratch->mapping))
-			free_ctx->hold |= !lenience;
-		else if (lenience == DMG_CLOSING)
-			note_minor(scratch, lenience);
+			free_ctx->hold |= !report_only;
+		else if (report_only == DMG_CLOSING)
+			note_minor(scratch, report_only);
 		else if (status == PTE_GONE)
 			count_drift(1);
 		return 0;
@@ -384,9 +384,9 @@ INLINE void open_minor_violation(struct scratch *scratch)
 	if (take_exception(scratch))
 		return;
 	violation_open(scratch, &scratch->mapping, DMG_FREE_BEFORE_UNMAP, false);
-	violation_set_lenience(&scratch->violation, scratch->minor.lenience);
+	violation_set_report_only(&scratch->violation, scratch->minor.report_only);
 	scratch->violation.pages = scratch->minor.pages;
-	if (scratch->minor.lenience != DMG_CLOSING)
+	if (scratch->minor.report_only != DMG_CLOSING)
 		violation_add_holder(scratch, false);
 }
 

@@ -21,7 +21,7 @@ GLOBAL_FUNC int add_map_violation(struct scratch *scratch, u32 result, u32 confi
 	violation_open(scratch, &scratch->mapping, DMG_MAP_AFTER_FREE, scratch->can_hold);
 	if (first) {
 		scratch->violation.page_state = (u8)result;
-		violation_set_lenience(&scratch->violation, result_lenience(result));
+		violation_set_report_only(&scratch->violation, result_report_only(result));
 		violation_add_history(&scratch->violation);
 		if ((u8)result == DMG_PAGE_POOLED || (u8)result == DMG_PAGE_OTHER_CLIENT)
 			scratch->violation.profile = pool_of(meta_read(scratch->mapping.pfn));
@@ -63,7 +63,7 @@ GLOBAL_FUNC int verify_mapping(struct scratch *scratch, u64 space, u64 address, 
 
 	u32 found = known ?:
 			    make_result(page_state(pfn, meta_read(pfn), scratch->mapping.domain),
-					mapping_lenience(&scratch->mapping));
+					mapping_report_only(&scratch->mapping));
 
 	if (found == DMG_PAGE_LIVE || mapping_is_ownerless(&scratch->mapping))
 		return 0;

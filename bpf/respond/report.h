@@ -217,7 +217,7 @@ GLOBAL_FUNC int report(const struct dmg_violation *violation)
 
 	/* A different response deserves its own alert, so it is part of the bug's hash. */
 	u64 traits = violation->kind | violation->mapping.domain << 8 | violation->response << 16 |
-		     violation->lenience << 24 | (u64)violation->mode << 32;
+		     violation->report_only << 24 | (u64)violation->mode << 32;
 	u64 bug = mix(mix(traits, stack_site(violation->free_stack)),
 		      stack_site(violation->mapping.stack));
 	struct rate_key tenant = {};

@@ -22,7 +22,7 @@ INLINE void choose_response(struct scratch *scratch, bool held)
 	violation->mode = matched_mode(scratch);
 	violation->response = held ? DMG_BLOCKED : DMG_REPORTED;
 	violation->killing = violation->mode != DMG_MODE_AUDIT && !scratch->refused &&
-			     !scratch->unproved && !violation->lenience &&
+			     !scratch->unproved && !violation->report_only &&
 			     (!held || quarantine_is_full());
 }
 
@@ -50,14 +50,15 @@ INLINE void violation_open(struct scratch *scratch, const struct dmg_mapping *ma
 	violation->pages = 1;
 	violation->located = mapping->space != 0;
 	violation->kind = kind;
-	violation->lenience = scratch->unproved ? DMG_UNPROVED : DMG_STRICT;
+	violation->report_only = scratch->unproved ? DMG_UNPROVED : DMG_STRICT;
 	choose_response(scratch, held);
 }
 
-INLINE void violation_set_lenience(struct dmg_violation *violation, enum dmg_lenience lenience)
+INLINE void violation_set_report_only(struct dmg_violation *violation,
+				      enum dmg_report_only report_only)
 {
-	if (lenience) {
-		violation->lenience = lenience;
+	if (report_only) {
+		violation->report_only = report_only;
 		violation->killing = false;
 	}
 }

@@ -230,7 +230,7 @@ INLINE void check_profiles(void)
 }
 
 /* Uses the result of the last check_profile(), since the callers are too deep to call it. */
-INLINE enum dmg_lenience profile_lenience(u32 slot)
+INLINE enum dmg_report_only profile_report_only(u32 slot)
 {
 	struct dmg_profile_state *profile = profile_state(slot);
 	struct dmg_profile_probes *probes = profile_probes(slot);

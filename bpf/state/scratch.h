@@ -104,7 +104,7 @@ struct free_context {
 struct minor {
 	struct dmg_mapping mapping;
 	u64 pages;
-	u32 lenience;
+	u32 report_only;
 };
 
 /* The policy's result for one mapping. The conditions that were met are cached for the next. */

@@ -80,7 +80,7 @@ static bool finds_this_process(const struct audit_program *program)
 	program->shared->next = (uintptr_t)&on_anonymous_page;
 	/* The kernel may be migrating that page just now. */
 	for (int try = 0; try < 3; try += on_anonymous_page)
-		if (audit_program_run(program, DMG_AUDIT_PROVE) == DMG_AUDIT_DONE)
+		if (audit_program_run(program, DMG_AUDIT_SELF_CHECK) == DMG_AUDIT_DONE)
 			return true;
 	return false;
 }

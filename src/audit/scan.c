@@ -221,7 +221,7 @@ static long recheck_suspects(struct scan *scan, struct address_space *space)
 			shared->suspect = suspect.seen;
 			shared->kernel_page = suspect.kernel_page;
 
-			int result = scan_run_in_space(scan, space, DMG_AUDIT_LOOK);
+			int result = scan_run_in_space(scan, space, DMG_AUDIT_RECHECK);
 
 			if (result < 0)
 				return result;
