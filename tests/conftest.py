@@ -8,10 +8,15 @@ import pytest
 from lab.built_kernel import BUILT_NAME, KERNEL_NAMES, kernel_named
 from lab.targets import DEFAULT_TARGETS, SHORT_TARGETS
 
+pytest_plugins = ["lab.time_report"]
+
 
 def pytest_addoption(parser):
     parser.addoption("--kernels", help=f"only these, comma-separated: {', '.join(KERNEL_NAMES)}")
     parser.addoption("--all", action="store_true", help="every kernel, and the tests marked long")
+    parser.addoption("--quick", action="store_true", help="only the tests marked quick")
+    parser.addoption("--part", help="only this part of --all")
+    parser.addoption("--list-parts", action="store_true", help="with --collect-only, name them")
 
 
 def _named_kernels(config):
@@ -35,7 +40,21 @@ def _kernel_of(item):
     return item.callspec.params.get("kernel") if hasattr(item, "callspec") else None
 
 
+def _part_of(item):
+    return (_kernel_of(item) or "host") + ("-long" if item.get_closest_marker("long") else "")
+
+
 def _is_wanted(item, config):
+    if config.getoption("part") not in (None, _part_of(item)):
+        return False
+    if config.getoption("quick"):
+        on_usual_kernel = _named_kernels(config) or _kernel_of(item) in (None, DEFAULT_TARGETS[-1])
+        if not (on_usual_kernel and item.get_closest_marker("quick")):
+            return False
+    return _suits_its_kernel(item, config)
+
+
+def _suits_its_kernel(item, config):
     kernel, everything = _kernel_of(item), config.getoption("all")
     is_long, only = item.get_closest_marker("long"), item.get_closest_marker("kernels")
     if (is_long and not everything) or (only and kernel not in only.args):
@@ -65,6 +84,11 @@ def pytest_collection_modifyitems(config, items):
     # Tests that share a guest have to stay in one process.
     for item in items:
         item.add_marker(pytest.mark.xdist_group(f"{item.path.stem}-{_kernel_of(item)}"))
+
+
+def pytest_report_collectionfinish(config, items):
+    parts = sorted(set(map(_part_of, items)), key=lambda part: (part.endswith("-long"), part))
+    return [f"part {part}" for part in parts] if config.getoption("list_parts") else []
 
 
 def _fail_if_skipped(report):

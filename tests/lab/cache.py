@@ -9,6 +9,8 @@ from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
+from lab import timing
+
 ROOT = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache") / "dmguard"
 
 
@@ -30,7 +32,8 @@ def directory(name: str, fill: Callable[[Path], object]) -> Path:
             partial = entry.with_name(f".{entry.name}.partial")
             shutil.rmtree(partial, ignore_errors=True)
             partial.mkdir()
-            fill(partial)
+            with timing.timed(f"fill the cache's {name.partition('/')[0]}"):
+                fill(partial)
             partial.rename(entry)
     return entry
 

@@ -12,7 +12,7 @@ from pathlib import Path
 from types import TracebackType
 from typing import Any, Self
 
-from lab import cpio, userland
+from lab import cpio, timing, userland
 from lab.channel import STATUS_TIMED_OUT, Channel, Result
 from lab.console import Console
 from lab.host import LabError
@@ -103,7 +103,7 @@ class Guest:
             return self._boot()
 
     def _boot(self) -> Self:
-        with ExitStack() as cleanup:
+        with ExitStack() as cleanup, timing.timed(f"boot {self.kernel.name}"):
             scratch = Path(cleanup.enter_context(tempfile.TemporaryDirectory(prefix="dmguard-")))
             initramfs, log = scratch / "initramfs", scratch / "console"
             cpio.write(initramfs, userland.files(self.kernel, self._programs) | self._files)

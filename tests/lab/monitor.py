@@ -8,6 +8,7 @@ from contextlib import contextmanager
 from types import TracebackType
 from typing import Any, Self
 
+from lab import timing
 from lab.guest import Guest
 from lab.host import LabError
 
@@ -65,8 +66,7 @@ class Monitor:
 
     def start(self) -> Self:
         """Also after end(), with the same log."""
-        started = self.guest.run(
-            f"""cd {self._folder}
+        script = f"""cd {self._folder}
             rm -f pid status
             read -r began _ </proc/uptime
             ({self._command()} & echo $! >pid; wait $!; echo $? >status) >stderr 2>&1 &
@@ -74,9 +74,9 @@ class Monitor:
                 [ ! -s status ] || exit 1
             done
             read -r live _ </proc/uptime
-            echo $(cat pid) $began $live""",
-            check=False,
-        )
+            echo $(cat pid) $began $live"""
+        with timing.timed(f"start the daemon on {self.guest.kernel.name}"):
+            started = self.guest.run(script, check=False)
         if started.status:
             raise LabError(f"dmguardd exited {self.wait()} before it was live:\n{self.stderr()}")
         pid, began, live = started.stdout.split()
@@ -139,8 +139,9 @@ class Monitor:
         return int(ended.stdout)
 
     def end(self, signal: str) -> int:
-        self.guest.run(f"kill -{signal} {self.pid}", check=False)
-        return self.wait()
+        with timing.timed(f"stop the daemon on {self.guest.kernel.name}"):
+            self.guest.run(f"kill -{signal} {self.pid}", check=False)
+            return self.wait()
 
     def stop(self) -> None:
         if status := self.end("TERM"):
