@@ -2,6 +2,7 @@
 """Options and rules for every test: which kernels, which tests, and no skips."""
 
 import sys
+from pathlib import Path
 
 import pytest
 
@@ -10,11 +11,14 @@ from lab.targets import DEFAULT_TARGETS, SHORT_TARGETS
 
 pytest_plugins = ["lab.time_report"]
 
+# Their tests boot no guest and build no package, unless they take a kernel.
+QUICK_FOLDERS = ("fuzz", "host", "model")
+
 
 def pytest_addoption(parser):
     parser.addoption("--kernels", help=f"only these, comma-separated: {', '.join(KERNEL_NAMES)}")
     parser.addoption("--all", action="store_true", help="every kernel, and the tests marked long")
-    parser.addoption("--quick", action="store_true", help="only the tests marked quick")
+    parser.addoption("--quick", action="store_true", help="host tests, and short ones on one kernel")
     parser.addoption("--part", help="only this part of --all")
     parser.addoption("--list-parts", action="store_true", help="with --collect-only, name them")
 
@@ -44,13 +48,18 @@ def _part_of(item):
     return (_kernel_of(item) or "host") + ("-long" if item.get_closest_marker("long") else "")
 
 
+def _is_quick(item, config):
+    if (kernel := _kernel_of(item)) is None:
+        return item.path.relative_to(Path(__file__).parent).parts[0] in QUICK_FOLDERS
+    kernels = _named_kernels(config) or DEFAULT_TARGETS[-1:]
+    return kernel in kernels and item.get_closest_marker("short")
+
+
 def _is_wanted(item, config):
     if config.getoption("part") not in (None, _part_of(item)):
         return False
-    if config.getoption("quick"):
-        on_usual_kernel = _named_kernels(config) or _kernel_of(item) in (None, DEFAULT_TARGETS[-1])
-        if not (on_usual_kernel and item.get_closest_marker("quick")):
-            return False
+    if config.getoption("quick") and not _is_quick(item, config):
+        return False
     return _suits_its_kernel(item, config)
 
 

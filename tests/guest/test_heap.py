@@ -54,7 +54,9 @@ def load_orders(guest, tmp_path, *parameters):
     btf.write_bytes(guest.read("/sys/kernel/btf/vmlinux"))
     layout = host.run("pahole", "-F", "btf", "-C", "kmem_cache", btf)
     offsets = re.findall(r"\b(random_seq|oo|size|list|name); +/\* +(\d+)", layout)
-    guest.put("/tmp/orders.ko", guest.kernel.build_module(REPOSITORY / "tests/workloads/heap/orders"))
+    guest.put(
+        "/tmp/orders.ko", guest.kernel.build_module(REPOSITORY / "tests/workloads/heap/orders")
+    )
     guest.run(" ".join(["insmod /tmp/orders.ko", *map("=".join, offsets), *parameters]))
 
 

@@ -23,7 +23,10 @@ def judge(guest, order, against):
 
 
 def build_judge(kernel):
-    sources = [REPOSITORY / "tests/workloads/heap/judge_order.c", REPOSITORY / "src/heap/statistic.c"]
+    sources = [
+        REPOSITORY / "tests/workloads/heap/judge_order.c",
+        REPOSITORY / "src/heap/statistic.c",
+    ]
     flags = [f"-I{REPOSITORY / folder}" for folder in ("include", "src")]
     return programs.build("judge_order", sources, kernel, flags=flags)
 

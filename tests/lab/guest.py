@@ -211,11 +211,13 @@ class Guest:
         return self._qmp.execute(command, arguments)
 
     def wait_until(self, condition: Callable[[], object]) -> None:
-        deadline = time.monotonic() + self.timeout
+        """It asks ever more seldom, since asking takes the CPU from what it waits for."""
+        began = time.monotonic()
         while not condition():
-            if time.monotonic() > deadline:
+            waited = time.monotonic() - began
+            if waited > self.timeout:
                 raise LabError(f"waited {self.timeout} s in vain\n{self._console.tail()}")
-            time.sleep(0.05)
+            time.sleep(min(0.05 + waited / 5, 1))
 
     def plug_memory(self, mib: int) -> None:
         """Have this much of hotplug_mib plugged in, and wait until the kernel has followed."""

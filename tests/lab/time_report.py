@@ -1,5 +1,5 @@
 # SPDX-License-Identifier: GPL-2.0
-"""A pytest plugin: with --durations, it also says which files and steps of the lab took the time."""
+"""A pytest plugin: with --durations, it also names the slowest files and steps of the lab."""
 
 from collections import defaultdict
 from collections.abc import Iterable
