@@ -18,7 +18,7 @@ QUICK_FOLDERS = ("fuzz", "host", "model")
 def pytest_addoption(parser):
     parser.addoption("--kernels", help=f"only these, comma-separated: {', '.join(KERNEL_NAMES)}")
     parser.addoption("--all", action="store_true", help="every kernel, and the tests marked long")
-    parser.addoption("--quick", action="store_true", help="host tests, and short ones on one kernel")
+    parser.addoption("--quick", action="store_true", help="host tests, short ones on one kernel")
     parser.addoption("--part", help="only this part of --all")
     parser.addoption("--list-parts", action="store_true", help="with --collect-only, name them")
 

@@ -16,8 +16,9 @@ INLINE const struct dmg_policy *policy_of(const struct policy_match *policy_matc
 	return &state.policies[index_below(policy_match->policy, 2)];
 }
 
-#define for_each_policy_rule(i, policy_match) \
-	for (u32 i = 0; i < DMG_MAX_POLICY_RULES && i < policy_of(policy_match)->rule_count; i++)
+#define for_each_policy_rule(i, policy_match)                                                    \
+	for (u32 i = 0; (i) < DMG_MAX_POLICY_RULES && (i) < policy_of(policy_match)->rule_count; \
+	     (i)++)
 
 INLINE const struct dmg_policy_rule *policy_rule_at(const struct policy_match *policy_match, u32 i)
 {

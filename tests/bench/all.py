@@ -22,10 +22,10 @@ from bench import (
     suites,
     tables,
 )
+from bench import ship as ship_bench
 from bench.measure import measure
 from bench.operations import DEVICES_OF_ANY_KERNEL, PATHS
 from bench.publish import publish
-from host.ship import bench as ship_bench
 from lab import REPOSITORY, Kernel, LabError
 from lab.monitor import Json
 from lab.targets import DEFAULT_TARGETS

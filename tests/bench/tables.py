@@ -7,12 +7,12 @@ from operator import itemgetter
 from statistics import geometric_mean, median, quantiles
 
 from bench import applications, lmbench
+from bench import ship as ship_bench
 from bench.detection import MISSED
 from bench.operations import DEVICES, DEVICES_OF_ANY_KERNEL, PATHS
 from bench.parts import ELSEWHERE
 from bench.side_by_side import KMALLOC_BYTES, KMALLOC_HELD, MODES, PEER, kmalloc_loop
 from bench.work import Work
-from host.ship import bench as ship_bench
 from lab.monitor import Json
 
 Tables = dict[str, str]

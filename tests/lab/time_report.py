@@ -15,7 +15,6 @@ def pytest_sessionfinish(session: pytest.Session) -> None:
         session.config.workeroutput["lab_steps"] = timing.steps
 
 
-@pytest.hookimpl(optionalhook=True)
 def pytest_testnodedown(node: Any) -> None:
     timing.steps += getattr(node, "workeroutput", {}).get("lab_steps", [])
 
