@@ -264,10 +264,8 @@ static int detach_instance(struct instance *instance, struct error *error)
 		return err;
 	}
 	daemon->monitor = monitor_adopt(instance);
-	if (!daemon->monitor) {
-		daemon_retire_foreign(daemon, instance);
-		return 0;
-	}
+	if (!daemon->monitor)
+		return daemon_retire_foreign(daemon, instance, error);
 	err = daemon_connect(daemon, error);
 	if (err)
 		return err;

@@ -67,8 +67,11 @@ int daemon_connect(struct daemon *daemon, struct error *error);
 /* Completes what daemon_load() began, and retires the instance that was replaced. */
 int daemon_take_over(struct daemon *daemon, struct instance *running, struct error *error);
 
-/* For an instance whose maps cannot be shared: logs its waiting events, and retires it. */
-void daemon_retire_foreign(struct daemon *daemon, struct instance *instance);
+/*
+ * For an instance whose maps cannot be shared: logs its waiting events, and retires it. It can fail
+ * only for a daemon without a monitor, and then closes the instance, which stays pinned.
+ */
+int daemon_retire_foreign(struct daemon *daemon, struct instance *instance, struct error *error);
 
 /* Returns the monitor's instance, which keeps running, or NULL if there is no monitor. */
 struct instance *daemon_release_monitor(struct daemon *daemon);

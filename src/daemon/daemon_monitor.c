@@ -91,12 +91,23 @@ int daemon_connect(struct daemon *daemon, struct error *error)
 	return err ? error_set(error, "cannot map the ring buffer: %s", strerror(-err)) : 0;
 }
 
-void daemon_retire_foreign(struct daemon *daemon, struct instance *instance)
+int daemon_retire_foreign(struct daemon *daemon, struct instance *instance, struct error *error)
 {
-	struct ring_reader ring_reader = { .reporter = reporter_of(daemon) };
+	struct ring_reader ring_reader = { .reporter = reporter_of(daemon),
+					   .enforcer = daemon->monitor ? &daemon->enforcer : NULL,
+					   .is_foreign = true };
 	struct pinned_slot slots[DMG_PROFILE_SLOTS]; /* the last events outlive the metadata */
-	bool is_readable =
-		monitor_reads_events_of(instance) && !ring_reader_open(&ring_reader, instance);
+	bool has_known_ring = monitor_reads_events_of(instance) &&
+			      instance_get(instance, PART_MAP, "events") >= 0;
+	int err = has_known_ring ? ring_reader_open(&ring_reader, instance) : 0;
+
+	/* Unless a new monitor has taken its place, it can wait for another try. */
+	if (err && !daemon->monitor) {
+		instance_close(instance);
+		return error_set(error, "cannot map the ring buffer: %s", strerror(-err));
+	}
+
+	bool is_readable = has_known_ring && !err;
 
 	if (is_readable) {
 		ring_reader.reporter.slots =
@@ -110,10 +121,13 @@ void daemon_retire_foreign(struct daemon *daemon, struct instance *instance)
 		instance_retire(instance);
 	ring_reader_drain(&ring_reader, ALL_EVENTS);
 	ring_reader_close(&ring_reader);
+	/* The new maps number their events afresh, so nothing more may fold into these alerts. */
+	daemon->memory->alerts.added = 0;
 	if (!is_readable)
 		coverage_report_loss(
 			&daemon->output, "alerts_unreadable",
 			"alerts that the earlier monitor raised after its daemon had ended, if any, cannot be read by this version");
+	return 0;
 }
 
 static void report_rebuilding(struct daemon *daemon)
@@ -147,7 +161,7 @@ int daemon_take_over(struct daemon *daemon, struct instance *running, struct err
 
 	pin(daemon);
 	if (resumption == RESUMED_REBUILT) {
-		daemon_retire_foreign(daemon, running);
+		daemon_retire_foreign(daemon, running, error);
 		report_rebuilding(daemon);
 	}
 

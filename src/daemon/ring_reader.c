@@ -9,6 +9,11 @@ static void take_violation(struct ring_reader *ring_reader, struct dmg_violation
 {
 	bool needs_search = event.violation.search.pages && ring_reader->enforcer;
 
+	/* The stack's id means nothing here. Without it no exception could spare a holder. */
+	if (ring_reader->is_foreign) {
+		event.violation.search.free_stack = 0;
+		event.violation.search.contain = false;
+	}
 	if (needs_search) {
 		report_draft(&ring_reader->reporter, &event);
 		enforcer_find_holders(ring_reader->enforcer, &event);

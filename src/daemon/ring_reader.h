@@ -10,7 +10,8 @@
 
 struct ring_reader {
 	struct reporter reporter;
-	struct enforcer *enforcer; /* or NULL, if the programs that sent the events are gone */
+	struct enforcer *enforcer; /* or NULL, if there is no monitor to search for holders */
+	bool is_foreign;	   /* the events are of other maps than the enforcer's */
 	struct ring_buffer *ring;
 	unsigned int events_left;
 };

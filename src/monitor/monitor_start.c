@@ -221,7 +221,8 @@ static bool has_this_format(const struct instance *instance)
 
 bool monitor_reads_events_of(const struct instance *instance)
 {
-	return instance->metadata->header.event_format == loader_identity().event_format;
+	return instance->metadata->header.event_format == loader_identity().event_format &&
+	       instance->metadata_bytes >= offsetof(struct pinned_metadata, settings);
 }
 
 void monitor_flush_counts_of(const struct instance *instance)

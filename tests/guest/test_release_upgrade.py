@@ -11,6 +11,7 @@ from scenarios.expectations import (
     assert_each_is_blocked,
     assert_no_other_alert,
     has_its_alert,
+    holder_pids,
     of_kind,
 )
 from scenarios.stage import CPU_BUG, IOMMU_BUG, boot, kernels_where
@@ -20,16 +21,17 @@ pytestmark = [pytest.mark.long, kernels_where(lambda target: target.arch == HOST
 
 RELEASES = ["36db94d"]
 GPU_BUG = "free-while-mapped.gpu_insert.pool"
+BYSTANDER_PUTS = "heir-gets-the-page.vm_insert_page.pages"
 REPEATS = 20
 
 
-def daemon_of(commit):
+def built_tree(commit):
     def build(out):
         host.run("git", "-C", REPOSITORY, "archive", "-o", out / "source.tar", commit)
         host.run("tar", "-xf", "source.tar", cwd=out)
         host.run("make", "-j", "-l2", "build/dmguardd", cwd=out, env={"MAKEFLAGS": ""})
 
-    return cache.directory(f"releases/{commit}", build) / "build/dmguardd"
+    return cache.directory(f"releases/{commit}", build)
 
 
 @pytest.fixture(scope="module")
@@ -39,18 +41,22 @@ def stage(kernel):
 
 
 @pytest.fixture(params=RELEASES)
-def released_daemon(request):
-    return daemon_of(request.param)
+def release(request):
+    return built_tree(request.param)
 
 
-def leave_alerts_waiting(stage, monitor, released_daemon):
-    """Returns the reports of bugs that the release's programs saw after its daemon had gone."""
+def leave_pinned(stage, monitor, release):
+    """Run the release's daemon and gate, and end the daemon as an upgrade does."""
     stage.guest.run("mv /bin/dmguardd /bin/dmguardd.new")
-    stage.guest.put("/bin/dmguardd", released_daemon)
+    stage.guest.put("/bin/dmguardd", release / "build/dmguardd")
+    stage.guest.load_modules(stage.guest.kernel.build_gate(release))
     monitor.__enter__()
     stage.guest.run("mv /bin/dmguardd.new /bin/dmguardd")
     monitor.skip_records()
     assert monitor.end("USR2") == 0
+
+
+def play_bugs(stage):
     looped = stage.play(CPU_BUG, "--pages", 3, "--repeat", REPEATS)
     return [looped, *stage.play_each([IOMMU_BUG, GPU_BUG])]
 
@@ -66,9 +72,10 @@ def assert_delivered(reports, records, response):
 
 
 @pytest.mark.parametrize(("mode", "response"), [("audit", "reported"), ("block", "blocked")])
-def test_the_next_daemon_delivers_them(stage, released_daemon, mode, response):
+def test_the_next_daemon_delivers_them(stage, release, mode, response):
     monitor = stage.monitor(mode)
-    reports = leave_alerts_waiting(stage, monitor, released_daemon)
+    leave_pinned(stage, monitor, release)
+    reports = play_bugs(stage)
     records = monitor.start().records()
     assert_delivered(reports, records, response)
     causes = {one["cause"] for one in of_kind(records, "coverage-lost")}
@@ -80,9 +87,21 @@ def test_the_next_daemon_delivers_them(stage, released_daemon, mode, response):
     assert stage.guest.run("bpf_objects count").stdout == "0\n"
 
 
-def test_detach_writes_them_to_the_releases_log(stage, released_daemon):
+def test_an_ordinary_mappings_holder_is_still_searched_for(stage, release):
+    monitor = stage.monitor("block")
+    leave_pinned(stage, monitor, release)
+    paused = stage.pause(BYSTANDER_PUTS, "dangling")
+    alerts = alerts_among(monitor.start().records())
+    report = paused.finish()
+    monitor.stop()
+    assert report["freer_pid"] not in holder_pids(report)
+    assert [one["holders"] for one in alerts] == [holder_pids(report)]
+
+
+def test_detach_writes_them_to_the_releases_log(stage, release):
     monitor = stage.monitor("audit")
-    reports = leave_alerts_waiting(stage, monitor, released_daemon)
+    leave_pinned(stage, monitor, release)
+    reports = play_bugs(stage)
     stage.guest.run("dmguard detach")
     assert_delivered(reports, monitor.records(), "reported")
     assert stage.guest.run("bpf_objects count").stdout == "0\n"

@@ -173,12 +173,12 @@ class Kernel:
         entry = f"built/{self.release}/{source.name}-{cache.digest([source])}"
         return next(cache.directory(entry, build).glob("*.ko"))
 
-    def build_gate(self) -> Path:
+    def build_gate(self, tree: Path = REPOSITORY) -> Path:
         """Build the gate module the way a user does."""
 
         def build(out: Path) -> None:
-            self._make("-C", REPOSITORY, "gate", f"KDIR={self.headers}", f"GATE_OUT={out}")
+            self._make("-C", tree, "gate", f"KDIR={self.headers}", f"GATE_OUT={out}")
 
-        sources = [REPOSITORY / name for name in ("gate", "include", "Makefile")]
+        sources = [tree / name for name in ("gate", "include", "Makefile")]
         entry = f"built/{self.release}/gate-{cache.digest(sources)}"
         return cache.directory(entry, build) / "dmguard_gate.ko"
