@@ -236,5 +236,5 @@ static const struct option_spec options[] = {
 COMMAND(alerts, cmd_alerts,
 	.synopsis =
 		"[--log FILE] [--json] [--follow] [--all] [--group-by FIELDS] [FILTER]... | show ID",
-	.summary = "List, follow, filter or group the alerts in the log, or tell the story of one.",
+	.summary = "List, follow, filter or group the alerts in the log, or show one in full.",
 	.options = options, .max_operands = 2, .finish = check_query);

@@ -134,9 +134,14 @@ int debug_file_open(struct debug_file *file, const char *const *roots, const cha
 		return err;
 	file->session = dwfl_begin(&callbacks);
 	file->module = dwfl_report_offline(file->session, module, path, -1);
-	if (!file->module || dwfl_report_end(file->session, NULL, NULL) ||
-	    !dwfl_module_getdwarf(file->module, &bias))
+	if (!file->module || dwfl_report_end(file->session, NULL, NULL))
 		return error_set(error, "cannot read %s: %s", path, dwfl_errmsg(-1));
+	/* libdw before 0.189 lacks zstd. */
+	if (!dwfl_module_getdwarf(file->module, &bias))
+		return error_set(
+			error,
+			"cannot read %s: %s; if its sections are compressed with zstd, run objcopy --decompress-debug-sections on it",
+			path, dwfl_errmsg(-1));
 	return 0;
 }
 

@@ -53,8 +53,11 @@ static int count_actions(void)
 	return given.check + given.test + given.once;
 }
 
-static int check_actions(char **operands __attribute__((unused)), struct error *error)
+static int check_actions(char **operands, struct error *error)
 {
+	/* The parser would quote it, and a stray URL may hold a token. */
+	if (operands[0])
+		return error_set(error, "unexpected argument; sinks go in the --config file");
 	if (count_actions() > 1)
 		return error_set(error, "give only one of --check, --test and --once");
 	return 0;
@@ -67,6 +70,7 @@ static const struct command_line command_line = {
 		"Follows the alert log and delivers it to syslog, Elasticsearch, OpenSearch, Splunk or a\n"
 		"webhook. Runs in the foreground, without privileges, until SIGTERM or SIGINT.",
 	.options = options,
+	.max_operands = INT_MAX,
 	.finish = check_actions,
 };
 

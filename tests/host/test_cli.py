@@ -45,6 +45,7 @@ def run(line):
         ("dmguardd", "--mode off", '--mode takes audit, contain or block, not "off"'),
         ("dmguardd", "--ver", 'ambiguous option "--ver"'),
         ("dmguardd", "policy.json", 'unexpected argument "policy.json"'),
+        ("dmguard-ship", "a:secret@b", "unexpected argument; sinks go in the --config file"),
         ("dmguard-ship", "--config", "--config needs a value"),
         ("dmguard-ship", "--check --once", "give only one of --check, --test and --once"),
         ("dmguard status", "--json --prometheus", "give only one of --json and --prometheus"),

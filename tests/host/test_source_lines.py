@@ -86,6 +86,15 @@ def test_what_stands_in_the_way_of_lines_is_named(show, vmlinux, tmp_path):
     assert "does not name its build" in story(vmlinux, build_ids=["kernel=../../x"])
 
 
+def test_sections_in_zstd_give_lines_or_the_remedy(show, vmlinux, tmp_path):
+    """Which of the two depends on libdw's version."""
+    packed = tmp_path / "vmlinux"
+    host.run("objcopy", "--compress-debug-sections=zstd", vmlinux, packed)
+    if "objcopy --decompress-debug-sections" in dmguard(*show(packed)).stdout:
+        host.run("objcopy", "--decompress-debug-sections", packed)
+    assert f"{SOURCE}:{line_of('the call')}" in dmguard(*show(packed)).stdout
+
+
 def test_a_function_of_another_size_or_with_a_namesake_gets_no_line(show, vmlinux, tmp_path):
     assert SOURCE.name not in dmguard(*show(vmlinux, size=None)).stdout
     namesake = tmp_path / "namesake.c"
