@@ -68,12 +68,13 @@ $(OUT)/dmguardd $(OUT)/dmguard $(OUT)/dmguard-ship $(OUT)/static/dmguardd $(OUT)
 	$(CC) $(CFLAGS) $(LDFLAGS) $(CROSS_LDFLAGS) -o $@.new $^ $(LIBRARIES)
 	@mv $@.new $@
 
-$(OUT)/obj/shared.a: $(call objects,$(OUT)/obj,$(SHARED_SOURCES))
+# A folder changes when a source is deleted.
+$(OUT)/obj/shared.a: $(call objects,$(OUT)/obj,$(SHARED_SOURCES)) $(sort $(dir $(SHARED_SOURCES)))
 
 # Appending keeps two objects of one name, from different folders.
 %.a:
 	@rm -f $@
-	$(shell $(CC) -print-prog-name=ar) qcs $@ $^
+	$(shell $(CC) -print-prog-name=ar) qcs $@ $(filter %.o,$^)
 
 $(OUT)/obj/%.o: src/%.c | $(GENERATED)
 	@mkdir -p $(@D)

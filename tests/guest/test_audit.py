@@ -229,7 +229,7 @@ class TestOwnMonitor:
     def test_a_watch_tells_of_another_process_and_ends_on_a_signal(self, stage):
         done = stage.guest.run(
             f"""dmguard audit --watch 3600 & audit=$!
-            until await /run/dmguard/status && dmguard status >/dev/null 2>&1; do :; done
+            until await /run/dmguard/status && dmguard status >/dev/null 2>&1; do usleep 10000; done
             dmguard audit -- true; echo second $?
             {stage.command(IOMMU_BUG)} >/dev/null
             kill $audit; wait $audit""",

@@ -72,6 +72,7 @@ class Monitor:
             ({self._command()} & echo $! >pid; wait $!; echo $? >status) >stderr 2>&1 &
             until await status {STATUS_SOCKET} && [ -s pid ] && dmguard status >/dev/null 2>&1; do
                 [ ! -s status ] || exit 1
+                usleep 10000
             done
             read -r live _ </proc/uptime
             echo $(cat pid) $began $live"""

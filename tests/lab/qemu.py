@@ -90,7 +90,8 @@ class Machine:
         must_emulate = self.icount or self.cpu or self.five_level_paging
         if must_emulate or not accelerator.has_kvm(self.kernel.arch):
             return ["-accel", "tcg"]
-        return ["-accel", "kvm", "-accel", "tcg"]  # QEMU takes the first that starts
+        # VFIO needs interrupt remapping, which needs a split irqchip. TCG is the fallback.
+        return ["-accel", "kvm,kernel-irqchip=split", "-accel", "tcg"]
 
     def _memory(self) -> list[str]:
         if not self.hotplug_mib:

@@ -7,7 +7,12 @@ from typing import Any
 
 import pytest
 
-from lab import timing
+from lab import accelerator, timing
+from lab.targets import HOST
+
+
+def pytest_report_header() -> str:
+    return f"guests: {'on KVM where they can be' if accelerator.has_kvm(HOST) else 'emulated'}"
 
 
 def pytest_sessionfinish(session: pytest.Session) -> None:
