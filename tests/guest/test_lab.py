@@ -7,6 +7,7 @@ from lab import Guest, Kernel, LabError
 from lab.console import KernelSplat
 from lab.guest import DEAD_TIMER, SLEEP_ON_EACH_CPU
 from lab.targets import DEFAULT_TARGETS
+from scenarios.stage import boot
 
 APIC_TIMER_REGISTER = 0xFEE00320
 MASKED = 1 << 16
@@ -83,3 +84,11 @@ def test_a_guest_with_a_dead_timer_is_booted_again(fault):
         DeadAtFirst(Kernel(DEFAULT_TARGETS[-1]), append="iomem=relaxed") as guest,
     ):
         assert guest.read("/proc/sys/kernel/random/boot_id") == boot_ids[1] != boot_ids[0]
+
+
+@pytest.mark.once
+def test_a_restored_guest_has_nothing_of_an_earlier_one_and_its_device_works(kernel):
+    for _ in range(2):
+        with boot(kernel) as stage:
+            stage.guest.run("mkdir /tmp/once")
+            assert stage.play("device-reads-freed-page.iommu_map.pages")["reads"] == "new-owner"

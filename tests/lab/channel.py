@@ -1,6 +1,7 @@
 # SPDX-License-Identifier: GPL-2.0
 """The host's end of the channel to agent.c."""
 
+import select
 import socket
 import struct
 from dataclasses import dataclass
@@ -41,6 +42,9 @@ class Channel:
                 raise ConnectionError("the guest has stopped")
             data += chunk
         return bytes(data)
+
+    def has_spoken(self, patience: float) -> bool:
+        return bool(select.select([self._connection], [], [], patience)[0])
 
     def receive(self, patience: float) -> Result:
         self._connection.settimeout(patience)

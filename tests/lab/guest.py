@@ -2,12 +2,13 @@
 """A running guest."""
 
 import shlex
+import shutil
 import socket
 import tempfile
 import time
 import warnings
-from collections.abc import Callable, Mapping, Sequence
-from contextlib import ExitStack
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import ExitStack, contextmanager
 from pathlib import Path
 from types import TracebackType
 from typing import Any, Self
@@ -95,28 +96,46 @@ class Guest:
         self._cleanup = ExitStack()
 
     def __enter__(self) -> Self:
+        self._boot_or_retry(self._modules)
+        return self
+
+    def _boot_or_retry(self, modules: Sequence[str | Path]) -> None:
         try:
-            return self._boot()
+            self._boot(modules)
         except _NoBoot as error:
             # On a busy host a guest's timer may never start. Nothing under test has run by then.
-            warnings.warn(f"booting once more, since {error}", stacklevel=2)
-            return self._boot()
+            warnings.warn(f"booting once more, since {error}", stacklevel=3)
+            self._boot(modules)
 
-    def _boot(self) -> Self:
-        with ExitStack() as cleanup, timing.timed(f"boot {self.kernel.name}"):
+    def _boot(self, modules: Sequence[str | Path]) -> None:
+        with timing.timed(f"boot {self.kernel.name}"), self._starting():
+            self._await_agent()
+            self._check_timers()
+            self.load_modules(*modules)
+
+    def _initramfs_files(self) -> dict[str, Path]:
+        return userland.files(self.kernel, self._programs) | self._files
+
+    @contextmanager
+    def _starting(self, snapshot: Path | None = None) -> Iterator[None]:
+        """Start QEMU, and end it again if the block fails."""
+        with ExitStack() as cleanup:
             scratch = Path(cleanup.enter_context(tempfile.TemporaryDirectory(prefix="dmguard-")))
             initramfs, log = scratch / "initramfs", scratch / "console"
-            cpio.write(initramfs, userland.files(self.kernel, self._programs) | self._files)
+            cpio.write(initramfs, self._initramfs_files())
             for name, mib in self._disks.items():
                 with (scratch / name).open("wb") as image:
                     image.truncate(mib << 20)
+            if snapshot:
+                shutil.copy(snapshot.with_name("console"), log)
 
             agent, far_agent = socket.socketpair()
             qmp, far_qmp = socket.socketpair()
             cleanup.callback(agent.close)
             cleanup.callback(qmp.close)
             with far_agent, far_qmp:
-                qemu = self._machine.start(initramfs, log, far_agent.fileno(), far_qmp.fileno())
+                sockets = far_agent.fileno(), far_qmp.fileno()
+                qemu = self._machine.start(initramfs, log, *sockets, snapshot)
             cleanup.callback(qemu.wait)
             cleanup.callback(qemu.kill)
 
@@ -124,15 +143,25 @@ class Guest:
             self._channel = Channel(agent)
             self._failure = None
             try:
-                self._channel.receive(BOOT_SECONDS)
-            except OSError as error:
-                tail = self._console.tail()
-                raise _NoBoot(f"{self.kernel.name} did not boot: {error}\n{tail}") from None
-            self._check_timers()
-            self._qmp = Qmp(qmp)
-            self.load_modules(*self._modules)
+                self._qmp = Qmp(qmp)
+                if snapshot:
+                    self.wait_until(lambda: self.qmp("query-status")["status"] != "inmigrate")
+                    self.qmp("cont")
+            except (LabError, OSError) as error:
+                raise self._lost(f"QEMU did not start: {error}") from None
+            yield
             self._cleanup = cleanup.pop_all()
-        return self
+
+    def _await_agent(self) -> None:
+        """A boot that hangs on a dead timer is given up as soon as RCU says so."""
+        try:
+            for _ in range(BOOT_SECONDS):
+                if self._channel.has_spoken(1) or DEAD_TIMER in self._console.text():
+                    break
+            self._channel.receive(1)
+        except OSError as error:
+            tail = self._console.tail()
+            raise _NoBoot(f"{self.kernel.name} did not boot: {error}\n{tail}") from None
 
     def _check_timers(self) -> None:
         """A boot can finish on the other CPUs' timers, 20 s before RCU notices a dead one."""

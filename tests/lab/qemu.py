@@ -104,7 +104,7 @@ class Machine:
             *("-device", f"virtio-mem-pci,id={HOTPLUG_DEVICE},memdev=spare"),
         ]
 
-    def _arguments(self) -> list[str]:
+    def arguments(self) -> list[str]:
         board = BOARDS[self.kernel.arch.name]
         arguments = [*_emulator(board), "-nodefaults", "-no-user-config", "-no-reboot"]
         arguments += ["-display", "none", *self._accelerators(), "-machine", board.machine]
@@ -120,15 +120,17 @@ class Machine:
         return [*arguments, *self._memory(), *self.qemu_args]
 
     def start(
-        self, initramfs: Path, console: Path, agent: int, qmp: int
+        self, initramfs: Path, console: Path, agent: int, qmp: int, snapshot: Path | None
     ) -> subprocess.Popen[bytes]:
         """Start QEMU on two sockets, with its own messages in the console's log."""
-        arguments = [*self._arguments(), "-initrd", str(initramfs), "-serial", "stdio"]
+        arguments = [*self.arguments(), "-initrd", str(initramfs), "-serial", "stdio"]
         arguments += ["-chardev", f"socket,id=qmp,fd={qmp}", "-mon", "qmp,mode=control"]
         # The channel bypasses the IOMMU, so that it adds nothing to what a test counts.
         arguments += ["-chardev", f"socket,id=agent,fd={agent}"]
         arguments += ["-device", "virtio-serial-pci,max_ports=2"]
         arguments += ["-device", "virtserialport,chardev=agent,nr=1"]
+        if snapshot:
+            arguments += ["-incoming", f"file:{snapshot}"]
         with console.open("ab") as log:
             return subprocess.Popen(
                 ["setpriv", "--pdeathsig", "KILL", *arguments],

@@ -12,8 +12,9 @@ from typing import Any
 
 import pytest
 
-from lab import REPOSITORY, Guest, Kernel, cache, host, programs
+from lab import REPOSITORY, Guest, Kernel, accelerator, cache, host, programs
 from lab.monitor import Json, Monitor
+from lab.snapshot import RestoredGuest
 from lab.targets import TARGETS, Target
 
 DRIVER = "dmguard_buggy"
@@ -160,5 +161,7 @@ def boot(kernel: Kernel, **machine: Any) -> Iterator[Stage]:
     driver = kernel.build_module(DRIVER_SOURCE)
     modules = [driver, *machine.pop("modules", ())]
     executables = [scenario, *machine.pop("programs", ())]
-    with Guest(kernel, programs=executables, modules=modules, **machine) as guest:
+    is_usual = len(executables) == 1 and machine.keys() <= {"timeout"}
+    start = RestoredGuest if is_usual and not accelerator.has_kvm(kernel.arch) else Guest
+    with start(kernel, programs=executables, modules=modules, **machine) as guest:
         yield Stage(guest)
