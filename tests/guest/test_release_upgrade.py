@@ -66,9 +66,11 @@ def assert_delivered(reports, records, response):
     assert_all(reports[1:], lambda one: has_its_alert(one, alerts, response))
     assert_no_other_alert(reports, alerts)
     assert len(alerts) == len(reports)
-    repeats = of_kind(records, "repeats")
-    assert {one["fingerprint"] for one in repeats} == {alerts[0]["fingerprint"]}
-    assert sum(one["count"] for one in repeats) == REPEATS - 1
+    # A record of repeats also counts the further pages of one violation.
+    counts = {one["fingerprint"]: 0 for one in alerts}
+    for one in of_kind(records, "repeats"):
+        counts[one["fingerprint"]] += one["count"]
+    assert list(counts.values()) == [REPEATS - 1, 0, 0]
 
 
 @pytest.mark.parametrize(("mode", "response"), [("audit", "reported"), ("block", "blocked")])

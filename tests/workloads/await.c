@@ -19,7 +19,8 @@ static bool is_listening(const char *path)
 
 	snprintf(address.sun_path, sizeof(address.sun_path), "%s", path);
 
-	bool connected = !connect(client, (struct sockaddr *)&address, sizeof(address));
+	bool connected =
+		client >= 0 && !connect(client, (struct sockaddr *)&address, sizeof(address));
 
 	close(client);
 	return connected;
