@@ -25,6 +25,17 @@ static bool has_line_table(Elf *elf)
 	return false;
 }
 
+/* libdw silently leaves out a section that libelf cannot unpack, as zstd before 0.189. */
+static bool has_unknown_compression(Elf *elf)
+{
+	GElf_Chdr header;
+
+	for (Elf_Scn *section = NULL; (section = elf_nextscn(elf, section));)
+		if (gelf_getchdr(section, &header) && header.ch_type != ELFCOMPRESS_ZLIB)
+			return elf_compress(section, 0, 0) < 0;
+	return false;
+}
+
 static bool is_build(Elf *elf, const struct build_id *id)
 {
 	for (Elf_Scn *section = NULL; (section = elf_nextscn(elf, section));) {
@@ -52,6 +63,10 @@ static int check_file(const char *path, const struct build_id *id, struct error 
 		err = error_set(error, "%s is of another build", path);
 	else if (!has_line_table(elf))
 		err = error_set(error, "%s has no debug info", path);
+	else if (has_unknown_compression(elf))
+		err = error_set(error,
+				"cannot unpack %s; run objcopy --decompress-debug-sections on it",
+				path);
 	elf_end(elf);
 	return err;
 }
@@ -134,14 +149,9 @@ int debug_file_open(struct debug_file *file, const char *const *roots, const cha
 		return err;
 	file->session = dwfl_begin(&callbacks);
 	file->module = dwfl_report_offline(file->session, module, path, -1);
-	if (!file->module || dwfl_report_end(file->session, NULL, NULL))
+	if (!file->module || dwfl_report_end(file->session, NULL, NULL) ||
+	    !dwfl_module_getdwarf(file->module, &bias))
 		return error_set(error, "cannot read %s: %s", path, dwfl_errmsg(-1));
-	/* libdw before 0.189 lacks zstd. */
-	if (!dwfl_module_getdwarf(file->module, &bias))
-		return error_set(
-			error,
-			"cannot read %s: %s; if its sections are compressed with zstd, run objcopy --decompress-debug-sections on it",
-			path, dwfl_errmsg(-1));
 	return 0;
 }
 

@@ -70,7 +70,7 @@ def test_the_template_maps_each_field_of_the_schema_to_a_type_that_holds_it():
 def test_the_schema_has_what_the_sources_write_in_records_that_no_test_provokes():
     sources = "".join(path.read_text() for path in (REPOSITORY / "src").rglob("*.c"))
     written = set(re.findall(r'json_(?:set|append)\w*\(\s*\w+,\s*"(dmguard\.[\w.]+)"', sources))
-    kinds = set(re.findall(r'(?:journal_begin|begin_record)\([^,;]+,\s*"([\w-]+)"', sources))
+    kinds = set(re.findall(r'(?:output_begin|begin_record)\([^,;]+,\s*"([\w-]+)"', sources))
     assert {"dmguard.limit"} < written
     assert {"kill-limit", "hand-over"} < kinds
     known = {*SCHEMA_FIELDS, *(name.rpartition(".")[0] for name in SCHEMA_FIELDS)}
