@@ -5,15 +5,27 @@
 
 #include "daemon/notify.h"
 
+/*
+ * The id of the free's stack means nothing in the new maps. Without the stack no exception could
+ * spare a holder, so the search only names holders, and the alert must not say that they died.
+ */
+static void make_search_harmless(struct dmg_violation *violation)
+{
+	violation->search.free_stack = 0;
+	violation->search.contain = false;
+	if (!violation->holder_count)
+		violation->killing = false;
+	else if (violation->killing)
+		violation->search.pages = 0;
+}
+
 static void take_violation(struct ring_reader *ring_reader, struct dmg_violation_event event)
 {
+	if (ring_reader->is_foreign && event.violation.search.pages)
+		make_search_harmless(&event.violation);
+
 	bool needs_search = event.violation.search.pages && ring_reader->enforcer;
 
-	/* The stack's id means nothing here. Without it no exception could spare a holder. */
-	if (ring_reader->is_foreign) {
-		event.violation.search.free_stack = 0;
-		event.violation.search.contain = false;
-	}
 	if (needs_search) {
 		report_draft(&ring_reader->reporter, &event);
 		enforcer_find_holders(ring_reader->enforcer, &event);

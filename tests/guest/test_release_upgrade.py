@@ -12,6 +12,7 @@ from scenarios.expectations import (
     assert_no_other_alert,
     has_its_alert,
     holder_pids,
+    killed_pids,
     of_kind,
 )
 from scenarios.stage import CPU_BUG, IOMMU_BUG, boot, kernels_where
@@ -89,8 +90,11 @@ def test_the_next_daemon_delivers_them(stage, release, mode, response):
     assert stage.guest.run("bpf_objects count").stdout == "0\n"
 
 
-def test_an_ordinary_mappings_holder_is_still_searched_for(stage, release):
-    monitor = stage.monitor("block")
+@pytest.mark.parametrize("mode", ["block", "contain"])
+def test_an_ordinary_mappings_holder_is_named_and_not_said_to_be_killed(stage, release, mode):
+    if mode == "contain":
+        stage.guest.expect_splat("Bad page (state|map) in process scenario|Bad rss-counter state")
+    monitor = stage.monitor(mode)
     leave_pinned(stage, monitor, release)
     paused = stage.pause(BYSTANDER_PUTS, "dangling")
     alerts = alerts_among(monitor.start().records())
@@ -98,6 +102,7 @@ def test_an_ordinary_mappings_holder_is_still_searched_for(stage, release):
     monitor.stop()
     assert report["freer_pid"] not in holder_pids(report)
     assert [one["holders"] for one in alerts] == [holder_pids(report)]
+    assert (alerts[0]["holders_killed"], killed_pids(report)) == (False, [])
 
 
 def test_detach_writes_them_to_the_releases_log(stage, release):
