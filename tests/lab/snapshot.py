@@ -28,20 +28,27 @@ class RestoredGuest(Guest):
     """
 
     def __enter__(self) -> "RestoredGuest":
-        files = self._initramfs_files()
-        settings = (*files, *self._machine.arguments())
-        name = f"snapshots/{self.kernel.name}/{cache.digest(files.values(), *settings)}"
-        state = cache.directory(name, self._save) / "state"
-        state.touch()
+        folder = f"snapshots/{self.kernel.name}"
+        name = f"{folder}/{self._digest()}"
+        with cache.locked(cache.ROOT / folder):
+            state = cache.directory(name, self._save) / "state"
+            state.touch()
         with timing.timed(f"restore {self.kernel.name}"), self._starting(state):
-            self.run(RESTORE_EDU)
+            self.run(f"date -s @{time.time():.0f} && {RESTORE_EDU}")
             self.load_modules(*self._modules)
         return self
+
+    def _digest(self) -> str:
+        files, arguments = self._initramfs_files(), self._machine.arguments()
+        emulator = next(word for word in arguments if "/bin/qemu-system-" in word)
+        lab = sorted(Path(__file__).parent.glob("*.py"))
+        inputs = [*files.values(), self.kernel.image, *lab]
+        return cache.digest(inputs, *files, *arguments, str(Path(emulator).stat().st_mtime))
 
     def _save(self, out: Path) -> None:
         for other in out.parent.glob("[!.]*/state"):
             if other.stat().st_mtime < time.time() - KEPT_SECONDS:
-                shutil.rmtree(other.parent, ignore_errors=True)
+                shutil.rmtree(other.parent)
         self._boot_or_retry(modules=())
         with self._cleanup:
             self.run(SAVE_EDU)
