@@ -85,10 +85,7 @@ int daemon_connect(struct daemon *daemon, struct error *error)
 					  DMG_WAKEUP_LOSS,
 				  __ATOMIC_SEQ_CST);
 	}
-
-	int err = ring_reader_open(&daemon->ring_reader, instance);
-
-	return err ? error_set(error, "cannot map the ring buffer: %s", strerror(-err)) : 0;
+	return ring_reader_open(&daemon->ring_reader, instance, error);
 }
 
 int daemon_retire_foreign(struct daemon *daemon, struct instance *instance, struct error *error)
@@ -99,12 +96,12 @@ int daemon_retire_foreign(struct daemon *daemon, struct instance *instance, stru
 	struct pinned_slot slots[DMG_PROFILE_SLOTS]; /* the last events outlive the metadata */
 	bool has_known_ring = monitor_reads_events_of(instance) &&
 			      instance_get(instance, PART_MAP, "events") >= 0;
-	int err = has_known_ring ? ring_reader_open(&ring_reader, instance) : 0;
+	int err = has_known_ring ? ring_reader_open(&ring_reader, instance, error) : 0;
 
 	/* Unless a new monitor has taken its place, it can wait for another try. */
 	if (err && !daemon->monitor) {
 		instance_close(instance);
-		return error_set(error, "cannot map the ring buffer: %s", strerror(-err));
+		return err;
 	}
 
 	bool is_readable = has_known_ring && !err;
@@ -161,7 +158,7 @@ int daemon_take_over(struct daemon *daemon, struct instance *running, struct err
 
 	pin(daemon);
 	if (resumption == RESUMED_REBUILT) {
-		daemon_retire_foreign(daemon, running, error);
+		daemon_retire_foreign(daemon, running, &(struct error){});
 		report_rebuilding(daemon);
 	}
 

@@ -2,6 +2,7 @@
 #include "daemon/ring_reader.h"
 
 #include <bpf/libbpf.h>
+#include <string.h>
 
 #include "daemon/notify.h"
 
@@ -48,12 +49,15 @@ static int take_event(void *context, void *data, size_t size)
 	return --ring_reader->events_left ? 0 : -EAGAIN;
 }
 
-int ring_reader_open(struct ring_reader *ring_reader, const struct instance *instance)
+int ring_reader_open(struct ring_reader *ring_reader, const struct instance *instance,
+		     struct error *error)
 {
 	ring_reader->reporter.event_prefix = instance->metadata->header.event_prefix;
 	ring_reader->ring = ring_buffer__new(instance_get(instance, PART_MAP, "events"), take_event,
 					     ring_reader, NULL);
-	return ring_reader->ring ? 0 : -errno;
+	if (!ring_reader->ring)
+		return error_set(error, "cannot map the ring buffer: %s", strerror(errno));
+	return 0;
 }
 
 void ring_reader_close(struct ring_reader *ring_reader)

@@ -20,7 +20,8 @@ struct ring_reader {
  * The caller first sets the reporter's output, policy and memory. The ring buffer stays readable
  * after the instance is retired.
  */
-int ring_reader_open(struct ring_reader *ring_reader, const struct instance *instance);
+int ring_reader_open(struct ring_reader *ring_reader, const struct instance *instance,
+		     struct error *error);
 void ring_reader_close(struct ring_reader *ring_reader);
 
 int ring_reader_descriptor(const struct ring_reader *ring_reader);
