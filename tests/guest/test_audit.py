@@ -9,7 +9,7 @@ import pytest
 
 from guest import altered_btf
 from guest.auditing import audit, end_holders, gaps, holding, leaving_nothing, limits
-from lab.monitor import Monitor
+from lab.monitor import STATUS_SOCKET, Monitor
 from scenarios.stage import BYSTANDER_FREES, CPU_BUG, DRIVER, DRIVER_SOURCE, IOMMU_BUG, boot
 
 pytestmark = pytest.mark.once
@@ -229,7 +229,7 @@ class TestOwnMonitor:
     def test_a_watch_tells_of_another_process_and_ends_on_a_signal(self, stage):
         done = stage.guest.run(
             f"""dmguard audit --watch 3600 & audit=$!
-            until await /run/dmguard/status && dmguard status >/dev/null 2>&1; do usleep 10000; done
+            until await {STATUS_SOCKET} && dmguard status >/dev/null 2>&1; do usleep 10000; done
             dmguard audit -- true; echo second $?
             {stage.command(IOMMU_BUG)} >/dev/null
             kill $audit; wait $audit""",

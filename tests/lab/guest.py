@@ -1,6 +1,7 @@
 # SPDX-License-Identifier: GPL-2.0
 """A running guest."""
 
+import functools
 import shlex
 import shutil
 import socket
@@ -113,6 +114,7 @@ class Guest:
             self._check_timers()
             self.load_modules(*modules)
 
+    @functools.cached_property
     def _initramfs_files(self) -> dict[str, Path]:
         return userland.files(self.kernel, self._programs) | self._files
 
@@ -122,7 +124,7 @@ class Guest:
         with ExitStack() as cleanup:
             scratch = Path(cleanup.enter_context(tempfile.TemporaryDirectory(prefix="dmguard-")))
             initramfs, log = scratch / "initramfs", scratch / "console"
-            cpio.write(initramfs, self._initramfs_files())
+            cpio.write(initramfs, self._initramfs_files)
             for name, mib in self._disks.items():
                 with (scratch / name).open("wb") as image:
                     image.truncate(mib << 20)

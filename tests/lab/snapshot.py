@@ -39,7 +39,7 @@ class RestoredGuest(Guest):
         return self
 
     def _digest(self) -> str:
-        files, arguments = self._initramfs_files(), self._machine.arguments()
+        files, arguments = self._initramfs_files, self._machine.arguments()
         emulator = next(word for word in arguments if "/bin/qemu-system-" in word)
         lab = sorted(Path(__file__).parent.glob("*.py"))
         inputs = [*files.values(), self.kernel.image, *lab]
