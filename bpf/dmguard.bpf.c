@@ -1,8 +1,7 @@
 // SPDX-License-Identifier: GPL-2.0
 /*
  * The monitor's BPF object. The hooks in hooks/ turn a kernel function's arguments into a call to
- * the state machine in core/, which knows no hook. Start with core/dispatch.h, which has the table
- * of a page's states.
+ * core/, which knows no hook. Start with state/page.h, the state machine of a page.
  *
  * The terms that all these files use:
  *
@@ -12,7 +11,9 @@
  * raw mapping       A PTE that it does not count: VM_PFNMAP and the like, and all device PTEs.
  * mapping           On its own, dmguard's copy of a raw mapping (state/mappings.h). It is stale
  *                   once its PTE has gone, and it dangles once its page has been freed.
- * page metadata     The 64 bits that dmguard keeps for each pfn (state/page_meta.h).
+ * word, meta        The 64 bits that dmguard keeps for each pfn (state/word.h).
+ * token             What one raw mapping adds to the word: a count of 1, and its place.
+ * suspect           A page that was freed with a count that no place explained (core/search.h).
  * owner tags        The part of it that says which driver has or had the page (state/owners.h).
  * block             The 2^order pages of one allocation or free.
  * holder            A process that can reach a page through a raw or ordinary mapping.

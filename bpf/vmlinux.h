@@ -65,6 +65,10 @@ enum io_pgtable_fmt {
 	ARM_64_LPAE_S2,
 };
 
+enum pt_features {
+	PT_FEAT_SIGN_EXTEND,
+};
+
 #pragma clang attribute push(__attribute__((preserve_access_index)), apply_to = record)
 
 typedef struct {
@@ -111,7 +115,7 @@ typedef struct {
 struct rw_semaphore {
 	struct {
 		long counter;
-	} count;
+	} count, owner;
 };
 
 struct mm_struct {
@@ -138,6 +142,7 @@ struct inode {
 	struct super_block *i_sb;
 	unsigned long i_ino;
 	u32 i_generation;
+	void *i_private;
 };
 
 struct kmem_cache {
@@ -181,6 +186,17 @@ struct file {
 	struct address_space *f_mapping;
 	struct inode *f_inode;
 	void *private_data;
+	struct {
+		struct {
+			long counter;
+		} refcnt;
+	} f_ref;
+};
+
+struct file___before_6_13 {
+	struct {
+		long counter;
+	} f_count;
 };
 
 struct anon_vma {
@@ -248,6 +264,7 @@ struct kernfs_node {
 	struct kernfs_node *parent;
 	const char *name;
 	u64 id;
+	void *priv;
 };
 
 struct kernfs_node___since_6_15 {
@@ -279,13 +296,15 @@ struct thread_info {
 	u64 preempt_count;
 };
 
-struct kmsan_ctx {
-};
-
 struct task_struct {
-	struct kmsan_ctx kmsan_ctx;
 	struct thread_info thread_info;
+	unsigned int __state;
+	void *stack;
 	unsigned int flags;
+	int on_cpu;
+	u64 utime;
+	unsigned long nvcsw;
+	unsigned long nivcsw;
 	struct mm_struct *mm;
 	int tgid;
 	struct task_struct *group_leader;
@@ -308,6 +327,11 @@ struct pt_regs {
 	u64 regs[31], pstate, orig_x0;			       /* arm64 */
 	s32 syscallno;
 	unsigned long sp;
+};
+
+struct kobject {
+	struct kobject *parent;
+	struct kernfs_node *sd;
 };
 
 struct device_dma_parameters {
@@ -337,7 +361,24 @@ struct iommu_domain_ops {
 
 struct iommu_domain {
 	unsigned int type;
+	unsigned long pgsize_bitmap;
 	const struct iommu_domain_ops *ops;
+	struct {
+		u64 aperture_start;
+	} geometry;
+};
+
+struct iommu_group {
+	struct kobject kobj;
+	struct kobject *devices_kobj;
+	struct list_head devices;
+	struct iommu_domain *default_domain;
+	struct iommu_domain *domain;
+};
+
+struct group_device {
+	struct list_head list;
+	struct device *dev;
 };
 
 struct dmar_domain {
@@ -346,12 +387,33 @@ struct dmar_domain {
 	struct iommu_domain domain;
 };
 
-struct pt_iommu_vtdss {
+struct pt_iommu {
+	struct iommu_domain domain;
+};
+
+struct pt_common {
+	unsigned long top_of_table;
+	u8 max_vasz_lg2;
+	unsigned int features;
+};
+
+struct interval_tree_node {
 	struct {
-		struct {
-			unsigned long top_of_table;
-		} common;
-	} vtdss_pt;
+		void *rb_right;
+		void *rb_left;
+	} rb;
+	unsigned long start;
+	unsigned long last;
+};
+
+struct acpi_device {
+};
+
+struct viot_iommu {
+};
+
+struct io_pgtable_cfg {
+	unsigned int ias;
 };
 
 struct io_pgtable_ops {
@@ -361,7 +423,24 @@ struct io_pgtable_ops {
 struct io_pgtable {
 	enum io_pgtable_fmt fmt;
 	void *cookie;
+	struct io_pgtable_cfg cfg;
 	struct io_pgtable_ops ops;
+};
+
+struct protection_domain {
+	struct iommu_domain domain;
+	struct {
+		struct io_pgtable pgtbl;
+		int mode;
+		u64 *root;
+		u64 *pgd;
+	} iop;
+};
+
+struct protection_domain___before_6_12 {
+	struct {
+		struct io_pgtable_cfg pgtbl_cfg;
+	} iop;
 };
 
 struct arm_lpae_io_pgtable {
@@ -432,6 +511,7 @@ struct bpf_iter__task_vma {
 };
 
 struct bpf_iter__bpf_map_elem {
+	struct bpf_iter_meta *meta;
 	void *value;
 };
 

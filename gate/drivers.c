@@ -38,7 +38,7 @@ static bool ask_once(struct named *named, struct ftrace_regs *fregs, u64 round, 
 	if (request->driver.hole_at)
 		*(u64 *)request->driver.hole_at = request->driver.hole;
 	if (verdict == DMG_VERDICT_HOLD)
-		quarantine_add(pfn_to_page(request->driver.pfn), 0, 1);
+		quarantine_add(pfn_to_page(request->driver.pfn), 0, 1, verdict);
 	/* If the program is detached midway, the call must not free pages that are held already. */
 	if (verdict == DMG_VERDICT_HOLD && !request->driver.hole_at)
 		*allowed = false;

@@ -38,8 +38,8 @@ static enum dmg_verdict verdict_on(struct page *page, unsigned int order, bool s
 /* Returns whether the free may go ahead. */
 static bool apply_verdict(enum dmg_verdict verdict, struct page *page, unsigned int order)
 {
-	if (verdict == DMG_VERDICT_HOLD)
-		quarantine_add(page, order, 0);
+	if (verdict == DMG_VERDICT_HOLD || verdict == DMG_VERDICT_WAIT)
+		quarantine_add(page, order, 0, verdict);
 	else if (verdict == DMG_VERDICT_KEEP)
 		page_ref_add(page, DMG_GATE_REFERENCES);
 	return verdict == DMG_VERDICT_YES;

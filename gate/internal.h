@@ -47,6 +47,12 @@ void skip_function(void);
 /* The name is [MODULE:]FUNCTION. Fails with -ENOENT where there is none. */
 int find_function(const char *name, unsigned long *address);
 
+/* The tracepoint's name if it is being passed on, and has fired if that is asked; otherwise NULL.
+ */
+const char *allocations_listed(bool only_fired);
+void allocations_allow(bool armed);
+void allocations_exit(void);
+
 int drivers_init(void);
 void drivers_exit(void);
 int drivers_open(void);
@@ -83,7 +89,8 @@ enum dmg_verdict ask_about_driver(struct dmg_request *request);
 enum dmg_verdict ask_about_block(enum dmg_request_type type, struct page *page, unsigned int order);
 
 /* `references` is how many references of the page pass from the caller to the quarantine. */
-void quarantine_add(struct page *page, unsigned int order, int references);
+void quarantine_add(struct page *page, unsigned int order, int references,
+		    enum dmg_verdict verdict);
 void quarantine_exit(void);
 
 #endif

@@ -1,5 +1,7 @@
 // SPDX-License-Identifier: GPL-2.0
 /* Gates the functions that install raw CPU mappings and IOMMU mappings, and vm_insert_page(). */
+#include <linux/dma-mapping.h>
+
 #include "internal.h"
 
 #if LINUX_VERSION_CODE >= KERNEL_VERSION(6, 19, 0)
@@ -94,6 +96,43 @@ static bool allows_iommu_map(struct ftrace_regs *fregs)
 			  ARGUMENT(3));
 }
 
+/* (domain, iova, size, ...) */
+static bool tell_iommu_unmap(struct ftrace_regs *fregs)
+{
+	enum dmg_verdict verdict = DMG_VERDICT_MORE;
+
+	for (u64 next = ARGUMENT(1); verdict == DMG_VERDICT_MORE;) {
+		unsigned long flags;
+		struct dmg_request *request = begin_request(DMG_REQUEST_IOMMU_UNMAP, &flags);
+
+		request->unmap.domain = ARGUMENT(0);
+		request->unmap.iova = ARGUMENT(1);
+		request->unmap.bytes = ARGUMENT(2);
+		request->unmap.next = next;
+		verdict = ask(request);
+		next = request->unmap.next;
+		end_request(flags);
+	}
+	return true;
+}
+
+/* (device, list, segments, ...). Only a device with a boundary of its own has its lists padded. */
+static bool tell_list_map(struct ftrace_regs *fregs)
+{
+	struct dmg_request *request;
+	unsigned long flags;
+
+	if (dma_get_seg_boundary((struct device *)ARGUMENT(0)) >= U32_MAX)
+		return true;
+	request = begin_request(DMG_REQUEST_LIST_MAP, &flags);
+	request->list.device = ARGUMENT(0);
+	request->list.first = ARGUMENT(1);
+	request->list.segments = (u32)ARGUMENT(2);
+	ask(request);
+	end_request(flags);
+	return true;
+}
+
 static int refuse_with_error(void)
 {
 	return -EFAULT;
@@ -118,5 +157,7 @@ struct gated gated_maps[] = {
 	{ "vmf_insert_pfn_pud_prot", allows_pud, refuse_with_sigbus },
 	{ "__iommu_map", allows_iommu_map, refuse_with_error },
 	{ "iommu_map_nosync", allows_iommu_map, refuse_with_error },
+	{ "__iommu_unmap", tell_iommu_unmap, NULL },
+	{ "iommu_dma_map_sg", tell_list_map, NULL },
 	{},
 };

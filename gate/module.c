@@ -35,7 +35,7 @@ static int list_functions(char *page, const struct kernel_param *parameter)
 		if (READ_ONCE(gated->armed) && (!only_fired || READ_ONCE(gated->fired)))
 			length += sysfs_emit_at(page, length, "%s ", gated->name);
 	}
-	return length + sysfs_emit_at(page, length, "\n");
+	return length + sysfs_emit_at(page, length, "%s\n", allocations_listed(only_fired) ?: "");
 }
 
 static int refuse_value(const char *value, const struct kernel_param *parameter)
@@ -104,6 +104,7 @@ static void notrace before_call(unsigned long ip, unsigned long parent_ip, struc
 
 void gate_disarm(void)
 {
+	allocations_allow(false);
 	for_each_gated(gated) {
 		if (gated->armed)
 			unregister_ftrace_function(&gated->ops);
@@ -167,6 +168,7 @@ int gate_arm(void)
 		}
 		WRITE_ONCE(gated->armed, true);
 	}
+	allocations_allow(true);
 	return 0;
 }
 
@@ -204,6 +206,7 @@ static void __exit gate_exit(void)
 {
 	drivers_exit();
 	gate_disarm();
+	allocations_exit();
 	quarantine_exit();
 }
 

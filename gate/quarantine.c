@@ -1,7 +1,8 @@
 // SPDX-License-Identifier: GPL-2.0
 /*
  * The quarantine: holds the blocks whose free was refused until their last mapping has gone, then
- * releases them after a random delay and in random order.
+ * releases them after a random delay and in random order. One that proves never to have been mapped
+ * has no delay.
  *
  * A block is linked through its own struct page, since nothing may be allocated while freeing. Its
  * large refcount keeps a stale get and put from freeing it again, which would corrupt the list.
@@ -18,10 +19,11 @@
 #define MIN_DELAY    HZ
 #define DELAY_SPREAD HZ
 
-/* page_private() of a held block: | jiffies when it is due | RELEASABLE | order | */
+/* page_private() of a held block: | jiffies when it is due | UNPROVEN | RELEASABLE | order | */
 #define ORDER_BITS 8
 #define RELEASABLE BIT(ORDER_BITS)
-#define DUE_SHIFT  (ORDER_BITS + 1)
+#define UNPROVEN   BIT(ORDER_BITS + 1)
+#define DUE_SHIFT  (ORDER_BITS + 2)
 
 static void poll_blocks(struct work_struct *work);
 static void start_polling(struct irq_work *work);
@@ -46,10 +48,10 @@ static unsigned int order_of(struct page *page)
 }
 
 /* A free can happen under any lock, even a workqueue's own, so irq_work queues the poller. */
-void quarantine_add(struct page *page, unsigned int order, int references)
+void quarantine_add(struct page *page, unsigned int order, int references, enum dmg_verdict verdict)
 {
 	page_ref_add(page, DMG_GATE_REFERENCES - references);
-	set_page_private(page, order);
+	set_page_private(page, order | (verdict == DMG_VERDICT_WAIT ? UNPROVEN : 0));
 	if (llist_add(node_of(page), &held))
 		irq_work_queue(&starter);
 }
@@ -71,12 +73,16 @@ static bool is_due(struct page *page)
 {
 	unsigned long private = page_private(page);
 	unsigned long due = jiffies + MIN_DELAY + random_below(DELAY_SPREAD);
+	enum dmg_verdict verdict;
 
 	if (private & RELEASABLE)
 		return time_after_eq(jiffies << DUE_SHIFT, private >> DUE_SHIFT << DUE_SHIFT);
-	if (ask_about_block(DMG_REQUEST_RELEASABLE, page, order_of(page)) == DMG_VERDICT_YES)
+	verdict = ask_about_block(DMG_REQUEST_RELEASABLE, page, order_of(page));
+	if (verdict == DMG_VERDICT_YES)
 		set_page_private(page, private | RELEASABLE | due << DUE_SHIFT);
-	return false;
+	else if (verdict == DMG_VERDICT_NO)
+		set_page_private(page, private & ~UNPROVEN);
+	return verdict == DMG_VERDICT_YES && private & UNPROVEN;
 }
 
 static void release(struct page *page)

@@ -13,21 +13,48 @@
 
 #define DMG_GATE_MODULE	    "dmguard_gate"
 #define DMG_GATE_TRACEPOINT "dmguard_ask"
-#define DMG_GATE_ABI	    2
+#define DMG_GATE_ABI	    3
 #define DMG_GATE_BATCH	    32
 
 /* Requests about the functions that a profile names have a tracepoint of their own. */
 #define DMG_GATE_DRIVER_TRACEPOINT "dmguard_ask_driver"
 #define DMG_GATE_ARGUMENTS	   8
 
-/* Interrupts are off during a request, so a long map call is checked in slices. */
-#define DMG_GATE_SLICE_PAGES 512
+/*
+ * Interrupts are off during a request, so a long call is handled in slices. The kernel refills the
+ * memory of a BPF hash table between them.
+ */
+#define DMG_GATE_SLICE_PAGES 128
 
 /* Added to the refcount of a page whose free is refused, so that no later put can free it. */
 #define DMG_GATE_REFERENCES (1 << 30)
 
 /* A block in a screen request is its pfn, with its order from this bit up. */
 #define DMG_GATE_ORDER_SHIFT 56
+
+#define DMG_GFP_MOVABLE 0x8
+#define DMG_GFP_ZERO	0x100
+#define DMG_GFP_NORETRY 0x10000
+#define DMG_GFP_COMP	0x40000
+#define DMG_GFP_ACCOUNT 0x400000
+
+/*
+ * User memory, page tables and slabs are too frequent to tag. They need no owner tag, since their
+ * struct page shows what they are when one is mapped.
+ */
+static inline __attribute__((always_inline, unused)) _Bool dmg_gfp_skips_tags(__u32 gfp,
+									      __u32 order)
+{
+	return gfp & DMG_GFP_MOVABLE ||
+	       (gfp & (DMG_GFP_ACCOUNT | DMG_GFP_ZERO)) == (DMG_GFP_ACCOUNT | DMG_GFP_ZERO) ||
+	       (gfp & DMG_GFP_NORETRY && (!order || gfp & DMG_GFP_COMP));
+}
+
+static inline __attribute__((always_inline, unused)) _Bool dmg_allocation_matters(__u32 gfp,
+										  __u32 order)
+{
+	return (order && !(gfp & DMG_GFP_COMP)) || !dmg_gfp_skips_tags(gfp, order);
+}
 
 enum dmg_request_type {
 	DMG_REQUEST_SCREEN,	/* which of these blocks need a DMG_REQUEST_FREE? */
@@ -36,6 +63,11 @@ enum dmg_request_type {
 	DMG_REQUEST_RELEASABLE, /* has the last mapping of this held block gone? */
 	DMG_REQUEST_RELEASE,	/* the same, and on yes the block leaves the quarantine */
 	DMG_REQUEST_DRIVER,	/* may this call of a driver's function go on? */
+
+	/* These only tell the program what a hook would, where the kernel might skip the hook. */
+	DMG_REQUEST_ALLOC,
+	DMG_REQUEST_IOMMU_UNMAP,
+	DMG_REQUEST_LIST_MAP,
 };
 
 enum dmg_verdict {
@@ -45,6 +77,7 @@ enum dmg_verdict {
 	DMG_VERDICT_MORE, /* yes so far: send the request again for the next slice */
 	DMG_VERDICT_HOLD, /* no, and put the block in quarantine */
 	DMG_VERDICT_KEEP, /* no, and never release it: the kernel will put it again */
+	DMG_VERDICT_WAIT, /* not yet: hold the block, though no mapping of it has been found */
 };
 
 enum dmg_map_function {
@@ -68,6 +101,7 @@ struct dmg_request {
 		struct {
 			__u64 pfn;
 			__u64 order;
+			__u64 gfp;
 		} block;
 		struct {
 			__u64 function;
@@ -77,6 +111,17 @@ struct dmg_request {
 			__u64 pages;
 			__u64 slice_start;
 		} map;
+		struct {
+			__u64 domain;
+			__u64 iova;
+			__u64 bytes;
+			__u64 next; /* the first iova of the slice; after MORE, of the next */
+		} unmap;
+		struct {
+			__u64 device;
+			__u64 first;
+			__u64 segments;
+		} list;
 		/*
 		 * The gate repeats this request after MORE, and after HOLD, which covers one page.
 		 */

@@ -9,7 +9,8 @@
  *
  * name      Of its HOOK_BODY() in bpf/hooks/. Users see it in the status, so it stays.
  * at        ENTRY (fentry or a kprobe) or RETURN (fexit or a kretprobe). EXIT_MMAP is fexit, but a
- *           kprobe at entry. OWN has no HOOK_BODY(), but a program of that name with its own SEC().
+ *           kprobe at entry, and so is FORK in its plain form. OWN has no HOOK_BODY(), but a
+ *           program of that name with its own SEC().
  * programs  SINGLE, or BACKUP for a second program that runs when the kernel skips the first.
  * group     An enum hook_group. need is an enum hook_need. Both are in src/monitor/hook_table.h.
  * ON        { function, parameters, form } for each way that kernels have it; the first that fits
@@ -20,6 +21,11 @@
 /* clang-format off */
 #define ON(...) .alternatives = { __VA_ARGS__ }
 #define VMA "vm_area_struct "
+
+/* struct hook_spec explains these. */
+#define GATED .replaced_by_gate = true
+#define CLEANUP .only_cleans_up = true
+#define CPU_ENTRY GATED, .unpreempted = true
 
 /* Functions that several hooks share. bpf/core/call.h explains ON_CORE. */
 #define ON_CORE ON({ "bpf_strtoul", "" })
@@ -41,12 +47,12 @@
 #define ON_IOMMU_MAP ON({ "iommu_map_nosync", "iommu_domain # # #" }, \
 	{ "__iommu_map", "iommu_domain # # #" })
 
-HOOK(CORE_FIRST, core_first, OWN, SINGLE, CORE, VITAL, ON_CORE)
-HOOK(CORE_SECOND, core_second, OWN, SINGLE, CORE, VITAL, ON_CORE)
-HOOK(CORE_THIRD, core_third, OWN, SINGLE, CORE, VITAL, ON_CORE)
+HOOK(CORE_FIRST, core_first, OWN, SINGLE, CORE, VITAL, ON_CORE, .unpreempted = true)
+HOOK(CORE_SECOND, core_second, OWN, SINGLE, CORE, VITAL, ON_CORE, .unpreempted = true)
+HOOK(CORE_THIRD, core_third, OWN, SINGLE, CORE, VITAL, ON_CORE, .unpreempted = true)
 
-HOOK(ALLOC, page_alloc, OWN, SINGLE, PAGES, VITAL, ON({ "mm_page_alloc" }))
-HOOK(FREE, page_free, OWN, SINGLE, PAGES, VITAL, ON({ "mm_page_free" }), .replaced_by_gate = true)
+HOOK(ALLOC, page_alloc, OWN, SINGLE, PAGES, VITAL, ON({ "mm_page_alloc" }), GATED)
+HOOK(FREE, page_free, OWN, SINGLE, PAGES, VITAL, ON({ "mm_page_free" }), GATED)
 HOOK(HUGETLB_FREE, hugetlb_free, ENTRY, SINGLE, PAGES, IF_EXISTS,
      ON({ "free_huge_folio", "folio" },
         { "free_huge_page", "page" }), .expected_with = "hugetlb_fault")
@@ -63,62 +69,70 @@ HOOK(ATTACH_EXIT, attach_exit, RETURN, SINGLE, PAGES, IF_EXISTS, ON_ATTACH)
 /* new_owner_losses() takes IMPORT to ATTACH_ENTRY as a range, so keep the dma-buf hooks between. */
 HOOK(ATTACH_ENTRY, attach_entry, ENTRY, SINGLE, PAGES, IF_EXISTS, ON_ATTACH)
 
-HOOK(SPACE_END, mm_ended, EXIT_MMAP, BACKUP, CPU, VITAL, ON({ "exit_mmap", "mm_struct" }))
+HOOK(SPACE_END, mm_ended, EXIT_MMAP, BACKUP, CPU, VITAL, ON({ "exit_mmap", "mm_struct" }), CLEANUP)
 HOOK(UNMAP, unmapped, RETURN, SINGLE, CPU, VITAL,
      ON({ "unmap_vmas", "mmu_gather * " VMA "# #" },
-        { "unmap_vmas", "mmu_gather unmap_desc", DMG_FORM_PACKED }))
+        { "unmap_vmas", "mmu_gather unmap_desc", DMG_FORM_PACKED }), CLEANUP)
 HOOK(ZAP, zapped, RETURN, SINGLE, CPU, VITAL,
      ON({ "zap_page_range_single", VMA "# #" },
-        { "zap_vma_range", VMA "# #" }))
-HOOK(ZAP_VMAS, zapped_areas, RETURN, SINGLE, CPU, IF_EXISTS, ON({ "zap_page_range", VMA "# #" }))
+        { "zap_vma_range", VMA "# #" }), CLEANUP)
+HOOK(ZAP_VMAS, zapped_areas, RETURN, SINGLE, CPU, IF_EXISTS,
+     ON({ "zap_page_range", VMA "# #" }), CLEANUP)
 HOOK(ZAP_BATCHED, zapped_in_batch, RETURN, SINGLE, CPU, IF_EXISTS,
      ON({ "zap_page_range_single_batched", "mmu_gather " VMA "# #" },
-        { "zap_vma_range_batched", "mmu_gather " VMA "# #" }))
+        { "zap_vma_range_batched", "mmu_gather " VMA "# #" }), CLEANUP)
 HOOK(SPLIT_PMD, split_pmd, RETURN, SINGLE, CPU, IF_EXISTS,
-     ON({ "__split_huge_pmd", VMA "* #" }), .expected_with = "zap_huge_pmd")
+     ON({ "__split_huge_pmd", VMA "* #" }), .expected_with = "zap_huge_pmd", CLEANUP)
 HOOK(SPLIT_PUD, split_pud, RETURN, SINGLE, CPU, IF_EXISTS,
-     ON({ "__split_huge_pud", VMA "* #" }), .expected_with = "zap_huge_pud")
+     ON({ "__split_huge_pud", VMA "* #" }), .expected_with = "zap_huge_pud", CLEANUP)
 /*
  * dup_mmap() may be inlined. On x86 its last step, ldt_dup_context(), still has the parent's lock.
  */
-HOOK(FORK, forked, RETURN, BACKUP, CPU, WANTED,
+HOOK(FORK, forked, FORK, BACKUP, CPU, WANTED,
      ON({ "ldt_dup_context", "mm_struct mm_struct" },
-        { "copy_page_range", VMA VMA, DMG_FORM_PER_VMA }))
-HOOK(MOVE_EXIT, move_exit, RETURN, SINGLE, CPU, WANTED, ON_MOVE)
-HOOK(MOVE_ENTRY, move_entry, ENTRY, SINGLE, CPU, WANTED, ON_MOVE)
+        { "copy_page_range", VMA VMA, DMG_FORM_PER_VMA }), .unpreempted = true)
+HOOK(MOVE_EXIT, move_exit, RETURN, SINGLE, CPU, WANTED, ON_MOVE, CLEANUP)
+HOOK(MOVE_ENTRY, move_entry, ENTRY, SINGLE, CPU, WANTED, ON_MOVE, .unpreempted = true)
 HOOK(APPLY, apply_range, RETURN, SINGLE, CPU, WANTED,
      ON({ "__apply_to_page_range", "mm_struct # #" },
         { "apply_to_page_range", "mm_struct # #" }))
-HOOK(REMAP_EXIT, remap_exit, RETURN, BACKUP, CPU, WANTED, ON_REMAP)
-HOOK(REMAP_ENTRY, remap_entry, ENTRY, BACKUP, CPU, WANTED, ON_REMAP, .replaced_by_gate = true)
+/* Exits and entries alternate from here, for maps_were_skipped(). */
+HOOK(REMAP_EXIT, remap_exit, RETURN, SINGLE, CPU, WANTED, ON_REMAP, CLEANUP)
+HOOK(REMAP_ENTRY, remap_entry, ENTRY, BACKUP, CPU, WANTED, ON_REMAP, CPU_ENTRY)
 HOOK(REMAP_INNER_EXIT, remap_inner_exit, RETURN, SINGLE, CPU, IF_EXISTS,
-     ON_REMAP_INNER, .expected_with = "remap_pfn_range_prepare")
+     ON_REMAP_INNER, .expected_with = "remap_pfn_range_prepare", CLEANUP)
 HOOK(REMAP_INNER_ENTRY, remap_inner_entry, ENTRY, SINGLE, CPU, IF_EXISTS,
-     ON_REMAP_INNER, .expected_with = "remap_pfn_range_prepare", .replaced_by_gate = true)
-HOOK(INSERT_EXIT, insert_exit, RETURN, BACKUP, CPU, WANTED, ON_INSERT)
-HOOK(INSERT_ENTRY, insert_entry, ENTRY, BACKUP, CPU, WANTED, ON_INSERT, .replaced_by_gate = true)
+     ON_REMAP_INNER, .expected_with = "remap_pfn_range_prepare", CPU_ENTRY)
+HOOK(INSERT_EXIT, insert_exit, RETURN, SINGLE, CPU, WANTED, ON_INSERT, CLEANUP)
+HOOK(INSERT_ENTRY, insert_entry, ENTRY, BACKUP, CPU, WANTED, ON_INSERT, CPU_ENTRY)
 HOOK(INSERT_PMD_EXIT, insert_pmd_exit, RETURN, SINGLE, CPU, IF_EXISTS,
-     ON_INSERT_PMD, .expected_with = "zap_huge_pmd")
+     ON_INSERT_PMD, .expected_with = "zap_huge_pmd", CLEANUP)
 HOOK(INSERT_PMD_ENTRY, insert_pmd_entry, ENTRY, SINGLE, CPU, IF_EXISTS,
-     ON_INSERT_PMD, .expected_with = "zap_huge_pmd", .replaced_by_gate = true)
+     ON_INSERT_PMD, .expected_with = "zap_huge_pmd", CPU_ENTRY)
 HOOK(INSERT_PUD_EXIT, insert_pud_exit, RETURN, SINGLE, CPU, IF_EXISTS,
-     ON_INSERT_PUD, .expected_with = "zap_huge_pud")
+     ON_INSERT_PUD, .expected_with = "zap_huge_pud", CLEANUP)
 HOOK(INSERT_PUD_ENTRY, insert_pud_entry, ENTRY, SINGLE, CPU, IF_EXISTS,
-     ON_INSERT_PUD, .expected_with = "zap_huge_pud", .replaced_by_gate = true)
+     ON_INSERT_PUD, .expected_with = "zap_huge_pud", CPU_ENTRY)
 HOOK(INSERT_PAGE, page_inserted, RETURN, SINGLE, CPU, WANTED,
-     ON({ "vm_insert_page", VMA "# page" }), .replaced_by_gate = true)
+     ON({ "vm_insert_page", VMA "# page" }), GATED)
 
 HOOK(DOMAIN_FREE, domain_freed, ENTRY, SINGLE, IOMMU, VITAL,
-     ON({ "iommu_domain_free", "iommu_domain" }))
-HOOK(IOMMU_UNMAP, iommu_unmapped, RETURN, BACKUP, IOMMU, VITAL,
-     ON({ "__iommu_unmap", "iommu_domain # #" }))
+     ON({ "iommu_domain_free", "iommu_domain" }), CLEANUP)
+/* A compiler may inline iommu_domain_free() here, as Debian's does in 6.1. */
+HOOK(GROUP_FREE, group_freed, ENTRY, SINGLE, IOMMU, IF_EXISTS,
+     ON({ "iommu_group_release", "kobject" }), CLEANUP)
+HOOK(DEVICE_ATTACH, device_attached, RETURN, SINGLE, IOMMU, IF_EXISTS,
+     ON({ "iommu_attach_device", "iommu_domain" }))
+HOOK(GROUP_ATTACH, group_attached, RETURN, SINGLE, IOMMU, IF_EXISTS,
+     ON({ "iommu_attach_group", "iommu_domain" }))
+HOOK(IOMMU_UNMAP, iommu_unmapped, ENTRY, SINGLE, IOMMU, VITAL,
+     ON({ "__iommu_unmap", "iommu_domain # #" }), GATED, CLEANUP)
 HOOK(LIST_MAP_EXIT, list_map_exit, RETURN, SINGLE, IOMMU, IF_EXISTS,
-     ON_LIST_MAP, .expected_with = "iommu_dma_get_resv_regions")
+     ON_LIST_MAP, .expected_with = "iommu_dma_get_resv_regions", CLEANUP)
 HOOK(LIST_MAP_ENTRY, list_map_entry, ENTRY, BACKUP, IOMMU, IF_EXISTS,
-     ON_LIST_MAP, .expected_with = "iommu_dma_get_resv_regions")
-HOOK(IOMMU_MAP_EXIT, iommu_map_exit, RETURN, BACKUP, IOMMU, VITAL, ON_IOMMU_MAP)
-HOOK(IOMMU_MAP_ENTRY, iommu_map_entry, ENTRY, BACKUP, IOMMU, VITAL,
-     ON_IOMMU_MAP, .replaced_by_gate = true)
+     ON_LIST_MAP, .expected_with = "iommu_dma_get_resv_regions", GATED)
+HOOK(IOMMU_MAP_EXIT, iommu_map_exit, RETURN, SINGLE, IOMMU, VITAL, ON_IOMMU_MAP, CLEANUP)
+HOOK(IOMMU_MAP_ENTRY, iommu_map_entry, ENTRY, BACKUP, IOMMU, VITAL, ON_IOMMU_MAP, GATED)
 
 HOOK(LSM_OPEN, deny_open, OWN, SINGLE, LSM, VITAL, ON({ "bpf_lsm_file_open", "file" }))
 HOOK(LSM_MMAP, deny_mmap, OWN, SINGLE, LSM, VITAL, ON({ "bpf_lsm_mmap_file", "file" }))

@@ -19,6 +19,14 @@ struct dmg_smmu_domain {
 
 #define DMG_SMMU_DRIVERS 2
 
+/* Offsets in virtio-iommu's structures. They become known when its module is loaded. */
+struct dmg_virtio_iommu {
+	__u32 known;
+	__s32 lock;  /* from the iommu_domain */
+	__s32 tree;  /* the same */
+	__s32 paddr; /* from a node of the tree */
+};
+
 struct dmg_layout {
 	__u64 vmemmap;		/* address of the struct page of pfn 0 */
 	__u64 direct_map;	/* virtual address of physical address 0 */

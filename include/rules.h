@@ -133,6 +133,8 @@ struct dmg_profile_state {
 	__u64 epoch; /* keeps a probe that is slow to detach from serving the next profile */
 	__u64 name;  /* this and `module` are hashes, for the policy rules */
 	__u64 module;
+	__u64 incomplete_tables; /* its live GPU tables that may have entries which are not tracked
+				  */
 };
 
 /* One instance's kprobes for a profile. */
@@ -165,6 +167,7 @@ enum dmg_rule_command {
 	DMG_RULES_COUNT_LOSSES, /* profile */
 	DMG_RULES_FORGET_TAGS,	/* profile; comes before its spaces are forgotten */
 	DMG_RULES_FORGET_SPACE, /* id */
+	DMG_RULES_EMPTY_SPACE,	/* id; the table lives on, with unknown entries */
 };
 
 #endif

@@ -12,7 +12,7 @@
  * A later build takes over the BPF maps if their types and this number are the same. Raise it with
  * any change to what a bit, a key or a value in them means.
  */
-#define DMG_STATE_VERSION 1
+#define DMG_STATE_VERSION 2
 
 #define DMG_GROUP_PAGES	 8  /* pages whose metadata shares a cache line */
 #define DMG_CHUNK_PAGES	 16 /* mappings in one element of the mapping table */
@@ -20,6 +20,10 @@
 #define DMG_MAX_SPANS	 8
 #define DMG_MAX_SEARCHES 16
 #define DMG_HOOK_SLOTS	 64 /* a power of two, for the verifier */
+
+/* The search for suspects sweeps memory by regions, and only those that may have one. */
+#define DMG_REGION_PAGES 4096
+#define DMG_REGION_FLAGS 8192 /* regions share a flag when there are more */
 
 /* The rules of driver profiles are counted as further hooks. */
 #define DMG_RULE_HOOK(rule) (DMG_HOOK_SLOTS + (rule))
@@ -61,7 +65,6 @@ enum dmg_counter {
 	DMG_COUNT_GPU_UNMAPPED,
 	DMG_COUNT_UNMATCHED_UNMAPS,
 	DMG_COUNT_DRIFT,
-	DMG_COUNT_TABLE_FULL,
 	DMG_COUNT_RING_FULL,
 	DMG_COUNT_UNDECIDED,
 	DMG_COUNT_CONDEMNED,
@@ -70,7 +73,35 @@ enum dmg_counter {
 	DMG_COUNT_FREES_REFUSED,
 	DMG_COUNT_MAPS_REFUSED,
 	DMG_COUNT_STACKS_RECOGNIZED,
+	DMG_COUNT_SUSPECTS,
+	DMG_COUNT_SUSPECTS_CLEARED,
 	DMG_COUNTER_COUNT,
+};
+
+/* The tables that can be full. Each has a counter, after those above. */
+enum dmg_table {
+	DMG_TABLE_MAPPINGS,
+	DMG_TABLE_DEVICE_MAPPINGS, /* of tables that cannot be read */
+	DMG_TABLE_MAP_CALLS,
+	DMG_TABLE_DOMAINS,
+	DMG_TABLE_HOTPLUG,
+	DMG_TABLE_DRIVERS,
+	DMG_TABLE_CLIENTS,
+	DMG_TABLE_SEARCHES,
+	DMG_TABLE_COUNT,
+};
+
+#define DMG_COUNT_FULL(table) (DMG_COUNTER_COUNT + (table))
+
+/* Not 0 on a CPU while a program there has emptied a slot whose token is still in its word. */
+#define DMG_COUNT_DROPS_UNDER_WAY DMG_COUNT_FULL(DMG_TABLE_COUNT)
+
+/* The parts of a walk. */
+enum dmg_walk {
+	DMG_WALK_IOMMU = 1 << 0,
+	DMG_WALK_TRACKED = 1 << 1, /* the mapping table, against the real tables */
+	DMG_WALK_CPU = 1 << 2,
+	DMG_WALK_ALL = (1 << 3) - 1,
 };
 
 /* Reasons to wake the daemon. Each flag wakes it once, and not again until it clears the flag. */
@@ -83,6 +114,9 @@ enum dmg_wakeup {
 	DMG_WAKEUP_KILL_LIMIT = 1 << 5,
 	DMG_WAKEUP_QUARANTINE = 1 << 6,
 	DMG_WAKEUP_MODULES = 1 << 7,
+	DMG_WAKEUP_WALK = 1 << 8,
+	DMG_WAKEUP_RECHECK = 1 << 9, /* a held page may have lost its last mapping unseen */
+	DMG_WAKEUP_DRIVER_IDS = 1 << 10,
 };
 
 /* A range of physical memory with contiguous page metadata, in units of DMG_GROUP_PAGES pages. */
@@ -104,7 +138,9 @@ struct dmg_settings {
 	__u32 has_policy_rules;
 	__u32 kernel_has_btf;
 	__u32 history;
-	__u64 probed; /* one bit per hook that runs on kprobes */
+	__u64 tracepoints_preempt; /* a tracepoint's program can be preempted, and is skipped
+				      meanwhile */
+	__u64 probed;		   /* one bit per hook that runs on kprobes */
 	__u8 forms[DMG_HOOK_SLOTS];
 };
 
@@ -135,6 +171,29 @@ struct dmg_own_state {
 	__u64 probe_skips[DMG_COUNTED_SLOTS];
 };
 
+/* What the daemon and the programs know of the walks. */
+struct dmg_walks {
+	__u64 number;  /* of the one that runs, or ran last */
+	__u64 settled; /* the number of the last that is sure to have seen every CPU mapping */
+	__u64 adopts;  /* the running one adopts the IOMMU entries that it finds */
+	__u64 checks;  /* and looks for pages that were freed unseen, among those without a mark */
+	__u64 checks_marked; /* or among all, since a free may have been skipped */
+
+	/* Skipped events that a walk has made up for. */
+	__u64 mended_copies;
+	__u64 mended_maps[DMG_DOMAIN_COUNT];
+	__u64 mended_others;
+	__u64 mended_cleanups;
+
+	/* Where the running one is in the IOMMU domains, and what it has met. */
+	__u64 domain;
+	__u64 iova;
+	__u64 next_pfn; /* what would continue the last entry */
+	__u64 adopts_domain;
+	__u64 suspects;
+	__u64 setbacks; /* parts of a table that it could not read */
+};
+
 /* NOLINTNEXTLINE(clang-analyzer-optin.performance.Padding): keeps readers off a busy line */
 struct dmg_state {
 	/* Read by the hooks, seldom written. */
@@ -147,10 +206,12 @@ struct dmg_state {
 	__u64 wakeups;
 	__u64 next_miss_check;
 	__u64 misses_seen;
-	__u64 lost_calls;
-	__u64 review_again;
-	__u64 device_mappings_doubtful; /* an unmap was missed */
-	__u64 imports_unseen;		/* a driver may hold a dma-buf that no hook saw */
+	__u64 counters_address;	  /* see lib/per_cpu.h */
+	__u64 exact_stacks;	  /* unwind at every map call */
+	__u64 frees_were_skipped; /* so every allocation looks for a mark */
+	__u64 imports_unseen;	  /* a driver may hold a dma-buf that no hook saw */
+	__u64 device_losses; /* the skipped unmaps and ends of IOMMU domains, as last counted */
+	struct dmg_walks walks;
 	__u64 new_owner_losses_handled;
 	__u64 tracing;
 	struct dmg_profile_state profiles[DMG_PROFILE_SLOTS];
@@ -159,6 +220,14 @@ struct dmg_state {
 
 	__u64 chunks __attribute__((aligned(64)));
 	__u64 spaces;
+	__u64 lost_calls; /* calls to the core that did not reach it, and would have marked pages */
+	__u64 lost_frees; /* those for a free */
+	__u64 lost_cleanups; /* the others */
+	__u64 lost_results;  /* map calls into unreadable tables whose return was missed */
+	__u64 overflowed_at; /* when a map call last found no slot */
+	__u64 hops;	     /* forks and moves that a walk cannot follow */
+	__u64 incomplete_domains;
+	__u8 suspect_regions[DMG_REGION_FLAGS];
 	__u64 unwinding_paid_until;
 	__u64 traces_dropped;
 	__u64 events;
@@ -173,6 +242,8 @@ struct dmg_state {
 	__u64 over_limit;
 	struct dmg_queued_search searches[DMG_MAX_SEARCHES];
 	struct dmg_search searching; /* what the running search is for */
+
+	struct dmg_virtio_iommu virtio_iommu;
 };
 
 /* Marks an mm or a process that holds a dangling mapping, to be killed and denied the device. */
@@ -190,6 +261,14 @@ struct dmg_kill_target {
 	__u32 kill;
 };
 
+/* A mapping that only a profile can see dangle, as listed for the daemon. */
+struct dmg_dangling {
+	struct dmg_mapping mapping;
+	struct dmg_actor holder;
+	__u32 page_state; /* DMG_PAGE_LIVE if the page has a new owner */
+	__u32 profile;	  /* the slot, plus one, of the profile of its table or pool */
+};
+
 /* Denies a device to a user whose pages have filled the quarantine. */
 struct dmg_deny_entry {
 	__u32 uid;
@@ -204,12 +283,22 @@ enum dmg_command {
 	DMG_COMMAND_EXCLUDE,	   /* first pfn and length of a range that may not be RAM */
 	DMG_COMMAND_CALL_CORE,	   /* fails unless the core runs */
 	DMG_COMMAND_FLUSH_COUNTS,
-	DMG_COMMAND_EXPIRE_PENDING_MAPS,
+	DMG_COMMAND_END_LOST_CALLS, /* returns whether a call with a violation is still in flight */
 	DMG_COMMAND_FORGET_NEW_OWNERS,
 	DMG_COMMAND_DROP_KILL_ENTRY, /* key, and whether only if its process has ended */
 	DMG_COMMAND_DROP_DENY_ENTRIES,
 	DMG_COMMAND_IDENTIFY, /* fd of an executable */
 	DMG_COMMAND_ABANDON_QUARANTINE,
+	DMG_COMMAND_RECYCLE_DRIVER_IDS, /* whether also those of drivers that are still loaded */
+
+	/* A walk, in this order. bpf/core/search.h explains it. */
+	DMG_COMMAND_BEGIN_SEARCH, /* first pfn of a region; returns the enum dmg_walk that it needs
+				   */
+	DMG_COMMAND_SPARE_CALLS,
+	DMG_COMMAND_ADD_GROUP,	/* fd of an IOMMU group's folder in sysfs */
+	DMG_COMMAND_WALK_IOMMU, /* returns whether there is more */
+	DMG_COMMAND_END_SEARCH, /* first pfn of a region, and the enum dmg_walk that was completed
+				 */
 };
 
 _Static_assert(DMG_COMMAND_FLUSH_COUNTS == 5, "see DMG_EVENT_FORMAT");

@@ -9,7 +9,7 @@ UNIT_TESTS := $(patsubst tests/%.c,$(OUT)/%,$(wildcard tests/unit/*/test_*.c))
 READER_FUZZERS := $(patsubst tests/fuzz/readers/%.c,$(OUT)/fuzz-readers/%, \
 	$(wildcard tests/fuzz/readers/*.c))
 
-.PHONY: unit fuzz-readers test-mali test-syzkaller
+.PHONY: unit faults fuzz-readers test-mali test-syzkaller
 
 # The host's tests drive this shipper.
 unit: $(UNIT_TESTS) $(OUT)/unit/dmguard-ship
@@ -26,6 +26,37 @@ $(UNIT_TESTS): $(OUT)/%: tests/%.c $(OUT)/unit/obj/tested.a
 
 $(OUT)/unit/dmguard-ship: $(call objects,$(OUT)/unit/obj,$(SHIP_SOURCES)) $(OUT)/unit/obj/tested.a
 	$(CC) $(SANITIZERS) -o $@ $^ $(SHIP_LIBRARIES)
+
+# A daemon whose programs have the fault switch of include/fault_switch.h. It is never installed.
+FAULTS_FILES := $(shell grep -rl 'monitor/loader.h\|monitor/monitor_internal.h' src --include=*.c)
+faults: $(OUT)/faults/dmguardd
+
+$(OUT)/faults/dmguard.bpf.o: bpf/dmguard.bpf.c $(OUT)/bpf/dmguard.bpf.o
+	@mkdir -p $(@D)
+	$(CLANG) $(BPF_FLAGS) -DDMG_FAULTS -c -o $@ $<
+	$(LLVM_STRIP) -g $@
+
+$(OUT)/faults/dmguard.skel.h: $(OUT)/faults/dmguard.bpf.o
+	$(BPFTOOL) gen skeleton $< name dmguard_bpf >$@
+
+$(OUT)/faults/dmguardd: LIBRARIES = $(call libraries,so,bpf json-c unistring)
+$(OUT)/faults/dmguardd: $(OUT)/faults/dmguard.skel.h $(OUT)/obj/dmguardd.o $(OUT)/obj/shared.a
+	$(CC) -isystem $(@D) $(SOURCE_FLAGS) $(CROSS_FLAGS) $(LDFLAGS) $(CROSS_LDFLAGS) -o $@ \
+		$(FAULTS_FILES) $(filter %.o %.a,$^) $(LIBRARIES)
+
+# Guests' tests call the readers of IOMMU tables and the word's arithmetic through these programs.
+RUNNERS := tests/guest/iommu_tables/read_tables tests/guest/word/word
+vpath %.bpf.c $(dir $(RUNNERS))
+
+tidy/tests/guest/iommu_tables/read_tables.c: $(OUT)/bpf/read_tables.skel.h
+tidy/tests/guest/word/word.c: $(OUT)/bpf/word.skel.h
+$(OUT)/unit/read_tables: tests/guest/iommu_tables/read_tables.c $(OUT)/bpf/read_tables.skel.h
+$(OUT)/unit/word: tests/guest/word/word.c $(OUT)/bpf/word.skel.h
+
+$(addprefix $(OUT)/unit/,$(notdir $(RUNNERS))): $(OUT)/obj/shared.a
+	@mkdir -p $(@D)
+	$(CC) $(SOURCE_FLAGS) $(CROSS_FLAGS) $(WARNINGS) $(CFLAGS) -MD -MP -static -o $@ \
+		$(filter %.c,$^) $(filter %.a,$^) $(call libraries,a,bpf elf z json-c unistring)
 
 # libFuzzer programs for what reads a user's files.
 fuzz-readers: $(READER_FUZZERS)

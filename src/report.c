@@ -45,9 +45,13 @@ static void add_processes(json_object *record, const struct dmg_violation_event 
 	const char *role =
 		event->violation.kind == DMG_FREE_BEFORE_UNMAP ? "dmguard.freer" : "dmguard.mapper";
 	json_object *running = json_set(record, role, actor_to_json(&event->actor));
-	json_object *main_one = event->context == DMG_CONTEXT_INTERRUPT ? NULL : running;
+	/* A walk may find a violation whose event no hook has seen. */
+	bool is_known = event->actor.process || event->context != DMG_CONTEXT_TASK;
+	json_object *main_one =
+		event->context == DMG_CONTEXT_INTERRUPT || !is_known ? NULL : running;
 
-	json_set_text(running, "context", context_names[event->context]);
+	if (is_known)
+		json_set_text(running, "context", context_names[event->context]);
 	if (event->holder.process)
 		main_one = json_set(record, "dmguard.holder", actor_to_json(&event->holder));
 	if (!main_one)

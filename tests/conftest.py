@@ -81,7 +81,9 @@ def _suits_its_kernel(item, config):
         return everything
     if everything:
         return not is_long or item.get_closest_marker("everywhere")
-    return kernel in SHORT_TARGETS and item.get_closest_marker("short")
+    return kernel in SHORT_TARGETS and (
+        item.get_closest_marker("short") or item.get_closest_marker("newest")
+    )
 
 
 @pytest.hookimpl(tryfirst=True)

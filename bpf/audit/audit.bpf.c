@@ -1,15 +1,15 @@
 // SPDX-License-Identifier: GPL-2.0
 /*
- * The BPF side of `dmguard audit`, which scans the page tables of running processes for dangling
- * PTEs. It is attached to nothing and only reads: the command runs it one slice at a time. It
- * shares the monitor's headers, but none of its maps.
+ * The BPF side of `dmguard audit`, which scans the page tables of running processes and of IOMMU
+ * domains for dangling PTEs. It is attached to nothing and only reads: the command runs it one
+ * slice at a time. It shares the monitor's headers, but none of its maps.
  */
 #include "state/actors.h"
 #include "audit/check.h"
+#include "audit/devices.h"
 #include "audit/kernel_pages.h"
 
-#define STEPS_IN_A_SLICE 4096
-#define ENTRIES_AT_ONCE	 64
+#define ENTRIES_AT_ONCE 64
 
 char LICENSE[] SEC("license") = "GPL";
 
@@ -84,15 +84,6 @@ GLOBAL_FUNC int copy_entries(void)
 	copied.count = more + 1;
 	copied.shift = leaf.shift;
 	return 0;
-}
-
-/* How many pages from this pfn on belong to the same compound page, and so share its state. */
-INLINE u64 pages_left_in_compound(u64 pfn)
-{
-	u64 head = page_head(page_of(pfn));
-	u64 end = pfn_of(head) + (1ULL << (compound_order(head) & 31));
-
-	return page_is_compound_head(head) && end > pfn ? end - pfn : 1;
 }
 
 /* Checks the page at audit.next. Returns how many pages of the entry that check covers. */
@@ -225,6 +216,10 @@ int audit_call(u64 *ctx)
 		bpf_loop(STEPS_IN_A_SLICE, kernel_page_callback, NULL, 0);
 		return audit.kernel_page.task < TASK_IDS ? DMG_AUDIT_MORE : DMG_AUDIT_DONE;
 	}
+	if (command == DMG_AUDIT_FIND_DOMAIN)
+		return find_domain() ? DMG_AUDIT_DONE : DMG_AUDIT_GONE;
+	if (command == DMG_AUDIT_WALK_DOMAIN || command == DMG_AUDIT_RECHECK_DOMAIN)
+		return run_in_domain(command);
 
 	u64 task = named_task();
 

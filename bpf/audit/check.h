@@ -8,6 +8,7 @@
 #include "check/stale.h"
 #include "check/page_tables.h"
 
+#define STEPS_IN_A_SLICE   4096
 #define CHECKS_PER_SUSPECT 4
 
 /* How far stale gets and puts may have moved the refcount of a page in the gate's quarantine. */
@@ -128,6 +129,15 @@ GLOBAL_FUNC int state_of_page(u64 pfn, u32 kind)
 	if (kind == KIND_ORDINARY || flags & PAGE_FLAG(PG_head))
 		return DMG_PAGE_FREE;
 	return state_of_unreferenced_page(pfn);
+}
+
+/* How many pages from this pfn on belong to the same compound page, and so share its state. */
+INLINE u64 pages_left_in_compound(u64 pfn)
+{
+	u64 head = page_head(page_of(pfn));
+	u64 end = pfn_of(head) + (1ULL << (compound_order(head) & 31));
+
+	return page_is_compound_head(head) && end > pfn ? end - pfn : 1;
 }
 
 /* The page counts as live unless the PTE maps it both before and after its state is read. */

@@ -5,10 +5,10 @@
 
 #include "lib/kernel.h"
 #include "state/misses.h"
-#include "state/page_meta.h"
+#include "state/page.h"
 
 #define MAX_BLOCK_ORDER 13
-#define TRANSIT_POLLS	512
+#define TRANSIT_POLLS	256
 
 /* A page that has left a list is poisoned or points at itself, and nothing points back at it. */
 INLINE bool page_is_on_a_list(u64 page)
@@ -58,23 +58,9 @@ GLOBAL_FUNC int nearest_head_is_live(u64 pfn, u64 tag)
 	return false;
 }
 
-struct transit {
-	u64 pfn;
-	u64 ended;
-};
-
-GLOBAL_FUNC int poll_transit(struct transit *transit)
+GLOBAL_FUNC int transit_has_ended(u64 pfn)
 {
-	if (!transit)
-		return true;
-	transit->ended = page_refcount(page_of(transit->pfn)) ||
-			 !nearest_head_is_live(transit->pfn, TAG_FREED);
-	return transit->ended != 0;
-}
-
-static long transit_step(u32 iter, struct transit *transit)
-{
-	return stop_if(poll_transit(transit));
+	return page_refcount(page_of(pfn)) || !nearest_head_is_live(pfn, TAG_FREED);
 }
 
 /*
@@ -84,14 +70,14 @@ static long transit_step(u32 iter, struct transit *transit)
  */
 INLINE bool freed_tag_holds(u64 pfn, u64 allocations_missed)
 {
-	struct transit transit = { .pfn = pfn };
-
-	if (!allocations_missed || poll_transit(&transit))
+	if (!allocations_missed)
 		return true;
-	bpf_loop(TRANSIT_POLLS, transit_step, &transit, 0);
-	if (!transit.ended)
-		count_loss(DMG_COUNT_UNDECIDED);
-	return transit.ended;
+#pragma nounroll
+	for (int poll = 0; poll < TRANSIT_POLLS; poll++)
+		if (transit_has_ended(pfn))
+			return true;
+	count_loss(DMG_COUNT_UNDECIDED);
+	return false;
 }
 
 /* Never more than the true count, so that any error is in the driver's favour. */
@@ -167,6 +153,25 @@ GLOBAL_FUNC int page_state(u64 pfn, u64 meta, u32 domain)
 	if (tag == TAG_FREED && freed_tag_holds(pfn, hook_losses_inline(DMG_HOOK_ALLOC)))
 		return DMG_PAGE_FREE;
 	return DMG_PAGE_LIVE;
+}
+
+/* The usual case of a DMA map, for a fraction of what page_state() costs. False when in doubt. */
+INLINE bool page_is_plainly_live(u64 pfn, u64 meta)
+{
+	u64 mapcount_at = bpf_core_field_offset(struct page, _mapcount);
+	u64 page = page_of(pfn);
+
+	if (meta & META_HELD || bpf_core_field_offset(struct page, _refcount) != mapcount_at + 4)
+		return false;
+
+	u64 counts = read_kernel_u64(page + mapcount_at);
+
+	if (!(counts >> 32) && (meta & META_TAG) == TAG_LIVE_TAIL)
+		return true;
+	if (!(counts >> 32))
+		counts = read_kernel_u64(page_head(page) + mapcount_at);
+	return !type_is((s32)counts, &settings.layout.table) &&
+	       ((s32)(counts >> 32) > 0 || type_means_allocated((s32)counts));
 }
 
 #endif

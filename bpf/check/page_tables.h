@@ -3,7 +3,7 @@
 #ifndef DMG_CHECK_PAGE_TABLES_H
 #define DMG_CHECK_PAGE_TABLES_H
 
-#include "state/iommu_tables.h"
+#include "lib/context.h"
 #include "lib/kernel.h"
 #include "state/mappings.h"
 
@@ -59,44 +59,94 @@ GLOBAL_FUNC int cpu_pte_status(u64 mm, u64 address, u64 pfn)
 	return entry_is_special(leaf.entry) ? PTE_GONE : PTE_REPLACED;
 }
 
-INLINE enum pte_status cpu_mapping_status(const struct dmg_mapping *mapping,
-					  const struct space *space)
+/*
+ * Whether an absent PTE may be back in a moment. mprotect and mremap clear one, and fork copies
+ * one, with mmap_lock held for writing. The running task is doing none of these.
+ */
+INLINE bool mm_is_in_flux(u64 mm)
 {
-	int status = cpu_pte_status(mapping->space, mapping->address, mapping->pfn);
-	u64 offset = mapping->address - READ_ONCE(space->move_from);
+	struct task_struct *task = (struct task_struct *)(mm_writer(mm) & ~7ULL);
 
-	/* mremap moves the PTE before its return hook moves the mapping. */
-	if (status != PTE_PRESENT && offset < READ_ONCE(space->move_length))
-		return cpu_pte_status(mapping->space, space->move_to + offset, mapping->pfn);
-	return status;
+	/* The mm may have ended unseen, and its memory may then look locked for ever. */
+	return task && (u64)BPF_CORE_READ(task, mm) == mm &&
+	       (task != current_task() || interrupt_level());
 }
 
-/* Looks up the mapping in the real page table. Returns an enum pte_status. */
-GLOBAL_FUNC int mapping_pte_status(const struct dmg_mapping *mapping)
+INLINE enum pte_status iommu_pte_status(struct iommu_table *table, u64 iova, u64 pfn)
 {
-	if (!mapping)
+	int status = iommu_table_read(table, iova);
+
+	return status == PTE_PRESENT && table->pfn != pfn ? PTE_GONE : status;
+}
+
+/* Looks up scratch->mapping in the real page table. Returns an enum pte_status. */
+GLOBAL_FUNC int confirm_mapping(struct scratch *scratch)
+{
+	if (!scratch)
 		return PTE_GONE;
 
-	struct space *space = space_find(mapping->space);
+	const struct dmg_mapping *mapping = &scratch->mapping;
 
-	if (!space)
-		return PTE_GONE;
-	if (space->format != TABLE_CPU)
-		return device_pte_status(mapping->space, space->format, mapping->address,
-					 mapping->pfn);
+	if (mapping->flags & MAPPING_DETAIL) {
+		struct domain *domain = domain_find(mapping->space);
 
-	/* mprotect and mremap clear a PTE for a moment, with mmap_lock held for writing. */
-	bool locked = true;
+		if (!domain || !open_if_alive(&scratch->table, domain))
+			return PTE_GONE;
+		return iommu_pte_status(&scratch->table, mapping->address, mapping->pfn);
+	}
+	if (mapping->domain != DMG_DOMAIN_CPU)
+		return PTE_UNREADABLE;
+
+	bool in_flux = true;
 
 #pragma nounroll
 	for (int try = 0; try < MAX_PTE_READS; try++) {
-		enum pte_status status = cpu_mapping_status(mapping, space);
+		int status = cpu_pte_status(mapping->space, mapping->address, mapping->pfn);
 
-		if (status != PTE_GONE || !locked)
+		if (status != PTE_GONE || !in_flux)
 			return status;
-		locked = mm_is_write_locked(mapping->space);
+		in_flux = mm_is_in_flux(mapping->space);
 	}
 	return PTE_IN_FLUX;
+}
+
+/* Where an IOMMU's token leads. */
+struct place {
+	u64 domain;
+	u64 iova;
+};
+
+/*
+ * Looks for the pfn at the place that the token names. PTE_REPLACED means that the domain has
+ * ended, and PTE_IN_FLUX that there is no telling.
+ */
+INLINE enum pte_status look_at_place(struct iommu_table *table, u64 token, u64 pfn,
+				     struct place *place)
+{
+	u64 number = iommu_place_of(token);
+	struct domain *domain = domain_at(number >> PLACE_IOVA_BITS);
+	u64 unsure = 0;
+
+	if (!domain || !domain_is_readable(domain) || !open_if_alive(table, domain))
+		return PTE_REPLACED;
+	place->domain = domain->address;
+#pragma nounroll
+	for (u32 turn = 0; turn < LOW_WINDOWS + DOMAIN_WINDOWS; turn++) {
+		u64 window = window_in_turn(domain, turn);
+
+		if (window == NO_WINDOW)
+			break;
+		place->iova =
+			(window << PLACE_IOVA_BITS | (number & ((1ULL << PLACE_IOVA_BITS) - 1)))
+			<< PAGE_SHIFT;
+
+		int status = iommu_pte_status(table, place->iova, pfn);
+
+		if (status == PTE_PRESENT)
+			return status;
+		unsure |= status;
+	}
+	return unsure || domain->more_windows ? PTE_IN_FLUX : PTE_GONE;
 }
 
 /* A PTE in an mm that no task uses any more harms nobody. */

@@ -3,6 +3,7 @@
 #ifndef DMG_CHECK_STALE_H
 #define DMG_CHECK_STALE_H
 
+#include "state/domains.h"
 #include "state/importers.h"
 #include "state/owners.h"
 #include "check/page_state.h"
@@ -76,12 +77,13 @@ GLOBAL_FUNC u32 check_new_owner(u64 pfn, u64 meta, const struct dmg_mapping *map
 	if (!mapping)
 		return DMG_PAGE_LIVE;
 
-	struct space *space = space_find(mapping->space);
+	struct domain *domain =
+		mapping->domain == DMG_DOMAIN_IOMMU ? domain_find(mapping->space) : NULL;
 	u64 head = page_head(page_of(pfn));
 	u64 flags = page_flags(head);
 
 	/* Any task may run a disk's queue, and so map the pages of other tasks' I/O. */
-	if (space && space->carries_disk)
+	if (domain && domain->carries_disk)
 		return DMG_PAGE_LIVE;
 	if (page_is_slab(head))
 		return check_slab(head, mapping);
@@ -125,6 +127,14 @@ INLINE u32 check_tags(u64 pfn, u64 meta, const struct dmg_mapping *mapping)
 
 	check_profile(profile);
 	return make_result(found, profile_report_only(profile));
+}
+
+/* Whether the tags could say anything against a map that comes through this file, or through none.
+ */
+INLINE bool tags_need_a_check(u64 meta, u64 file)
+{
+	return owner_state_of(meta) == OWNER_POOLED ||
+	       (file && meta & META_OWNERSHIP && owner_state_of(meta) != OWNER_DRIVER);
 }
 
 /* All checks of a new mapping. page_state() says how `meta` must have been read. */

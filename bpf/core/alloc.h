@@ -3,17 +3,12 @@
 #ifndef DMG_CORE_ALLOC_H
 #define DMG_CORE_ALLOC_H
 
+#include "gate.h"
 #include "lib/context.h"
 #include "state/importers.h"
-#include "state/owners.h"
+#include "state/suspects.h"
 #include "lib/scatterlist.h"
 #include "state/stacks.h"
-
-#define GFP_MOVABLE 0x8
-#define GFP_ZERO    0x100
-#define GFP_NORETRY 0x10000
-#define GFP_COMP    0x40000
-#define GFP_ACCOUNT 0x400000
 
 #define MAX_DEPENDENCIES 32
 
@@ -23,11 +18,10 @@
 
 static long tag_tail(u32 iter, u64 *head)
 {
-	meta_set_tag(*head + 1 + iter, TAG_LIVE_TAIL);
+	page_alloc_tail(*head + 1 + iter);
 	return LOOP_ON;
 }
 
-/* The tails of a non-compound block are the only allocated pages whose struct page looks free. */
 GLOBAL_FUNC int tag_tails(u64 page, u32 order)
 {
 	u64 pfn = pfn_of(page);
@@ -35,16 +29,6 @@ GLOBAL_FUNC int tag_tails(u64 page, u32 order)
 	if (!page_is_compound_head(page))
 		bpf_loop((1U << order) - 1, tag_tail, &pfn, 0);
 	return 0;
-}
-
-/*
- * User memory, page tables and slabs are too frequent to track. They need no owner tag, since their
- * struct page shows what they are when one is mapped.
- */
-INLINE bool gfp_skips_owner_tags(u32 gfp, u32 order)
-{
-	return gfp & GFP_MOVABLE || (gfp & (GFP_ACCOUNT | GFP_ZERO)) == (GFP_ACCOUNT | GFP_ZERO) ||
-	       (gfp & GFP_NORETRY && (!order || gfp & GFP_COMP));
 }
 
 struct allocation {
@@ -83,6 +67,36 @@ GLOBAL_FUNC int note_prev_owner(struct allocation *allocation, u64 meta)
 	return 0;
 }
 
+/* A policy's exception also lets a mapped page go to the allocator, but skips no hook. */
+GLOBAL_FUNC int catch_missed_free(u64 pfn)
+{
+	if (!hook_losses_inline(DMG_HOOK_FREE) && !READ_ONCE(state.lost_frees))
+		return 0;
+	forget_free(pfn);
+	return raise_suspect(pfn);
+}
+
+static long missed_free_callback(u32 iter, u64 *pfn)
+{
+	if (page_free_was_missed(meta_read(*pfn + iter)))
+		catch_missed_free(*pfn + iter);
+	return LOOP_ON;
+}
+
+/* Once the page has a new owner, no walk could tell that its free was skipped. */
+GLOBAL_FUNC int check_for_missed_free(u64 page, u32 order)
+{
+	u64 pfn = pfn_of(page);
+
+	if (!page || settings.mode == DMG_MODE_BLOCK)
+		return 0;
+	if (order)
+		bpf_loop(1U << order, missed_free_callback, &pfn, 0);
+	else if (page_free_was_missed(meta_read(pfn)))
+		catch_missed_free(pfn);
+	return 0;
+}
+
 GLOBAL_FUNC int find_prev_owners_in_group(struct allocation *allocation, u32 iter)
 {
 	if (!allocation)
@@ -96,6 +110,8 @@ GLOBAL_FUNC int find_prev_owners_in_group(struct allocation *allocation, u32 ite
 
 		if (meta & META_OWNER)
 			note_prev_owner(allocation, meta);
+		if (settings.mode != DMG_MODE_BLOCK && page_free_was_missed(meta))
+			catch_missed_free(pfn + i);
 	}
 	return 0;
 }
@@ -123,7 +139,7 @@ GLOBAL_FUNC int inspect_allocation(struct allocation *allocation, u32 gfp)
 		return false;
 	if (type == S_IFCHR && in_syscall_context())
 		copy.new_owner = register_driver((u64)file);
-	else if (type == S_IFIFO && gfp & GFP_ACCOUNT && in_syscall_context())
+	else if (type == S_IFIFO && gfp & DMG_GFP_ACCOUNT && in_syscall_context())
 		copy.new_owner = NEW_OWNER_PIPE;
 	copy.prev_owners &= ~(1U << copy.new_owner % DRIVER_SLOTS);
 	if (copy.new_owner != NEW_OWNER_PIPE)
@@ -239,9 +255,9 @@ static __noinline int core_alloc(void *ctx, u64 page, u32 order, u32 gfp)
 
 	if (!page)
 		return 0;
-	if (order && !(gfp & GFP_COMP))
+	if (order && !(gfp & DMG_GFP_COMP))
 		tag_tails(page, order);
-	if (gfp_skips_owner_tags(gfp, order) || !READ_ONCE(state.live) ||
+	if (dmg_gfp_skips_tags(gfp, order) || !READ_ONCE(state.live) ||
 	    !inspect_allocation(&allocation, gfp))
 		return 0;
 	if (allocation.prev_owners && allocation.new_owner != NEW_OWNER_PIPE)

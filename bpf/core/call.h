@@ -11,12 +11,13 @@
  * its arguments in a scratch slot and calls the helper with a secret plus the slot's index as the
  * flags. The core runs first; the helper then rejects those flags and does nothing.
  *
- * A kprobe does not fire inside another, so a hook that runs on a kprobe tail-calls a copy of the
- * core instead.
+ * Where kprobes are cheap the core is on one, since nothing preempts it there. A kprobe does not
+ * fire inside another, so a hook that runs on a kprobe tail-calls the core instead.
  */
 #ifndef DMG_CORE_CALL_H
 #define DMG_CORE_CALL_H
 
+#include "core/unmap.h"
 #include "lib/arch.h"
 #include "state/misses.h"
 #include "state/scratch.h"
@@ -81,16 +82,30 @@ static __noinline int jump_to_core(void *ctx, u64 scratch_index)
 	return 0;
 }
 
-/*
- * Whether losing this call can leave a stale device mapping. A lost IOMMU commit can: it leaves its
- * pending map behind, for a later map of the same address to find.
- */
-INLINE bool affects_device_mappings(const struct scratch *scratch, enum operation operation)
+/* Counts work that a hook could not have done, for want of a scratch slot or of the core. */
+INLINE void count_lost_call(enum operation operation, bool of_a_device)
 {
-	if (drops_mappings(operation))
-		return scratch->origin.domain != DMG_DOMAIN_CPU;
-	return operation == OPERATION_MAP_COMMIT && scratch->map_call.function == DMG_MAP_IOMMU;
+	/* No loss: the instance that replaces this one has seen the event. */
+	if (READ_ONCE(own_state.retiring))
+		return;
+	if (operation == OPERATION_FREE)
+		atomic_fetch_add(&state.lost_frees, 1);
+	else if (operation < OPERATION_FREE)
+		atomic_fetch_add(&state.lost_calls, 1);
+	else if (operation >= OPERATION_WALK_CPU)
+		atomic_fetch_add(&state.walks.setbacks, 1);
+	else
+		atomic_fetch_add(&state.lost_cleanups, 1);
+	if (drops_mappings(operation) && of_a_device)
+		atomic_fetch_add(&state.lost_results, 1);
+	wake_daemon(DMG_WAKEUP_LOSS);
 }
+
+/* Declares a scratch slot for this operation, or counts it as lost. It may be NULL. */
+#define SCRATCH_FOR(name, operation) \
+	SCOPED_SCRATCH(name);        \
+	if (!(name))                 \
+	count_lost_call(operation, false)
 
 /* Runs the operation synchronously. Fails if every copy of the core is busy on this CPU. */
 INLINE bool call_core(const struct hit *hit, struct scratch *scratch, enum operation operation)
@@ -105,13 +120,7 @@ INLINE bool call_core(const struct hit *hit, struct scratch *scratch, enum opera
 			    &unused);
 	if (READ_ONCE(scratch->operation) == OPERATION_NONE)
 		return true;
-	/* No loss: the instance that replaces this one has seen the event. */
-	if (READ_ONCE(own_state.retiring))
-		return false;
-	if (affects_device_mappings(scratch, operation))
-		doubt_device_mappings();
-	atomic_fetch_add(&state.lost_calls, 1);
-	wake_daemon(DMG_WAKEUP_LOSS);
+	count_lost_call(operation, scratch->origin.domain != DMG_DOMAIN_CPU);
 	return false;
 }
 
@@ -119,10 +128,7 @@ INLINE bool call_core(const struct hit *hit, struct scratch *scratch, enum opera
 INLINE u64 call_unmap(const struct hit *hit, struct scratch *scratch, enum dmg_domain domain,
 		      u64 space, u64 start, u64 end)
 {
-	scratch->origin.domain = domain;
-	scratch->origin.space = space;
-	cursor_set(scratch, start, end);
-	scratch->cursor.ask_table = domain == DMG_DOMAIN_CPU;
+	aim_unmap(scratch, domain, space, start, end);
 	call_core(hit, scratch, OPERATION_UNMAP);
 	return scratch->cursor.dropped;
 }
@@ -130,9 +136,8 @@ INLINE u64 call_unmap(const struct hit *hit, struct scratch *scratch, enum dmg_d
 INLINE u64 call_end_space(const struct hit *hit, struct scratch *scratch, enum dmg_domain domain,
 			  u64 space)
 {
-	scratch->origin.domain = domain;
-	scratch->origin.space = space;
-	cursor_set(scratch, 0, ~0ULL);
+	aim_unmap(scratch, domain, space, 0, ~0ULL);
+	scratch->cursor.ask_table = false;
 	call_core(hit, scratch, OPERATION_END_SPACE);
 	return scratch->cursor.dropped;
 }

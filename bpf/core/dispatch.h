@@ -1,56 +1,32 @@
 /* SPDX-License-Identifier: GPL-2.0 */
-/*
- * The core's entry point: runs the operation that a hook has asked for through call.h.
- *
- * The core follows each page through the states below. A page may be free, allocated, or allocated
- * and mapped, but never free and mapped. The last two columns give what a map call and a free do in
- * each state. map-after-free and free-before-unmap are the two violations.
- *
- * State      Recognized by                       Map call        Free
- * ---------  ----------------------------------  --------------  -----------------
- * free       no refcount, and no live tail       map-after-free  nothing
- * allocated  a refcount, or a live tail (1)      to pending (2)  to free or pooled
- * pending    META_PENDING: a map call is active  counted too     (3)
- * mapped     META_MAPPINGS, or a mapcount        counted too     free-before-unmap
- * pooled     OWNER_POOLED: in a profile's pool   map-after-free  to free
- * held       META_HELD: in the quarantine        map-after-free  refused again
- * foreign    TAG_FOREIGN, or no page metadata    not tracked     not tracked
- *
- * A pending page becomes mapped when the call returns having installed its PTE, and allocated again
- * when its last mapping is dropped. In block mode the gate refuses the call that would be a
- * violation. A page whose free it refuses is held until its last mapping has gone, or for good if
- * that is an ordinary mapping.
- *
- * (1) The tail of a non-compound block has no refcount of its own; see check/page_state.h.
- * (2) But map-after-free if the page has been reused: it is a page table, or anonymous memory
- *     that nobody pinned (CPU maps only), or its owner tags show a stale reference.
- * (3) The free marks the map call, which reports map-after-free if it installs its PTE. Block
- *     mode holds the page.
- */
+/* The core's entry point: runs the operation that a hook has asked for through call.h. */
 #ifndef DMG_CORE_DISPATCH_H
 #define DMG_CORE_DISPATCH_H
 
+#include "core/call.h"
 #include "core/free.h"
-#include "core/review.h"
-#include "core/map_call.h"
+#include "core/map.h"
+#include "core/walk.h"
+#include "respond/report.h"
 
 INLINE void run_operation(struct scratch *scratch, enum operation operation)
 {
+	struct map_call *call = call_at(scratch->call);
+
 	switch (operation) {
-	case OPERATION_MAP_BEGIN:
-		core_map_begin(scratch);
+	case OPERATION_MAP:
+		if (call)
+			core_map(scratch, call, call->pages);
 		break;
-	case OPERATION_MAP_COMMIT:
-		core_map_commit(scratch);
-		if (stacks_are_walked() && scratch->map_call.sample)
-			learn_stack(scratch->stack, scratch->map_call.sample);
+	case OPERATION_MAP_END:
+		if (call)
+			core_map_end(scratch, call);
 		break;
 	case OPERATION_INSERT:
 		core_insert(scratch);
 		break;
 	case OPERATION_TRACK:
-		if (scratch->origin.stack)
-			note_new_mapping(scratch->origin.space);
+	case OPERATION_WALK_CPU:
 		core_track(scratch);
 		break;
 	case OPERATION_UNMAP:
@@ -67,6 +43,9 @@ INLINE void run_operation(struct scratch *scratch, enum operation operation)
 	case OPERATION_REVIEW:
 		core_review(scratch);
 		break;
+	case OPERATION_WALK_IOMMU:
+		core_walk_iommu(scratch);
+		break;
 	case OPERATION_LOOK_FOR_MISSES:
 		poll_misses();
 		break;
@@ -75,17 +54,12 @@ INLINE void run_operation(struct scratch *scratch, enum operation operation)
 	}
 }
 
-/*
- * Work for forks, exits and CPU unmaps. It can take long, and if it is lost the daemon can repair
- * the mappings later.
- */
+/* Work for forks, exits, unmaps and walks. It can take long, and a walk makes up for its loss. */
 INLINE bool is_bulk_operation(const struct scratch *scratch)
 {
-	if (drops_mappings(scratch->operation))
-		return scratch->origin.domain == DMG_DOMAIN_CPU;
 	if (scratch->operation == OPERATION_TRACK)
 		return !scratch->origin.stack;
-	return scratch->operation == OPERATION_LOOK_FOR_MISSES;
+	return scratch->operation > OPERATION_MAP_END;
 }
 
 /*
@@ -103,7 +77,7 @@ INLINE int dispatch(u64 index, bool takes_bulk)
 
 	scratch->operation = OPERATION_NONE;
 	run_operation(scratch, operation);
-	report(&scratch->violation);
+	report(scratch);
 	scratch->violation.pages = 0;
 	return 0;
 }

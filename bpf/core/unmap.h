@@ -1,52 +1,129 @@
 /* SPDX-License-Identifier: GPL-2.0 */
 /*
- * Drops the mappings of a range, after an unmap or at the end of a space.
+ * Drops the tracked mappings of a range, after an unmap or at the end of a space. This only cleans
+ * up: a CPU's mapping that stays is dropped when its page is freed, or by a walk.
  *
- * Invariant: a mapping is dropped only after its PTE has gone.
+ * Invariant: a token leaves a page's word only if no PTE is behind it and none is coming, or else
+ * leaves META_UNLISTED in its place.
  */
 #ifndef DMG_CORE_UNMAP_H
 #define DMG_CORE_UNMAP_H
 
 #include "check/page_tables.h"
+#include "state/misses.h"
 
-GLOBAL_FUNC u32 drop_if_gone(struct scratch *scratch, struct chunk *chunk, u32 index, u64 token)
+/* The counters are too deep a call for the drop itself. */
+INLINE void check_for_unknown_copies(struct scratch *scratch)
 {
-	if (!scratch)
-		return false;
+	scratch->copies_unknown = copy_losses() > READ_ONCE(state.walks.mended_copies);
+}
 
+/* META_UNLISTED if a PTE of this mm may have a copy that nothing counts. */
+INLINE u64 mark_for_copies(const struct scratch *scratch, u64 mm)
+{
+	struct space *space = space_find(mm);
+
+	return scratch->copies_unknown || (space && no_walk_has_mended(space->copy_lost_in)) ?
+		       META_UNLISTED :
+		       0;
+}
+
+/* `own_calls` is 1 for a caller that is itself a map call in this chunk. */
+INLINE bool ptes_may_come(u64 mm, u64 address, u32 own_calls)
+{
+	return calls_in_flight(mm, address) > own_calls || mm_is_in_flux(mm);
+}
+
+INLINE bool look_found(const struct scratch *scratch, u64 i)
+{
+	return scratch->second_look.present >> i & 1 &&
+	       scratch->second_look.pfns[i] == slot_pfn(scratch->seen_entries[i]);
+}
+
+/* Empties the slot if its PTE has gone. Its token stays for now. */
+GLOBAL_FUNC u32 take_if_gone(struct scratch *scratch, struct chunk *chunk, u32 index)
+{
 	u64 i = index_below(index, DMG_CHUNK_PAGES);
-	u64 seen = scratch->seen_entries[i];
 
-	if (!seen || (scratch->run.present >> i & 1 && scratch->run.pfns[i] == slot_pfn(seen)))
+	if (!scratch || !chunk)
 		return false;
-	return slot_empty_if(chunk, i, seen, token);
+
+	u64 seen = READ_ONCE(chunk->slots[i].entry);
+
+	scratch->seen_entries[i] = seen;
+	return seen && !look_found(scratch, i) && cmpxchg(&chunk->slots[i].entry, seen, 0) == seen;
+}
+
+/* The flags with which the token of an emptied slot comes off. */
+GLOBAL_FUNC u64 flags_after_second_look(struct scratch *scratch, u32 index, u64 flags)
+{
+	return scratch && look_found(scratch, index_below(index, DMG_CHUNK_PAGES)) ? META_UNLISTED :
+										     flags;
+}
+
+/* In `chosen`, above the slots. */
+#define FROM_A_MAP_CALL (1U << DMG_CHUNK_PAGES)
+
+/*
+ * Drops the chosen mappings of a CPU whose PTEs have gone, and returns how many. A fault may refill
+ * a PTE at any time, and leave its slot just as it was. So the table is read again once the slots
+ * are empty, before their tokens come off.
+ */
+GLOBAL_FUNC u32 drop_gone(struct scratch *scratch, u32 table, u64 mm, u64 address, u32 chosen)
+{
+	struct chunk *chunk = scratch ? chunk_find_pinned(table, mm, address) : NULL;
+	u32 own_calls = chosen >> DMG_CHUNK_PAGES;
+	u32 taken = 0;
+
+	if (!scratch || !chunk)
+		return 0;
+	count(DMG_COUNT_DROPS_UNDER_WAY, 1);
+	if (!ptes_may_come(mm, address, own_calls)) {
+		read_run(&scratch->second_look, mm, address, true);
+		for (u32 i = 0; i < DMG_CHUNK_PAGES && chosen >> i; i++)
+			if (chosen >> i & 1)
+				taken |= take_if_gone(scratch, chunk, i) << i;
+	}
+	taken = barrier_val(taken);
+	if (taken) {
+		u64 flags = barrier_val(ptes_may_come(mm, address, own_calls) ?
+						META_UNLISTED :
+						mark_for_copies(scratch, mm));
+
+		full_barrier(scratch);
+		read_run(&scratch->second_look, mm, address, true);
+		for (u32 i = 0; i < DMG_CHUNK_PAGES && taken >> i; i++)
+			if (taken >> i & 1)
+				page_unmap(slot_pfn(scratch->seen_entries[i]), chunk->token,
+					   flags_after_second_look(scratch, i, flags));
+	}
+
+	u32 dropped = __builtin_popcount(taken);
+
+	count(DMG_COUNT_DROPS_UNDER_WAY, -1);
+	count_slots(chunk, -(s64)dropped);
+	chunk_leave(chunk, table, dropped + 1);
+	return dropped;
 }
 
 /*
- * A fault may refill a PTE at any time. So read the slots first, then the page table, and drop only
- * the slots that have not changed since.
+ * Whether mappings of this mm may be dropped now. A fork that is under way may yet be skipped, and
+ * one that begins later does not copy what has gone.
  */
-GLOBAL_FUNC u32 forget_cpu_chunk(struct scratch *scratch, u32 table, u64 address, u32 chosen)
+INLINE bool prepare_to_drop(struct scratch *scratch, u64 mm)
 {
-	if (!scratch)
-		return 0;
+	if (mm_is_in_flux(mm))
+		return false;
+	check_for_unknown_copies(scratch);
+	return true;
+}
 
-	u64 mm = scratch->origin.space;
-	struct chunk *chunk = chunk_find_pinned(table, mm, address);
-	u64 token = mapping_token(chunk_key(mm, address));
-	u32 dropped = 0;
+INLINE u32 drop_gone_mappings(struct scratch *scratch, u64 mm, u64 address, u32 chosen)
+{
+	u32 dropped = drop_gone(scratch, MAIN_TABLE, mm, address, chosen);
 
-	if (!chunk)
-		return 0;
-	for (u32 i = 0; i < DMG_CHUNK_PAGES; i++)
-		scratch->seen_entries[i] = READ_ONCE(chunk->slots[i].entry);
-	full_barrier(scratch);
-	read_run(&scratch->run, mm, address, true);
-	for (u32 i = 0; i < DMG_CHUNK_PAGES && chosen >> i; i++)
-		if (chosen >> i & 1)
-			dropped += drop_if_gone(scratch, chunk, i, token);
-	count_unmapped(chunk, dropped);
-	chunk_leave(chunk, table, dropped + 1);
+	if (reserve_in_use())
+		dropped += drop_gone(scratch, RESERVE_TABLE, mm, address, chosen);
 	return dropped;
 }
 
@@ -56,17 +133,18 @@ GLOBAL_FUNC int forget_chunk(struct scratch *scratch, u64 address)
 		return 0;
 
 	struct cursor *cursor = &scratch->cursor;
+	u64 space = scratch->origin.space;
 	u32 chosen = barrier_val(pages_within(address, cursor->start, cursor->end));
 
 	if (!chosen)
 		return 0;
-	if (!cursor->ask_table) {
-		cursor->dropped += mappings_drop(scratch->origin.space, address, chosen);
-		return 0;
-	}
-	cursor->dropped += forget_cpu_chunk(scratch, MAIN_TABLE, address, chosen);
-	if (reserve_in_use())
-		cursor->dropped += forget_cpu_chunk(scratch, RESERVE_TABLE, address, chosen);
+	if (cursor->ask_table)
+		cursor->dropped += drop_gone_mappings(scratch, space, address, chosen);
+	else
+		cursor->dropped += mappings_drop(
+			space, address, chosen == ALL_SLOTS ? chosen | AND_THE_CHUNK : chosen,
+			scratch->origin.domain == DMG_DOMAIN_CPU ? mark_for_copies(scratch, space) :
+								   0);
 	return 0;
 }
 
@@ -102,6 +180,10 @@ GLOBAL_FUNC int core_unmap(struct scratch *scratch)
 	cursor->next = chunk_start(cursor->start);
 	if (cursor->start >= cursor->end)
 		return 0;
+	if (cursor->ask_table && !prepare_to_drop(scratch, scratch->origin.space))
+		return 0;
+	if (!cursor->ask_table && scratch->origin.domain == DMG_DOMAIN_CPU)
+		check_for_unknown_copies(scratch);
 
 	u64 span = (cursor->end - 1 - cursor->next) / CHUNK_BYTES + 1;
 
@@ -113,6 +195,15 @@ GLOBAL_FUNC int core_unmap(struct scratch *scratch)
 		for_each_element(&reserve_chunks, forget_by_scan, &loop);
 	}
 	return 0;
+}
+
+INLINE void aim_unmap(struct scratch *scratch, enum dmg_domain domain, u64 space, u64 start,
+		      u64 end)
+{
+	scratch->origin.domain = domain;
+	scratch->origin.space = space;
+	cursor_set(scratch, start, end);
+	scratch->cursor.ask_table = domain == DMG_DOMAIN_CPU;
 }
 
 #endif

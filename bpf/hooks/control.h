@@ -3,9 +3,8 @@
 #ifndef DMG_HOOKS_CONTROL_H
 #define DMG_HOOKS_CONTROL_H
 
-#include "core/free.h"
+#include "core/dispatch.h"
 #include "state/forget.h"
-#include "core/map_call.h"
 
 /*
  * A kprobe may run with interrupts off, and the kernel refills a hash map's memory from irq_work.
@@ -21,7 +20,7 @@ GLOBAL_FUNC int adopt_slice(struct scratch *scratch, u64 end)
 	if (hook_is_probed(DMG_HOOK_CORE_FIRST))
 		scratch->cursor.end = min_u64(end, chunk_start(scratch->cursor.next) +
 							   PROBED_SLICE_CHUNKS * CHUNK_BYTES);
-	return !call_core(NOT_A_HOOK, scratch, OPERATION_TRACK);
+	return !call_core(NOT_A_HOOK, scratch, OPERATION_WALK_CPU);
 }
 
 struct adoption {
@@ -34,7 +33,7 @@ static long adopt_callback(u32 iter, struct adoption *adoption)
 	return stop_if(adopt_slice(adoption->scratch, adoption->end));
 }
 
-/* Adds mappings for the raw PTEs that were installed while no hook was watching. */
+/* The walk over the CPUs' tables: tracks the raw PTEs that no hook has, and finds suspects. */
 SEC("iter/task_vma")
 int adopt_mappings(struct bpf_iter__task_vma *ctx)
 {
@@ -44,18 +43,19 @@ int adopt_mappings(struct bpf_iter__task_vma *ctx)
 	if (!vma || !task || !(vma->vm_flags & (VM_PFNMAP | VM_MIXEDMAP)))
 		return 0;
 
-	SCOPED_SCRATCH(scratch);
+	SCRATCH_FOR(scratch, OPERATION_WALK_CPU);
 
 	if (!scratch)
 		return 0;
 	scratch->origin = (struct dmg_mapping){
 		.space = address_of(vma->vm_mm),
 		.uid = task_uid(task),
-		.device = vma_device(address_of(vma)),
+		.device = file_device(vma_file(address_of(vma))),
 		.domain = DMG_DOMAIN_CPU,
 	};
 	cursor_set(scratch, vma->vm_start, vma->vm_end);
 	scratch->cursor.huge_is_raw = true;
+	scratch->cursor.is_walk = true;
 
 	struct adoption adoption = { scratch, vma->vm_end };
 
@@ -63,7 +63,7 @@ int adopt_mappings(struct bpf_iter__task_vma *ctx)
 	return 0;
 }
 
-/* Makes up for missed events: drops stale mappings, and finds pages that were freed unseen. */
+/* The walk over the mapping table: drops stale mappings, and finds suspects. */
 SEC("iter/bpf_map_elem")
 int review_mappings(struct bpf_iter__bpf_map_elem *ctx)
 {
@@ -74,13 +74,60 @@ int review_mappings(struct bpf_iter__bpf_map_elem *ctx)
 
 	u64 space = chunk->space;
 	u64 address = chunk->address;
-	SCOPED_SCRATCH(scratch);
+	SCRATCH_FOR(scratch, OPERATION_REVIEW);
 
 	if (!scratch)
 		return 0;
 	scratch->origin.space = space;
 	cursor_set(scratch, address, address + CHUNK_BYTES);
+	scratch->cursor.found = !chunk->token;
 	call_core(NOT_A_HOOK, scratch, OPERATION_REVIEW);
+	return 0;
+}
+
+/* The output buffer of list_dangling. */
+struct dmg_dangling dangling;
+
+GLOBAL_FUNC int describe_dangling(struct scratch *scratch, u64 space, u64 address)
+{
+	if (!scratch || !mapping_get(space, address, &scratch->mapping) ||
+	    (scratch->mapping.flags & (MAPPING_REPORTED | MAPPING_EXCEPTED)) != MAPPING_REPORTED ||
+	    confirm_mapping(scratch) < PTE_UNREADABLE)
+		return false;
+
+	const struct dmg_mapping *mapping = &scratch->mapping;
+	u64 meta = meta_read(mapping->pfn);
+
+	dangling.mapping = *mapping;
+	dangling.page_state = page_state(mapping->pfn, meta, mapping->domain);
+	if (!dangling.page_state && owner_state_of(meta) == OWNER_POOLED)
+		dangling.page_state = DMG_PAGE_POOLED;
+	dangling.profile =
+		mapping->domain == DMG_DOMAIN_GPU ? profile_of_space(space) + 1 : pool_of(meta);
+	if (!dangling.profile)
+		return false;
+	if (mapping->domain == DMG_DOMAIN_CPU)
+		describe_task(&dangling.holder, (u64)mm_task(space));
+	else
+		describe_known_process(&dangling.holder, mapping->process, mapping->uid);
+	return true;
+}
+
+/* Writes out each mapping in a GPU table or of a pool's page that has had its alert and is still
+ * there. */
+SEC("iter/bpf_map_elem")
+int list_dangling(struct bpf_iter__bpf_map_elem *ctx)
+{
+	struct chunk *chunk = ctx->value;
+
+	if (!chunk)
+		return 0;
+
+	SCOPED_SCRATCH(scratch);
+
+	for (u64 i = 0; scratch && i < DMG_CHUNK_PAGES; i++)
+		if (describe_dangling(scratch, chunk->space, chunk->address + (i << PAGE_SHIFT)))
+			bpf_seq_write(ctx->meta->seq, &dangling, sizeof(dangling));
 	return 0;
 }
 
@@ -107,7 +154,7 @@ int search_holders(struct bpf_iter__task_vma *ctx)
 	    !vma_held_block((void *)address_of(vma), &scratch->mapping, search))
 		return 0;
 
-	scratch->mapping.device = vma_device(address_of(vma));
+	scratch->mapping.device = file_device(vma_file(address_of(vma)));
 	scratch->stack = search->free_stack;
 	scratch->free_ctx.pool = 0;
 	match_policy_on_free(scratch, true);
@@ -194,6 +241,58 @@ INLINE bool core_responds(void)
 	return scratch && call_core(NOT_A_HOOK, scratch, OPERATION_LOOK_FOR_MISSES);
 }
 
+/* Has the core report what the call did, if that is a violation. */
+GLOBAL_FUNC int end_call_if_lost(struct scratch *scratch, u32 index)
+{
+	struct map_call *call = call_at(index);
+
+	if (!scratch || !call)
+		return 0;
+
+	u64 seen = READ_ONCE(call->state);
+
+	if ((seen & CALL_STATUS) != CALL_IN_FLIGHT)
+		return 0;
+	if (!call_has_ended(call, seen)) {
+		scratch->calls_pending |= call_has_violation(call);
+	} else if (call_take_lost(call, seen)) {
+		scratch->call = index;
+		scratch->result = CALL_RESULT_LOST;
+		scratch->can_hold = false;
+		if (!call_core(NOT_A_HOOK, scratch, OPERATION_MAP_END))
+			call_put_back(call);
+	}
+	return 0;
+}
+
+static long lost_call_callback(u32 index, struct loop *loop)
+{
+	end_call_if_lost(loop->scratch, index);
+	return LOOP_ON;
+}
+
+/* Returns whether to try again. */
+INLINE bool end_lost_calls(void)
+{
+	SCOPED_SCRATCH(scratch);
+	struct loop loop = { scratch };
+
+	if (!scratch)
+		return true;
+	scratch->calls_pending = false;
+	bpf_loop(CALL_SLOTS, lost_call_callback, &loop, 0);
+	return READ_ONCE(scratch->calls_pending);
+}
+
+INLINE bool walk_iommu_further(void)
+{
+	SCRATCH_FOR(scratch, OPERATION_WALK_IOMMU);
+
+	if (scratch)
+		call_core(NOT_A_HOOK, scratch, OPERATION_WALK_IOMMU);
+	return READ_ONCE(state.walks.domain) < DOMAIN_SLOTS;
+}
+
 /* (command, first argument, second argument) */
 SEC("raw_tp")
 int control(u64 *ctx)
@@ -204,6 +303,8 @@ int control(u64 *ctx)
 	switch (ctx[0]) {
 	case DMG_COMMAND_INTRODUCE:
 		state.daemon = process_cookie(current_task());
+		state.counters_address = read_counters_address();
+		state.walks.number = state.walks.number ?: 1;
 		return account_for(KERNEL_ACCOUNT) != KERNEL_ACCOUNT;
 	case DMG_COMMAND_WATCH_PROGRAM:
 		watch_program(first, (int)second);
@@ -217,9 +318,8 @@ int control(u64 *ctx)
 	case DMG_COMMAND_FLUSH_COUNTS:
 		flush_counts();
 		return 0;
-	case DMG_COMMAND_EXPIRE_PENDING_MAPS:
-		expire_pending_maps();
-		return 0;
+	case DMG_COMMAND_END_LOST_CALLS:
+		return end_lost_calls();
 	case DMG_COMMAND_FORGET_NEW_OWNERS:
 		forget_doubtful_new_owners();
 		return 0;
@@ -238,6 +338,22 @@ int control(u64 *ctx)
 	case DMG_COMMAND_ABANDON_QUARANTINE:
 		forget_tags(HELD_PAGES);
 		atomic_fetch_add(&state.kept_pages, xchg(&state.held_pages, 0));
+		return 0;
+	case DMG_COMMAND_RECYCLE_DRIVER_IDS:
+		recycle_driver_ids(first);
+		return 0;
+	case DMG_COMMAND_BEGIN_SEARCH:
+		return sweep_region(first, false, 0);
+	case DMG_COMMAND_SPARE_CALLS:
+		spare_calls_in_flight();
+		return 0;
+	case DMG_COMMAND_ADD_GROUP:
+		add_domains_of_group((int)first);
+		return 0;
+	case DMG_COMMAND_WALK_IOMMU:
+		return walk_iommu_further();
+	case DMG_COMMAND_END_SEARCH:
+		sweep_region(first, true, second);
 		return 0;
 	default:
 		return 1;

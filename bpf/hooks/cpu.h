@@ -6,8 +6,9 @@
 #ifndef DMG_HOOKS_CPU_H
 #define DMG_HOOKS_CPU_H
 
-#include "hooks/hook.h"
-#include "core/map_call.h"
+#include "hooks/map.h"
+
+#define VM_FAULT_NOPAGE 0x100
 
 #define PMD_BYTES (PAGE_SIZE << TABLE_BITS)
 #define PUD_BYTES (PMD_BYTES << TABLE_BITS)
@@ -31,79 +32,93 @@ INLINE struct remap remap_arguments(const struct hit *hit, enum dmg_hook hook)
 			       BPF_CORE_READ(action, remap.size) };
 }
 
+INLINE struct map_arguments remap_call(const struct hit *hit)
+{
+	return map_call_of(hit, DMG_MAP_REMAP, argument(hit, 0), argument(hit, 1), argument(hit, 2),
+			   argument(hit, 3));
+}
+
 HOOK_BODY(remap_entry)
 {
-	map_entered(hit, DMG_MAP_REMAP, argument(hit, 0), argument(hit, 1), argument(hit, 2),
-		    pages_in(argument(hit, 3)));
+	map_entered(hit, remap_call(hit));
 }
 
 HOOK_BODY(remap_exit)
 {
-	map_returned(hit, DMG_MAP_REMAP, argument(hit, 0), argument(hit, 1), true);
+	map_returned(hit, DMG_HOOK_REMAP_ENTRY, remap_call(hit), (int)return_value(hit));
+}
+
+INLINE struct map_arguments inner_remap_call(const struct hit *hit, enum dmg_hook hook)
+{
+	struct remap remap = remap_arguments(hit, hook);
+
+	return map_call_of(hit, DMG_MAP_REMAP_INNER, argument(hit, 0), remap.address, remap.pfn,
+			   remap.bytes);
 }
 
 HOOK_BODY(remap_inner_entry)
 {
-	struct remap remap = remap_arguments(hit, DMG_HOOK_REMAP_INNER_ENTRY);
-
-	map_entered(hit, DMG_MAP_REMAP_INNER, argument(hit, 0), remap.address, remap.pfn,
-		    pages_in(remap.bytes));
+	map_entered(hit, inner_remap_call(hit, DMG_HOOK_REMAP_INNER_ENTRY));
 }
 
 HOOK_BODY(remap_inner_exit)
 {
-	map_returned(hit, DMG_MAP_REMAP_INNER, argument(hit, 0),
-		     remap_arguments(hit, DMG_HOOK_REMAP_INNER_EXIT).address, true);
+	map_returned(hit, DMG_HOOK_REMAP_INNER_ENTRY,
+		     inner_remap_call(hit, DMG_HOOK_REMAP_INNER_EXIT), (int)return_value(hit));
 }
 
 /* (vma, address, pfn, ...) */
+INLINE struct map_arguments insert_call(const struct hit *hit)
+{
+	return map_call_of(hit, DMG_MAP_INSERT, argument(hit, 0), argument(hit, 1),
+			   pfn_without_flags(argument(hit, 2)), PAGE_SIZE);
+}
+
+INLINE bool insert_failed(const struct hit *hit)
+{
+	return (u32)return_value(hit) != VM_FAULT_NOPAGE;
+}
+
 HOOK_BODY(insert_entry)
 {
-	map_entered(hit, DMG_MAP_INSERT, argument(hit, 0), argument(hit, 1),
-		    pfn_without_flags(argument(hit, 2)), 1);
+	map_entered(hit, insert_call(hit));
 }
 
 HOOK_BODY(insert_exit)
 {
-	map_returned(hit, DMG_MAP_INSERT, argument(hit, 0), argument(hit, 1), true);
+	map_returned(hit, DMG_HOOK_INSERT_ENTRY, insert_call(hit), insert_failed(hit));
 }
 
 /* (fault, pfn, ...) */
-INLINE void huge_insert_entered(const struct hit *hit, u64 bytes)
+INLINE struct map_arguments huge_insert_call(const struct hit *hit, u64 bytes)
 {
 	struct vm_fault *fault = (struct vm_fault *)argument(hit, 0);
 
-	map_entered(hit, DMG_MAP_INSERT_HUGE, (u64)BPF_CORE_READ(fault, vma),
-		    BPF_CORE_READ(fault, address) & ~(bytes - 1),
-		    pfn_without_flags(argument(hit, 1)), pages_in(bytes));
-}
-
-INLINE void huge_insert_returned(const struct hit *hit, u64 bytes)
-{
-	struct vm_fault *fault = (struct vm_fault *)argument(hit, 0);
-
-	map_returned(hit, DMG_MAP_INSERT_HUGE, (u64)BPF_CORE_READ(fault, vma),
-		     BPF_CORE_READ(fault, address) & ~(bytes - 1), true);
+	return map_call_of(hit, DMG_MAP_INSERT_HUGE, (u64)BPF_CORE_READ(fault, vma),
+			   BPF_CORE_READ(fault, address) & ~(bytes - 1),
+			   pfn_without_flags(argument(hit, 1)), bytes);
 }
 
 HOOK_BODY(insert_pmd_entry)
 {
-	huge_insert_entered(hit, PMD_BYTES);
+	map_entered(hit, huge_insert_call(hit, PMD_BYTES));
 }
 
 HOOK_BODY(insert_pmd_exit)
 {
-	huge_insert_returned(hit, PMD_BYTES);
+	map_returned(hit, DMG_HOOK_INSERT_PMD_ENTRY, huge_insert_call(hit, PMD_BYTES),
+		     insert_failed(hit));
 }
 
 HOOK_BODY(insert_pud_entry)
 {
-	huge_insert_entered(hit, PUD_BYTES);
+	map_entered(hit, huge_insert_call(hit, PUD_BYTES));
 }
 
 HOOK_BODY(insert_pud_exit)
 {
-	huge_insert_returned(hit, PUD_BYTES);
+	map_returned(hit, DMG_HOOK_INSERT_PUD_ENTRY, huge_insert_call(hit, PUD_BYTES),
+		     insert_failed(hit));
 }
 
 /* (vma, address, page) */
@@ -114,14 +129,11 @@ HOOK_BODY(page_inserted)
 	if ((int)return_value(hit) || !page_may_be_stale(pfn))
 		return;
 
-	SCOPED_SCRATCH(scratch);
+	SCRATCH_FOR(scratch, OPERATION_INSERT);
 
 	if (!scratch)
 		return;
-	scratch->map_call = (struct map_call){ .target = argument(hit, 0),
-					       .address = page_start(argument(hit, 1)),
-					       .pfn = pfn };
-	scratch->result = check_insertion(scratch);
+	scratch->result = check_insertion(scratch, argument(hit, 0), argument(hit, 1), pfn);
 	if (!scratch->result)
 		return;
 	scratch->stack = save_stack(hit->ctx, false);
@@ -147,10 +159,11 @@ HOOK_BODY(apply_range)
 	if (end > BPF_CORE_READ((struct mm_struct *)mm, task_size))
 		return;
 
-	SCOPED_SCRATCH(scratch);
+	SCRATCH_FOR(scratch, OPERATION_TRACK);
 
 	if (!scratch)
 		return;
+	note_new_mapping(mm);
 	call_unmap(hit, scratch, DMG_DOMAIN_CPU, mm, start, end);
 	set_cpu_origin(scratch, mm);
 	scratch->origin.stack = save_stack(hit->ctx, false);
@@ -160,32 +173,41 @@ HOOK_BODY(apply_range)
 	call_core(hit, scratch, OPERATION_TRACK);
 }
 
-/* Copies the source's mappings in [start, end) to the target, where their PTEs are at +shift. */
-INLINE void track_copies(const struct hit *hit, struct scratch *scratch, u64 source, u64 target,
-			 u64 start, u64 end, u64 shift)
+/*
+ * Tracks the copies that a fork has made of the source's PTEs in [start, end), or that a move is
+ * about to make at +shift.
+ */
+INLINE void track_copies(const struct hit *hit, u64 source, u64 target, u64 start, u64 end,
+			 u64 shift)
 {
-	struct space *space = space_find(source);
+	struct space *space = space_may_exist(source) ? space_find(source) : NULL;
 
+	if (has_unlisted_mappings(source)) {
+		note_unlisted_mappings(target);
+		atomic_fetch_add(&state.hops, 1);
+	}
 	if (!space)
 		return;
 	start = max_u64(start, READ_ONCE(space->lowest));
 	end = min_u64(end, READ_ONCE(space->highest));
 	if (start >= end)
 		return;
+
+	SCRATCH_FOR(scratch, OPERATION_TRACK);
+
+	if (!scratch)
+		return;
 	set_cpu_origin(scratch, target);
-	cursor_set(scratch, start + shift, end + shift);
+	cursor_set(scratch, start, end);
 	scratch->cursor.source_space = source;
-	scratch->cursor.source_offset = -shift;
+	scratch->cursor.shift = shift;
 	scratch->cursor.huge_is_raw = source == target;
 	call_core(hit, scratch, OPERATION_TRACK);
 }
 
-INLINE void cpu_range_copied(const struct hit *hit, u64 parent, u64 child, u64 start, u64 end)
+INLINE bool may_have_raw_ptes(u64 mm)
 {
-	SCOPED_SCRATCH(scratch);
-
-	if (scratch)
-		track_copies(hit, scratch, parent, child, start, end, 0);
+	return space_may_exist(mm) || has_unlisted_mappings(mm);
 }
 
 /* (child's vma, parent's vma), under the parent's mmap_lock. */
@@ -195,14 +217,14 @@ INLINE void vma_forked(const struct hit *hit)
 
 	if (anyone_denied())
 		inherit_kill_entry(parent, vma_mm(argument(hit, 0)));
-	if (!space_may_exist(parent))
+	if (!may_have_raw_ptes(parent))
 		return;
 
 	struct vm_area_struct *vma = (struct vm_area_struct *)argument(hit, 1);
 
 	if (vma_may_be_raw(vma))
-		cpu_range_copied(hit, parent, vma_mm(argument(hit, 0)),
-				 BPF_CORE_READ(vma, vm_start), BPF_CORE_READ(vma, vm_end));
+		track_copies(hit, parent, vma_mm(argument(hit, 0)), BPF_CORE_READ(vma, vm_start),
+			     BPF_CORE_READ(vma, vm_end), 0);
 }
 
 /* (parent mm, child mm), once per fork and under the parent's mmap_lock. */
@@ -218,9 +240,9 @@ HOOK_BODY(forked)
 
 	if (anyone_denied())
 		inherit_kill_entry(parent, child);
-	if (space_may_exist(parent))
-		cpu_range_copied(hit, parent, child, 0,
-				 BPF_CORE_READ((struct mm_struct *)parent, task_size));
+	if (may_have_raw_ptes(parent))
+		track_copies(hit, parent, child, 0,
+			     BPF_CORE_READ((struct mm_struct *)parent, task_size), 0);
 }
 
 struct move {
@@ -246,52 +268,47 @@ INLINE struct move move_arguments(const struct hit *hit)
 	return (struct move){ (u64)BPF_CORE_READ(control, old), from, from + distance, length };
 }
 
-INLINE struct space *moving_space(u64 vma)
+INLINE bool moves_raw_ptes(u64 vma)
 {
-	u64 mm = vma_mm(vma);
-
-	if (!space_may_exist(mm) || !vma_may_be_raw((struct vm_area_struct *)vma))
-		return NULL;
-	return space_find(mm);
+	return may_have_raw_ptes(vma_mm(vma)) && vma_may_be_raw((struct vm_area_struct *)vma);
 }
 
+/* A move is a map call of the new addresses, so it too needs only its entry. */
 HOOK_BODY(move_entry)
 {
 	struct move move = move_arguments(hit);
-	struct space *space = moving_space(move.vma);
 
-	if (!space)
-		return;
-	space->move_from = move.from;
-	space->move_to = move.to;
-	xchg(&space->move_length, move.length);
-}
-
-HOOK_BODY(move_exit)
-{
-	struct move move = move_arguments(hit);
-	struct space *space = moving_space(move.vma);
-
-	if (!space)
+	if (!move.length || !moves_raw_ptes(move.vma))
 		return;
 
 	u64 mm = vma_mm(move.vma);
-	u64 end = move.from + move.length;
-	SCOPED_SCRATCH(scratch);
+	struct map_arguments arguments =
+		map_call_of(hit, MAP_MOVE, move.vma, move.to, 0, move.length);
 
-	if (scratch) {
-		track_copies(hit, scratch, mm, mm, move.from, end, move.to - move.from);
-		call_unmap(hit, scratch, DMG_DOMAIN_CPU, mm, move.from, end);
-	}
-	xchg(&space->move_length, 0);
+	if (call_begin(&arguments) == CALL_OVERFLOWED)
+		note_lost_copy(mm, mm);
+	track_copies(hit, mm, mm, move.from, move.from + move.length, move.to - move.from);
 }
 
 INLINE void cpu_range_changed(const struct hit *hit, u64 mm, u64 start, u64 end)
 {
-	SCOPED_SCRATCH(scratch);
+	SCRATCH_FOR(scratch, OPERATION_UNMAP);
 
 	if (scratch)
 		call_unmap(hit, scratch, DMG_DOMAIN_CPU, mm, start, end);
+}
+
+/* If it fails half-way, the kernel moves the PTEs back by another call, which cleans up the rest.
+ */
+HOOK_BODY(move_exit)
+{
+	struct move move = move_arguments(hit);
+
+	if (!moves_raw_ptes(move.vma))
+		return;
+	map_returned(hit, DMG_HOOK_MOVE_ENTRY,
+		     map_call_of(hit, MAP_MOVE, move.vma, move.to, 0, move.length), false);
+	cpu_range_changed(hit, vma_mm(move.vma), move.from, move.from + move.length);
 }
 
 /* (gather, tree, vma, start, end, ...), or (gather, unmap_desc); once per munmap or exit. */
@@ -376,7 +393,7 @@ HOOK_BODY(mm_ended)
 	if (!space_may_exist(mm) && !miss_check_is_due())
 		return;
 
-	SCOPED_SCRATCH(scratch);
+	SCRATCH_FOR(scratch, OPERATION_END_SPACE);
 
 	if (!scratch)
 		return;

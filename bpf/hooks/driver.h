@@ -182,7 +182,7 @@ INLINE void report_pool_free(void *ctx, struct scratch *scratch, const struct ca
 		return;
 	scratch->stack = call->stack ?: save_stack_with_top(ctx, true, caller);
 	finish_free_violation(scratch);
-	report(&scratch->violation);
+	report(scratch);
 }
 
 /* The events that need no pass over pages: unmap, end, move and closing. */
@@ -332,7 +332,7 @@ INLINE enum dmg_verdict decide_gpu_map(struct scratch *scratch, struct call *cal
 	bool is_over = is_denied || continue_pass(scratch, call, DMG_GATE_SLICE_PAGES);
 
 	load_offender(scratch, call);
-	call->refused = is_denied || map_is_refused(scratch, call->result);
+	call->refused = is_denied || call->lacks_room || map_is_refused(scratch, call->result);
 	if (call->refused)
 		call->source.count = call->source.done;
 	if (call->refused || (is_over && !returns))
@@ -359,12 +359,10 @@ INLINE enum dmg_verdict decide_call(u64 *ctx, struct call *call, const struct dm
 	if (!call->applies)
 		return DMG_VERDICT_YES;
 
-	SCOPED_SCRATCH(scratch);
+	struct scratch *scratch = gate_scratch();
 
-	if (!scratch) {
-		count_skips(DMG_RULE_HOOK(call->machine.rule), 1);
+	if (!scratch)
 		return DMG_VERDICT_YES;
-	}
 	init_call_scratch(scratch, call);
 	if (rule->event == DMG_RULE_FREE)
 		return decide_pool_free(ctx, scratch, call);
@@ -402,11 +400,17 @@ int driver_request(u64 *ctx)
 	return 0;
 }
 
-INLINE bool forget_space(u64 id)
+INLINE bool forget_space(u64 id, bool lives_on)
 {
 	SCOPED_SCRATCH(scratch);
 
-	end_gpu_space(scratch, id);
+	if (!lives_on) {
+		end_gpu_space(scratch, id);
+	} else if (scratch) {
+		forget_gpu_range(scratch, id, 0, ~0ULL);
+		if (space_find(id))
+			note_incomplete_gpu_table(id);
+	}
 	return scratch;
 }
 
@@ -422,7 +426,7 @@ int driver_control(u64 *ctx)
 		keep_held_pages(ctx[1]);
 		return 0;
 	default:
-		return !forget_space(ctx[1]);
+		return !forget_space(ctx[1], ctx[0] == DMG_RULES_EMPTY_SPACE);
 	}
 }
 

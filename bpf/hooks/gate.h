@@ -1,59 +1,65 @@
 /* SPDX-License-Identifier: GPL-2.0 */
 /*
- * Gives the verdicts on the gate's requests, which in block mode replace the free hook and the map
- * entry hooks. The program has its own copy of the core, since no request may be skipped.
+ * Gives the verdicts on the gate's requests, which in block mode replace the hooks of the allocator
+ * and of the entries of maps. The program has its own copy of the core, since no request may be
+ * skipped.
  */
 #ifndef DMG_HOOKS_GATE_H
 #define DMG_HOOKS_GATE_H
 
+#include "core/alloc.h"
 #include "core/free.h"
-#include "core/map_call.h"
+#include "core/iommu_unmap.h"
+#include "core/map.h"
+#include "respond/report.h"
 
 /* The verifier forgets what this pointer is once it is spilled, so it is fetched for each use. */
 #define REQUEST ((struct dmg_request *)READ_ONCE(ctx[0]))
 
+static bool has_seen_an_allocation;
+
+/* The gate passes allocations on later than frees. Until then nothing would tag a reused tail. */
+INLINE bool may_tag_frees(void)
+{
+	return READ_ONCE(state.live) || READ_ONCE(has_seen_an_allocation);
+}
+
+INLINE void take_allocation(u64 *ctx)
+{
+	if (!READ_ONCE(has_seen_an_allocation))
+		WRITE_ONCE(has_seen_an_allocation, true);
+	core_alloc(ctx, page_of(REQUEST->block.pfn), REQUEST->block.order, REQUEST->block.gfp);
+}
+
 /* Mapcounts are not read here: the gate has done that, which is cheaper in native code. */
 GLOBAL_FUNC u32 screen_packed_block(u64 block)
 {
-	return screen_block(block & ((1ULL << DMG_GATE_ORDER_SHIFT) - 1),
-			    block >> DMG_GATE_ORDER_SHIFT);
+	return may_tag_frees() && screen_block(block & ((1ULL << DMG_GATE_ORDER_SHIFT) - 1),
+					       block >> DMG_GATE_ORDER_SHIFT);
 }
 
 static long hold_callback(u32 iter, u64 *pfn)
 {
-	meta_change(*pfn + iter, 0, META_HELD);
+	page_hold(*pfn + iter);
 	return LOOP_ON;
 }
 
 static long unhold_callback(u32 iter, u64 *pfn)
 {
-	meta_change(*pfn + iter, META_HELD, 0);
+	page_release(*pfn + iter);
 	return LOOP_ON;
 }
 
-INLINE enum dmg_verdict check_free(void *ctx, u64 pfn, u32 order)
+INLINE enum dmg_verdict decide_free(void *ctx, struct scratch *scratch, u64 pfn, u32 order)
 {
-	SCOPED_SCRATCH(scratch);
-
-	/* Holding is safe, and a block that is not mapped is soon released. */
-	if (!scratch)
-		return has_ordinary_mapping(pfn, order) ? DMG_VERDICT_KEEP : DMG_VERDICT_HOLD;
+	if (!may_tag_frees() || !block_needs_check(pfn, order) || !READ_ONCE(state.live))
+		return DMG_VERDICT_YES;
 	prepare_free(scratch, ctx, pfn, order);
 	scratch->can_hold = true;
 
 	enum dmg_verdict verdict = core_free(scratch);
 
-	report(&scratch->violation);
-	return verdict;
-}
-
-INLINE enum dmg_verdict decide_free(void *ctx, u64 pfn, u32 order)
-{
-	if (!block_is_suspect(pfn, order) || !READ_ONCE(state.live))
-		return DMG_VERDICT_YES;
-
-	enum dmg_verdict verdict = check_free(ctx, pfn, order);
-
+	report(scratch);
 	if (verdict == DMG_VERDICT_YES)
 		return verdict;
 	count(DMG_COUNT_FREES_REFUSED, 1);
@@ -67,25 +73,42 @@ INLINE enum dmg_verdict decide_free(void *ctx, u64 pfn, u32 order)
 	return verdict;
 }
 
-/* A page without META_HELD was held by an earlier monitor, whose mappings of it are lost. */
-INLINE bool page_must_stay(u64 pfn)
-{
-	return (meta_read(pfn) & (META_MAPPED | META_HELD)) != META_HELD;
-}
-
 static long find_staying_page(u32 iter, u64 *pfn)
 {
-	return page_must_stay(*pfn + iter) ? LOOP_STOP : LOOP_ON;
+	return page_may_be_released(meta_read(*pfn + iter)) ? LOOP_ON : LOOP_STOP;
 }
 
-GLOBAL_FUNC int decide_release(u64 pfn, u32 order, u32 leaving)
+/* The word of the block's first page that must stay, or else that of its last. */
+GLOBAL_FUNC u64 staying_word(u64 pfn, u32 order)
+{
+	return meta_read(pfn + bpf_loop(1ULL << order, find_staying_page, &pfn, 0) - 1);
+}
+
+/* No unmap has to be seen: this looks at the real tables, as the free did. */
+INLINE enum dmg_verdict decide_releasable(struct scratch *scratch, u64 pfn, u32 order)
+{
+	u64 meta = staying_word(pfn, order);
+
+	if (page_may_be_released(meta))
+		return DMG_VERDICT_YES;
+	if (!(meta & META_HELD))
+		return DMG_VERDICT_NO;
+	scratch->free_ctx =
+		(struct free_context){ .first_pfn = pfn, .order = order, .only_looks = true };
+	check_block(scratch);
+	undo_hasty_mending(scratch);
+	meta = staying_word(pfn, order);
+	if (page_may_be_released(meta))
+		return DMG_VERDICT_YES;
+	return scratch->free_ctx.found || meta & META_REPORTED ? DMG_VERDICT_NO : DMG_VERDICT_WAIT;
+}
+
+GLOBAL_FUNC int decide_release(u64 pfn, u32 order)
 {
 	u64 pages = 1ULL << order;
 
-	if (page_must_stay(pfn + bpf_loop(pages, find_staying_page, &pfn, 0) - 1))
+	if (!page_may_be_released(staying_word(pfn, order)))
 		return DMG_VERDICT_NO;
-	if (!leaving)
-		return DMG_VERDICT_YES;
 	bpf_loop(pages, unhold_callback, &pfn, 0);
 
 	u64 left =
@@ -96,37 +119,12 @@ GLOBAL_FUNC int decide_release(u64 pfn, u32 order, u32 leaving)
 	return DMG_VERDICT_YES;
 }
 
-/* Returns whether to refuse. A violation that the policy lets pass is reported at the commit. */
-INLINE bool refuse_map(void *ctx, const struct pending_map *pending)
-{
-	SCOPED_SCRATCH(scratch);
-
-	if (!scratch)
-		return true;
-	scratch->mapping = pending->mapping;
-	scratch->mapping.pfn = pending->offender - 1;
-	scratch->mapping.address += (scratch->mapping.pfn - pending->mapping.pfn) << PAGE_SHIFT;
-	scratch->mapping.stack = save_stack(ctx, false);
-	if (!map_is_refused(scratch, pending->offender_result))
-		return false;
-	add_refused_map_violation(scratch, pending->offender_result);
-	report(&scratch->violation);
-	return true;
-}
-
-INLINE enum dmg_verdict decide_insertion(u64 *ctx)
+INLINE enum dmg_verdict decide_insertion(u64 *ctx, struct scratch *scratch)
 {
 	if (!page_may_be_stale(REQUEST->map.pfn))
 		return DMG_VERDICT_YES;
-
-	SCOPED_SCRATCH(scratch);
-
-	if (!scratch)
-		return DMG_VERDICT_YES;
-	scratch->map_call.target = REQUEST->map.target;
-	scratch->map_call.address = page_start(REQUEST->map.address);
-	scratch->map_call.pfn = REQUEST->map.pfn;
-	scratch->result = check_insertion(scratch);
+	scratch->result = check_insertion(scratch, REQUEST->map.target, REQUEST->map.address,
+					  REQUEST->map.pfn);
 	if (!scratch->result)
 		return DMG_VERDICT_YES;
 	scratch->stack = save_stack(ctx, false);
@@ -134,34 +132,117 @@ INLINE enum dmg_verdict decide_insertion(u64 *ctx)
 	scratch->refused = map_is_refused(scratch, scratch->result);
 	scratch->can_hold = scratch->refused;
 	core_insert(scratch);
-	report(&scratch->violation);
+	report(scratch);
 	count(DMG_COUNT_MAPS_REFUSED, scratch->refused);
 	return scratch->refused ? DMG_VERDICT_NO : DMG_VERDICT_YES;
 }
 
-INLINE enum dmg_verdict decide_map(u64 *ctx)
+/* A violation that the policy lets pass is reported at the end of the call. */
+INLINE bool refuses_offender(void *ctx, struct scratch *scratch, const struct map_call *call)
 {
-	u32 function = REQUEST->map.function;
-	u64 space = map_space(function, REQUEST->map.target);
-	u64 address = page_start(REQUEST->map.address);
+	if (!result_refuses(call->offender_result))
+		return false;
+	load_call_page(scratch, call, call->offender - 1);
+	scratch->mapping.stack = save_stack(ctx, false);
+	if (!map_is_refused(scratch, call->offender_result))
+		return false;
+	accuse_refused_map(scratch, call->offender_result);
+	report(scratch);
+	return true;
+}
 
-	if (!REQUEST->map.slice_start && !begin_pending_map(function, REQUEST->map.target, address,
-							    REQUEST->map.pfn, REQUEST->map.pages))
+/* Whether the mm's pages are left unlisted when it unmaps them, or its forks spoil every search. */
+GLOBAL_FUNC int makes_suspects(u64 mm)
+{
+	struct space *space = space_find(mm);
+
+	return has_unlisted_mappings(mm) || (space && no_walk_has_mended(space->copy_lost_in));
+}
+
+/*
+ * A user who has no room left gets no mapping that no search could find, and may not make more
+ * suspects while the quarantine is full.
+ */
+INLINE bool refuses_for_room(const struct map_call *call)
+{
+	if (call->mapping.domain == DMG_DOMAIN_CPU)
+		return quarantine_is_full() &&
+		       (call->lacks_room || makes_suspects(call->mapping.space));
+	return call->lacks_room && call->mapping.process;
+}
+
+/* Without a slot, each slice is a call of its own, whose pages become suspects when freed. */
+INLINE struct map_call *spare_call(struct scratch *scratch, struct map_arguments *arguments,
+				   u64 skip)
+{
+	arguments->address += skip << PAGE_SHIFT;
+	arguments->pfn += skip;
+	arguments->pages = min_u64(arguments->pages - skip, DMG_GATE_SLICE_PAGES);
+	call_describe(&scratch->spare_call, arguments);
+	scratch->spare_call.has_no_slot = true;
+	return &scratch->spare_call;
+}
+
+INLINE enum dmg_verdict decide_map(u64 *ctx, struct scratch *scratch)
+{
+	struct map_arguments arguments = {
+		.function = REQUEST->map.function,
+		.target = REQUEST->map.target,
+		.address = page_start(REQUEST->map.address),
+		.pfn = REQUEST->map.pfn,
+		.pages = REQUEST->map.pages,
+		.frame = address_of(ctx),
+	};
+	u64 done = REQUEST->map.slice_start;
+	u32 index = done ? own_call(&arguments, done) : call_begin(&arguments);
+
+	if (index == NO_CALL && !done)
 		return DMG_VERDICT_YES;
 
-	struct pending_map *pending = own_pending_map(space, address);
+	struct map_call *call = call_at(index) ?: spare_call(scratch, &arguments, done);
+	u64 limit = min_u64(call->checked + DMG_GATE_SLICE_PAGES, call->pages);
 
-	if (!pending)
-		return DMG_VERDICT_YES;
-	if (!mapping_is_denied(&pending->mapping)) {
-		mark_more_pages(pending, DMG_GATE_SLICE_PAGES);
-		if (!result_refuses(pending->offender_result) || !refuse_map(ctx, pending))
-			return pending->checked < pending->pages ? DMG_VERDICT_MORE :
-								   DMG_VERDICT_YES;
+	if (!done && arguments.function == DMG_MAP_IOMMU)
+		note_partial_pages(arguments.target, REQUEST->map.address);
+	if (!mapping_is_denied(&call->mapping)) {
+		if (!done)
+			call_take_stack(call, ctx, 0);
+		if (mark_pages(call, limit))
+			core_map(scratch, call, limit);
+		if (!refuses_offender(ctx, scratch, call) && !refuses_for_room(call))
+			return done + DMG_GATE_SLICE_PAGES < REQUEST->map.pages ? DMG_VERDICT_MORE :
+										  DMG_VERDICT_YES;
 	}
-	pending_map_close((u64)current_task(), space, address);
+	if (call_take(call, READ_ONCE(call->state))) {
+		undo_call(scratch, call, false);
+		call_close(call);
+	}
 	count(DMG_COUNT_MAPS_REFUSED, 1);
 	return DMG_VERDICT_NO;
+}
+
+INLINE enum dmg_verdict take_iommu_unmap(u64 *ctx, struct scratch *scratch)
+{
+	u64 address = REQUEST->unmap.domain;
+	u64 iova = REQUEST->unmap.iova;
+	u64 bytes = REQUEST->unmap.bytes;
+
+	if (!unmaps_whole_pages(iova, bytes) || skipped_on_purpose(DMG_HOOK_IOMMU_UNMAP))
+		return DMG_VERDICT_YES;
+
+	u32 id = domain_use(address);
+	u64 next = 0;
+
+	if (domain_is_readable(domain_at(id))) {
+		next = unmap_by_table(id, iova, bytes, REQUEST->unmap.next, DMG_GATE_SLICE_PAGES);
+	} else {
+		aim_unmap(scratch, DMG_DOMAIN_IOMMU, address, iova, iova + bytes);
+		core_unmap(scratch);
+		if (!scratch->cursor.dropped)
+			count_iommu_unmap(0);
+	}
+	REQUEST->unmap.next = next;
+	return next ? DMG_VERDICT_MORE : DMG_VERDICT_YES;
 }
 
 /*
@@ -182,23 +263,46 @@ INLINE void screen_batch(u64 *ctx)
 	}
 }
 
+/* Not inlined, so that its stack does not add to that of an allocation. */
+static __noinline enum dmg_verdict decide(u64 *ctx, u32 type)
+{
+	struct scratch *scratch = gate_scratch();
+
+	if (!scratch)
+		return DMG_VERDICT_NONE;
+	if (type == DMG_REQUEST_FREE)
+		return decide_free(ctx, scratch, REQUEST->block.pfn, REQUEST->block.order);
+	if (type == DMG_REQUEST_RELEASABLE)
+		return decide_releasable(scratch, REQUEST->block.pfn, REQUEST->block.order);
+	if (type == DMG_REQUEST_RELEASE)
+		return decide_release(REQUEST->block.pfn, REQUEST->block.order);
+	if (!READ_ONCE(state.live))
+		return DMG_VERDICT_YES;
+	if (type == DMG_REQUEST_IOMMU_UNMAP)
+		return take_iommu_unmap(ctx, scratch);
+	if (type == DMG_REQUEST_MAP)
+		return REQUEST->map.function == DMG_MAP_INSERT_PAGE ?
+			       decide_insertion(ctx, scratch) :
+			       decide_map(ctx, scratch);
+	list_map_begin(REQUEST->list.device, REQUEST->list.first, REQUEST->list.segments);
+	return DMG_VERDICT_YES;
+}
+
+/* While one instance replaces another, both keep their tags, but only the first gives verdicts. */
 SEC("raw_tp.w")
 int gate_question(u64 *ctx)
 {
+	u32 type = REQUEST->type;
 	enum dmg_verdict verdict = DMG_VERDICT_YES;
 
-	if (REQUEST->type == DMG_REQUEST_SCREEN)
+	if (type == DMG_REQUEST_SCREEN)
 		screen_batch(ctx);
-	else if (REQUEST->verdict) /* given by the instance that this one replaces */
+	else if (type == DMG_REQUEST_ALLOC)
+		take_allocation(ctx);
+	else if (REQUEST->verdict)
 		return 0;
-	else if (REQUEST->type == DMG_REQUEST_FREE)
-		verdict = decide_free(ctx, REQUEST->block.pfn, REQUEST->block.order);
-	else if (REQUEST->type != DMG_REQUEST_MAP)
-		verdict = decide_release(REQUEST->block.pfn, REQUEST->block.order,
-					 REQUEST->type == DMG_REQUEST_RELEASE);
-	else if (READ_ONCE(state.live))
-		verdict = REQUEST->map.function == DMG_MAP_INSERT_PAGE ? decide_insertion(ctx) :
-									 decide_map(ctx);
+	else
+		verdict = decide(ctx, type);
 	REQUEST->verdict = verdict;
 	return 0;
 }

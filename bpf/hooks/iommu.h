@@ -3,103 +3,128 @@
 #ifndef DMG_HOOKS_IOMMU_H
 #define DMG_HOOKS_IOMMU_H
 
-#include "hooks/hook.h"
-#include "core/map_call.h"
+#include "core/iommu_unmap.h"
+#include "hooks/map.h"
+#include "lib/iommu_group.h"
+
+/* Lets the daemon learn of skipped hooks on a machine that does nothing but DMA. */
+INLINE void look_for_misses(const struct hit *hit)
+{
+	if (!miss_check_is_due())
+		return;
+
+	SCOPED_SCRATCH(scratch);
+
+	if (scratch)
+		call_core(hit, scratch, OPERATION_LOOK_FOR_MISSES);
+}
 
 /* (domain, iova, physical address, size, ...) */
+INLINE struct map_arguments iommu_call(const struct hit *hit)
+{
+	return map_call_of(hit, DMG_MAP_IOMMU, argument(hit, 0), argument(hit, 1),
+			   argument(hit, 2) >> PAGE_SHIFT, argument(hit, 3));
+}
+
 HOOK_BODY(iommu_map_entry)
 {
-	map_entered(hit, DMG_MAP_IOMMU, argument(hit, 0), argument(hit, 1),
-		    argument(hit, 2) >> PAGE_SHIFT, pages_in(argument(hit, 3)));
+	map_entered(hit, iommu_call(hit));
+	note_partial_pages(argument(hit, 0), argument(hit, 1) | argument(hit, 3));
+	look_for_misses(hit);
 }
 
 /* A call that fails has undone its own work. */
 HOOK_BODY(iommu_map_exit)
 {
-	map_returned(hit, DMG_MAP_IOMMU, argument(hit, 0), argument(hit, 1),
-		     !(int)return_value(hit));
+	map_returned(hit, DMG_HOOK_IOMMU_MAP_ENTRY, iommu_call(hit), (int)return_value(hit));
 }
 
-/* (domain, iova, size, ...): the return value is the size unmapped, which may be less or more. */
+/* (domain, iova, size, ...) */
 HOOK_BODY(iommu_unmapped)
 {
-	u64 start = page_start(argument(hit, 1));
-	u64 bytes = pages_in(return_value(hit)) << PAGE_SHIFT;
+	u64 address = argument(hit, 0);
+	u64 iova = argument(hit, 1);
+	u64 bytes = argument(hit, 2);
 
-	if (!bytes)
+	if (!unmaps_whole_pages(iova, bytes))
 		return;
-	/* With IOMMU pages smaller than the CPU's, several PTEs share one mapping. */
-	if ((argument(hit, 1) | return_value(hit)) & (PAGE_SIZE - 1))
-		count_loss(DMG_COUNT_UNDECIDED);
+
+	u32 id = domain_use(address);
+
+	if (domain_is_readable(domain_at(id))) {
+		unmap_by_table(id, iova, bytes, iova, MAX_LOOPS);
+		return;
+	}
 
 	SCOPED_SCRATCH(scratch);
 
-	if (!scratch) {
-		doubt_device_mappings();
-		return;
-	}
-	if (!call_unmap(hit, scratch, DMG_DOMAIN_IOMMU, argument(hit, 0), start, start + bytes) &&
-	    !READ_ONCE(state.doubled)) {
-		count(DMG_COUNT_UNMATCHED_UNMAPS, 1);
-		wake_daemon(DMG_WAKEUP_UNMATCHED);
-	}
-}
-
-/*
- * Attaching a program to a function, or detaching one, makes the calls in progress skip their
- * fexit. So while one instance replaces another, this kprobe drops the mappings at the entry of the
- * unmap.
- */
-SEC("kprobe")
-int guard_unmap(struct pt_regs *regs)
-{
-	u64 arguments[PROBE_ARGUMENTS];
-
-	probed_arguments(regs, arguments);
-
-	u64 start = page_start(arguments[1]);
-
-	SCOPED_SCRATCH(scratch);
-
-	if (scratch)
-		call_unmap(NOT_A_HOOK, scratch, DMG_DOMAIN_IOMMU, arguments[0], start,
-			   start + (pages_in(arguments[2]) << PAGE_SHIFT));
-	else
-		doubt_device_mappings();
-	return 0;
+	if (!scratch)
+		count_lost_call(OPERATION_UNMAP, true);
+	else if (!call_unmap(hit, scratch, DMG_DOMAIN_IOMMU, address, iova, iova + bytes))
+		count_iommu_unmap(0);
 }
 
 /* (device, list, segments, ...) */
 HOOK_BODY(list_map_entry)
 {
-	if (!device_needs_padding((struct device *)argument(hit, 0)))
-		return;
-
-	struct segments segments = { argument(hit, 1), (u32)argument(hit, 2) };
-	u64 context = running_context();
-
-	bpf_map_update_elem(&padded_lists, &context, &segments, BPF_ANY);
+	list_map_begin(argument(hit, 0), argument(hit, 1), argument(hit, 2));
 }
 
 HOOK_BODY(list_map_exit)
 {
-	if (!device_needs_padding((struct device *)argument(hit, 0)))
-		return;
+	list_map_end(argument(hit, 0));
+}
 
-	u64 context = running_context();
+/* Its tokens stay. The free of each page finds that their place has gone. */
+INLINE void end_domain(const struct hit *hit, u64 address)
+{
+	struct domain *domain = domain_find(address);
 
-	bpf_map_delete_elem(&padded_lists, &context);
+	if (space_may_exist(address)) {
+		SCOPED_SCRATCH(scratch);
+
+		if (scratch)
+			call_end_space(hit, scratch, DMG_DOMAIN_IOMMU, address);
+		else
+			count_lost_call(OPERATION_END_SPACE, true);
+	}
+	if (domain)
+		domain_end(domain);
 }
 
 /* (domain), at entry, since its memory may serve a new domain by the time the call returns. */
 HOOK_BODY(domain_freed)
 {
-	SCOPED_SCRATCH(scratch);
+	end_domain(hit, argument(hit, 0));
+}
 
-	if (scratch)
-		call_end_space(hit, scratch, DMG_DOMAIN_IOMMU, argument(hit, 0));
-	else
-		doubt_device_mappings();
+/* (kobject). A group that is released has no device, and its other domains are their owners'. */
+HOOK_BODY(group_freed)
+{
+	if (!HAS_IOMMU_GROUPS)
+		return;
+
+	struct iommu_group *group =
+		(void *)(argument(hit, 0) - bpf_core_field_offset(struct iommu_group, kobj));
+
+	end_domain(hit, (u64)BPF_CORE_READ(group, default_domain));
+}
+
+/* (domain, ...). A domain that no device used at the monitor's start was in no group. */
+INLINE void domain_attached(const struct hit *hit)
+{
+	if (!(int)return_value(hit) && iommu_domain_is_paging(argument(hit, 0)))
+		domain_attach(argument(hit, 0), space_may_exist(argument(hit, 0)));
+}
+
+HOOK_BODY(device_attached)
+{
+	domain_attached(hit);
+}
+
+HOOK_BODY(group_attached)
+{
+	domain_attached(hit);
 }
 
 #endif

@@ -23,14 +23,15 @@ struct {
 	__type(value, struct probed_call);
 } open_calls SEC(".maps");
 
-#define RUN(id, name)                     \
-	case id:                          \
-		if (hook_is_probed(id))   \
-			name##_body(hit); \
+#define RUN(id, name)                                              \
+	case id:                                                   \
+		if (hook_is_probed(id) && !skipped_on_purpose(id)) \
+			name##_body(hit);                          \
 		break;
 
 #define IF_ENTRY_ENTRY	   RUN
 #define IF_ENTRY_EXIT_MMAP RUN
+#define IF_ENTRY_FORK	   RUN
 #define IF_ENTRY_RETURN(id, name)
 #define IF_ENTRY_OWN(id, name)
 
@@ -45,6 +46,12 @@ INLINE void run_at_entry(const struct hit *hit, u32 hook)
 }
 
 #define IF_RETURN_RETURN RUN
+#define IF_RETURN_FORK(id, name)                                             \
+	case id:                                                             \
+		if (form_of(id) == DMG_FORM_PER_VMA && hook_is_probed(id) && \
+		    !skipped_on_purpose(id))                                 \
+			name##_body(hit);                                    \
+		break;
 #define IF_RETURN_ENTRY(id, name)
 #define IF_RETURN_EXIT_MMAP(id, name)
 #define IF_RETURN_OWN(id, name)

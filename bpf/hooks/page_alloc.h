@@ -14,15 +14,20 @@
 /* Tests for order 0 and __GFP_MOVABLE in one branch. */
 INLINE bool is_a_user_page(u64 *ctx)
 {
-	return !barrier_val((u32)ctx[1] | (~(u32)ctx[2] & GFP_MOVABLE));
+	return !barrier_val((u32)ctx[1] | (~(u32)ctx[2] & DMG_GFP_MOVABLE));
+}
+
+INLINE bool frees_may_be_skipped(void)
+{
+	return settings.tracepoints_preempt || READ_ONCE(state.frees_were_skipped);
 }
 
 INLINE void page_allocated(u64 *ctx, u64 page)
 {
-	u32 order = ctx[1];
-
-	if ((order && !(ctx[2] & GFP_COMP)) || !gfp_skips_owner_tags(ctx[2], order))
-		core_alloc(ctx, page, order, ctx[2]);
+	if (dmg_allocation_matters(ctx[2], ctx[1]))
+		core_alloc(ctx, page, ctx[1], ctx[2]);
+	if (frees_may_be_skipped())
+		check_for_missed_free(page, ctx[1]);
 }
 
 /* (page, order, flags) */
@@ -31,6 +36,8 @@ int page_alloc(u64 *ctx)
 {
 	if (!is_a_user_page(ctx))
 		page_allocated(ctx, address_of((void *)ctx[0]));
+	else if (frees_may_be_skipped())
+		check_for_missed_free(address_of((void *)ctx[0]), 0);
 	return 0;
 }
 
@@ -45,18 +52,20 @@ int page_alloc_raw(u64 *ctx)
 
 INLINE void call_free(const struct hit *hit, u64 pfn, u32 order)
 {
-	SCOPED_SCRATCH(scratch);
+	SCRATCH_FOR(scratch, OPERATION_FREE);
 
-	if (!scratch)
-		return;
-	prepare_free(scratch, hit->ctx, pfn, order);
-	call_core(hit, scratch, OPERATION_FREE);
+	if (scratch)
+		prepare_free(scratch, hit->ctx, pfn, order);
+	/* The core is busy if this free is in an interrupt of a kprobe's program. */
+	if (!scratch || !call_core(hit, scratch, OPERATION_FREE))
+		check_for_missed_free(page_of(pfn), order);
 }
 
 /* A function of its own, so that the common case saves no registers. */
 static __noinline int free_slowpath(u64 *ctx, u64 pfn)
 {
-	if (block_is_suspect(pfn, ctx[1]) && READ_ONCE(state.live))
+	if (!skipped_on_purpose(DMG_HOOK_FREE) && block_needs_check(pfn, ctx[1]) &&
+	    READ_ONCE(state.live))
 		call_free(&(const struct hit){ .ctx = ctx }, pfn, ctx[1]);
 	return 0;
 }
@@ -69,6 +78,25 @@ int page_free(u64 *ctx)
 
 	if ((u32)ctx[1] || page->_mapcount.counter >= 0 || !free_needs_no_check(pfn))
 		free_slowpath(ctx, pfn);
+	return 0;
+}
+
+/*
+ * Runs after page_free where that can be preempted. It takes only the blocks that still have a
+ * count, and so is seldom preempted itself. The rest of a skipped free can wait.
+ */
+SEC("tp_btf/mm_page_free")
+int page_free_backup(u64 *ctx)
+{
+	u64 pfn = pfn_of(address_of((void *)ctx[0]));
+	u64 meta = (u32)ctx[1] ? word_of_missed_free(pfn, ctx[1]) : meta_read(pfn);
+
+	if (!page_free_was_missed(meta))
+		return 0;
+	if (meta & META_COUNT)
+		free_slowpath(ctx, pfn);
+	else
+		check_for_missed_free(address_of((void *)ctx[0]), ctx[1]);
 	return 0;
 }
 

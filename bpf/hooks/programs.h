@@ -12,7 +12,7 @@
 	SEC(section)                                                    \
 	int name(u64 *ctx)                                              \
 	{                                                               \
-		if (READ_ONCE(state.live))                              \
+		if (READ_ONCE(state.live) && !skipped_on_purpose(id))   \
 			name##_body(&(const struct hit){ .ctx = ctx }); \
 		return 0;                                               \
 	}
@@ -22,7 +22,7 @@
 	SEC(section)                                                    \
 	int name(u64 *ctx)                                              \
 	{                                                               \
-		if (READ_ONCE(state.live))                              \
+		if (READ_ONCE(state.live) && !skipped_on_purpose(id))   \
 			name##_body(&(const struct hit){ .ctx = ctx }); \
 		leave_note(ctx);                                        \
 		return 0;                                               \
@@ -38,6 +38,7 @@
 #define AT_ENTRY(programs, name, id)     programs("fentry", name, id)
 #define AT_RETURN(programs, name, id)    programs("fexit", name, id)
 #define AT_EXIT_MMAP(programs, name, id) programs("fexit", name, id)
+#define AT_FORK(programs, name, id)      programs("fexit", name, id)
 #define AT_OWN(programs, name, id)
 /* clang-format on */
 

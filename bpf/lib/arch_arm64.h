@@ -7,7 +7,6 @@
 #define ARCH_DIRECT_MAP_ALIGN (1ULL << 27)
 #define ARCH_HAS_VTD	      false
 #define ARCH_HAS_SMMU	      true
-#define ARCH_UNWINDS_SLOWLY   false
 
 /* Bit numbers in a page table entry. */
 #define ARM64_TABLE	      1
@@ -62,6 +61,12 @@ INLINE int syscall_fd(struct task_struct *task, const struct pt_regs *regs)
 	return call == 222 ? fifth : NO_FD; /* mmap */
 }
 
+/* For an ioctl, its command. */
+INLINE u32 syscall_second_argument(struct task_struct *task, const struct pt_regs *regs)
+{
+	return regs->regs[1];
+}
+
 INLINE void probed_arguments(const struct pt_regs *regs, u64 arguments[PROBE_ARGUMENTS])
 {
 	arguments[0] = regs->regs[0];
@@ -108,6 +113,11 @@ INLINE u64 mm_cookie(u64 mm)
 }
 
 INLINE bool is_firmware_window(u64 iova, u64 phys, u64 bytes)
+{
+	return false;
+}
+
+INLINE bool is_firmware_entry(u64 iova, u64 phys)
 {
 	return false;
 }

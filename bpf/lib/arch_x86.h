@@ -7,7 +7,6 @@
 #define ARCH_DIRECT_MAP_ALIGN (1ULL << 30)
 #define ARCH_HAS_VTD	      true
 #define ARCH_HAS_SMMU	      false
-#define ARCH_UNWINDS_SLOWLY   true /* ORC, where arm64 follows frame pointers */
 
 /* Bit numbers in a page table entry. */
 #define X86_HUGE      7
@@ -15,6 +14,8 @@
 #define X86_SPECIAL   9
 
 #define X86_TS_COMPAT 2
+
+#define ISA_WINDOW_BYTES (16 << 20)
 
 INLINE u32 inaccessible_bit_of(u64 inaccessible_entry)
 {
@@ -56,6 +57,14 @@ INLINE int syscall_fd(struct task_struct *task, const struct pt_regs *regs)
 	if (call <= 1 || (call >= 16 && call <= 20)) /* ioctl, and the reads and writes */
 		return (int)regs->di;
 	return call == 9 ? (int)regs->r8 : NO_FD; /* mmap */
+}
+
+/* For an ioctl, its command. */
+INLINE u32 syscall_second_argument(struct task_struct *task, const struct pt_regs *regs)
+{
+	u32 of_32_bits = barrier_val(regs->cx);
+
+	return task->thread_info.status & X86_TS_COMPAT ? of_32_bits : regs->si;
 }
 
 INLINE void probed_arguments(const struct pt_regs *regs, u64 arguments[PROBE_ARGUMENTS])
@@ -104,7 +113,12 @@ INLINE u64 mm_cookie(u64 mm)
 /* For floppy drives, VT-d maps the first 16 MiB for the ISA bridge, whoever owns the pages. */
 INLINE bool is_firmware_window(u64 iova, u64 phys, u64 bytes)
 {
-	return iova == 0 && phys == 0 && bytes == 16 << 20;
+	return iova == 0 && phys == 0 && bytes == ISA_WINDOW_BYTES;
+}
+
+INLINE bool is_firmware_entry(u64 iova, u64 phys)
+{
+	return iova == phys && iova < ISA_WINDOW_BYTES;
 }
 
 #endif

@@ -30,7 +30,7 @@ struct {
 
 struct {
 	__uint(type, BPF_MAP_TYPE_PERCPU_ARRAY);
-	__uint(max_entries, DMG_COUNTER_COUNT);
+	__uint(max_entries, DMG_COUNT_DROPS_UNDER_WAY + 1);
 	__type(key, u32);
 	__type(value, u64);
 } counters SEC(".maps");
@@ -53,10 +53,15 @@ INLINE void wake_daemon(enum dmg_wakeup wakeup)
 		bpf_ringbuf_output(&events, &type, sizeof(type), 0);
 }
 
-INLINE void count_loss(enum dmg_counter cause)
+INLINE void count_loss(u32 cause)
 {
 	count(cause, 1);
 	wake_daemon(DMG_WAKEUP_LOSS);
+}
+
+INLINE void count_full(enum dmg_table table)
+{
+	count_loss(DMG_COUNT_FULL(table));
 }
 
 /* Drift is a mapping that outlived its PTE. Dropping it costs no coverage, so it is no loss. */

@@ -201,9 +201,14 @@ INLINE struct kernfs_node *kernfs_parent(struct kernfs_node *node)
 	return BPF_CORE_READ((struct kernfs_node___since_6_15 *)node, __parent);
 }
 
-INLINE bool mm_is_write_locked(u64 mm)
+/* The task that holds mmap_lock for writing, or 0. It may not have written its name yet. */
+INLINE u64 mm_writer(u64 mm)
 {
-	return BPF_CORE_READ((struct mm_struct *)mm, mmap_lock.count.counter) & RWSEM_WRITER_LOCKED;
+	struct mm_struct *locked = (struct mm_struct *)mm;
+
+	if (!(BPF_CORE_READ(locked, mmap_lock.count.counter) & RWSEM_WRITER_LOCKED))
+		return 0;
+	return BPF_CORE_READ(locked, mmap_lock.owner.counter) | 1;
 }
 
 /* A reader of /proc can keep an mm alive after its last task has exited. */

@@ -8,13 +8,16 @@
 
 #include "lib/globals.h"
 
+/* The per-CPU pointer to the first counter. The daemon's first command saves it in the state. */
+INLINE u64 read_counters_address(void)
+{
+	return read_kernel_u64(address_of(&counters) +
+			       bpf_core_field_offset(struct bpf_array, pptrs));
+}
+
 INLINE u64 offset_of_copy(const void *first_counter)
 {
-	if (!first_counter)
-		return 0;
-	return address_of(first_counter) -
-	       read_kernel_u64(address_of(&counters) +
-			       bpf_core_field_offset(struct bpf_array, pptrs));
+	return first_counter ? address_of(first_counter) - state.counters_address : 0;
 }
 
 INLINE u64 cpu_offset(u32 cpu)

@@ -18,6 +18,8 @@
 #include <bpf/bpf_core_read.h>
 #include <bpf/bpf_helpers.h>
 
+#include "lib/faults.h"
+
 #define GLOBAL_FUNC __noinline
 #define INLINE	    static __always_inline __attribute__((unused))
 
@@ -28,6 +30,7 @@
 #define MAX_LOOPS     (1U << 23) /* the most that bpf_loop accepts */
 
 #define EPERM	1
+#define E2BIG	7
 #define EEXIST	17
 #define SIGKILL 9
 
@@ -112,7 +115,13 @@ INLINE long stop_if(u32 condition)
 /* Returns 0, -EEXIST or another error. On 6.1 the helper's result is not sign-extended. */
 INLINE int insert_element(void *map, const void *key, const void *value)
 {
-	return (int)bpf_map_update_elem(map, key, value, BPF_NOEXIST);
+	return tables_are_full() ? -E2BIG : (int)bpf_map_update_elem(map, key, value, BPF_NOEXIST);
+}
+
+/* The same, but replaces an element that is there. */
+INLINE int store_element(void *map, const void *key, const void *value)
+{
+	return tables_are_full() ? -E2BIG : (int)bpf_map_update_elem(map, key, value, BPF_ANY);
 }
 
 /* The asm keeps the compiler from merging two of these calls, which the 6.1 verifier rejects. */

@@ -24,11 +24,14 @@ INLINE struct task_struct *current_task(void)
  * Identifies a process even after its pid is reused. The top bit stays clear, so a cookie never
  * equals a kernel address and can share a key space with mms.
  */
+INLINE u64 cookie_of(u64 start_time, u32 tgid)
+{
+	return (start_time << (DMG_PID_BITS + 1)) >> 1 | tgid;
+}
+
 INLINE u64 process_cookie(struct task_struct *task)
 {
-	u64 started = BPF_CORE_READ(task, group_leader, start_time);
-
-	return (started << (DMG_PID_BITS + 1)) >> 1 | (u32)BPF_CORE_READ(task, tgid);
+	return cookie_of(BPF_CORE_READ(task, group_leader, start_time), BPF_CORE_READ(task, tgid));
 }
 
 INLINE u32 task_uid(struct task_struct *task)
@@ -64,6 +67,16 @@ INLINE struct file *file_of_fd(int fd)
 	struct fdtable *table = BPF_CORE_READ(current_task(), files, fdt);
 
 	return fdtable_lookup((u64)BPF_CORE_READ(table, fd), BPF_CORE_READ(table, max_fds), fd);
+}
+
+/* 6.13 made the count one less than the references, and negative once the file is dead. */
+INLINE bool file_is_open(u64 file)
+{
+	struct file___before_6_13 *old = (void *)file;
+
+	if (bpf_core_field_exists(old->f_count))
+		return BPF_CORE_READ(old, f_count.counter) > 0;
+	return BPF_CORE_READ((struct file *)file, f_ref.refcnt.counter) >= 0;
 }
 
 INLINE u32 file_type(struct file *file)

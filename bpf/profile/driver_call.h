@@ -3,7 +3,8 @@
 #ifndef DMG_PROFILE_DRIVER_CALL_H
 #define DMG_PROFILE_DRIVER_CALL_H
 
-#include "core/map_call.h"
+#include "core/call.h"
+#include "core/map.h"
 #include "profile/rule_code.h"
 
 /* A call is handled in passes over its pages. This is what the current pass does to each. */
@@ -51,6 +52,7 @@ struct call {
 	bool checked;	/* the profiles have been checked for misses */
 	bool must_hold;
 	bool excepts_ordinary; /* the policy lets pages with ordinary mappings pass */
+	bool lacks_room;
 	bool refused;
 };
 

@@ -11,7 +11,7 @@
 #define DMG_PROFILE_GPU_H
 
 #include "core/free.h"
-#include "core/unmap.h"
+#include "respond/report.h"
 #include "profile/driver_call.h"
 
 INLINE u64 address_of_page(const struct call *call, u64 index)
@@ -39,6 +39,19 @@ GLOBAL_FUNC int check_gpu_page(struct scratch *scratch, struct call *call, u64 a
 	return 0;
 }
 
+/* The gate refuses a process a mapping that could not be tracked. Any other goes ahead unseen. */
+GLOBAL_FUNC int note_no_room(struct call *call)
+{
+	if (!call)
+		return 0;
+	count_full(DMG_TABLE_DEVICE_MAPPINGS);
+	if (call->gated && call->origin.process && call->pass == PASS_TRACK)
+		call->lacks_room = true;
+	else
+		note_incomplete_gpu_table(call->origin.space);
+	return 0;
+}
+
 /* Adds and checks the mappings of the pages collected in scratch->run. */
 INLINE void flush_gpu_run(struct scratch *scratch, struct call *call)
 {
@@ -48,7 +61,8 @@ INLINE void flush_gpu_run(struct scratch *scratch, struct call *call)
 		return;
 	call->chosen = 0;
 	scratch->origin = call->origin;
-	mappings_put(scratch, chosen, true);
+	if (mappings_put(scratch, &scratch->run, chosen, FILL_NEW) & ALL_SLOTS)
+		note_no_room(call);
 	for (u32 i = 0; i < DMG_CHUNK_PAGES && chosen >> i; i++)
 		if (chosen >> i & 1)
 			check_gpu_page(scratch, call, scratch->run.address + ((u64)i << PAGE_SHIFT),
@@ -113,7 +127,13 @@ INLINE void prepare_gpu_map(struct call *call)
 	call->origin.space = space_of_call(call);
 	call->origin.address = page_start(variable(call, DMG_VAR_ADDRESS));
 	call->origin.stack = call->stack;
-	describe_device_mapping(&call->origin, DMG_DOMAIN_GPU);
+	call->origin.domain = DMG_DOMAIN_GPU;
+	call->origin.uid = (u32)bpf_get_current_uid_gid();
+	call->origin.file = (u64)syscall_chardev();
+	call->origin.device = file_device((struct file *)call->origin.file);
+	call->origin.process = call->origin.file ? process_cookie(current_task()) : 0;
+	if (call->origin.process)
+		save_current_process(call->origin.process);
 	note_new_mapping(call->origin.space);
 	call->pass = PASS_TRACK;
 }
@@ -131,20 +151,19 @@ GLOBAL_FUNC int report_gpu_map(struct scratch *scratch, struct call *call)
 		return 0;
 	load_offender(scratch, call);
 	if (call->refused)
-		add_refused_map_violation(scratch, call->result);
+		accuse_refused_map(scratch, call->result);
 	else
-		add_map_violation(scratch, call->result, false);
+		accuse_map(scratch, call->result, false);
 	if (scratch->violation.pages)
 		scratch->violation.pages = call->offenders;
-	report(&scratch->violation);
+	report(scratch);
 	return 0;
 }
 
 /* Returns how many mappings were dropped. */
 INLINE u64 forget_gpu_range(struct scratch *scratch, u64 space, u64 start, u64 end)
 {
-	scratch->origin.space = space;
-	cursor_set(scratch, start, end);
+	aim_unmap(scratch, DMG_DOMAIN_GPU, space, start, end);
 	core_unmap(scratch);
 	return scratch->cursor.dropped;
 }
@@ -189,9 +208,9 @@ GLOBAL_FUNC int move_gpu_mapping(struct scratch *scratch, u32 index, u32 profile
 		return 0;
 	if (meta_is_foreign(meta_read(to)))
 		return mapping_retract(&scratch->origin);
-	scratch->run.address = chunk_start(scratch->origin.address);
-	scratch->run.pfns[slot_index(scratch->origin.address)] = to;
-	mappings_put(scratch, 1U << slot_index(scratch->origin.address), true);
+	scratch->origin.pfn = to;
+	if (mapping_put(scratch, FILL_NEW) & ALL_SLOTS)
+		note_incomplete_gpu_table(scratch->origin.space);
 	return 0;
 }
 
@@ -200,13 +219,15 @@ GLOBAL_FUNC int move_gpu_page(struct scratch *scratch, u32 profile, u64 from, u6
 {
 	u64 meta = meta_read(from);
 
-	if (!scratch || !(meta & META_MAPPINGS))
+	if (!scratch || !(meta & META_COUNT))
 		return 0;
 	scratch->free_ctx = (struct free_context){
 		.first_pfn = from, .pfn = from, .pages = 1, .only_collects = true
 	};
-	if (!check_freed_mappings(scratch, meta))
-		check_rest_of_block(scratch);
+	scratch->last_trail = scratch->trail;
+	find_mappings(scratch);
+	if (!is_explained(scratch, meta))
+		scan_for_block(scratch);
 	for (u32 i = 0; i < TRAIL_LENGTH && i < scratch->trail.length; i++)
 		move_gpu_mapping(scratch, i, profile, to);
 	return 0;

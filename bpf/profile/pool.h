@@ -40,6 +40,10 @@ INLINE void prepare_pool_call(struct call *call, enum dmg_rule_event event)
 
 INLINE void lend_page(struct call *call, u64 pfn, u64 meta)
 {
+	/* Once the page has left the pool, a search could not tell the DMA mapping that it kept. */
+	if (meta & META_SEARCH && !(meta & META_HELD) &&
+	    profile_flags(call) & DMG_PROFILE_KEEPS_DMA)
+		meta_change(pfn, META_SEARCH, 0);
 	set_ownership(pfn, with_known_driver(call->ownership, meta));
 	note_history(pfn, call->stack, false);
 }
@@ -47,7 +51,7 @@ INLINE void lend_page(struct call *call, u64 pfn, u64 meta)
 INLINE enum dmg_verdict check_pool_page(struct scratch *scratch, struct call *call, u64 pfn)
 {
 	if (!call->checked)
-		doubt_mappings_after_misses();
+		check_device_events();
 	call->checked = true;
 	scratch->free_ctx = (struct free_context){
 		.first_pfn = pfn,
@@ -61,7 +65,7 @@ INLINE enum dmg_verdict check_pool_page(struct scratch *scratch, struct call *ca
 	if (scratch->free_ctx.unfinished && ++call->scans > SCANS_PER_CALL) {
 		count_loss(DMG_COUNT_UNDECIDED);
 		scratch->free_ctx.unfinished = 0;
-		scratch->free_ctx.hold |= call->must_hold;
+		scratch->free_ctx.found |= call->must_hold;
 	}
 	return verdict_on_block(scratch);
 }
@@ -86,7 +90,7 @@ INLINE void pool_page(struct scratch *scratch, struct call *call, u64 pfn, u64 m
 	else if (verdict == DMG_VERDICT_KEEP && pages_before &&
 		 scratch->violation.pages == pages_before)
 		scratch->violation.pages++;
-	if (verdict == DMG_VERDICT_KEEP && call->excepts_ordinary && !scratch->free_ctx.hold)
+	if (verdict == DMG_VERDICT_KEEP && call->excepts_ordinary && !block_must_stay(scratch))
 		return;
 	call->must_hold |= verdict != DMG_VERDICT_YES;
 }
@@ -121,7 +125,7 @@ INLINE bool hold_pool_page(struct scratch *scratch, struct call *call, u64 pfn)
 			return false;
 		holding->hole_at = element_address(&call->source, call->source.done - 1);
 	}
-	if (meta_change(pfn, 0, META_HELD) & META_HELD)
+	if (page_hold(pfn) & META_HELD)
 		return true;
 	holding->adopt = profile_flags(call) & DMG_PROFILE_PLAIN_PAGES && quarantine_can_take(page);
 	if (holding->adopt)

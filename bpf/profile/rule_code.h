@@ -246,7 +246,7 @@ INLINE void open_source(struct source *source, const struct dmg_rule *rule, cons
 	/* The driver has yet to check its arguments. */
 	if (count > MAX_LOOPS && rule->event != DMG_RULE_UNMAP) {
 		count = MAX_LOOPS;
-		count_loss(DMG_COUNT_TABLE_FULL);
+		count_full(DMG_TABLE_DEVICE_MAPPINGS);
 	}
 	source->count = count > 0 ? count : 0;
 	rewind_source(source);

@@ -122,7 +122,7 @@ INLINE bool kill_is_within_limit(void)
 }
 
 /* Kills the holder if it is running here, and leaves any other to the daemon and the LSM hooks. */
-GLOBAL_FUNC int kill_holder(u64 key, u32 device)
+INLINE int kill_holder(u64 key, u32 device)
 {
 	struct dmg_kill_entry *kill_entry = kill_entry_of(key);
 	struct task_struct *task = current_task();

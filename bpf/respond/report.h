@@ -5,7 +5,7 @@
 
 #include "state/actors.h"
 #include "state/stacks.h"
-#include "state/scratch.h"
+#include "state/mappings.h"
 
 #define RING_SHARE 4
 
@@ -130,12 +130,30 @@ GLOBAL_FUNC int symbolize_stacks(struct dmg_violation_event *event)
 	return 0;
 }
 
-GLOBAL_FUNC int send_violation(const struct dmg_violation *violation, u64 bug, u64 process,
-			       u64 occasion, u32 uid)
+INLINE void describe_moment(struct dmg_violation_event *event, const struct scratch *scratch)
 {
-	if (!violation)
+	const struct witness *past = &scratch->past.freer;
+
+	if (scratch->is_late) {
+		event->context = past->context;
+		event->boot_time_ns = past->boot_time_ns ?: bpf_ktime_get_boot_ns();
+		event->cpu = past->cpu;
+		describe_known_process(&event->actor, past->process, past->uid);
+		return;
+	}
+	event->context = current_context();
+	event->boot_time_ns = bpf_ktime_get_boot_ns();
+	event->cpu = bpf_get_smp_processor_id();
+	describe_task(&event->actor, (u64)current_task());
+}
+
+GLOBAL_FUNC int send_violation(const struct scratch *scratch, u64 bug, u64 process, u64 occasion,
+			       u32 uid)
+{
+	if (!scratch)
 		return false;
 
+	const struct dmg_violation *violation = &scratch->violation;
 	struct dmg_violation_event *event =
 		ring_allows(uid) ? bpf_ringbuf_reserve(&events, sizeof(*event), 0) : NULL;
 
@@ -144,16 +162,13 @@ GLOBAL_FUNC int send_violation(const struct dmg_violation *violation, u64 bug, u
 		return false;
 	}
 	event->type = DMG_EVENT_VIOLATION;
-	event->context = current_context();
-	event->boot_time_ns = bpf_ktime_get_boot_ns();
 	event->serial = atomic_fetch_add(&state.events, 1);
 	event->occasion = occasion;
-	event->cpu = bpf_get_smp_processor_id();
 	event->bug = bug;
 	event->process = process;
 	event->violation = *violation;
 	describe_holder(&event->holder, violation);
-	describe_task(&event->actor, (u64)current_task());
+	describe_moment(event, scratch);
 	symbolize_stacks(event);
 	bpf_ringbuf_submit(event, 0);
 	return true;
@@ -165,16 +180,27 @@ GLOBAL_FUNC int send_violation(const struct dmg_violation *violation, u64 bug, u
  */
 INLINE u64 occasion_of(const struct dmg_violation *violation)
 {
-	struct space *space = space_find(violation->mapping.space);
+	const struct dmg_mapping *mapping = &violation->mapping;
 
-	if (violation->kind == DMG_MAP_AFTER_FREE || violation->ordinary || !space)
+	if (violation->kind == DMG_MAP_AFTER_FREE || violation->ordinary)
 		return mix(bpf_get_prandom_u32(), 0);
-	return mix(violation->mapping.space, READ_ONCE(space->generation));
+
+	struct domain *domain =
+		mapping->domain == DMG_DOMAIN_IOMMU ? domain_find(mapping->space) : NULL;
+
+	if (domain)
+		return mix(mapping->space, READ_ONCE(domain->generation));
+
+	struct space *space = space_find(mapping->space);
+
+	return mix(mapping->space,
+		   space ? READ_ONCE(space->generation) : READ_ONCE(state.walks.number));
 }
 
 /* The process that folding and rate limits charge: the holder or, without one, the running task. */
-INLINE u64 responsible_process(const struct dmg_violation *violation, struct rate_key *tenant)
+INLINE u64 responsible_process(const struct scratch *scratch, struct rate_key *tenant)
 {
+	const struct dmg_violation *violation = &scratch->violation;
 	const struct dmg_mapping *mapping = &violation->mapping;
 	struct task_struct *task = (struct task_struct *)violation->holder_task;
 	u64 process = mapping->process;
@@ -186,7 +212,7 @@ INLINE u64 responsible_process(const struct dmg_violation *violation, struct rat
 		tenant->cgroup_id = known ? known->actor.cgroup_id : 0;
 		return process;
 	}
-	if (!task && current_context() != DMG_CONTEXT_TASK)
+	if (!task && (scratch->is_late || current_context() != DMG_CONTEXT_TASK))
 		return 0;
 	task = task ?: current_task();
 	tenant->uid = task_uid(task);
@@ -207,13 +233,16 @@ INLINE void queue_search(const struct dmg_search *search)
 		wake_daemon(DMG_WAKEUP_SEARCH);
 		return;
 	}
-	count_loss(DMG_COUNT_TABLE_FULL);
+	count_full(DMG_TABLE_SEARCHES);
 }
 
-GLOBAL_FUNC int report(const struct dmg_violation *violation)
+/* Reports scratch->violation, if one is open. */
+GLOBAL_FUNC int report(const struct scratch *scratch)
 {
-	if (!violation || !violation->pages)
+	if (!scratch || !scratch->violation.pages)
 		return 0;
+
+	const struct dmg_violation *violation = &scratch->violation;
 
 	/* A different response deserves its own alert, so it is part of the bug's hash. */
 	u64 traits = violation->kind | violation->mapping.domain << 8 | violation->response << 16 |
@@ -221,7 +250,7 @@ GLOBAL_FUNC int report(const struct dmg_violation *violation)
 	u64 bug = mix(mix(traits, stack_site(violation->free_stack)),
 		      stack_site(violation->mapping.stack));
 	struct rate_key tenant = {};
-	struct fold_key key = { .bug = bug, .process = responsible_process(violation, &tenant) };
+	struct fold_key key = { .bug = bug, .process = responsible_process(scratch, &tenant) };
 	struct fold fresh = {};
 
 	if (!bpf_map_lookup_elem(&folds, &key))
@@ -240,7 +269,7 @@ GLOBAL_FUNC int report(const struct dmg_violation *violation)
 		atomic_fetch_add(&fold->pages, violation->pages);
 		wake_daemon(DMG_WAKEUP_COUNTS);
 	} else if (is_new && rate_allows(bug, tenant.cgroup_id, tenant.uid) &&
-		   send_violation(violation, bug, key.process, occasion, tenant.uid)) {
+		   send_violation(scratch, bug, key.process, occasion, tenant.uid)) {
 		if (fold)
 			xchg(&fold->alerted, true);
 		return 0;

@@ -76,19 +76,11 @@ GLOBAL_FUNC int list_holder(struct dmg_violation *violation, u32 pid)
 	return 0;
 }
 
-INLINE enum dmg_spared reason_to_spare(const struct dmg_mapping *mapping, u64 process,
-				       bool confirmed)
+INLINE enum dmg_spared reason_to_spare(const struct dmg_mapping *mapping, u64 process)
 {
 	if (mapping->domain != DMG_DOMAIN_CPU && (!process || process_has_ended(process)))
 		return DMG_SPARED_NO_PROCESS;
-	if (process_is_protected(process))
-		return DMG_SPARED_PROTECTED;
-	/*
-	 * A mapping that its page table cannot confirm is trusted only while no unmap has been
-	 * missed.
-	 */
-	return !confirmed && READ_ONCE(state.device_mappings_doubtful) ? DMG_SPARED_UNCONFIRMED :
-									 DMG_SPARED_NOBODY;
+	return process_is_protected(process) ? DMG_SPARED_PROTECTED : DMG_SPARED_NOBODY;
 }
 
 /* Adds the holder of scratch->mapping to the violation, and kills it if the response says so. */
@@ -120,7 +112,7 @@ GLOBAL_FUNC int violation_add_holder(struct scratch *scratch, u32 confirmed)
 		deny_user(uid, mapping->device);
 	}
 
-	enum dmg_spared spared = reason_to_spare(mapping, process, confirmed);
+	enum dmg_spared spared = reason_to_spare(mapping, process);
 
 	if (!spared && violation->killing)
 		spared = kill_holder(key, mapping->device);

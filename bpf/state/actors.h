@@ -95,6 +95,37 @@ GLOBAL_FUNC int save_current_process(u64 process)
 	return 0;
 }
 
+/* Who was running at an event whose alert may come later. A time of 0 means that it is not known.
+ */
+struct witness {
+	u64 boot_time_ns;
+	u64 process;
+	u32 uid;
+	u16 context;
+	u16 cpu;
+};
+
+INLINE void take_witness(struct witness *witness)
+{
+	witness->boot_time_ns = bpf_ktime_get_boot_ns();
+	witness->process = process_cookie(current_task());
+	witness->uid = task_uid(current_task());
+	witness->context = current_context();
+	witness->cpu = bpf_get_smp_processor_id();
+	save_current_process(witness->process);
+}
+
+INLINE void describe_known_process(struct dmg_actor *actor, u64 process, u32 uid)
+{
+	struct known_process *known = bpf_map_lookup_elem(&known_processes, &process);
+
+	describe_task(actor, 0);
+	if (known)
+		bpf_probe_read_kernel(actor, sizeof(*actor), &known->actor);
+	actor->process = process;
+	actor->uid = uid;
+}
+
 /* False when in doubt. If the task_struct has been reused, its cookie no longer matches. */
 INLINE bool process_has_ended(u64 process)
 {
@@ -118,14 +149,7 @@ GLOBAL_FUNC int describe_holder(struct dmg_actor *actor, const struct dmg_violat
 	if (mapping->domain == DMG_DOMAIN_CPU)
 		return describe_task(actor, violation->holder_task);
 
-	u64 process = mapping->process;
-	struct known_process *known = bpf_map_lookup_elem(&known_processes, &process);
-
-	describe_task(actor, 0);
-	if (known)
-		bpf_probe_read_kernel(actor, sizeof(*actor), &known->actor);
-	actor->process = process;
-	actor->uid = mapping->uid;
+	describe_known_process(actor, mapping->process, mapping->uid);
 	return 0;
 }
 

@@ -26,7 +26,7 @@ INLINE void begin_import(void)
 	u64 task = (u64)current_task();
 	u64 now = bpf_ktime_get_ns();
 
-	bpf_map_update_elem(&importers, &task, &now, BPF_ANY);
+	store_element(&importers, &task, &now);
 }
 
 INLINE void end_import(void)

@@ -1,10 +1,12 @@
 /* SPDX-License-Identifier: GPL-2.0 */
 /*
- * The mapping table: dmguard's copy of every raw mapping, as (space, address) -> pfn.
+ * The mapping table: the tracked mappings, as (space, address) -> pfn, with who made them and
+ * where.
  *
  * A hash element is a chunk, with one slot for each of DMG_CHUNK_PAGES consecutive addresses.
- * Filling a slot adds a token to the page's metadata, and emptying it takes the token off. Each is
- * decided by one xchg, so doing either twice is harmless.
+ * Filling a slot adds the chunk's token to the page's word, and emptying it takes the token off.
+ * Each is decided by one atomic, so doing either twice is harmless. The chunks of an IOMMU whose
+ * table can be read have no token: its hooks count in the word directly, and a slot is only detail.
  *
  * A chunk is reference counted: its users are its filled slots and whoever has it pinned. The
  * kernel reuses a deleted element at once, so a pin succeeds only while the chunk still has the
@@ -13,21 +15,35 @@
 #ifndef DMG_STATE_MAPPINGS_H
 #define DMG_STATE_MAPPINGS_H
 
-#include "state/page_meta.h"
+#include "state/domains.h"
 #include "state/spaces.h"
 #include "state/scratch.h"
+#include "state/stacks.h"
 
-/* slot.entry: | pfn: 36 | stack: 17 | generation: 7 | flags: 4 | */
+/* slot.entry: | pfn: 36 | unused: 7 | stack: 17 | flags: 4 | */
 #define MAPPING_FILLED	 1
 #define MAPPING_REPORTED 2
 #define MAPPING_PROBED	 4 /* see verify_mapping() */
 #define MAPPING_EXCEPTED 8 /* the policy lets it dangle, so it holds back no later free */
 #define MAPPING_FLAGS	 15
-#define GENERATION_ONE	 (1ULL << 4)
-#define GENERATION_BITS	 (0x7fULL << 4)
-#define STACK_ID_SHIFT	 11
-#define STACK_ID_MASK	 0x1ffff
+#define STACK_ID_SHIFT	 4
 #define SLOT_PFN_SHIFT	 (64 - DMG_PFN_BITS)
+
+/* Further flags of a struct dmg_mapping, which come from its chunk. */
+#define MAPPING_DETAIL 16
+#define MAPPING_UNTRUSTED                                                       \
+	32 /* its table cannot be read, and an unmap may have been missed since \
+	    */
+
+/* The first few chunks of an IOMMU domain stay when they are empty, since DMA reuses its iovas. */
+#define LINGERING_CHUNKS 32
+#define CHUNK_LINGERS	 0x8000ULL
+
+/* Among the bits that choose the slots of a chunk. */
+#define ALL_SLOTS     ((1U << DMG_CHUNK_PAGES) - 1)
+#define AND_THE_CHUNK (1U << DMG_CHUNK_PAGES) /* to drop: it shall no longer linger */
+#define NO_ROOM	      (1U << DMG_CHUNK_PAGES) /* in the result of mappings_put() */
+#define WAS_IN_USE    (2U << DMG_CHUNK_PAGES) /* the same: a device's slot was not empty */
 
 #define CHUNK_USERS 0xffffULL
 #define CHUNK_DEAD  (1ULL << 16)
@@ -67,7 +83,7 @@ INLINE u64 slot_index(u64 address)
 
 INLINE u64 chunk_key(u64 space, u64 address)
 {
-	return mix(mix(mix(settings.seed, space), chunk_start(address)), 0) >> META_KEY_SHIFT;
+	return mix(mix(mix(settings.seed, space), chunk_start(address)), 0) >> META_SUM_SHIFT;
 }
 
 INLINE u64 chunk_identity(u64 space, u64 address)
@@ -79,6 +95,12 @@ INLINE u64 chunk_identity(u64 space, u64 address)
 INLINE u64 slot_pfn(u64 entry)
 {
 	return entry >> SLOT_PFN_SHIFT;
+}
+
+/* Changes with each lost event that may have left a mapping of an unreadable table behind. */
+INLINE u64 device_epoch(void)
+{
+	return READ_ONCE(state.device_losses) + READ_ONCE(state.lost_results);
 }
 
 INLINE bool reserve_in_use(void)
@@ -174,7 +196,7 @@ GLOBAL_FUNC int chunk_create(u32 scratch_index, u32 table, u64 address)
 	struct space *space = space_find(origin->space);
 
 	if (!space) {
-		space_create(origin->space, origin->domain, account);
+		space_create(origin->space, account, &scratch->blank_space);
 		space = space_find(origin->space);
 	}
 	if (!space || !account_has_room(account, 1))
@@ -184,9 +206,15 @@ GLOBAL_FUNC int chunk_create(u32 scratch_index, u32 table, u64 address)
 	scratch->blank.space = origin->space;
 	scratch->blank.address = address;
 	scratch->blank.account = account;
-	scratch->blank.generation = bpf_get_prandom_u32();
 	scratch->blank.domain = origin->domain;
+	scratch->blank.domain_id =
+		origin->domain == DMG_DOMAIN_IOMMU ? domain_id(origin->space) : 0;
+	scratch->blank.token = origin->flags & MAPPING_DETAIL ? 0 : token_of(key);
+	scratch->blank.epoch = device_epoch();
 	scratch->blank.state = chunk_identity(origin->space, address) + 1;
+	if (origin->flags & MAPPING_DETAIL && table == MAIN_TABLE &&
+	    READ_ONCE(space->chunks) < LINGERING_CHUNKS)
+		scratch->blank.state += CHUNK_LINGERS;
 	if (table == MAIN_TABLE) {
 		if (insert_element(&chunks, &key, &scratch->blank))
 			return false;
@@ -201,144 +229,212 @@ GLOBAL_FUNC int chunk_create(u32 scratch_index, u32 table, u64 address)
 	return true;
 }
 
-INLINE void count_mapping(u64 entry, u64 token)
+/* The hooks of an IOMMU that can be read count its pages themselves. */
+INLINE void count_slots(const struct chunk *chunk, s64 change)
 {
-	if (meta_add(slot_pfn(entry), token) & META_ALL_REPORTED)
-		meta_change(slot_pfn(entry), META_ALL_REPORTED, 0);
+	if (chunk->token) {
+		count(DMG_COUNT_CPU_MAPPED + 2 * chunk->domain + (change < 0),
+		      change < 0 ? -change : change);
+		return;
+	}
+
+	struct domain *domain = domain_at(chunk->domain_id);
+
+	if (domain)
+		__sync_fetch_and_add(&domain->tracked, change);
 }
 
-INLINE void count_unmapped(const struct chunk *chunk, u64 pages)
-{
-	count(DMG_COUNT_CPU_UNMAPPED + 2 * chunk->domain, pages);
-}
-
-GLOBAL_FUNC int slot_empty(struct chunk *chunk, u32 index, u64 token)
+/* `flags` is 0 or META_UNLISTED. */
+GLOBAL_FUNC int slot_empty(struct chunk *chunk, u32 index, u64 flags)
 {
 	if (!chunk)
 		return false;
 
 	u64 entry = xchg(&chunk->slots[index_below(index, DMG_CHUNK_PAGES)].entry, 0);
 
-	if (entry)
-		count_mapping(entry, -token);
+	if (entry && chunk->token)
+		page_unmap(slot_pfn(entry), chunk->token, flags);
 	return entry != 0;
 }
 
-/* Empties the slot only if it still equals `seen`, which was read before the page table. */
-GLOBAL_FUNC int slot_empty_if(struct chunk *chunk, u32 index, u64 seen, u64 token)
-{
-	if (!chunk || !seen ||
-	    cmpxchg(&chunk->slots[index_below(index, DMG_CHUNK_PAGES)].entry, seen, 0) != seen)
-		return false;
-	count_mapping(seen, -token);
-	return true;
-}
-
 /* Returns how many of the chosen slots were filled. */
-GLOBAL_FUNC u32 chunk_drop(u32 table, u64 space, u64 address, u32 chosen)
+GLOBAL_FUNC u32 chunk_drop(u32 table, u64 space, u64 address, u32 chosen, u64 flags)
 {
 	struct chunk *chunk = chunk_find_pinned(table, space, address);
-	u64 token = mapping_token(chunk_key(space, address));
 	u32 dropped = 0;
 
 	if (!chunk)
 		return 0;
-	for (u32 i = 0; i < DMG_CHUNK_PAGES && chosen >> i; i++)
-		if (chosen >> i & 1)
-			dropped += slot_empty(chunk, i, token);
-	count_unmapped(chunk, dropped);
+	if (chosen & AND_THE_CHUNK)
+		atomic_fetch_andnot(&chunk->state, CHUNK_LINGERS);
+	if (chunk->token)
+		count(DMG_COUNT_DROPS_UNDER_WAY, 1);
+	if (chosen == 1U << slot_index(address))
+		dropped = slot_empty(chunk, slot_index(address), flags);
+	else
+		for (u32 i = 0; i < DMG_CHUNK_PAGES && chosen >> i; i++)
+			if (chosen >> i & 1)
+				dropped += slot_empty(chunk, i, flags);
+	if (chunk->token)
+		count(DMG_COUNT_DROPS_UNDER_WAY, -1);
+	count_slots(chunk, -(s64)dropped);
 	chunk_leave(chunk, table, dropped + 1);
 	return dropped;
 }
 
-INLINE u32 mappings_drop(u64 space, u64 address, u32 chosen)
+INLINE u32 mappings_drop(u64 space, u64 address, u32 chosen, u64 flags)
 {
-	u32 dropped = chunk_drop(MAIN_TABLE, space, address, chosen);
+	u32 dropped = chunk_drop(MAIN_TABLE, space, address, chosen, flags);
 
 	if (reserve_in_use())
-		dropped += chunk_drop(RESERVE_TABLE, space, address, chosen);
+		dropped += chunk_drop(RESERVE_TABLE, space, address, chosen, flags);
 	return dropped;
 }
 
-/*
- * Returns whether the slot was empty. An existing mapping of the same page keeps its stack and
- * flags unless `renew` is set. It always gets a new generation, so that a racing slot_empty_if()
- * fails.
- */
-GLOBAL_FUNC int slot_fill(struct scratch *scratch, struct chunk *chunk, u32 index, u32 renew)
+enum fill {
+	FILL_NEW,  /* a map call: replaces the details of a mapping of the same page */
+	FILL_COPY, /* a PTE that is there already: keeps them */
+};
+
+enum fill_result {
+	SLOT_ADDED,
+	SLOT_KEPT,  /* it was in use, and has this page now */
+	SLOT_TAKEN, /* by another page, whose PTE may still be there */
+};
+
+#define FILL_TRIES 3
+
+INLINE void mark_page(u64 pfn, u64 token, enum fill fill, u64 flags)
 {
-	if (!scratch || !chunk)
-		return false;
+	if (fill == FILL_NEW)
+		page_map(pfn, token, flags);
+	else
+		page_copy(pfn, token, flags);
+}
 
-	const struct dmg_mapping *origin = &scratch->origin;
-	u64 i = index_below(index, DMG_CHUNK_PAGES);
-	struct slot *slot = &chunk->slots[i];
-	u64 token = mapping_token(chunk_key(chunk->space, chunk->address));
-	u64 generation = atomic_fetch_add(&chunk->generation, GENERATION_ONE) & GENERATION_BITS;
-	u64 entry = scratch->run.pfns[i] << SLOT_PFN_SHIFT | origin->stack << STACK_ID_SHIFT |
-		    generation | (origin->flags & (MAPPING_REPORTED | MAPPING_EXCEPTED)) |
-		    MAPPING_FILLED;
+/*
+ * Returns an enum fill_result. Only a device's mapping displaces another page's. The page is
+ * counted first, since another CPU may empty the slot at once.
+ */
+GLOBAL_FUNC int slot_fill(const struct dmg_mapping *origin, struct chunk *chunk, u32 index, u64 pfn,
+			  u32 fill)
+{
+	if (!origin || !chunk)
+		return SLOT_TAKEN;
+
+	struct slot *slot = &chunk->slots[index_below(index, DMG_CHUNK_PAGES)];
+	u64 entry = pfn << SLOT_PFN_SHIFT | origin->stack << STACK_ID_SHIFT |
+		    (origin->flags & (MAPPING_REPORTED | MAPPING_EXCEPTED)) | MAPPING_FILLED;
 	u64 old = READ_ONCE(slot->entry);
+	u64 token = chunk->token;
+	int result = SLOT_TAKEN;
 
-	if (old && slot_pfn(old) == slot_pfn(entry) && !renew &&
-	    cmpxchg(&slot->entry, old, (old & ~GENERATION_BITS) | generation) == old)
-		return false;
+	if (old && slot_pfn(old) == pfn && fill == FILL_COPY)
+		return SLOT_KEPT;
+	if (old && slot_pfn(old) != pfn && chunk->domain == DMG_DOMAIN_CPU)
+		return SLOT_TAKEN;
 	slot->process = origin->process;
 	slot->uid = origin->uid;
 	slot->device = origin->device;
-
-	/* Count first: another CPU may empty the slot at once, and no count may go negative. */
 	atomic_fetch_add(&chunk->state, 1);
-	count_mapping(entry, token);
-	old = xchg(&slot->entry, entry);
-	if (!old)
-		return true;
-	count_mapping(old, -token);
+	if (token)
+		mark_page(pfn, token, fill, META_TRACKED);
+#pragma nounroll
+	for (int try = 0; try < FILL_TRIES; try++) {
+		u64 seen = cmpxchg(&slot->entry, old, entry);
+
+		if (seen == old) {
+			result = old ? SLOT_KEPT : SLOT_ADDED;
+			break;
+		}
+		old = seen;
+		if (old && slot_pfn(old) != pfn && chunk->domain == DMG_DOMAIN_CPU)
+			break;
+	}
+	if (result == SLOT_ADDED)
+		return result;
+	if (token && result == SLOT_KEPT)
+		page_unmap(slot_pfn(old), token, 0);
+	else if (token)
+		page_unmap(pfn, token, META_UNLISTED);
 	atomic_fetch_add(&chunk->state, -1);
-	return false;
+	return result;
 }
 
-GLOBAL_FUNC int chunk_fill(struct scratch *scratch, u32 table, u32 chosen, u32 renew)
+/* Sums in memory, since sums in registers would multiply the verifier's paths. */
+GLOBAL_FUNC int note_fill(struct filling *filling, u32 index, u32 result)
 {
-	if (!scratch)
-		return false;
+	if (!filling)
+		return 0;
+	if (result == SLOT_ADDED)
+		filling->added++;
+	else
+		filling->failed |= result == SLOT_KEPT ? WAS_IN_USE : 1U << index % DMG_CHUNK_PAGES;
+	return 0;
+}
+
+/* Returns the chosen pages that got no slot, maybe with NO_ROOM or WAS_IN_USE. */
+GLOBAL_FUNC u32 chunk_fill(struct scratch *scratch, const struct run *run, u32 table, u32 chosen,
+			   u32 fill)
+{
+	if (!scratch || !run)
+		return chosen;
 
 	u64 space = scratch->origin.space;
-	u64 address = scratch->run.address;
+	u64 address = run->address;
 	struct chunk *chunk = chunk_find_pinned(table, space, address);
-	u32 added = 0;
 
 	if (!chunk && chunk_create(scratch->index, table, address))
 		chunk = chunk_by_key(table, chunk_key(space, address));
 	else if (!chunk) /* Another CPU may have been first. */
 		chunk = chunk_find_pinned(table, space, address);
 	if (!chunk)
-		return false;
+		return chosen | NO_ROOM;
 
+	scratch->filling = (struct filling){};
 	for (u32 i = 0; i < DMG_CHUNK_PAGES && chosen >> i; i++)
 		if (chosen >> i & 1)
-			added += slot_fill(scratch, chunk, i, renew);
-	count(DMG_COUNT_CPU_MAPPED + 2 * chunk->domain, added);
+			note_fill(&scratch->filling, i,
+				  slot_fill(&scratch->origin, chunk, i, run->pfns[i], fill));
+	count_slots(chunk, scratch->filling.added);
 	chunk_leave(chunk, table, 1);
-	return true;
+	return scratch->filling.failed;
 }
 
-/*
- * Adds mappings for the chosen pages of scratch->run, with the details in scratch->origin. Fails if
- * there is no room.
- */
-INLINE bool mappings_put(struct scratch *scratch, u32 chosen, bool renew)
+/* Tracks the chosen pages of the run, with the details in scratch->origin. See chunk_fill(). */
+INLINE u32 mappings_put(struct scratch *scratch, const struct run *run, u32 chosen, enum fill fill)
 {
-	u64 space = scratch->origin.space;
-	u64 address = scratch->run.address;
+	u32 failed = NO_ROOM;
 
-	if (chunk_fill(scratch, MAIN_TABLE, chosen, renew)) {
-		if (reserve_in_use())
-			chunk_drop(RESERVE_TABLE, space, address, chosen);
-	} else if (!chunk_fill(scratch, RESERVE_TABLE, chosen, renew)) {
-		count_loss(DMG_COUNT_TABLE_FULL);
+	if (!chunk_find(RESERVE_TABLE, scratch->origin.space, run->address))
+		failed = chunk_fill(scratch, run, MAIN_TABLE, chosen, fill);
+	if (failed & NO_ROOM)
+		failed = chunk_fill(scratch, run, RESERVE_TABLE, chosen, fill);
+	return failed;
+}
+
+/* The same for one page, at scratch->origin's own address. */
+INLINE u32 mapping_put(struct scratch *scratch, enum fill fill)
+{
+	u64 index = slot_index(scratch->origin.address);
+
+	scratch->single.address = chunk_start(scratch->origin.address);
+	scratch->single.pfns[index] = scratch->origin.pfn;
+	return mappings_put(scratch, &scratch->single, 1U << index, fill);
+}
+
+/* Needs no scratch, but fails unless the chunk exists. */
+GLOBAL_FUNC int mapping_put_quickly(const struct dmg_mapping *mapping)
+{
+	struct chunk *chunk =
+		mapping ? chunk_find_pinned(MAIN_TABLE, mapping->space, mapping->address) : NULL;
+
+	if (!chunk)
 		return false;
-	}
+	if (slot_fill(mapping, chunk, slot_index(mapping->address), mapping->pfn, FILL_NEW) ==
+	    SLOT_ADDED)
+		count_slots(chunk, 1);
+	chunk_leave(chunk, MAIN_TABLE, 1);
 	return true;
 }
 
@@ -364,6 +460,10 @@ INLINE bool slot_read(enum table table, u64 space, u64 address, struct dmg_mappi
 	mapping->stack = entry >> STACK_ID_SHIFT & STACK_ID_MASK;
 	mapping->domain = chunk->domain;
 	mapping->flags = entry & MAPPING_FLAGS;
+	if (!chunk->token)
+		mapping->flags |= MAPPING_DETAIL;
+	else if (chunk->domain == DMG_DOMAIN_IOMMU && chunk->epoch != device_epoch())
+		mapping->flags |= MAPPING_UNTRUSTED;
 	mapping->entry = entry;
 	return true;
 }
@@ -381,24 +481,21 @@ INLINE bool slot_retract(enum table table, const struct dmg_mapping *mapping)
 	if (!chunk)
 		return false;
 
-	u32 dropped = slot_empty_if(chunk, slot_index(mapping->address), mapping->entry,
-				    mapping_token(chunk_key(mapping->space, mapping->address)));
+	u32 dropped = mapping->entry && cmpxchg(&chunk->slots[slot_index(mapping->address)].entry,
+						mapping->entry, 0) == mapping->entry;
 
-	count_unmapped(chunk, dropped);
+	if (dropped && chunk->token)
+		page_unmap(mapping->pfn, chunk->token, 0);
+	count_slots(chunk, -(s64)dropped);
 	chunk_leave(chunk, table, dropped + 1);
 	return dropped;
 }
 
-/* Drops a mapping whose PTE has gone. Fails if the slot has changed since it was read. */
-INLINE bool mapping_retract_inline(const struct dmg_mapping *mapping)
-{
-	return slot_retract(MAIN_TABLE, mapping) || slot_retract(RESERVE_TABLE, mapping);
-}
-
-/* The same, for a caller that can afford another call frame. */
+/* Drops a device's mapping. Fails if the slot has changed since it was read. */
 GLOBAL_FUNC int mapping_retract(const struct dmg_mapping *mapping)
 {
-	return mapping && mapping_retract_inline(mapping);
+	return mapping &&
+	       (slot_retract(MAIN_TABLE, mapping) || slot_retract(RESERVE_TABLE, mapping));
 }
 
 INLINE bool slot_flag(enum table table, const struct dmg_mapping *mapping, u64 needed, u64 flag)
@@ -432,6 +529,14 @@ GLOBAL_FUNC int mapping_flag(const struct dmg_mapping *mapping, u64 needed, u64 
 	needed |= MAPPING_FILLED;
 	return mapping && (slot_flag(MAIN_TABLE, mapping, needed, flag) ||
 			   slot_flag(RESERVE_TABLE, mapping, needed, flag));
+}
+
+/* What this mapping has added to its page's word. */
+INLINE u64 token_of_mapping(const struct dmg_mapping *mapping)
+{
+	if (mapping->flags & MAPPING_DETAIL)
+		return iommu_token(domain_id(mapping->space), mapping->address >> PAGE_SHIFT);
+	return token_of(chunk_key(mapping->space, mapping->address));
 }
 
 #endif

@@ -112,6 +112,16 @@ GLOBAL_FUNC int count_probe_run(u32 probe)
 	return 0;
 }
 
+/* In a test build: acts as if the kernel had skipped the hook, or another tracer had hidden it. */
+INLINE bool skipped_on_purpose(enum dmg_hook hook)
+{
+	if (!hook_is_to_be_skipped(hook))
+		return false;
+	if (skips_are_counted())
+		atomic_fetch_add(&own_state.inherited_losses[hook], 1);
+	return true;
+}
+
 INLINE u64 program_stats(u64 hook)
 {
 	return own_state.program_stats[index_below(hook, DMG_HOOK_SLOTS)];
@@ -167,7 +177,10 @@ INLINE u64 misses_of(u32 first_hook, u32 hooks)
 	if (!hooks)
 		return 0;
 	add_misses(0, &sum);
-	bpf_loop(hooks * settings.cpus - 1, misses_callback, &sum, 0);
+	/* 6.12 drops the callback of a loop that it knows to be empty, and then warns of its
+	 * absence. */
+	if (hooks * settings.cpus > 1)
+		bpf_loop(hooks * settings.cpus - 1, misses_callback, &sum, 0);
 	return sum.total;
 }
 
@@ -241,17 +254,41 @@ INLINE enum dmg_report_only profile_report_only(u32 slot)
 	return profile->flags & DMG_PROFILE_ENFORCES ? DMG_STRICT : DMG_UNPROVED;
 }
 
-/* Once an unmap is missed, any IOMMU or GPU mapping may be stale. */
-INLINE void doubt_device_mappings(void)
+/* Skipped forks and moves, each of which may have left a copy of a PTE that nothing counts. */
+INLINE u64 copy_losses(void)
 {
-	if (!READ_ONCE(state.device_mappings_doubtful))
-		WRITE_ONCE(state.device_mappings_doubtful, true);
+	return hook_losses(DMG_HOOK_FORK) + hook_losses(DMG_HOOK_MOVE_ENTRY) +
+	       READ_ONCE(state.lost_calls);
 }
 
-GLOBAL_FUNC int doubt_mappings_after_misses(void)
+/* Whether a map call in such a table may have gone unseen since the last walk began. */
+INLINE bool maps_were_skipped(enum dmg_domain domain)
 {
-	if (hook_losses(DMG_HOOK_IOMMU_UNMAP) | hook_losses(DMG_HOOK_DOMAIN_FREE))
-		doubt_device_mappings();
+	u64 losses = READ_ONCE(state.lost_calls);
+
+	if (domain == DMG_DOMAIN_IOMMU)
+		return losses + hook_losses(DMG_HOOK_IOMMU_MAP_ENTRY) >
+		       READ_ONCE(state.walks.mended_maps[DMG_DOMAIN_IOMMU]);
+#pragma nounroll
+	for (u32 hook = DMG_HOOK_REMAP_ENTRY; hook <= DMG_HOOK_INSERT_PUD_ENTRY; hook += 2)
+		losses += hook_losses(hook);
+	return losses > READ_ONCE(state.walks.mended_maps[DMG_DOMAIN_CPU]);
+}
+
+/* Brings up to date what tells whether the mappings of unreadable tables can be trusted. */
+INLINE void check_device_losses(void)
+{
+	u64 losses = hook_losses(DMG_HOOK_IOMMU_UNMAP) + hook_losses(DMG_HOOK_DOMAIN_FREE) +
+		     hook_losses(DMG_HOOK_GROUP_FREE);
+	u64 known = READ_ONCE(state.device_losses);
+
+	if (losses > known)
+		cmpxchg(&state.device_losses, known, losses);
+}
+
+GLOBAL_FUNC int check_device_events(void)
+{
+	check_device_losses();
 	check_profiles();
 	return 0;
 }
@@ -274,7 +311,7 @@ GLOBAL_FUNC int poll_misses(void)
 	WRITE_ONCE(state.next_miss_check, bpf_jiffies64() + MISS_CHECK_JIFFIES);
 	for (u32 hook = 0; hook < DMG_HOOK_COUNT; hook++)
 		losses += hook_losses(hook);
-	check_profiles();
+	check_device_events();
 	if (xchg(&state.misses_seen, losses) < losses)
 		wake_daemon(DMG_WAKEUP_LOSS);
 	return 0;

@@ -22,18 +22,21 @@ enum owner_state {
 	OWNER_CHANGED,	/* freed by it, then reallocated; the detail is the new owner, or 0 */
 	OWNER_POOLED,	/* free in the driver's pool; the detail is the profile's slot */
 	OWNER_LENT,	/* handed by a private pool to one client */
+	OWNER_IOMMU,	/* the top of an IOMMU's table, whose free is the end of its domain */
 };
 
-#define DRIVER_BITS    5
-#define DRIVER_SLOTS   (1U << DRIVER_BITS) /* id 0 is nobody */
-#define NEW_OWNER_PIPE DRIVER_SLOTS
-#define CLIENT_SLOTS   2048
-#define CLIENT_PROBES  16
+#define DRIVER_BITS	 5
+#define DRIVER_SLOTS	 (1U << DRIVER_BITS) /* id 0 is nobody */
+#define NEW_OWNER_PIPE	 DRIVER_SLOTS
+#define SPARE_DRIVER_IDS 4
+#define CLIENT_SLOTS	 2048
+#define CLIENT_PROBES	 16
 
 /* A module is identified by its name, so that it keeps its id when it is loaded again. */
 struct driver {
 	u64 identity;
-	u64 module; /* 0 for one that is built in */
+	u64 module; /* 0 for one that is built in, or unloaded */
+	u64 unloaded;
 };
 
 /* An open file of a driver whose pool is private. */
@@ -115,22 +118,37 @@ INLINE bool file_is_of(u64 file, u32 driver)
 	       driver_identity(file) == drivers[index_below(driver, DRIVER_SLOTS)].identity;
 }
 
+INLINE u32 use_driver_id(u32 id, u64 module)
+{
+	struct driver *driver = &drivers[index_below(id, DRIVER_SLOTS)];
+
+	if (driver->module != module) {
+		driver->module = module;
+		driver->unloaded = false;
+	}
+	return id;
+}
+
 /* The id of the driver behind an open file, assigned on first use. 0 if there is no room. */
 GLOBAL_FUNC u32 register_driver(u64 file)
 {
 	u64 identity = driver_identity(file);
 	u64 module = (u64)BPF_CORE_READ((struct file *)file, f_op, owner);
 
+	for (u32 id = 1; identity && id < DRIVER_SLOTS; id++)
+		if (READ_ONCE(drivers[id].identity) == identity)
+			return use_driver_id(id, module);
 	for (u32 id = 1; identity && id < DRIVER_SLOTS; id++) {
-		if (!READ_ONCE(drivers[id].identity))
-			cmpxchg(&drivers[id].identity, 0, identity);
-		if (READ_ONCE(drivers[id].identity) != identity)
+		u64 earlier = cmpxchg(&drivers[id].identity, 0, identity);
+
+		if (earlier && earlier != identity)
 			continue;
-		if (drivers[id].module != module)
-			drivers[id].module = module;
-		return id;
+		if (id >= DRIVER_SLOTS - SPARE_DRIVER_IDS)
+			wake_daemon(DMG_WAKEUP_DRIVER_IDS);
+		return use_driver_id(id, module);
 	}
-	count_loss(DMG_COUNT_TABLE_FULL);
+	count_full(DMG_TABLE_DRIVERS);
+	wake_daemon(DMG_WAKEUP_DRIVER_IDS);
 	return 0;
 }
 
@@ -138,18 +156,20 @@ GLOBAL_FUNC u32 register_driver(u64 file)
 INLINE void forget_module(u64 module)
 {
 	for (u32 id = 1; id < DRIVER_SLOTS; id++)
-		if (drivers[id].module == module)
+		if (drivers[id].module == module) {
 			WRITE_ONCE(drivers[id].module, 0);
+			WRITE_ONCE(drivers[id].unloaded, true);
+		}
 }
 
-/* No hook sees a close, so a slot is reused only once its struct file serves something else. */
+/* No hook sees a close, so a slot is reused once its struct file is dead or serves another. */
 GLOBAL_FUNC int take_client_slot(u32 slot, u64 file, u32 driver, u32 profile)
 {
 	struct client *client = &clients[index_below(slot, CLIENT_SLOTS)];
 	u64 seen = READ_ONCE(client->file);
 
-	if (seen != file &&
-	    (file_is_of(seen, client->driver) || cmpxchg(&client->file, seen, file) != seen))
+	if (seen != file && ((file_is_of(seen, client->driver) && file_is_open(seen)) ||
+			     cmpxchg(&client->file, seen, file) != seen))
 		return false;
 	client->driver = driver;
 	client->profile = profile;
@@ -164,7 +184,7 @@ GLOBAL_FUNC u64 ownership_for_client(u64 file, u32 driver, u32 profile)
 	for (u32 probe = 0; probe < CLIENT_PROBES; probe++)
 		if (take_client_slot(first + probe, file, driver, profile))
 			return ownership(OWNER_LENT, (first + probe) % CLIENT_SLOTS, 0);
-	count_loss(DMG_COUNT_TABLE_FULL);
+	count_full(DMG_TABLE_CLIENTS);
 	return ownership(OWNER_DRIVER, driver, 0);
 }
 
@@ -180,7 +200,7 @@ GLOBAL_FUNC int note_history(u64 pfn, u32 stack, u32 is_free)
 		history = (struct history){ .past_alloc = history.allocated, .past_free = stack };
 	else
 		history.allocated = stack;
-	bpf_map_update_elem(&histories, &pfn, &history, BPF_ANY);
+	store_element(&histories, &pfn, &history);
 	return 0;
 }
 

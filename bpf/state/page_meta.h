@@ -1,43 +1,10 @@
 /* SPDX-License-Identifier: GPL-2.0 */
-/*
- * The page metadata: one atomic u64 for each page of RAM.
- *
- *  63         28 27      26 25     18 17    7 6           4   3       2      1   0
- * | sum of keys | mappings | pending | owner | owner state | held | reported | tag |
- *
- * Each mapping adds a token in one atomic addition: 1 to the count of mappings, and the hash key of
- * its chunk to the sum. The count may carry into the sum. For a page that is mapped once, the sum
- * is therefore the key under which to find that mapping.
- *
- * `pending` counts the map calls in flight, `held` marks a page in the quarantine, and `reported`
- * says that every mapping has had its alert. owners.h explains the owner and its state.
- */
+/* Where each page's word is kept. word.h has its layout, and page.h changes it. */
 #ifndef DMG_STATE_PAGE_META_H
 #define DMG_STATE_PAGE_META_H
 
 #include "lib/globals.h"
-
-enum page_tag {
-	TAG_UNKNOWN,   /* not freed since the monitor started */
-	TAG_FREED,     /* not cleared by an allocation that gives the page a refcount */
-	TAG_LIVE_TAIL, /* allocated as the tail of a non-compound block */
-	TAG_FOREIGN,   /* no allocator owns it */
-};
-
-#define META_TAG	       3ULL
-#define META_ALL_REPORTED      (1ULL << 2)
-#define META_HELD	       (1ULL << 3)
-#define META_OWNER_STATE_SHIFT 4
-#define META_OWNER_STATE       (7ULL << META_OWNER_STATE_SHIFT)
-#define META_OWNER_SHIFT       7
-#define META_OWNER	       (0x7ffULL << META_OWNER_SHIFT)
-#define META_OWNERSHIP	       (META_OWNER | META_OWNER_STATE)
-#define META_PENDING_ONE       (1ULL << 18)
-#define META_MAPPING_ONE       (1ULL << 26)
-#define META_KEY_SHIFT	       28
-#define META_MAPPINGS	       (~(META_MAPPING_ONE - 1))
-#define META_PENDING	       (META_MAPPING_ONE - META_PENDING_ONE)
-#define META_MAPPED	       (~(META_PENDING_ONE - 1))
+#include "state/word.h"
 
 /* With the hash table's header, a late_block just fills a page. */
 #define LATE_BLOCK_GROUPS 63
@@ -126,14 +93,7 @@ GLOBAL_FUNC u64 meta_read(u64 pfn)
 	return meta ? READ_ONCE(*meta) : TAG_FOREIGN;
 }
 
-/* This and meta_change() are full barriers, and return the old value. */
-GLOBAL_FUNC u64 meta_add(u64 pfn, u64 amount)
-{
-	u64 *meta = page_meta(pfn);
-
-	return meta ? atomic_fetch_add(meta, amount) : TAG_FOREIGN;
-}
-
+/* A full barrier. Returns the old value. */
 GLOBAL_FUNC u64 meta_change(u64 pfn, u64 clear, u64 set)
 {
 	u64 *meta = page_meta(pfn);
@@ -145,31 +105,9 @@ GLOBAL_FUNC u64 meta_change(u64 pfn, u64 clear, u64 set)
 	return atomic_fetch_or(meta, set);
 }
 
-GLOBAL_FUNC int meta_cmpxchg(u64 pfn, u64 expected, u64 value)
-{
-	u64 *meta = page_meta(pfn);
-
-	return meta && cmpxchg(meta, expected, value) == expected;
-}
-
 INLINE u64 meta_set_tag(u64 pfn, enum page_tag tag)
 {
 	return meta_change(pfn, META_TAG & ~tag, tag);
-}
-
-INLINE bool meta_is_foreign(u64 meta)
-{
-	return (meta & META_TAG) == TAG_FOREIGN;
-}
-
-INLINE u64 mapping_token(u64 chunk_key)
-{
-	return chunk_key << META_KEY_SHIFT | META_MAPPING_ONE;
-}
-
-INLINE bool meta_has_one_mapping(u64 meta)
-{
-	return (meta & META_MAPPINGS) == mapping_token(meta >> META_KEY_SHIFT);
 }
 
 GLOBAL_FUNC int add_late_metadata(u64 pfn)
@@ -184,7 +122,7 @@ GLOBAL_FUNC int add_late_metadata(u64 pfn)
 	if (!error)
 		atomic_fetch_add(&state.late_blocks, 1);
 	else if (error != -EEXIST)
-		count_loss(DMG_COUNT_TABLE_FULL);
+		count_full(DMG_TABLE_HOTPLUG);
 	return 0;
 }
 

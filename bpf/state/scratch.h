@@ -6,9 +6,13 @@
 #ifndef DMG_STATE_SCRATCH_H
 #define DMG_STATE_SCRATCH_H
 
-#include "lib/globals.h"
+#include "state/iommu_tables.h"
+#include "state/map_calls.h"
+#include "state/spaces.h"
+#include "state/suspects.h"
 
 #define SCRATCH_PER_CPU 8
+#define GATE_SCRATCH	SCRATCH_PER_CPU /* one more, which no preempted hook can have taken */
 #define TRAIL_LENGTH	16
 
 /* One mapping in the mapping table. mappings.h has the layout of `entry`. */
@@ -25,31 +29,12 @@ struct chunk {
 	u64 space;
 	u64 address;
 	u32 account;
-	u32 domain;
-	u64 generation;
-	u64 state; /* identity and users; last, so that it is copied last */
+	u16 domain;
+	u16 domain_id; /* of an IOMMU's */
+	u64 token;     /* what each slot has added to its page's word; 0 if they are only detail */
+	u64 epoch;     /* device_epoch() when it was made */
+	u64 state;     /* identity and users; last, so that it is copied last */
 };
-
-#define FREED_BUT_HELD (1ULL << 63)
-
-/* A map call between its entry and its return. */
-struct pending_map {
-	struct dmg_mapping mapping; /* of the first page */
-	u64 pages;
-	u64 checked; /* the pages that are marked pending */
-	u64 opened_at;
-	u64 padding_start; /* pfns that the call maps as padding; see check/padding.h */
-	u64 padding_pages;
-	u64 offender; /* pfn plus one of the first page that must not be mapped */
-	u32 offender_result;
-	u32 function;
-	u64 freed; /* pfn plus one of a page freed during the call, maybe with FREED_BUT_HELD */
-};
-
-INLINE bool is_padding(const struct pending_map *pending, u64 pfn)
-{
-	return pfn - pending->padding_start < pending->padding_pages;
-}
 
 /* What a real page table holds for the addresses of one chunk. */
 struct run {
@@ -59,16 +44,22 @@ struct run {
 	u32 raw;
 };
 
+/* The results of filling the slots of one chunk. */
+struct filling {
+	u32 added;
+	u32 failed;
+};
+
 /* A walk over the addresses [start, end) of a space. */
 struct cursor {
 	u64 next;
 	u64 start;
 	u64 end;
 	u64 source_space; /* for fork and mremap: the space that has the original mappings */
-	u64 source_offset;
+	u64 shift;	  /* for mremap: how far the PTEs are about to move */
 	u32 huge_is_raw;
-	u32 committing; /* track only the pages of scratch->pending */
-	u32 ask_table;	/* drop a mapping only if its PTE has gone */
+	u32 is_walk;   /* the daemon's, as opposed to a hook's */
+	u32 ask_table; /* drop a mapping only if its PTE has gone */
 	u32 found;
 	u64 sought_pfn;
 	u64 sought_pages;
@@ -93,11 +84,19 @@ struct free_context {
 	u64 tokens;	/* the sum for the mappings found so far */
 	u32 mapped;	/* this page is still mapped */
 	u32 fresh;	/* by a mapping that no alert has named */
-	u32 hold;	/* some page of the block is mapped, or about to be */
+	u32 absent;	/* one of its places had no entry */
+	u32 saw_flux;	/* an mm without its PTE may be forking */
+	u32 may_drop;
+	u32 mended;
+	u32 found;	 /* some page of the block is mapped */
+	u32 in_doubt;	 /* or may be */
+	u32 calls_asked; /* the map calls in flight have been looked through */
+	u32 in_flight;	 /* and one of them maps a page of the block */
 	u32 held_before;
 	u32 pool;	   /* the slot, plus one, of the profile whose pool the page goes to */
 	u32 keeps_dma;	   /* that pool's pages may stay mapped by the DMA API */
 	u32 only_collects; /* put the mappings on the trail, and check nothing */
+	u32 only_looks;	   /* the block is held already, so accuse nobody */
 };
 
 /* Violations that are never enforced. They are reported only if the call has no other. */
@@ -127,15 +126,23 @@ struct policy_match {
 /* What a hook asks of the core, and which members of struct scratch it has filled in. */
 enum operation {
 	OPERATION_NONE,
-	OPERATION_MAP_BEGIN,  /* map_call */
-	OPERATION_MAP_COMMIT, /* map_call, stack */
-	OPERATION_INSERT,     /* mapping, result, stack */
-	OPERATION_TRACK,      /* origin, cursor */
-	OPERATION_UNMAP,      /* origin.space, origin.domain, cursor */
-	OPERATION_END_SPACE,  /* the same */
-	OPERATION_FREE,	      /* free_ctx, stack */
-	OPERATION_REVIEW,     /* origin.space, cursor */
+
+	/* A page goes unmarked or unchecked without these. */
+	OPERATION_MAP,	  /* call */
+	OPERATION_INSERT, /* mapping, result, stack */
+	OPERATION_TRACK,  /* origin, cursor */
+	OPERATION_FREE,	  /* free_ctx, stack */
+
+	/* These only clean up. */
+	OPERATION_MAP_END,   /* call, result */
+	OPERATION_UNMAP,     /* origin.space, origin.domain, cursor */
+	OPERATION_END_SPACE, /* the same */
 	OPERATION_LOOK_FOR_MISSES,
+
+	/* The daemon's. */
+	OPERATION_WALK_CPU, /* origin, cursor */
+	OPERATION_REVIEW,   /* origin.space, cursor */
+	OPERATION_WALK_IOMMU,
 };
 
 INLINE bool drops_mappings(enum operation operation)
@@ -143,15 +150,11 @@ INLINE bool drops_mappings(enum operation operation)
 	return operation == OPERATION_UNMAP || operation == OPERATION_END_SPACE;
 }
 
-struct map_call {
-	u32 function;
-	u32 failed;
-	u64 target; /* the vma or the IOMMU domain */
-	u64 space;
-	u64 address;
-	u64 pfn;
-	u64 pages;
-	u64 sample; /* if not 0, the stack address to give to learn_stack() */
+/* How a map call has ended, in scratch->result. */
+enum call_result {
+	CALL_SUCCEEDED,
+	CALL_FAILED,
+	CALL_RESULT_LOST,
 };
 
 struct scratch {
@@ -160,23 +163,33 @@ struct scratch {
 	u32 operation;
 	u32 stack;
 	u32 result;
-	u32 can_hold; /* the gate can refuse the call, or has held the page */
-	u32 refused;  /* the map call will not happen */
-	u32 unproved; /* the event comes from a profile that does not enforce */
-	struct map_call map_call;
+	u32 can_hold;	    /* the gate can refuse the call, or has held the page */
+	u32 refused;	    /* the map call will not happen */
+	u32 unproved;	    /* the event comes from a profile that does not enforce */
+	u32 call;	    /* the index of a map call */
+	u32 calls_pending;  /* a call in flight has a violation to report */
+	u32 is_late;	    /* the event is past, and `past.freer` is who was running then */
+	u32 copies_unknown; /* a fork or a move was skipped, and no walk has made up for it yet */
 	struct dmg_mapping origin;  /* the template for new mappings */
 	struct dmg_mapping mapping; /* the one being checked */
 	struct cursor cursor;
 	struct run run;
+	struct run single; /* for one mapping, while `run` is in use */
+	struct run second_look;
 	u64 seen_entries[DMG_CHUNK_PAGES];
-	struct pending_map pending;
+	struct iommu_table table;
+	struct iommu_table walked_table;
+	struct map_call spare_call;
+	struct suspect_free past;
 	struct free_context free_ctx;
 	struct minor minor;
 	struct policy_match policy_match;
 	struct trail trail;
 	struct trail last_trail;
 	struct dmg_violation violation;
+	struct filling filling;
 	struct chunk blank;
+	struct space blank_space;
 };
 
 /* bpf_loop takes only stack memory as its context. */
@@ -186,7 +199,7 @@ struct loop {
 
 struct {
 	__uint(type, BPF_MAP_TYPE_PERCPU_ARRAY);
-	__uint(max_entries, SCRATCH_PER_CPU);
+	__uint(max_entries, GATE_SCRATCH + 1);
 	__type(key, u32);
 	__type(value, struct scratch);
 } scratch_slots SEC(".maps");
@@ -206,27 +219,39 @@ INLINE struct scratch *scratch_at(u32 index)
 	return bpf_map_lookup_elem(&scratch_slots, &index);
 }
 
+INLINE struct scratch *reset_scratch(struct scratch *scratch, u32 index)
+{
+	scratch->index = index;
+	scratch->can_hold = false;
+	scratch->refused = false;
+	scratch->unproved = false;
+	scratch->is_late = false;
+	scratch->violation.pages = 0;
+	scratch->minor.pages = 0;
+	if (settings.has_policy_rules)
+		scratch->policy_match.code_key = scratch->policy_match.holder_key =
+			scratch->policy_match.counted = 0;
+	return scratch;
+}
+
 INLINE struct scratch *take_scratch(void)
 {
 #pragma nounroll
 	for (u32 index = 0; index < SCRATCH_PER_CPU; index++) {
 		struct scratch *scratch = scratch_at(index);
 
-		if (!scratch || xchg(&scratch->busy, true))
-			continue;
-		scratch->index = index;
-		scratch->can_hold = false;
-		scratch->refused = false;
-		scratch->unproved = false;
-		scratch->violation.pages = 0;
-		scratch->minor.pages = 0;
-		if (settings.has_policy_rules)
-			scratch->policy_match.code_key = scratch->policy_match.holder_key =
-				scratch->policy_match.counted = 0;
-		return scratch;
+		if (scratch && !xchg(&scratch->busy, true))
+			return reset_scratch(scratch, index);
 	}
-	count_loss(DMG_COUNT_TABLE_FULL);
 	return NULL;
+}
+
+/* The gate's requests come with interrupts off, and never nest. */
+INLINE struct scratch *gate_scratch(void)
+{
+	struct scratch *scratch = scratch_at(GATE_SCRATCH);
+
+	return scratch ? reset_scratch(scratch, GATE_SCRATCH) : NULL;
 }
 
 INLINE void release_scratch(struct scratch **scratch)

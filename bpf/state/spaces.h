@@ -3,7 +3,7 @@
 #ifndef DMG_STATE_SPACES_H
 #define DMG_STATE_SPACES_H
 
-#include "state/iommu_tables.h"
+#include "lib/globals.h"
 
 #define SPACE_FILTER_SLOTS 4096
 #define KERNEL_ACCOUNT	   0xffffffffU
@@ -20,14 +20,11 @@ struct space {
 	u64 lowest; /* all its mappings lie in [lowest, highest) */
 	u64 highest;
 	u64 chunks;
-	u64 generation; /* changes when something is mapped */
-	u64 move_from;
-	u64 move_to;
-	u64 move_length; /* not 0 while mremap is at work */
+	u64 generation;	  /* changes when something is mapped */
+	u64 copy_lost_in; /* the walk after which a fork or a move could not be tracked in full */
+	u64 incomplete;	  /* this GPU table may have entries that are not tracked */
 	u32 account;
-	u32 format;
-	u32 closing;	  /* the driver has stopped using this GPU table */
-	u32 carries_disk; /* this IOMMU domain has been used for block I/O */
+	u32 closing; /* the driver has stopped using this GPU table */
 };
 
 struct {
@@ -57,6 +54,32 @@ INLINE bool space_may_exist(u64 id)
 	return READ_ONCE(*space_filter_slot(id));
 }
 
+/*
+ * For the mms, by hash, that have raw PTEs which are not in the mapping table: the walk after which
+ * that last came about. This needs no room, so it also serves an mm that has no struct space.
+ */
+static u32 unlisted_in[SPACE_FILTER_SLOTS];
+
+INLINE u32 *unlisted_slot(u64 mm)
+{
+	return &unlisted_in[index_below(mm >> 6, SPACE_FILTER_SLOTS)];
+}
+
+INLINE bool no_walk_has_mended(u64 walk)
+{
+	return walk && walk >= READ_ONCE(state.walks.settled);
+}
+
+INLINE bool has_unlisted_mappings(u64 mm)
+{
+	return no_walk_has_mended(READ_ONCE(*unlisted_slot(mm)));
+}
+
+INLINE void note_unlisted_mappings(u64 mm)
+{
+	WRITE_ONCE(*unlisted_slot(mm), READ_ONCE(state.walks.number));
+}
+
 INLINE struct space *space_find(u64 id)
 {
 	return bpf_map_lookup_elem(&spaces, &id);
@@ -65,6 +88,22 @@ INLINE struct space *space_find(u64 id)
 INLINE u32 profile_of_space(u64 id)
 {
 	return DMG_SPACE_PROFILE(id);
+}
+
+INLINE u64 *incomplete_tables_of(u64 id)
+{
+	return &state.profiles[index_below(profile_of_space(id), DMG_PROFILE_SLOTS)]
+			.incomplete_tables;
+}
+
+/* No walk can mend a GPU table, so this lasts until its end. Without a space that is never seen. */
+INLINE void note_incomplete_gpu_table(u64 id)
+{
+	struct space *space = space_find(id);
+
+	if (!space || !xchg(&space->incomplete, true))
+		__sync_fetch_and_add(incomplete_tables_of(id), 1);
+	wake_daemon(DMG_WAKEUP_LOSS);
 }
 
 INLINE bool account_open(u32 account)
@@ -109,21 +148,18 @@ INLINE void account_charge(u32 account, s64 cost)
 		__sync_fetch_and_add(used, cost);
 }
 
-GLOBAL_FUNC int space_create(u64 id, u32 domain, u32 account)
+/* `blank` is in a map, since the deepest call chain has no stack for it. */
+INLINE int space_create(u64 id, u32 account, struct space *blank)
 {
-	struct space space = {
+	*blank = (struct space){
 		.lowest = ~0ULL,
 		.generation = bpf_get_prandom_u32(),
 		.account = account,
-		.format = domain == DMG_DOMAIN_CPU ? TABLE_CPU : TABLE_UNREADABLE,
 	};
-
-	if (domain == DMG_DOMAIN_IOMMU)
-		space.format = device_table_format(id);
 	if (!account_has_room(account, settings.space_cost))
 		return 0;
 	force_use(__sync_fetch_and_add(space_filter_slot(id), 1));
-	if (insert_element(&spaces, &id, &space)) {
+	if (insert_element(&spaces, &id, blank)) {
 		__sync_fetch_and_add(space_filter_slot(id), -1);
 		return 0;
 	}
@@ -140,9 +176,14 @@ INLINE void space_destroy(u64 id)
 		return;
 
 	u32 account = space->account;
+	bool was_incomplete = space->incomplete;
 
 	if (bpf_map_delete_elem(&spaces, &id))
 		return;
+	if (was_incomplete) {
+		__sync_fetch_and_add(incomplete_tables_of(id), -1);
+		wake_daemon(DMG_WAKEUP_LOSS);
+	}
 	__sync_fetch_and_add(space_filter_slot(id), -1);
 	__sync_fetch_and_add(&state.spaces, -1);
 	account_charge(account, -settings.space_cost);

@@ -3,7 +3,9 @@
 #ifndef DMG_STATE_STACKS_H
 #define DMG_STATE_STACKS_H
 
-#include "state/mappings.h"
+#include "lib/globals.h"
+
+#define STACK_ID_MASK 0x1ffff
 
 /* The frames that identify a bug. Deeper ones only show how it was reached. */
 #define SITE_FRAMES 12
@@ -12,7 +14,6 @@ struct stack {
 	u64 frames[DMG_FREE_FRAMES];
 	u64 hash;
 	u64 site;
-	u64 walk; /* see stack_walk.h */
 };
 
 struct {
@@ -38,8 +39,7 @@ INLINE u32 store_stack(struct stack *stack)
 		u32 id = (hash & STACK_ID_MASK) ?: 1;
 		struct stack *known = bpf_map_lookup_elem(&stacks, &id);
 
-		if (known ? known->hash == stack->hash :
-			    !bpf_map_update_elem(&stacks, &id, stack, BPF_ANY))
+		if (known ? known->hash == stack->hash : !store_element(&stacks, &id, stack))
 			return id;
 	}
 	return 0;

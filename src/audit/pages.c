@@ -3,20 +3,14 @@
 
 #include <string.h>
 
+#include "audit/devices.h"
 #include "audit/progress.h"
 #include "audit/scan.h"
-#include "base/names.h"
+#include "base/control_socket.h"
 #include "base/text.h"
 #include "base/util.h"
 
-#define LISTED_PFNS	      64
-#define MAX_FINDINGS_OF_SPACE 256
-#define KERNEL_MINOR_BITS     20
-
-static const char *state_name(uint32_t page_state)
-{
-	return page_state == DMG_PAGE_KERNEL_STACK ? "kernel-stack" : page_state_names[page_state];
-}
+#define KERNEL_MINOR_BITS 20
 
 static bool is_new_process(const struct address_space *space, size_t task)
 {
@@ -78,24 +72,6 @@ static void add_device(json_object *finding, const struct dmg_audit_vma *vma)
 		json_set_text(finding, "module", vma->module);
 }
 
-/* Adjacent pages of one vma that are in the same state make one finding. */
-static size_t run_length(const struct suspect *first, size_t most, uint64_t vma_end)
-{
-	const uint64_t page_size = getpagesize();
-	size_t length = 1;
-
-	for (; length < most; length++) {
-		const struct dmg_suspect *next = &first[length].seen;
-
-		if (next->address != first->seen.address + length * page_size ||
-		    (vma_end && next->address >= vma_end) ||
-		    next->page_state != first->seen.page_state ||
-		    next->ordinary != first->seen.ordinary)
-			break;
-	}
-	return length;
-}
-
 /* Returns how many of the suspects, from this one on, the finding covers. */
 static size_t add_finding(json_object *report, const struct scan *scan, struct address_space *space,
 			  size_t index)
@@ -108,20 +84,9 @@ static size_t add_finding(json_object *report, const struct scan *scan, struct a
 
 	bool described = scan_run_in_space(scan, space, DMG_AUDIT_DESCRIBE) == DMG_AUDIT_DONE;
 	size_t pages =
-		run_length(first, space->suspect_count - index, described ? shared->vma.end : 0);
+		suspects_describe(finding, DMG_DOMAIN_CPU, first, space->suspect_count - index,
+				  described ? shared->vma.end : 0);
 
-	json_set_text(finding, "page_state", state_name(first->seen.page_state));
-	json_set_text(finding, "domain", domain_names[DMG_DOMAIN_CPU]);
-	json_set_text(finding, "mapping", first->seen.ordinary ? "ordinary" : "raw");
-	json_set_format(finding, "address", "0x%llx", first->seen.address);
-	json_set_number(finding, "pages", pages);
-	json_set_format(finding, "pfn", "0x%llx", first->seen.pfn);
-	for (size_t i = 0; i < pages && i < LISTED_PFNS; i++) {
-		char pfn[32];
-
-		snprintf(pfn, sizeof(pfn), "0x%llx", first[i].seen.pfn);
-		json_append(finding, "pfns", json_text(pfn));
-	}
 	add_process(finding, space, described ? &shared->holder : NULL);
 	if (described)
 		add_device(finding, &shared->vma);
@@ -170,17 +135,50 @@ static void add_examined(json_object *report, const struct scan *scan)
 	json_set_number(report, "examined.dismissed", scan->suspects_dismissed);
 }
 
-static void add_limits(struct outcome *outcome, const struct scan *scan)
+/* Only a running daemon knows the pools and GPU tables. Returns whether one answered. */
+static bool add_findings_of_daemon(struct outcome *outcome)
+{
+	auto_close int daemon = control_connect(CONTROL_DANGLING);
+
+	if (daemon < 0)
+		return false;
+
+	auto_json json_object *reply = json_object_from_fd(daemon);
+	json_object *findings = json_at(reply, "findings");
+
+	if (!findings) {
+		outcome_add_gap(
+			outcome, "daemon",
+			"dmguardd does not say what dangles in pools and GPU tables: see whether it is stopped or stuck");
+		return false;
+	}
+	for (size_t i = 0; i < json_length(findings); i++)
+		json_append(outcome->report, "findings",
+			    json_object_get(json_object_array_get_idx(findings, i)));
+	outcome->has_findings |= json_length(findings) != 0;
+	if (json_number_at(reply, "unlisted"))
+		outcome_add_gap(
+			outcome, "too_many",
+			"%s further pages that dmguardd knows of are not listed, as they are too many",
+			json_text_at(reply, "unlisted"));
+	return true;
+}
+
+static void add_limits(struct outcome *outcome, const struct scan *scan, bool asked_daemon)
 {
 	const struct dmg_audit_totals *totals = &scan->program.shared->totals;
 	char message[128];
 
 	outcome_add_limit(
 		outcome, "device_tables",
-		"IOMMU and GPU tables; dmguardd and `dmguard audit --watch` see their changes");
+		asked_daemon ?
+			"GPU tables without a profile, and IOMMU domains without a device" :
+			"GPU tables, and IOMMU domains without a device; dmguardd and `dmguard audit --watch` see their changes");
 	outcome_add_limit(
 		outcome, "no_history",
-		"whether a page lies in a driver's pool, or has gone to an owner that leaves no mark on it");
+		asked_daemon ?
+			"whether a page lies in a pool without a profile, or has gone to an owner that leaves no mark on it" :
+			"whether a page lies in a driver's pool, or has gone to an owner that leaves no mark on it");
 	snprintf(message, sizeof(message), "%llu mapped pages of device memory",
 		 totals->device_pages);
 	if (totals->device_pages)
@@ -204,5 +202,6 @@ void pages_audit(struct outcome *outcome, const char *btf_path)
 	}
 	add_examined(outcome->report, &scan);
 	add_findings(outcome, &scan);
-	add_limits(outcome, &scan);
+	add_limits(outcome, &scan, add_findings_of_daemon(outcome));
+	devices_audit(outcome, &scan.program);
 }

@@ -10,6 +10,7 @@
 #include "kernel/btf_excerpt.h"
 #include "kernel/calibrate.h"
 #include "kernel/preflight.h"
+#include "kernel/virtio_iommu.h"
 
 #include "audit.skel.h"
 
@@ -55,6 +56,7 @@ static int describe_machine(struct audit_program *program, const struct kernel *
 		shared->ram[i].end = ram.ranges[i].end;
 	}
 	shared->ram_ranges = ram.count;
+	virtio_iommu_find_offsets(&program->bpf->bss->state.virtio_iommu, kernel->btf_path);
 	return 0;
 }
 

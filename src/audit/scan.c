@@ -7,14 +7,7 @@
 #include "audit/reservation.h"
 #include "base/util.h"
 
-/* One process with gigabytes of suspects must not use up the room for the others. */
-#define MAX_SUSPECTS	      (1U << 20)
-#define MAX_SUSPECTS_OF_SPACE (1U << 16)
-
-/* Page tables change under the walk, so a suspect must dangle in three of up to five rechecks. */
-#define DECIDING_ROUNDS		 3
-#define ROUND_PAUSE_MICROSECONDS 40000
-
+#define MAX_SUSPECTS	  (1U << 20)
 #define MAX_TASK_SEARCHES 8
 
 #define COMPARE(a, b) (((a) > (b)) - ((a) < (b)))
@@ -137,15 +130,8 @@ static int keep_suspect(struct scan *scan, struct address_space *space, struct s
 		scan->suspects_over_limit++;
 		return 0;
 	}
-	if (!(count & (count - 1))) {
-		struct suspect *grown =
-			reallocarray(space->suspects, count ? 2 * count : 1, sizeof(*grown));
-
-		if (!grown)
-			return -ENOMEM;
-		space->suspects = grown;
-	}
-	space->suspects[space->suspect_count++] = suspect;
+	if (suspects_append(&space->suspects, &space->suspect_count, suspect))
+		return -ENOMEM;
 	scan->suspects_kept++;
 	return 0;
 }
@@ -216,7 +202,7 @@ static long recheck_suspects(struct scan *scan, struct address_space *space)
 	for (size_t i = 0; i < space->suspect_count; i++) {
 		struct suspect suspect = space->suspects[i];
 
-		if (suspect.dangling_rounds < DECIDING_ROUNDS) {
+		if (!suspect_is_confirmed(&suspect)) {
 			progress_show("Confirming %zu suspect pages", scan->suspects_kept);
 			shared->suspect = suspect.seen;
 			shared->kernel_page = suspect.kernel_page;
@@ -229,15 +215,12 @@ static long recheck_suspects(struct scan *scan, struct address_space *space)
 				note_unconfirmed(scan, space, &suspect);
 				continue;
 			}
-			if (shared->suspect.page_state != DMG_PAGE_LIVE) {
-				suspect.seen = shared->suspect;
-				suspect.dangling_rounds++;
-			} else if (++suspect.clean_rounds == DECIDING_ROUNDS) {
+			if (!suspect_note_round(&suspect, &shared->suspect)) {
 				scan->suspects_dismissed++;
 				continue;
 			}
 		}
-		undecided += suspect.dangling_rounds < DECIDING_ROUNDS;
+		undecided += !suspect_is_confirmed(&suspect);
 		space->suspects[kept++] = suspect;
 	}
 	scan->suspects_kept -= space->suspect_count - kept;

@@ -1,5 +1,5 @@
 /* SPDX-License-Identifier: GPL-2.0 */
-/* Walks every mm once. A suspect is a mapped page that seems to dangle; rechecks confirm it. */
+/* Walks every mm once, and confirms the suspects. */
 #ifndef DMG_AUDIT_SCAN_H
 #define DMG_AUDIT_SCAN_H
 
@@ -7,13 +7,7 @@
 #include <stddef.h>
 
 #include "audit/kernel_pages.h"
-
-struct suspect {
-	struct dmg_suspect seen;
-	struct dmg_kernel_page kernel_page;
-	unsigned int dangling_rounds;
-	unsigned int clean_rounds;
-};
+#include "audit/suspects.h"
 
 struct address_space {
 	struct dmg_audit_task *tasks; /* all that share the mm, sorted by process */

@@ -20,6 +20,7 @@ static const struct sockaddr_un addresses[CONTROL_REQUEST_COUNT] = {
 	[CONTROL_TRACE] = { AF_UNIX, RUN_DIRECTORY "/trace" },
 	[CONTROL_RELOAD] = { AF_UNIX, RUN_DIRECTORY "/reload" },
 	[CONTROL_DETACH] = { AF_UNIX, RUN_DIRECTORY "/detach" },
+	[CONTROL_DANGLING] = { AF_UNIX, RUN_DIRECTORY "/dangling" },
 };
 
 static int close_failed(int descriptor)

@@ -11,6 +11,7 @@ enum control_request {
 	CONTROL_TRACE,	  /* events, in place of the status */
 	CONTROL_RELOAD,	  /* replies with the record that says whether it worked */
 	CONTROL_DETACH,	  /* no reply: the lock is free once the daemon has detached */
+	CONTROL_DANGLING, /* what dangles in pools and GPU tables, as an audit's findings */
 	CONTROL_REQUEST_COUNT,
 };
 

@@ -65,7 +65,6 @@ const char *const counter_names[] = {
 	[DMG_COUNT_GPU_UNMAPPED] = "gpu_pages_unmapped",
 	[DMG_COUNT_UNMATCHED_UNMAPS] = "unmatched_unmaps",
 	[DMG_COUNT_DRIFT] = "drift",
-	[DMG_COUNT_TABLE_FULL] = "table_full",
 	[DMG_COUNT_RING_FULL] = "ring_full",
 	[DMG_COUNT_UNDECIDED] = "undecided",
 	[DMG_COUNT_CONDEMNED] = "condemned",
@@ -74,6 +73,15 @@ const char *const counter_names[] = {
 	[DMG_COUNT_FREES_REFUSED] = "frees_refused",
 	[DMG_COUNT_MAPS_REFUSED] = "maps_refused",
 	[DMG_COUNT_STACKS_RECOGNIZED] = "stacks_recognized",
+	[DMG_COUNT_SUSPECTS] = "suspects",
+	[DMG_COUNT_SUSPECTS_CLEARED] = "suspects_cleared",
+};
+
+const char *const table_names[] = {
+	[DMG_TABLE_MAPPINGS] = "mappings",   [DMG_TABLE_DEVICE_MAPPINGS] = "device_mappings",
+	[DMG_TABLE_MAP_CALLS] = "map_calls", [DMG_TABLE_DOMAINS] = "domains",
+	[DMG_TABLE_HOTPLUG] = "hotplug",     [DMG_TABLE_DRIVERS] = "drivers",
+	[DMG_TABLE_CLIENTS] = "clients",     [DMG_TABLE_SEARCHES] = "searches",
 };
 
 const char *const rule_event_names[] = {

@@ -26,6 +26,7 @@ extern const char *const response_names[DMG_RESPONSE_COUNT];
 extern const char *const spared_names[DMG_SPARED_COUNT];
 extern const char *const context_names[DMG_CONTEXT_COUNT];
 extern const char *const counter_names[DMG_COUNTER_COUNT];
+extern const char *const table_names[DMG_TABLE_COUNT];
 extern const char *const rule_event_names[DMG_RULE_EVENT_COUNT];
 
 /* Returns the mode of that name in any case, or -1. */

@@ -4,30 +4,36 @@
 #include <inttypes.h>
 #include <string.h>
 
+#include "base/names.h"
 #include "base/util.h"
 #include "kernel/iterate.h"
+#include "monitor/walk.h"
 
 #define MISSING_HOOK  "missing_hook"
 #define SILENT_HOOK   "silent_hook"
 #define NO_KERNEL_BTF "no_kernel_btf"
 #define PID_NAMESPACE "pid_namespace"
+#define UNTRACKED     "untracked_entries"
+
+/* A busy machine skips a hook now and then. That is logged only if walks fail to keep up so long.
+ */
+#define PATIENCE_NS (5 * NS_PER_SECOND)
 
 static const struct {
 	const char *name;
 	const char *meaning;
 	const char *afterwards;
 } causes[LOSS_CAUSE_COUNT] = {
-	[LOSS_TABLE_FULL] = { "table_full",
-			      "a table or a user's share of it is full, so some mappings are not tracked",
-			      "CPU mappings were read again, but device mappings made meanwhile stay unknown" },
+	[LOSS_TABLE_FULL] = { "table_full", "a table or a user's share of it is full",
+			      "the real page tables were read again" },
 	[LOSS_RING_FULL] = { "ring_full", "the ring buffer is full, so alerts are dropped",
 			     "the dropped alerts are counted under violations" },
 	[LOSS_RECURSION] = { "recursion_missed",
 			     "the kernel skipped a hook that was already running on that CPU, or a kprobe",
-			     "the mappings were checked against the page tables and the allocator" },
+			     "the real page tables were read again, and checked against the allocator" },
 	[LOSS_UNDECIDED] = { "undecided",
-			     "a page could not be checked, since it or its table was changing, or an IOMMU maps parts of pages",
-			     "the mappings were checked against the allocator" },
+			     "pages could not be checked, since they were reused too soon, or an IOMMU maps parts of pages",
+			     "that has not happened again" },
 	[LOSS_WALK_FAILED] = { "walk_failed",
 			       "the mappings of some processes could not be read, as when one keeps its address space locked",
 			       "all CPU mappings were read" },
@@ -38,11 +44,9 @@ static const struct {
 
 uint64_t coverage_losses(const struct coverage *coverage, enum loss_cause cause)
 {
-	uint64_t total = 0;
-
 	switch (cause) {
 	case LOSS_TABLE_FULL:
-		return monitor_counter(coverage->monitor, DMG_COUNT_TABLE_FULL);
+		return monitor_tables_full(coverage->monitor);
 	case LOSS_RING_FULL:
 		return monitor_counter(coverage->monitor, DMG_COUNT_RING_FULL);
 	case LOSS_WALK_FAILED:
@@ -52,9 +56,7 @@ uint64_t coverage_losses(const struct coverage *coverage, enum loss_cause cause)
 	case LOSS_UNDECIDED:
 		return monitor_counter(coverage->monitor, DMG_COUNT_UNDECIDED);
 	default:
-		for (int id = 0; id < DMG_HOOK_COUNT; id++)
-			total += monitor_missed_events(coverage->monitor, id);
-		return total;
+		return walk_losses(coverage->monitor).total;
 	}
 }
 
@@ -124,6 +126,7 @@ void coverage_report_at_start(struct coverage *coverage)
 
 void coverage_rebase(struct coverage *coverage)
 {
+	coverage->unmended = (struct walk_losses){};
 	for (int cause = 0; cause < LOSS_CAUSE_COUNT; cause++) {
 		struct backoff *backoff = &coverage->memory->backoffs[cause];
 		uint64_t losses = coverage_losses(coverage, cause);
@@ -133,6 +136,20 @@ void coverage_rebase(struct coverage *coverage)
 		/* This may wrap, but seen - before still counts the losses since it opened. */
 		backoff->before -= backoff->seen - losses;
 		backoff->seen = losses;
+	}
+}
+
+/* Names the tables that have been full since coverage was last restored, in the record and in text.
+ */
+static void name_full_tables(const struct coverage *coverage, json_object *record)
+{
+	for (int table = 0; table < DMG_TABLE_COUNT; table++) {
+		if (monitor_counter(coverage->monitor, DMG_COUNT_FULL(table)) <=
+		    coverage->tables_full[table])
+			continue;
+		json_set_format(record, "message", "%s%s %s", json_text_at(record, "message"),
+				json_at(record, "dmguard.tables") ? "," : ":", table_names[table]);
+		json_append(record, "dmguard.tables", json_text(table_names[table]));
 	}
 }
 
@@ -147,6 +164,8 @@ static void begin_loss(struct coverage *coverage, enum loss_cause cause, uint64_
 	json_set_text(record, "dmguard.cause", causes[cause].name);
 	json_set_number(record, "dmguard.count", losses - backoff->before);
 	json_set_format(record, "message", "coverage lost: %s", causes[cause].meaning);
+	if (cause == LOSS_TABLE_FULL)
+		name_full_tables(coverage, record);
 	output_write(coverage->output, record);
 }
 
@@ -154,8 +173,11 @@ static int repair(struct coverage *coverage, enum loss_cause cause)
 {
 	if (cause == LOSS_PROFILE_MISSED)
 		drivers_repair_misses(coverage->drivers);
-	else if (cause != LOSS_RING_FULL)
-		return monitor_resynchronize(coverage->monitor);
+	else if (cause == LOSS_RECURSION)
+		return monitor_walk(coverage->monitor, 0) < 0 ? -EIO : 0;
+	else if (cause == LOSS_TABLE_FULL || cause == LOSS_WALK_FAILED)
+		return monitor_walk(coverage->monitor, DMG_WALK_CPU | DMG_WALK_TRACKED) < 0 ? -EIO :
+											      0;
 	return 0;
 }
 
@@ -175,6 +197,9 @@ static void try_to_restore(struct coverage *coverage, enum loss_cause cause, uin
 
 	backoff->open = false;
 	backoff->ended_at = now;
+	for (int table = 0; cause == LOSS_TABLE_FULL && table < DMG_TABLE_COUNT; table++)
+		coverage->tables_full[table] =
+			monitor_counter(coverage->monitor, DMG_COUNT_FULL(table));
 	json_set_text(record, "dmguard.cause", causes[cause].name);
 	json_set_number(record, "dmguard.count", backoff->seen - backoff->before);
 	json_set_format(record, "message", "coverage restored after %s: %s", causes[cause].name,
@@ -198,8 +223,67 @@ static void report_unmatched_unmaps(struct coverage *coverage)
 	json_set_number(record, "dmguard.count", unmatched);
 	json_set_text(
 		record, "message",
-		"an IOMMU unmap matched no map, as is usual for mappings older than the monitor; `dmguard status` counts further ones");
+		"an IOMMU unmap matched no map, as for one that is not of RAM; `dmguard status` counts further ones");
 	output_write(coverage->output, record);
+}
+
+bool coverage_has_untracked_entries(const struct coverage *coverage)
+{
+	const struct dmg_state *state = monitor_state(coverage->monitor);
+
+	for (int slot = 0; slot < DMG_PROFILE_SLOTS; slot++)
+		if (state->profiles[slot].live && state->profiles[slot].incomplete_tables)
+			return true;
+	return state->incomplete_domains;
+}
+
+static void report_untracked_entries(struct coverage *coverage)
+{
+	if (coverage->untracked_reported == coverage_has_untracked_entries(coverage))
+		return;
+	coverage->untracked_reported = !coverage->untracked_reported;
+	if (coverage->untracked_reported) {
+		coverage_report_loss(
+			coverage->output, UNTRACKED,
+			"a table of a GPU or an IOMMU cannot be read, and may have entries that are not tracked: this lasts until the table ends");
+		return;
+	}
+
+	json_object *record = output_begin(coverage->output, "coverage-restored", SEVERITY_LOW, 0);
+
+	json_set_text(record, "dmguard.cause", UNTRACKED);
+	json_set_text(record, "message",
+		      "coverage restored after " UNTRACKED ": those tables have ended");
+	output_write(coverage->output, record);
+}
+
+/* Whether the losses of a cause that is not open are to be logged now. */
+static bool loss_begins(struct coverage *coverage, enum loss_cause cause, uint64_t losses,
+			uint64_t now)
+{
+	struct backoff *backoff = &coverage->memory->backoffs[cause];
+	uint64_t *since = &coverage->unmended_since[cause];
+	uint64_t *at_last_look = &coverage->quiet_periods[cause].losses;
+
+	if (cause != LOSS_RECURSION && cause != LOSS_UNDECIDED)
+		return losses > backoff->seen;
+	/* New losses are no failure to mend the earlier ones. */
+	if (cause == LOSS_RECURSION && walk_has_mended(coverage->monitor, &coverage->unmended)) {
+		coverage->unmended = walk_losses(coverage->monitor);
+		*since = 0;
+	}
+	if (cause == LOSS_RECURSION ? !walk_is_owed(coverage->monitor) :
+				      losses <= backoff->seen || losses == *at_last_look) {
+		backoff->seen = losses;
+		*since = 0;
+		return false;
+	}
+	*at_last_look = losses;
+	*since = *since ?: now;
+	if (now - *since < PATIENCE_NS)
+		return false;
+	*since = 0;
+	return true;
 }
 
 uint64_t coverage_check(struct coverage *coverage, uint64_t now)
@@ -207,6 +291,7 @@ uint64_t coverage_check(struct coverage *coverage, uint64_t now)
 	uint64_t next = 0;
 
 	report_unmatched_unmaps(coverage);
+	report_untracked_entries(coverage);
 	for (int cause = 0; cause < LOSS_CAUSE_COUNT; cause++) {
 		struct backoff *backoff = &coverage->memory->backoffs[cause];
 		struct quiet_period *quiet_period = &coverage->quiet_periods[cause];
@@ -217,9 +302,11 @@ uint64_t coverage_check(struct coverage *coverage, uint64_t now)
 		if (!backoff->open) {
 			uint64_t losses = coverage_losses(coverage, cause);
 
-			if (losses > backoff->seen)
+			if (loss_begins(coverage, cause, losses, now))
 				begin_loss(coverage, cause, losses, now);
 		}
+		if (coverage->unmended_since[cause] && (!next || now + NS_PER_SECOND < next))
+			next = now + NS_PER_SECOND;
 		if (backoff->open && (!next || backoff_next_check(backoff, quiet_period) < next))
 			next = backoff_next_check(backoff, quiet_period);
 	}
@@ -248,6 +335,7 @@ json_object *coverage_lost(const struct coverage *coverage)
 		list_once(lost, hook_loss(&monitor_hooks(coverage->monitor)->all[id]));
 	for (size_t i = 0; i < coverage->drivers->library.count; i++)
 		list_once(lost, watch_loss(&coverage->drivers->watches[i]));
+	list_once(lost, coverage->untracked_reported ? UNTRACKED : NULL);
 	list_once(lost, kernel_has_btf(coverage) ? NULL : NO_KERNEL_BTF);
 	list_once(lost, sees_all_processes() ? NULL : PID_NAMESPACE);
 	return lost;
@@ -257,5 +345,7 @@ void coverage_describe(const struct coverage *coverage, json_object *status)
 {
 	json_object *lost = json_set(status, "coverage.lost", coverage_lost(coverage));
 
+	if (coverage->unmended_since[LOSS_RECURSION])
+		list_once(lost, causes[LOSS_RECURSION].name);
 	json_set_flag(status, "coverage.complete", !json_length(lost));
 }

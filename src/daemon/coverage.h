@@ -5,6 +5,7 @@
 
 #include "daemon/backoff.h"
 #include "drivers/drivers.h"
+#include "monitor/walk.h"
 
 enum loss_cause {
 	LOSS_TABLE_FULL,
@@ -28,6 +29,10 @@ struct coverage {
 	struct drivers *drivers;
 	struct coverage_memory *memory;
 	struct quiet_period quiet_periods[LOSS_CAUSE_COUNT];
+	uint64_t unmended_since[LOSS_CAUSE_COUNT]; /* 0 if all its losses are mended */
+	struct walk_losses unmended;		   /* the skipped events at that time */
+	uint64_t tables_full[DMG_TABLE_COUNT];	   /* when coverage was last restored */
+	bool untracked_reported;
 	uint64_t lost_hooks;
 	bool is_supervised; /* the supervisor takes a long loss for a failure */
 };
@@ -46,8 +51,13 @@ uint64_t coverage_check(struct coverage *coverage, uint64_t now);
 
 uint64_t coverage_losses(const struct coverage *coverage, enum loss_cause cause);
 
-/* A new array of the current causes of lost coverage. */
+/* Whether a table that cannot be read may have entries that the monitor does not know. */
+bool coverage_has_untracked_entries(const struct coverage *coverage);
+
+/* A new array of the causes of lost coverage that have been logged, and not as restored. */
 json_object *coverage_lost(const struct coverage *coverage);
+
+/* Also lists a loss that is still waiting for its walk. */
 void coverage_describe(const struct coverage *coverage, json_object *status);
 
 #endif

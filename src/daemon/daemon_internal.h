@@ -17,12 +17,21 @@ enum deadline {
 	DUE_SLOW_WAKEUPS,
 	DUE_COVERAGE,
 	DUE_KILLS,
-	DUE_REVIEW,
+	DUE_WALK,
 	DUE_EXCEPTIONS,
 	DUE_LOG_LOSS,
 	DUE_HEARTBEAT,
 	DUE_WATCHDOG,
 	DEADLINE_COUNT,
+};
+
+/* When the next walk may begin. */
+struct walk_pace {
+	uint64_t not_before;
+	uint64_t recheck_not_before;
+	uint64_t recheck_wait_ns;
+	uint64_t drivers_refused; /* an id, when their ids were last recycled */
+	bool is_wanted;
 };
 
 enum ending {
@@ -46,6 +55,7 @@ struct daemon {
 	enum resumption resumption; /* at the daemon's start */
 	int servers[CONTROL_REQUEST_COUNT];
 	uint64_t deadlines[DEADLINE_COUNT];
+	struct walk_pace walk_pace;
 	uint64_t walks_failed;
 	char *unmet; /* the requirements, as last reported */
 	bool said_ready;
@@ -88,6 +98,16 @@ int daemon_open_log(const struct daemon_options *options, const struct policy *p
 void daemon_catch_up(struct daemon *daemon, bool at_once);
 int daemon_serve(struct daemon *daemon, int signals, struct error *error);
 bool daemon_is_due(struct daemon *daemon, enum deadline deadline, uint64_t now);
+uint64_t daemon_take_wakeups(struct daemon *daemon, uint64_t wakeups);
+
+/* daemon_walks.c. Walks if that is wanted and its time has come, and returns whether it did. */
+bool daemon_walk(struct daemon *daemon, uint64_t now, bool at_once);
+
+/* Sets DUE_WALK from the wakeup flags. Call it after the ring has been drained. */
+void daemon_plan_walk(struct daemon *daemon, uint64_t now);
+
+/* daemon_dangling.c. Returns NULL if the mapping table cannot be read. */
+json_object *daemon_dangling(struct daemon *daemon);
 
 /* daemon_health.c: reporting the daemon's state. */
 json_object *daemon_begin_record(struct daemon *daemon, const char *kind, const char *what);

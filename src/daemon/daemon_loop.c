@@ -10,6 +10,7 @@
 #include "base/log.h"
 #include "base/util.h"
 #include "kernel/footprint.h"
+#include "kernel/virtio_iommu.h"
 #include "monitor/policy_table.h"
 
 /* Counts and losses are read at most this often, however fast they change. */
@@ -26,7 +27,7 @@
 #define SLOW_WAKEUPS (DMG_WAKEUP_COUNTS | DMG_WAKEUP_LOSS)
 
 /* A wakeup flag is cleared before its work is done, so that any later work sets it again. */
-static uint64_t take_wakeups(struct daemon *daemon, uint64_t wakeups)
+uint64_t daemon_take_wakeups(struct daemon *daemon, uint64_t wakeups)
 {
 	return __atomic_fetch_and(&monitor_state(daemon->monitor)->wakeups, ~wakeups,
 				  __ATOMIC_SEQ_CST) &
@@ -43,7 +44,7 @@ bool daemon_is_due(struct daemon *daemon, enum deadline deadline, uint64_t now)
 
 static void enforce(struct daemon *daemon, uint64_t now)
 {
-	uint64_t wakeups = take_wakeups(daemon, URGENT_WAKEUPS);
+	uint64_t wakeups = daemon_take_wakeups(daemon, URGENT_WAKEUPS);
 
 	/* A kill can run the buggy driver's code and crash the kernel, so log the alerts first. */
 	ring_reader_drain(&daemon->ring_reader, EVENTS_PER_TURN);
@@ -61,20 +62,32 @@ void daemon_catch_up(struct daemon *daemon, bool at_once)
 	uint64_t now = clock_ns(CLOCK_MONOTONIC);
 
 	/* Read before the drain: the last alerts of an unloading driver still need its profile. */
-	bool modules_changed = take_wakeups(daemon, DMG_WAKEUP_MODULES);
+	bool modules_changed = daemon_take_wakeups(daemon, DMG_WAKEUP_MODULES);
 
 	enforce(daemon, now);
-	if (modules_changed)
+	if (modules_changed) {
+		virtio_iommu_find_offsets(&monitor_state(daemon->monitor)->virtio_iommu,
+					  daemon->options->kernel.btf_path);
 		drivers_update(&daemon->drivers);
+	}
+
+	bool has_walked = daemon_walk(daemon, now, at_once);
+
+	if (has_walked) {
+		now = clock_ns(CLOCK_MONOTONIC);
+		enforce(daemon, now);
+	}
 
 	uint64_t walks_failed = monitor_failed_walks(daemon->monitor);
 	bool poll_now = daemon_is_due(daemon, DUE_SLOW_WAKEUPS, now) || at_once;
+	uint64_t slow = poll_now ? daemon_take_wakeups(daemon, SLOW_WAKEUPS) : 0;
 
-	if (poll_now && take_wakeups(daemon, SLOW_WAKEUPS) & DMG_WAKEUP_COUNTS) {
+	daemon->walk_pace.is_wanted |= slow & DMG_WAKEUP_LOSS && !has_walked;
+	if (slow & DMG_WAKEUP_COUNTS) {
 		monitor_command(daemon->monitor, DMG_COMMAND_FLUSH_COUNTS, 0, 0);
 		ring_reader_drain(&daemon->ring_reader, EVENTS_PER_TURN * 8);
 	}
-	if (poll_now || daemon_is_due(daemon, DUE_COVERAGE, now) ||
+	if (poll_now || has_walked || daemon_is_due(daemon, DUE_COVERAGE, now) ||
 	    walks_failed != daemon->walks_failed)
 		daemon->deadlines[DUE_COVERAGE] = coverage_check(&daemon->coverage, now);
 	daemon->walks_failed = walks_failed;
@@ -83,17 +96,17 @@ void daemon_catch_up(struct daemon *daemon, bool at_once)
 	bool unmatched = state->wakeups & DMG_WAKEUP_UNMATCHED &&
 			 !daemon->memory->coverage.unmatched_reported;
 
-	if ((state->wakeups & SLOW_WAKEUPS || unmatched) && !daemon->deadlines[DUE_SLOW_WAKEUPS])
+	if ((state->wakeups & SLOW_WAKEUPS || unmatched) && !daemon->deadlines[DUE_SLOW_WAKEUPS]) {
 		daemon->deadlines[DUE_SLOW_WAKEUPS] = now + HOLD_OFF_NS;
+		daemon->walk_pace.is_wanted |= state->wakeups & DMG_WAKEUP_LOSS;
+	}
+	daemon_plan_walk(daemon, now);
 }
 
 static void run_due_timers(struct daemon *daemon)
 {
 	uint64_t now = clock_ns(CLOCK_MONOTONIC);
 
-	if (daemon_is_due(daemon, DUE_REVIEW, now) &&
-	    monitor_resynchronize(daemon->monitor) == -EAGAIN)
-		daemon->deadlines[DUE_REVIEW] = now + LOOK_UP_NS;
 	if (daemon_is_due(daemon, DUE_EXCEPTIONS, now))
 		policy_table_install(daemon->monitor, &daemon->policy);
 	if (!daemon->deadlines[DUE_EXCEPTIONS] && policy_table_can_go_stale(&daemon->policy))
@@ -106,7 +119,8 @@ static int milliseconds_to_wait(const struct daemon *daemon)
 	uint64_t now = clock_ns(CLOCK_MONOTONIC);
 	int wait = -1;
 
-	/* A flag may have been set after take_wakeups(), and its wakeup event already drained. */
+	/* A flag may have been set after daemon_take_wakeups(), and its wakeup event already
+	 * drained. */
 	if (monitor_state(daemon->monitor)->wakeups & (URGENT_WAKEUPS | DMG_WAKEUP_MODULES))
 		return 0;
 	for (int i = 0; i < DEADLINE_COUNT; i++) {
@@ -147,7 +161,7 @@ static json_object *handle_request(struct daemon *daemon, enum control_request r
 	}
 	daemon_catch_up(daemon, true);
 	daemon_report_health(daemon, clock_ns(CLOCK_MONOTONIC));
-	return daemon_status(daemon);
+	return request == CONTROL_DANGLING ? daemon_dangling(daemon) : daemon_status(daemon);
 }
 
 static void serve_client(struct daemon *daemon, enum control_request request)
@@ -206,6 +220,8 @@ int daemon_serve(struct daemon *daemon, int signals, struct error *error)
 			serve_client(daemon, CONTROL_STATUS);
 		if (sources[CONTROL_SELFTEST].revents)
 			serve_client(daemon, CONTROL_SELFTEST);
+		if (sources[CONTROL_DANGLING].revents)
+			serve_client(daemon, CONTROL_DANGLING);
 		if (sources[CONTROL_DETACH].revents)
 			daemon->ending = DETACHES;
 		else if (sources[SIGNALS].revents)

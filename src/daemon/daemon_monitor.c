@@ -7,13 +7,9 @@
 #include "base/log.h"
 #include "base/util.h"
 #include "kernel/footprint.h"
+#include "kernel/virtio_iommu.h"
 #include "monitor/policy_table.h"
-
-/*
- * A map call that spans a replacement of the programs is seen to begin, but not to return. After
- * this long its pending map has expired, and a second review can repair the mappings.
- */
-#define SECOND_REVIEW_NS (35 * NS_PER_SECOND)
+#include "monitor/walk.h"
 
 static void report_fallback(struct daemon *daemon, enum dmg_mode from, const struct error *error)
 {
@@ -64,6 +60,8 @@ int daemon_connect(struct daemon *daemon, struct error *error)
 	daemon->drivers.monitor = daemon->monitor;
 	daemon->drivers.output = &daemon->output;
 	daemon->drivers.btf_path = daemon->options->kernel.btf_path;
+	virtio_iommu_find_offsets(&monitor_state(daemon->monitor)->virtio_iommu,
+				  daemon->options->kernel.btf_path);
 	daemon->coverage.monitor = daemon->monitor;
 	daemon->coverage.output = &daemon->output;
 	daemon->coverage.drivers = &daemon->drivers;
@@ -77,6 +75,8 @@ int daemon_connect(struct daemon *daemon, struct error *error)
 	daemon->ring_reader.reporter.slots = instance->metadata->slots;
 	daemon->walks_failed = 0;
 	monitor_state(daemon->monitor)->tracing = false;
+	monitor_state(daemon->monitor)->exact_stacks =
+		daemon->options->transient || daemon->policy.resilient;
 
 	/* The last daemon may have died between clearing a wakeup flag and doing its work. */
 	if (monitor_resumption(daemon->monitor) != RESUMED_NO) {
@@ -133,7 +133,7 @@ static void report_rebuilding(struct daemon *daemon)
 
 	snprintf(
 		meaning, sizeof(meaning),
-		"the tables were built anew, since %s; CPU mappings were read again, but earlier device mappings and pending kills are unknown",
+		"the tables were built anew, since %s; the tables of the CPUs and IOMMUs were read again, but GPU mappings, who made the others, and pending kills are unknown",
 		monitor_rebuild_reason(daemon->monitor));
 	coverage_report_loss(&daemon->output, STATE_REBUILT, meaning);
 }
@@ -171,10 +171,11 @@ int daemon_take_over(struct daemon *daemon, struct instance *running, struct err
 				previous, error);
 
 	monitor_commit(daemon->monitor, previous);
-	if (resumption == RESUMED_REPLACED || resumption == RESUMED_REBUILT) {
-		monitor_resynchronize(daemon->monitor);
-		daemon->deadlines[DUE_REVIEW] = clock_ns(CLOCK_MONOTONIC) + SECOND_REVIEW_NS;
-	}
+	/* Until now the gate asked only the old instance about maps. */
+	if (resumption == RESUMED_REBUILT &&
+	    monitor_settings(daemon->monitor)->mode == DMG_MODE_BLOCK)
+		monitor_walk(daemon->monitor, DMG_WALK_ALL);
+	daemon->walk_pace.is_wanted = true;
 	coverage_rebase(&daemon->coverage);
 	/* Loading takes far more memory than running. */
 	footprint_shrink();

@@ -6,6 +6,7 @@
 #include "daemon/requirements.h"
 #include "drivers/gpu_status.h"
 #include "monitor/policy_table.h"
+#include "monitor/walk.h"
 
 json_object *status_describe_hook(enum dmg_hook id, const struct hook *hook)
 {
@@ -46,6 +47,9 @@ static void add_counters(json_object *status, const struct coverage *coverage)
 	for (int counter = 0; counter < DMG_COUNTER_COUNT; counter++)
 		json_set_number(counters, counter_names[counter],
 				monitor_counter(coverage->monitor, counter));
+	json_set_number(counters, "table_full", coverage_losses(coverage, LOSS_TABLE_FULL));
+	json_set_number(counters, "walks", monitor_state(coverage->monitor)->walks.number - 1);
+	json_set_number(counters, "cleanups_missed", walk_losses(coverage->monitor).cleanups);
 	json_set_number(counters, "recursion_missed", coverage_losses(coverage, LOSS_RECURSION));
 	json_set_number(counters, "walk_failed", coverage_losses(coverage, LOSS_WALK_FAILED));
 	json_set_number(counters, "profile_missed", coverage_losses(coverage, LOSS_PROFILE_MISSED));
@@ -74,7 +78,7 @@ json_object *status_to_json(const struct coverage *coverage, const struct policy
 	json_set_flag(status, "denies_devices",
 		      monitor_hooks(coverage->monitor)->all[DMG_HOOK_LSM_OPEN].state == HOOK_LIVE);
 	json_set_flag(status, "sees_imports", !state->imports_unseen);
-	json_set_flag(status, "trusts_device_records", !state->device_mappings_doubtful);
+	json_set_flag(status, "trusts_device_records", !coverage_has_untracked_entries(coverage));
 	json_set_flag(status, "pinned", monitor_instance(coverage->monitor)->pinned);
 	json_set_text(status, "log.path", coverage->output->log.path);
 	policy_table_describe(coverage->monitor, policy, status);
@@ -86,6 +90,12 @@ json_object *status_to_json(const struct coverage *coverage, const struct policy
 	json_set_number(status, "tables.chunks", state->chunks);
 	json_set_number(status, "tables.chunk_limit", settings->chunk_capacity);
 	json_set_number(status, "tables.spaces", state->spaces);
+
+	json_object *full = json_set(status, "tables.full", json_object_new_object());
+
+	for (int table = 0; table < DMG_TABLE_COUNT; table++)
+		json_set_number(full, table_names[table],
+				monitor_counter(coverage->monitor, DMG_COUNT_FULL(table)));
 	json_set_number(status, "quarantine.pages", state->held_pages);
 	json_set_number(status, "quarantine.kept_for_good", state->kept_pages);
 	json_set_number(status, "quarantine.limit",

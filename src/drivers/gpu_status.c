@@ -152,6 +152,7 @@ static void add_gpu(json_object *status, const struct drivers *drivers, const ch
 	json_object *gpu = json_object_new_object();
 	struct link_name module = link_name(device, "driver/module");
 	bool translated = dma_is_translated(device);
+	enum hook_state unmap = plan->all[DMG_HOOK_IOMMU_UNMAP].state;
 
 	if (!module.text[0])
 		module = link_name(device, "driver");
@@ -162,7 +163,7 @@ static void add_gpu(json_object *status, const struct drivers *drivers, const ch
 	json_set(gpu, "covered", json_object_new_array());
 	json_set(gpu, "not_covered", json_object_new_array());
 	add_coverage(gpu, !plan_vital_gap(plan, GROUP_CPU), "CPU mappings", "a hook is missing");
-	add_coverage(gpu, translated && plan->all[DMG_HOOK_IOMMU_UNMAP].state == HOOK_LIVE,
+	add_coverage(gpu, translated && (unmap == HOOK_LIVE || unmap == HOOK_GATED),
 		     "IOMMU mappings",
 		     translated ? "a hook is missing" : "no IOMMU translates its DMA");
 	add_profile_coverage(gpu, drivers, module.text);

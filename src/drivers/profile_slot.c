@@ -62,7 +62,8 @@ uint64_t slot_unhandled_losses(const struct profile_slot *slot)
  * Drops the slot's tags and spaces. bpf_map_get_next_key() starts over on a deleted key, so the
  * next key is read before a space is dropped.
  */
-static void forget(const struct profile_slot *slot, const struct instance *programs)
+static void forget(const struct profile_slot *slot, const struct instance *programs,
+		   enum dmg_rule_command for_each_space)
 {
 	int spaces = monitor_map(slot->monitor, "spaces");
 	uint64_t next;
@@ -74,7 +75,7 @@ static void forget(const struct profile_slot *slot, const struct instance *progr
 
 		err = bpf_map_get_next_key(spaces, &space, &next);
 		if (DMG_SPACE_PROFILE(space) == slot->number)
-			driver_programs_command(programs, DMG_RULES_FORGET_SPACE, space);
+			driver_programs_command(programs, for_each_space, space);
 	}
 }
 
@@ -88,7 +89,7 @@ uint64_t slot_reset(struct profile_slot *slot)
 {
 	uint64_t handled = probes_of(slot)->losses_handled;
 
-	forget(slot, instance_of(slot));
+	forget(slot, instance_of(slot), DMG_RULES_EMPTY_SPACE);
 	go_live(slot);
 	return probes_of(slot)->losses_handled > handled ?
 		       probes_of(slot)->losses_handled - handled :
@@ -301,7 +302,7 @@ void slot_clear(struct monitor *monitor, unsigned int number, const struct insta
 			probe_detach(instance_of(slot), probe_of(slot, rule, moment));
 		}
 	}
-	forget(slot, previous ?: instance_of(slot));
+	forget(slot, previous ?: instance_of(slot), DMG_RULES_FORGET_SPACE);
 	*pinned_slot(slot) = (struct pinned_slot){};
 }
 

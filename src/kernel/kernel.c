@@ -170,3 +170,11 @@ bool kernel_lists_symbol(const char *name, unsigned long long *address)
 	*address = 0;
 	return false;
 }
+
+/* From 7.0 tracepoints run under fast SRCU. Up to 6.12 they had the plain kind, for idle CPUs only.
+ */
+bool kernel_preempts_tracepoints(const struct kernel *kernel)
+{
+	return btf__find_by_name_kind(kernel->btf, "srcu_ctr", BTF_KIND_STRUCT) > 0 &&
+	       btf__find_by_name_kind(kernel->btf, "tracepoint_srcu_srcu_data", BTF_KIND_VAR) > 0;
+}

@@ -29,6 +29,8 @@ struct kernel {
 int kernel_open(struct kernel *kernel, const char *btf_path, struct error *error);
 void kernel_close(struct kernel *kernel);
 
+bool kernel_preempts_tracepoints(const struct kernel *kernel);
+
 /* Like kernel_open(), but fills in only the BTF. The struct must be zeroed. */
 int kernel_open_btf(struct kernel *kernel, const char *btf_path, struct error *error);
 

@@ -57,6 +57,13 @@ const char *gate_livepatched_function(const struct hook_plan *plan)
 	return NULL;
 }
 
+int gate_pass_allocations(void)
+{
+	auto_close int parameter = open(GATE_PARAMETERS "allocations", O_WRONLY | O_CLOEXEC);
+
+	return parameter < 0 || dprintf(parameter, "1") < 0 ? -errno : 0;
+}
+
 int gate_add_driver_function(unsigned int rule, long refusal, const char *function)
 {
 	auto_close int parameter = open(DRIVER_FUNCTION, O_WRONLY | O_CLOEXEC);

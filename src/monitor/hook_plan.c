@@ -50,6 +50,17 @@ static struct hook without(struct hook hook, enum hook_state state, enum hook_ga
 	return hook;
 }
 
+/*
+ * The kernel skips a program on a trampoline for as long as a preempted task is inside it, which
+ * any user can bring about. A kprobe that stands on ftrace costs little more.
+ */
+static bool prefers_kprobe(const struct kernel *kernel, const struct hook_spec *spec,
+			   const struct hook *hook)
+{
+	return spec->unpreempted && hook->form != DMG_FORM_PER_VMA && kernel->has_kprobes &&
+	       kernel_symbol(kernel, "kprobe_ftrace_handler");
+}
+
 static struct hook plan_hook(const struct kernel *kernel, enum dmg_hook id, enum dmg_mode mode,
 			     bool avoid_trampoline)
 {
@@ -70,7 +81,7 @@ static struct hook plan_hook(const struct kernel *kernel, enum dmg_hook id, enum
 
 	hook.state = spec->replaced_by_gate && mode == DMG_MODE_BLOCK ? HOOK_GATED : HOOK_CHOSEN;
 	if (hook.state == HOOK_GATED || hook.way == WAY_TRACEPOINT || spec->group == GROUP_LSM ||
-	    (kernel->has_trampolines && !avoid_trampoline))
+	    (kernel->has_trampolines && !avoid_trampoline && !prefers_kprobe(kernel, spec, &hook)))
 		return hook;
 	hook.way = WAY_KPROBE;
 	if (!kernel->has_kprobes)

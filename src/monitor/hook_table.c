@@ -6,6 +6,7 @@
 #define RETURN_PROBE_ENTRY     false
 #define RETURN_PROBE_RETURN    true
 #define RETURN_PROBE_EXIT_MMAP false
+#define RETURN_PROBE_FORK      false
 #define RETURN_PROBE_OWN       false
 
 const struct hook_spec hook_specs[DMG_HOOK_COUNT] = {

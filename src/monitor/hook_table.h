@@ -40,6 +40,8 @@ struct hook_spec {
 	/* With NEED_IF_EXISTS: a kernel that has this function must have the hook's too. */
 	const char *expected_with;
 	bool replaced_by_gate;	 /* in block mode the gate calls the core in the hook's place */
+	bool only_cleans_up;	 /* a skip costs a further look later, and no coverage */
+	bool unpreempted;	 /* on a kprobe where those are cheap, since nothing preempts one */
 	bool needs_return_probe; /* if it runs on kprobes */
 };
 

@@ -7,12 +7,11 @@
 #include "base/util.h"
 #include "kernel/bpf_info.h"
 #include "kernel/kprobe.h"
+#include "monitor/gate_state.h"
 
 /* Each CPU takes entries of an LRU map in batches of this size. */
 #define LRU_BATCH  128
 #define OPEN_CALLS 512
-
-#define UNMAP_ENDS_WITHIN_US 50000
 
 uint32_t room_for_open_calls(uint32_t cpus)
 {
@@ -107,7 +106,7 @@ static void aim_hook(struct bpf_object *object, enum dmg_hook id, struct hook *h
 								       hook->way != WAY_KPROBE);
 	}
 	aimed[id].function_id = hook->function_id;
-	hook->at_return = hook_specs[id].needs_return_probe;
+	hook->at_return = hook_specs[id].needs_return_probe || hook->form == DMG_FORM_PER_VMA;
 }
 
 void hooks_aim(struct pinned_metadata *metadata, struct bpf_object *object)
@@ -124,6 +123,9 @@ void hooks_aim(struct pinned_metadata *metadata, struct bpf_object *object)
 		if (hook->state == HOOK_CHOSEN && hook->way == WAY_KPROBE)
 			settings->probed |= HOOK_BIT(id);
 	}
+	if (!settings->tracepoints_preempt || !settings->kernel_has_btf)
+		bpf_program__set_autoload(
+			bpf_object__find_program_by_name(object, "page_free_backup"), false);
 	for (size_t i = 0; i < ARRAY_SIZE(kprobe_programs); i++)
 		bpf_program__set_autoload(
 			bpf_object__find_program_by_name(object, kprobe_programs[i]),
@@ -159,18 +161,26 @@ int tracepoint_attach(struct instance *instance, const char *program, const char
 			    tracepoint);
 }
 
-/* A trampoline runs the program that came last first, so the backup is attached before it. */
+static int attach_backup(struct instance *instance, enum dmg_hook id, const char *function)
+{
+	int backup = instance_get(instance, PART_PROGRAM, name_with(id, "_backup").text);
+
+	return backup < 0 ? 0 :
+			    link_program(instance, backup, function, name_with(id, "_backup").text);
+}
+
+/* The backup runs second. A trampoline runs the newest program first, and a tracepoint the oldest.
+ */
 static int attach_programs(struct instance *instance, enum dmg_hook id)
 {
-	const char *function = instance->metadata->plan.all[id].function;
-	int backup = instance_get(instance, PART_PROGRAM, name_with(id, "_backup").text);
-	int err = backup < 0 ?
-			  0 :
-			  link_program(instance, backup, function, name_with(id, "_backup").text);
+	const struct hook *hook = &instance->metadata->plan.all[id];
+	bool backup_first = hook->way == WAY_TRAMPOLINE;
+	int err = backup_first ? attach_backup(instance, id, hook->function) : 0;
 
-	return err   ?:
-		       link_program(instance, hook_program(instance, id), function,
-				    name_with(id, "").text);
+	if (!err)
+		err = link_program(instance, hook_program(instance, id), hook->function,
+				   name_with(id, "").text);
+	return err || backup_first ? err : attach_backup(instance, id, hook->function);
 }
 
 int program_run(const struct instance *instance, const char *program, uint64_t first,
@@ -231,18 +241,7 @@ static int attach_probes(struct instance *instance, enum dmg_hook id)
 	return probe_attach(instance, "probe_hit", hook->function, DMG_PROBE(id, true));
 }
 
-static int guard_unmaps(const struct instance *instance, const char *function)
-{
-	int program = instance_get(instance, PART_PROGRAM, "guard_unmap");
-	int link = program < 0 ? program : kprobe_link(program, function, false, 0);
-
-	/* The calls that began without it get the time to end. */
-	if (link >= 0)
-		usleep(UNMAP_ENDS_WITHIN_US);
-	return link;
-}
-
-uint64_t hooks_attach(struct instance *instance, int *guard)
+uint64_t hooks_attach(struct instance *instance)
 {
 	uint64_t refused = 0;
 
@@ -251,11 +250,11 @@ uint64_t hooks_attach(struct instance *instance, int *guard)
 
 		if (hook->state != HOOK_CHOSEN)
 			continue;
-		if (id == DMG_HOOK_IOMMU_UNMAP)
-			*guard = guard_unmaps(instance, hook->function);
 		hook->state = HOOK_LIVE;
 		hook->error = hook->way == WAY_KPROBE ? attach_probes(instance, id) :
 							attach_programs(instance, id);
+		if (!hook->error && id == DMG_HOOK_GATE)
+			hook->error = gate_pass_allocations();
 		if (!hook->error)
 			continue;
 		if (hook->way == WAY_TRAMPOLINE && hook_specs[id].group != GROUP_LSM)

@@ -13,11 +13,8 @@ int hooks_claim_sections(void);
 /* Before loading: decides for each program whether it loads, and for which function. */
 void hooks_aim(struct pinned_metadata *metadata, struct bpf_object *object);
 
-/*
- * A hook that cannot attach is lost. Returns those that were refused a trampoline.
- * If the program is loaded, the guard is the link that bpf/hooks/iommu.h explains, or an error.
- */
-uint64_t hooks_attach(struct instance *instance, int *guard);
+/* A hook that cannot attach is lost. Returns those that were refused a trampoline. */
+uint64_t hooks_attach(struct instance *instance);
 
 /* Whether each live hook has its links. */
 bool hooks_are_whole(const struct instance *instance);

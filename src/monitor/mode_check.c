@@ -53,10 +53,6 @@ static int check_gate_module(const struct kernel *kernel, struct error *error)
 	return 0;
 }
 
-/*
- * When the gate begins a pending map, the function's return hook has to commit it. That hook comes
- * just before the gated one in include/hook_list.h.
- */
 static int check_gated_maps(const struct hook_plan *plan, struct error *error)
 {
 	for (int id = 0; id < DMG_HOOK_COUNT; id++) {
@@ -64,8 +60,7 @@ static int check_gated_maps(const struct hook_plan *plan, struct error *error)
 
 		if (hook_specs[id].group == GROUP_PAGES || !hook_specs[id].replaced_by_gate)
 			continue;
-		if (hook->state == HOOK_MISSING ||
-		    (hook->state == HOOK_GATED && hook[-1].state == HOOK_MISSING))
+		if (hook->state == HOOK_MISSING)
 			return error_set(
 				error, "%s cannot be gated on this kernel: use a supported kernel",
 				hook->function);

@@ -25,7 +25,6 @@ struct monitor *monitor_new(struct instance *instance)
 		return NULL;
 	monitor->instance = instance;
 	monitor->metadata = instance->metadata;
-	monitor->unmap_guard = -1;
 	for (int i = 0; i < ITERATOR_COUNT; i++)
 		monitor->iterators[i] = -1;
 	return monitor;
@@ -38,6 +37,8 @@ static int open_iterators(struct monitor *monitor)
 		[ITERATE_ADOPT] = { "adopt_mappings" },
 		[ITERATE_REVIEW] = { "review_mappings", "chunks" },
 		[ITERATE_REVIEW_RESERVE] = { "review_mappings", "reserve_chunks" },
+		[ITERATE_DANGLING] = { "list_dangling", "chunks" },
+		[ITERATE_DANGLING_RESERVE] = { "list_dangling", "reserve_chunks" },
 		[ITERATE_SEARCH] = { "search_holders" },
 		[ITERATE_KILL_TARGETS] = { "list_kill_targets" },
 	};
@@ -121,7 +122,7 @@ int monitor_map(const struct monitor *monitor, const char *name)
 	return instance_get(monitor->instance, PART_MAP, name);
 }
 
-uint64_t monitor_counter(const struct monitor *monitor, enum dmg_counter counter)
+uint64_t monitor_counter(const struct monitor *monitor, uint32_t counter)
 {
 	uint32_t cpus = monitor_settings(monitor)->cpus;
 	auto_free uint64_t *values = calloc(cpus, sizeof(*values));
@@ -135,20 +136,30 @@ uint64_t monitor_counter(const struct monitor *monitor, enum dmg_counter counter
 	return total;
 }
 
-/* Returns the control program's result, or a negative errno. */
-static int run_control(const struct monitor *monitor, enum dmg_command command, uint64_t first,
-		       uint64_t second)
+int monitor_control(const struct monitor *monitor, enum dmg_command command, uint64_t first,
+		    uint64_t second)
 {
 	return program_run(monitor->instance, "control", command, first, second);
+}
+
+uint64_t monitor_tables_full(const struct monitor *monitor)
+{
+	uint64_t total = 0;
+
+	for (int table = 0; table < DMG_TABLE_COUNT; table++)
+		total += monitor_counter(monitor, DMG_COUNT_FULL(table));
+	return total;
 }
 
 uint64_t monitor_missed_events(const struct monitor *monitor, enum dmg_hook hook)
 {
 	/* A skipped copy of the core leaves the call to the next one. */
 	if (hook_specs[hook].group == GROUP_CORE)
-		return hook == DMG_HOOK_CORE_FIRST ? monitor_state(monitor)->lost_calls : 0;
+		return hook == DMG_HOOK_CORE_FIRST ? monitor_state(monitor)->lost_calls +
+							     monitor_state(monitor)->lost_frees :
+						     0;
 	if (monitor_hooks(monitor)->all[hook].way == WAY_KPROBE) {
-		int losses = run_control(monitor, DMG_COMMAND_COUNT_LOSSES, hook, 0);
+		int losses = monitor_control(monitor, DMG_COMMAND_COUNT_LOSSES, hook, 0);
 
 		return losses > 0 ? losses : 0;
 	}
@@ -228,7 +239,7 @@ void monitor_describe_programs(const struct monitor *monitor, json_object *verif
 int monitor_command(const struct monitor *monitor, enum dmg_command command, uint64_t first,
 		    uint64_t second)
 {
-	int result = run_control(monitor, command, first, second);
+	int result = monitor_control(monitor, command, first, second);
 
 	return result > 0 ? -EINVAL : result;
 }
@@ -253,20 +264,6 @@ uint64_t monitor_failed_walks(const struct monitor *monitor)
 	return monitor->failed_walks;
 }
 
-int monitor_resynchronize(struct monitor *monitor)
-{
-	int err = monitor_command(monitor, DMG_COMMAND_EXPIRE_PENDING_MAPS, 0, 0);
-
-	err = err ?: monitor_command(monitor, DMG_COMMAND_FORGET_NEW_OWNERS, 0, 0);
-	err = err ?: monitor_iterate(monitor, ITERATE_REVIEW, NULL, NULL);
-	err = err ?: monitor_iterate(monitor, ITERATE_REVIEW_RESERVE, NULL, NULL);
-	if (!err && !plan_vital_gap(monitor_hooks(monitor), GROUP_CPU))
-		err = monitor_iterate(monitor, ITERATE_ADOPT, NULL, NULL);
-	if (__atomic_exchange_n(&monitor_state(monitor)->review_again, false, __ATOMIC_SEQ_CST))
-		return -EAGAIN;
-	return err;
-}
-
 /*
  * Clears `complete` first. If the daemon dies now, the next one must not take over hooks that do
  * nothing.
@@ -286,7 +283,6 @@ struct instance *monitor_hand_over(struct monitor *monitor)
 
 	for (int i = 0; i < ITERATOR_COUNT; i++)
 		close_descriptor(&monitor->iterators[i]);
-	close_descriptor(&monitor->unmap_guard);
 	if (monitor->shared_memory)
 		munmap(monitor->shared_memory, monitor->shared_bytes);
 	if (monitor->own_state)

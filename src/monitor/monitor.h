@@ -20,6 +20,8 @@ enum monitor_iterator {
 	ITERATE_ADOPT,
 	ITERATE_REVIEW,
 	ITERATE_REVIEW_RESERVE,
+	ITERATE_DANGLING,
+	ITERATE_DANGLING_RESERVE,
 	ITERATE_SEARCH,
 	ITERATE_KILL_TARGETS,
 	ITERATOR_COUNT,
@@ -97,7 +99,11 @@ const struct dmg_settings *monitor_settings(const struct monitor *monitor);
 const struct hook_plan *monitor_hooks(const struct monitor *monitor);
 int monitor_map(const struct monitor *monitor, const char *name);
 
-uint64_t monitor_counter(const struct monitor *monitor, enum dmg_counter counter);
+/* An enum dmg_counter, or DMG_COUNT_FULL() of a table. */
+uint64_t monitor_counter(const struct monitor *monitor, uint32_t counter);
+
+/* How often any table was full. */
+uint64_t monitor_tables_full(const struct monitor *monitor);
 
 /* The number of events that neither the hook nor its backup program saw. */
 uint64_t monitor_missed_events(const struct monitor *monitor, enum dmg_hook hook);
@@ -110,12 +116,6 @@ void monitor_describe_programs(const struct monitor *monitor, json_object *verif
 
 int monitor_command(const struct monitor *monitor, enum dmg_command command, uint64_t first,
 		    uint64_t second);
-
-/*
- * Repairs the mapping table from the real page tables and the allocator. Returns -EAGAIN if it has
- * to be called again later.
- */
-int monitor_resynchronize(struct monitor *monitor);
 
 /* The number of walks over the processes' vmas that did not finish. */
 uint64_t monitor_failed_walks(const struct monitor *monitor);

@@ -15,8 +15,8 @@ struct monitor {
 	struct dmg_own_state *own_state;
 	size_t own_bytes;
 	int iterators[ITERATOR_COUNT];
-	int unmap_guard; /* guard_unmap's link, until the previous instance is retired */
 	uint64_t failed_walks;
+	bool cpu_walk_stalls; /* the last one did */
 	enum resumption resumption;
 	const char *rebuild_reason;
 };
@@ -37,6 +37,12 @@ int monitor_configure(struct monitor *monitor, struct dmguard_bpf *bpf, const st
 
 /* Between loading and attaching: fills the maps. */
 int monitor_prepare(struct monitor *monitor, struct error *error);
+
+/* Returns the control program's result, or a negative errno. */
+int monitor_control(const struct monitor *monitor, enum dmg_command command, uint64_t first,
+		    uint64_t second);
+
+int monitor_read_ram(struct ram *ram, struct error *error);
 
 /* The programs and maps for profiles are loaded only when a profile's driver appears. */
 void driver_programs_leave_out(struct dmguard_bpf *bpf);

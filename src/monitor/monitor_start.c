@@ -4,12 +4,13 @@
 
 #include <string.h>
 
-#include "base/log.h"
 #include "base/util.h"
 #include "kernel/preflight.h"
+#include "kernel/virtio_iommu.h"
 #include "monitor/mode_check.h"
 #include "monitor/policy_table.h"
 #include "monitor/selftest.h"
+#include "monitor/walk.h"
 
 static int test_hooks(struct monitor *monitor, bool on_request, struct error *error)
 {
@@ -23,17 +24,13 @@ static int test_hooks(struct monitor *monitor, bool on_request, struct error *er
 	return selftest_run(monitor->instance, on_request, error);
 }
 
-/*
- * Mappings are being tracked already, so a silent hook stays attached. If the IOMMU unmap hook is
- * silent, device mappings may be stale, and one that cannot be confirmed must not get its holder
- * killed.
- */
+/* Mappings are being tracked already, so a silent hook stays attached. */
 int monitor_selftest(struct monitor *monitor, struct error *error)
 {
 	int err = test_hooks(monitor, true, error);
 
 	if (monitor->metadata->plan.all[DMG_HOOK_IOMMU_UNMAP].proof == PROOF_SILENT)
-		monitor_state(monitor)->device_mappings_doubtful = true;
+		__atomic_add_fetch(&monitor_state(monitor)->lost_results, 1, __ATOMIC_SEQ_CST);
 	return err;
 }
 
@@ -64,8 +61,7 @@ static void go_live(struct monitor *monitor, const struct policy *policy)
 	if (__atomic_exchange_n(&monitor_state(monitor)->live, true, __ATOMIC_SEQ_CST))
 		return;
 	/* A failed walk counts as lost coverage, and is tried again later. */
-	if (!plan_vital_gap(plan, GROUP_CPU))
-		monitor_iterate(monitor, ITERATE_ADOPT, NULL, NULL);
+	monitor_walk(monitor, DMG_WALK_ALL);
 }
 
 /* One attempt to start. It fails with -ERESTART if more hooks are to be tried on kprobes. */
@@ -89,13 +85,6 @@ static bool falls_back_to_kprobes(struct attempt *attempt, uint64_t hooks)
 	return true;
 }
 
-static bool needs_unmap_guard(const struct monitor *monitor, const struct attempt *attempt)
-{
-	const struct hook *unmap = &monitor->metadata->plan.all[DMG_HOOK_IOMMU_UNMAP];
-
-	return attempt->previous && unmap->state == HOOK_CHOSEN && unmap->way == WAY_TRAMPOLINE;
-}
-
 /*
  * The kernel may refuse a trampoline program, as for a function with too many arguments. It does
  * not say which one, so all hooks then fall back to kprobes.
@@ -112,9 +101,6 @@ static int load(struct monitor *monitor, struct attempt *attempt, struct error *
 
 	if (err)
 		return err;
-	bpf_program__set_autoload(loader.bpf->progs.guard_unmap,
-				  needs_unmap_guard(monitor, attempt) &&
-					  attempt->kernel->has_kprobes);
 	err = loader_load(&loader, monitor->instance);
 	if (!err)
 		return 0;
@@ -131,16 +117,11 @@ static int attach(struct monitor *monitor, struct attempt *attempt, struct error
 	const struct hook *core = &monitor->metadata->plan.all[DMG_HOOK_CORE_FIRST];
 
 	monitor_state(monitor)->doubled = attempt->previous != NULL;
+	virtio_iommu_find_offsets(&monitor_state(monitor)->virtio_iommu, attempt->kernel->btf_path);
 
-	bool needs_guard = needs_unmap_guard(monitor, attempt);
-	uint64_t refused = hooks_attach(monitor->instance, &monitor->unmap_guard);
+	uint64_t refused = hooks_attach(monitor->instance);
 	int err = test_hooks(monitor, false, error);
 
-	if (needs_guard && monitor->unmap_guard < 0) {
-		monitor_state(monitor)->device_mappings_doubtful = true;
-		log_line(
-			"an IOMMU unmap may be missed as the programs are replaced, for want of a kprobe: device mappings that cannot be confirmed get nobody killed any more");
-	}
 	if (core->state == HOOK_MISSING || core->proof == PROOF_SILENT)
 		refused = ALL_HOOKS;
 	return err ?: falls_back_to_kprobes(attempt, refused) ? -ERESTART : 0;
@@ -343,15 +324,6 @@ static void abandon_quarantine(struct monitor *monitor)
 	monitor_command(monitor, DMG_COMMAND_DROP_DENY_ENTRIES, 0, 0);
 }
 
-static void drop_unmap_guard(struct monitor *monitor)
-{
-	close_descriptor(&monitor->unmap_guard);
-	monitor->unmap_guard = -1;
-	monitor->metadata->programs -=
-		instance_get(monitor->instance, PART_PROGRAM, "guard_unmap") >= 0;
-	instance_drop(monitor->instance, PART_PROGRAM, "guard_unmap");
-}
-
 void monitor_commit(struct monitor *monitor, struct instance *running)
 {
 	__atomic_store_n(&monitor->metadata->header.complete, true, __ATOMIC_SEQ_CST);
@@ -359,7 +331,6 @@ void monitor_commit(struct monitor *monitor, struct instance *running)
 		return;
 	abandon_quarantine(monitor);
 	instance_retire(running);
-	drop_unmap_guard(monitor);
 	abandon_quarantine(monitor);
 	monitor_state(monitor)->doubled = false;
 }

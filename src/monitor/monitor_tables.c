@@ -17,7 +17,7 @@
 #define HISTORY_STACKS	  (1U << 13)
 #define PAGES_PER_COMMAND (1U << 16)
 
-static int read_ram(struct ram *ram, struct error *error)
+int monitor_read_ram(struct ram *ram, struct error *error)
 {
 	auto_fclose FILE *iomem = fopen("/proc/iomem", "re");
 	int err = iomem ? ram_read(iomem, __builtin_ctz(getpagesize()), ram) : -ENOENT;
@@ -77,7 +77,7 @@ static int size_maps(struct pinned_metadata *metadata, struct dmguard_bpf *bpf,
 	struct dmg_settings *settings = &metadata->settings;
 	int cpus = libbpf_num_possible_cpus();
 	struct ram ram = {};
-	int err = read_ram(&ram, error);
+	int err = monitor_read_ram(&ram, error);
 
 	if (err)
 		return err;
@@ -128,6 +128,7 @@ int monitor_configure(struct monitor *monitor, struct dmguard_bpf *bpf, const st
 	settings->history = policy->history;
 	settings->has_policy_rules = policy->mode_count || policy->exception_count;
 	settings->kernel_has_btf = !kernel->btf_path;
+	settings->tracepoints_preempt = kernel_preempts_tracepoints(kernel);
 	bpf_map__set_max_entries(bpf->maps.histories, policy->history ? HISTORY_PAGES : 1);
 	if (policy->history)
 		bpf_map__set_max_entries(bpf->maps.stacks, HISTORY_STACKS);
@@ -196,7 +197,7 @@ int monitor_prepare(struct monitor *monitor, struct error *error)
 	bool shares_maps = monitor->resumption == RESUMED_REPLACED;
 	struct ram ram = {};
 
-	if (!shares_maps && read_ram(&ram, error))
+	if (!shares_maps && monitor_read_ram(&ram, error))
 		return error_set(error, "cannot set up the monitor's tables: %s", error->text);
 
 	int err = fill_maps(monitor, shares_maps ? NULL : &ram);

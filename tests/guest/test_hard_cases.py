@@ -85,10 +85,10 @@ class TestBlock(InEveryMode):
         (race,) = stage.run_commands(["scenario race-mprotect 300"])
         after = monitor.status()["counters"]
         assert race["held"] == race["freed"] > 0
-        # An entry stays out for as long as the host stalls that CPU. That is counted as a loss.
-        found, undecided = (after[key] - before[key] for key in ("violating_pages", "undecided"))
-        assert found + undecided >= race["freed"]
-        assert found > undecided
+        # An entry stays out for as long as the host stalls that CPU. Its page is held as a suspect.
+        found, suspects = (after[key] - before[key] for key in ("violating_pages", "suspects"))
+        assert found + suspects >= race["freed"]
+        assert found > 0
 
     def test_a_stale_get_and_put_leave_the_quarantine_whole(self, stage, monitor):
         reports = stage.play_each(

@@ -98,8 +98,7 @@ class TestEveryHook:
             (unmapped,) = [hook for hook in status["hooks"] if hook["name"] == "unmapped"]
             if unmapped["missed"]:
                 break
-        assert 0 < unmapped["missed"] <= status["counters"]["recursion_missed"]
-        assert "recursion_missed" in status["coverage"]["lost"]
+        assert 0 < unmapped["missed"] <= status["counters"]["cleanups_missed"]
         assert monitor.alerts() == []
 
     def test_selftest_notices_that_kprobes_were_switched_off(self, stage, monitor):

@@ -6,6 +6,7 @@ import shutil
 
 import pytest
 
+from guest.auditing import audit
 from lab import host
 from lab.monitor import Monitor
 from scenarios.expectations import (
@@ -84,6 +85,20 @@ class TestAmongBadProfiles:
         assert [(one["profile"], one["freed_to"]) for one in alerts] == [
             (PROFILE, "pool"), (PROFILE, "allocator")
         ]  # fmt: skip
+
+    @pytest.mark.parametrize("name", [POOL_BUG, GPU_BUG])
+    def test_an_audit_lists_what_only_the_daemon_knows(self, stage, monitor, name):
+        paused = stage.pause(name, "dangling", "--pages", 3)
+        findings = audit(stage.guest, status=1)["findings"]
+        text = stage.guest.run("dmguard audit", check=False).stdout
+        report = paused.finish()
+        (finding,) = [one for one in findings if "profile" in one]
+        assert (finding["profile"], finding["domain"]) == (PROFILE, report["domain"])
+        assert int(finding["pfn"], 16) == int(report["pfn"], 16)
+        assert finding["process"]["uid"] == report["uid"]
+        assert f"A table ({report['domain']}) that dmguardd watches maps" in text
+        assert audit(stage.guest, status=0)["findings"] == []
+        monitor.records()
 
     def test_trace_shows_decoded_events(self, stage, monitor):
         pid = stage.guest.run(

@@ -96,6 +96,18 @@ def test_filling_the_table_with_scattered_mappings(stage, monitor):
     attack(stage, monitor, "15000 0 1", "table_full")
 
 
+def test_a_full_share_does_not_shield_its_owners_bugs(stage, monitor):
+    records_once_covered(monitor)
+    with hogging(stage.guest, "15000 0 1"):
+        assert "table_full" in monitor.status()["coverage"]["lost"]
+        for name in (CPU_BUG, IOMMU_BUG):
+            paused = stage.pause(name, "dangling", "--pages", 3, uid=SABOTEUR)
+            (alert,) = alerts_among(monitor.records())
+            report = paused.finish()
+            assert_all([report], is_blocked)
+            assert (int(alert["pfn"], 16), alert["response"]) == (int(report["pfn"], 16), "blocked")
+
+
 def test_a_fork_spends_no_time_on_mappings_beyond_the_share(stage, monitor):
     """Each page that it tried to record would count as a loss."""
     mib = PAGES_PER_FORK * stage.guest.kernel.target.page_size >> 20
@@ -105,7 +117,13 @@ def test_a_fork_spends_no_time_on_mappings_beyond_the_share(stage, monitor):
 # Debian's older arm64 kernels cannot preempt.
 @ON_AMD64
 def test_forking_without_end(stage, monitor):
-    attack(stage, monitor, "1 8 9 restless", "recursion_missed", rounds=3)
+    records_once_covered(monitor)
+    with hogging(stage.guest, "1 8 9 restless"):
+        reports = stage.play_each(BUGS_OF_OTHERS * 3)
+    records = records_once_covered(monitor)
+    assert_others_were_covered(reports, records)
+    assert len(alerts_among(records)) == len(reports)
+    assert causes(records, "coverage-lost") == []
     assert monitor.status()["trusts_device_records"]
 
 

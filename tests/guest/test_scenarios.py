@@ -6,7 +6,6 @@ from itertools import product
 import pytest
 
 from lab.monitor import Monitor
-from lab.targets import AMD64
 from scenarios.expectations import (
     alerts_among,
     assert_all,
@@ -16,7 +15,7 @@ from scenarios.expectations import (
     has_its_alert,
     is_sound,
 )
-from scenarios.stage import CPU_BUG, EXTRA_PUTS, boot, kernels_where
+from scenarios.stage import CPU_BUG, EXTRA_PUTS, boot
 
 SHAPES = range(1, 17)
 ALLOCATORS = ("buddy", "pool")
@@ -36,14 +35,6 @@ RULED_OUT = {
 
 FORKED_COPIES = "forked-copies.remap_pfn_range.pages"
 
-# Their stacks have frames in common, at the inner end and at the outer.
-BUSY_MAPS = [
-    "free-while-mapped.vmf_insert_pfn.pages",
-    "free-while-mapped.vmf_insert_mixed.pages",
-    "free-while-mapped.iommu_map.pages",
-    "free-while-mapped.dma_map_sg.pages",
-    "free-while-mapped.dma_map_page.compound",
-]
 
 OLDER_THAN_THE_MONITOR = [
     "free-while-mapped.remap_pfn_range.pages",
@@ -112,29 +103,19 @@ class TestWithMonitor:
         with stage.monitor() as monitor:
             yield monitor
 
-    # First, while the monitor has learnt no stack.
-    @kernels_where(lambda target: target.arch == AMD64)
     def test_a_recognized_stack_is_the_one_that_the_unwinder_gives(self, stage, monitor):
-        def recognized():
-            return monitor.status()["counters"]["stacks_recognized"]
+        """Only the last page that was faulted in dangles."""
 
-        def map_stack(name):
-            stage.play(name, "--pages", 1)
+        def map_stack(pages):
+            stage.play("batch-frees-one-mapped.vmf_insert_pfn.pages", "--pages", pages)
             (alert,) = alerts_among(monitor.records())
             return alert["map_stack"]
 
-        def is_recognized(name):
-            stage.play(name, "--control", "--pages", 16, "--repeat", 8)
-            before = recognized()
-            stack = map_stack(name)
-            assert stack == unwound[name]
-            return recognized() > before
-
         monitor.records()
-        unwound = {name: map_stack(name) for name in BUSY_MAPS}
-        assert len({tuple(stack) for stack in unwound.values()}) == len(BUSY_MAPS)
-        for name in BUSY_MAPS * 2:
-            stage.guest.wait_until(lambda name=name: is_recognized(name))
+        unwound = map_stack(2)
+        before = monitor.status()["counters"]["stacks_recognized"]
+        assert [map_stack(500) for _ in range(3)] == [unwound] * 3
+        assert monitor.status()["counters"]["stacks_recognized"] > before
 
     def test_every_bug_gives_its_one_alert(self, stage, monitor):
         assert_each_is_reported(stage, monitor, stage.bugs(with_profile=True))

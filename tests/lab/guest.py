@@ -47,6 +47,7 @@ class Guest:
     files     guest path -> host file
     programs  executables, by path or by name, put in /bin with their shared libraries
     icount    one CPU, on which a nanosecond of guest time is one instruction
+    iommu     whether there is one, or which: a name from BOARDS, such as "amd" or "virtio"
     timeout   the default for run(), in seconds
     """
 
@@ -68,7 +69,7 @@ class Guest:
         five_level_paging: bool = False,
         hotplug_mib: int = 0,
         dimm_room_mib: int = 0,
-        iommu: bool = True,
+        iommu: bool | str = True,
         edu: bool = True,
         qemu_args: Sequence[str] = (),
     ) -> None:
@@ -116,7 +117,9 @@ class Guest:
 
     @functools.cached_property
     def _initramfs_files(self) -> dict[str, Path]:
-        return userland.files(self.kernel, self._programs) | self._files
+        # No other PCI device gets its driver before the IOMMU has one.
+        early = ["virtio_iommu"] if self._machine.iommu == "virtio" else []
+        return userland.files(self.kernel, self._programs, early) | self._files
 
     @contextmanager
     def _starting(self, snapshot: Path | None = None) -> Iterator[None]:

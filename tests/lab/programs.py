@@ -4,8 +4,10 @@
 from collections.abc import Iterable, Sequence
 from pathlib import Path
 
-from lab import cache, host
+from lab import cache, host, sysroot
+from lab.host import REPOSITORY
 from lab.kernel import Kernel
+from lab.targets import HOST
 
 FLAGS = ("-O2", "-g", "-Wall", "-Wextra", "-Werror", "-pthread")
 
@@ -29,3 +31,12 @@ def build(
         host.run(*command, "-o", out / name, *files, *(f"-l{one}" for one in libraries))
 
     return cache.directory(f"programs/{name}-{cache.digest(inputs, *command)}", compile_into) / name
+
+
+def make(name: str, kernel: Kernel) -> Path:
+    """Return a program that the Makefile builds, named from its output folder."""
+    arch = kernel.arch
+    target = Path("build", "" if arch == HOST else arch.name, name)
+    variables = f"ARCH={arch.name}", f"SYSROOT={sysroot.root(arch)}"
+    host.run("flock", REPOSITORY / "Makefile", "make", "-C", REPOSITORY, *variables, target)
+    return REPOSITORY / target

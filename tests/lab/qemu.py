@@ -2,7 +2,7 @@
 """The virtual machine: its hardware, and the QEMU process."""
 
 import subprocess
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -22,7 +22,7 @@ class Board:
     emulator: str
     machine: str
     cpu: str
-    iommu: tuple[str, ...]
+    iommus: Mapping[str, tuple[str, ...]]  # the usual one comes first
     kernel_arguments: str
 
 
@@ -32,7 +32,13 @@ BOARDS = {
         emulator="qemu-system-x86_64",
         machine="q35",
         cpu="qemu64,+pdpe1gb,+rdrand",
-        iommu=("-device", "intel-iommu,aw-bits=48"),
+        iommus={
+            "vtd": ("-device", "intel-iommu,aw-bits=48"),
+            "vtd-first-stage": ("-device", "intel-iommu,aw-bits=48,x-scalable-mode=on,x-flts=on"),
+            # QEMU's lacks a feature without which Linux does not use AMD's v2 tables.
+            "amd": ("-device", "amd-iommu,pt=off,intremap=off"),
+            "virtio": ("-device", "virtio-iommu-pci,aw-bits=48"),
+        },
         # A busy host can fail the kernel's check of its timer.
         kernel_arguments="console=ttyS0 intel_iommu=on no_timer_check",
     ),
@@ -41,7 +47,7 @@ BOARDS = {
         emulator="qemu-system-aarch64",
         machine="virt,gic-version=3",
         cpu="neoverse-n1",  # has 16 KiB pages, and no pointer authentication to emulate
-        iommu=("-machine", "iommu=smmuv3"),
+        iommus={"smmu": ("-machine", "iommu=smmuv3")},
         kernel_arguments="console=ttyAMA0",
     ),
 }
@@ -76,7 +82,7 @@ class Machine:
     five_level_paging: bool
     hotplug_mib: int
     dimm_room_mib: int
-    iommu: bool
+    iommu: bool | str
     edu: bool
     qemu_args: Sequence[str]
 
@@ -84,6 +90,12 @@ class Machine:
         if self.five_level_paging and self.kernel.arch.name != "amd64":
             raise LabError("5-level paging needs an amd64 kernel")
         return (self.cpu or board.cpu) + (",+la57" if self.five_level_paging else "")
+
+    def _iommu(self, board: Board) -> tuple[str, ...]:
+        name = self.iommu if isinstance(self.iommu, str) else next(iter(board.iommus))
+        if name not in board.iommus:
+            raise LabError(f"{self.kernel.name} has no {name}, only {', '.join(board.iommus)}")
+        return board.iommus[name]
 
     def _accelerators(self) -> list[str]:
         """Only emulation can count instructions, and be a CPU that the host is not."""
@@ -114,7 +126,7 @@ class Machine:
         if self.icount:
             arguments += ["-icount", "shift=0,sleep=off"]
         if self.iommu:
-            arguments += board.iommu
+            arguments += self._iommu(board)
         for device in [*([EDU] if self.edu else []), *self.devices]:
             arguments += device.split() if device.startswith("-") else ["-device", device]
         return [*arguments, *self._memory(), *self.qemu_args]

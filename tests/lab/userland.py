@@ -27,10 +27,12 @@ def _find(program: str | Path, root: Path) -> Path:
     return Path(found)
 
 
-def files(kernel: Kernel, extra_programs: Iterable[str | Path]) -> dict[str, Path]:
+def files(
+    kernel: Kernel, extra_programs: Iterable[str | Path], early_modules: Iterable[str] = ()
+) -> dict[str, Path]:
     """Map guest paths to host files."""
     tree = {"/init": LAB / "init.sh"}
-    for index, module in enumerate(kernel.modules_in_load_order(AGENT_MODULES)):
+    for index, module in enumerate(kernel.modules_in_load_order([*early_modules, *AGENT_MODULES])):
         tree[f"/lib/modules/early/{index:02}-{module.name}"] = module
     for source in (LAB / "agent.c", *sorted((REPOSITORY / "tests/workloads").glob("*.c"))):
         tree[f"/bin/{source.stem}"] = programs.build(source.stem, [source], kernel)

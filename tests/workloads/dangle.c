@@ -2,7 +2,8 @@
 /*
  * dangle API MEMORY PAGES [TWIST]...: leave behind a process that maps a buffer of the buggy driver
  * which has been freed, and print where. Nothing reads or writes through the mapping once the
- * buffer is free. The process stays until it is killed.
+ * buffer is free. The process stays until it is killed. With the APIs dma and dma-sg, it is the
+ * driver's device that has the mapping.
  *
  *   kept          the buffer is not freed
  *   unmovable     its pages go back to the list that the kernel itself allocates from, on CPU 0
@@ -48,6 +49,7 @@ static const char *const apis[] = {
 	[BUGGY_REMAP_PFN_RANGE] = "remap", [BUGGY_INSERT_PFN] = "pfn",
 	[BUGGY_INSERT_MIXED] = "mixed",	   [BUGGY_INSERT_PFN_PMD] = "huge",
 	[BUGGY_APPLY_TO_RANGE] = "apply",  [BUGGY_INSERT_PAGE] = "page",
+	[BUGGY_DMA_MAP_PAGE] = "dma",	   [BUGGY_DMA_MAP_SG] = "dma-sg",
 };
 
 static const char *const memories[] = {
@@ -116,6 +118,15 @@ static char *map_buffer(const struct buggy_alloc *buffer, unsigned int api)
 	return start;
 }
 
+static uintptr_t map_for_device(const struct buggy_alloc *buffer, unsigned int api)
+{
+	struct buggy_device_map request = { .span = { buffer->buffer, 0, buffer->pages, false },
+					    .api = api };
+
+	must(ioctl(driver, BUGGY_DEVICE_MAP, &request), "map for DMA");
+	return request.iova;
+}
+
 static struct buggy_page_state state_of(const struct buggy_alloc *buffer, unsigned int page)
 {
 	struct buggy_page_state state = { .buffer = buffer->buffer, .page = page };
@@ -181,9 +192,9 @@ static void make_kernel_allocate(unsigned int times)
 	}
 }
 
-static void tell(const struct buggy_alloc *buffer, const char *start, pid_t other)
+static void tell(const struct buggy_alloc *buffer, uintptr_t start, pid_t other)
 {
-	printf("{\"pid\":%d,\"other\":%d,\"address\":\"%p\",\"pfns\":[", getpid(), other, start);
+	printf("{\"pid\":%d,\"other\":%d,\"address\":\"%#lx\",\"pfns\":[", getpid(), other, start);
 	for (unsigned int page = 0; page < buffer->pages && page < LISTED_FRAMES; page++)
 		printf("%s\"0x%llx\"", page ? "," : "", state_of(buffer, page).pfn);
 	puts("]}");
@@ -206,7 +217,8 @@ static _Noreturn void hold(struct buggy_alloc buffer, unsigned int api)
 	buffer.user_address = is_lent ? (uintptr_t)touched_memory(size) : 0;
 	must(ioctl(driver, BUGGY_ALLOC, &buffer), "allocate");
 
-	char *start = map_buffer(&buffer, api);
+	uintptr_t start = api >= BUGGY_DMA_MAP_PAGE ? map_for_device(&buffer, api) :
+						      (uintptr_t)map_buffer(&buffer, api);
 	pid_t other = add_company();
 
 	for (int i = 1; i < SCATTERINGS && is("scattered"); i++)

@@ -1,0 +1,340 @@
+/* SPDX-License-Identifier: GPL-2.0 */
+/*
+ * The part of a map call's entry that runs in the hook or the gate itself: describes the call and,
+ * for an IOMMU whose table can be read, marks its pages. Most DMA needs nothing more. map.h is the
+ * rest.
+ */
+#ifndef DMG_CORE_MAP_BEGIN_H
+#define DMG_CORE_MAP_BEGIN_H
+
+#include "check/padding.h"
+#include "check/page_tables.h"
+#include "check/stale.h"
+
+/*
+ * The unwinder costs ten times all the rest. A task has it run for a burst of calls and then once a
+ * jiffy. DMA without a holder shares a smaller allowance with its whole domain.
+ */
+#define STACK_BURST		 32
+#define JIFFIES_PER_STACK	 1
+#define JIFFIES_PER_DOMAIN_STACK 64
+
+/* call_begin() found no slot. */
+#define CALL_OVERFLOWED (NO_CALL - 1)
+
+INLINE u64 page_start(u64 address)
+{
+	return address & ~(PAGE_SIZE - 1);
+}
+
+INLINE u64 vma_mm(u64 vma)
+{
+	return (u64)BPF_CORE_READ((struct vm_area_struct *)vma, vm_mm);
+}
+
+INLINE struct file *vma_file(u64 vma)
+{
+	return BPF_CORE_READ((struct vm_area_struct *)vma, vm_file);
+}
+
+INLINE u32 device_of_call(struct map_call *call, struct file *file)
+{
+	u64 inode = (u64)BPF_CORE_READ(file, f_inode);
+
+	if (inode != call->inode) {
+		call->inode = inode;
+		call->inode_device = file_device(file);
+	}
+	return call->inode_device;
+}
+
+/* The holder of a device mapping is the process whose call on a character device made it. */
+INLINE void describe_holder_of_call(struct map_call *call)
+{
+	struct file *file = syscall_file();
+	u32 device = file ? device_of_call(call, file) : 0;
+
+	if (!device || device & DEVICE_IS_INODE || !in_syscall_context())
+		return;
+
+	struct task_struct *task = bpf_get_current_task_btf();
+
+	call->mapping.file = (u64)file;
+	call->mapping.device = device;
+	call->mapping.uid = task->real_cred->uid.val;
+	call->mapping.process = cookie_of(task->group_leader->start_time, task->tgid);
+}
+
+/* Only block I/O runs under a blk_plug. check_new_owner() exempts the domains that carry it. */
+INLINE void note_disk_traffic(struct domain *domain)
+{
+	if (!settings.kernel_has_btf || !bpf_core_field_exists(struct task_struct, plug) ||
+	    domain->carries_disk)
+		return;
+	if (bpf_get_current_task_btf()->plug && !interrupt_level())
+		domain->carries_disk = true;
+}
+
+INLINE void describe_iommu_call(struct map_call *call)
+{
+	call->mapping.space = call->target;
+	call->mapping.domain = DMG_DOMAIN_IOMMU;
+	call->domain_id = domain_use(call->target);
+	describe_holder_of_call(call);
+	if (call->pages > 1)
+		leave_out_padding(call);
+
+	struct domain *domain = domain_at(call->domain_id);
+
+	if (!domain)
+		return;
+	note_disk_traffic(domain);
+	if (call->padding_pages)
+		domain->pads = true;
+	call->has_tokens = domain_is_readable(domain);
+	call->mapping.flags = call->has_tokens ? MAPPING_DETAIL : 0;
+}
+
+INLINE void describe_cpu_call(struct map_call *call)
+{
+	struct file *file = vma_file(call->target);
+
+	call->mapping.space = vma_mm(call->target);
+	call->mapping.domain = DMG_DOMAIN_CPU;
+	call->mapping.uid = (u32)bpf_get_current_uid_gid();
+	call->mapping.file = (u64)file;
+	call->mapping.device = file ? device_of_call(call, file) : 0;
+}
+
+GLOBAL_FUNC int call_describe(struct map_call *call, const struct map_arguments *arguments)
+{
+	if (!call || !arguments)
+		return 0;
+
+	u64 task = (u64)current_task();
+	u64 started = settings.kernel_has_btf ? bpf_get_current_task_btf()->start_time :
+						BPF_CORE_READ(current_task(), start_time);
+
+	if (call->task != task || call->started != started)
+		call->inode = call->stack_key = 0;
+	__builtin_memset(&call->mapping, 0,
+			 __builtin_offsetof(struct map_call, inode) -
+				 __builtin_offsetof(struct map_call, mapping));
+	call->task = task;
+	call->started = started;
+	call->frame = arguments->frame;
+	call->target = arguments->target;
+	call->function = arguments->function;
+	call->pages = arguments->pages;
+	call->mapping.address = page_start(arguments->address);
+	call->mapping.pfn = arguments->pfn;
+	if (arguments->function == DMG_MAP_IOMMU)
+		describe_iommu_call(call);
+	else
+		describe_cpu_call(call);
+	return 0;
+}
+
+/* remap_pfn_range() calls its inner form with the same range. */
+INLINE bool is_inner_remap(const struct map_arguments *arguments)
+{
+	if (arguments->function != DMG_MAP_REMAP_INNER)
+		return false;
+
+	struct map_arguments as_outer = *arguments;
+
+	as_outer.function = DMG_MAP_REMAP;
+
+	struct map_call *outer = call_at(own_call(&as_outer, ANY_PROGRESS));
+
+	return outer && outer->frame > arguments->frame && !outer->freed;
+}
+
+INLINE bool call_needs_no_marks(const struct map_arguments *arguments)
+{
+	if (arguments->function == MAP_MOVE)
+		return false;
+	if (!arguments->pages || !range_may_hold_ram(arguments->pfn, arguments->pages))
+		return true;
+	if (arguments->function != DMG_MAP_IOMMU)
+		return is_inner_remap(arguments);
+	return is_firmware_window(arguments->address, arguments->pfn << PAGE_SHIFT,
+				  arguments->pages << PAGE_SHIFT);
+}
+
+/* Puts the call in flight, with no page marked yet. Returns its index, NO_CALL or CALL_OVERFLOWED.
+ */
+GLOBAL_FUNC u32 call_begin(const struct map_arguments *arguments)
+{
+	if (!arguments || call_needs_no_marks(arguments))
+		return NO_CALL;
+
+	u32 index = call_open(arguments->frame);
+	struct map_call *call = call_at(index);
+
+	if (!call)
+		return CALL_OVERFLOWED;
+	call_describe(call, arguments);
+	call_publish(call);
+	return index;
+}
+
+/* A token bucket in one u64, as for alerts. A race between CPUs only allows a stack more. */
+INLINE bool allowance_has_stack(u64 *paid_until, u64 jiffies_each)
+{
+	u64 now = bpf_jiffies64();
+
+	if (READ_ONCE(*paid_until) >= now + STACK_BURST * jiffies_each)
+		return false;
+	WRITE_ONCE(*paid_until, max_u64(READ_ONCE(*paid_until), now) + jiffies_each);
+	return true;
+}
+
+INLINE bool every_map_needs_its_stack(void)
+{
+	return settings.history || READ_ONCE(state.exact_stacks) ||
+	       (settings.has_policy_rules && policy()->conditions & DMG_IF_CODE);
+}
+
+/* A system call's stack begins at a random depth, so there its command stands for the path. */
+INLINE u64 path_of(const struct map_call *call)
+{
+	if (!settings.kernel_has_btf || !call->mapping.process)
+		return call->frame;
+
+	struct task_struct *task = bpf_get_current_task_btf();
+
+	return syscall_second_argument(task, (struct pt_regs *)bpf_task_pt_regs(task));
+}
+
+/*
+ * Whether to unwind. Past its allowance, a call gets the stack of the task's last one if that came
+ * through the same file into the same vma or domain, by the same path. Only DMA
+ * without a holder may go without a stack.
+ */
+GLOBAL_FUNC int call_needs_stack(struct map_call *call)
+{
+	if (!call)
+		return false;
+
+	struct domain *domain = call->function == DMG_MAP_IOMMU ? domain_at(call->domain_id) : NULL;
+
+	if (domain && !call->mapping.process)
+		return every_map_needs_its_stack() || domain->wants_stacks ||
+		       allowance_has_stack(&domain->stacks_paid_until, JIFFIES_PER_DOMAIN_STACK);
+
+	u64 key =
+		mix(mix(mix(call->function, call->target), path_of(call)), call->mapping.file) | 1;
+	bool is_first = !call->stack_key;
+
+	if (is_first || every_map_needs_its_stack() ||
+	    allowance_has_stack(&call->stacks_paid_until, JIFFIES_PER_STACK) ||
+	    key != call->stack_key) {
+		if (is_first)
+			call->stacks_paid_until = 0;
+		if (call->mapping.process)
+			save_current_process(call->mapping.process);
+		call->stack_key = key;
+		return true;
+	}
+	call->mapping.stack = call->last_stack;
+	count(DMG_COUNT_STACKS_RECOGNIZED, 1);
+	return false;
+}
+
+/* `caller` is from unstacked_caller(), or 0. */
+INLINE void call_take_stack(struct map_call *call, void *ctx, u64 caller)
+{
+	if (!call_needs_stack(call))
+		return;
+	call->mapping.stack = save_stack_with_top(ctx, false, caller);
+	if (call->function != DMG_MAP_IOMMU || call->mapping.process)
+		call->last_stack = call->mapping.stack;
+}
+
+INLINE bool call_has_detail(const struct map_call *call)
+{
+	return call->mapping.process || call->mapping.stack;
+}
+
+INLINE u64 token_in_call(const struct map_call *call, u64 index)
+{
+	return iommu_token(call->domain_id, address_in_call(call, index) >> PAGE_SHIFT);
+}
+
+GLOBAL_FUNC int mark_next_page(struct map_call *call, struct domain *domain)
+{
+	if (!call || !domain)
+		return 0;
+
+	u64 index = call->marked++;
+	u64 pfn = call->mapping.pfn + index;
+
+	if (is_padding(call, pfn))
+		return 0;
+	domain_note_window(domain, address_in_call(call, index));
+
+	u64 meta = page_map(pfn, token_in_call(call, index),
+			    META_BLIND | (call_has_detail(call) ? META_TRACKED : 0) |
+				    (call->has_no_slot ? META_COUNT : 0));
+
+	if (meta_is_foreign(meta))
+		return 0;
+	count(DMG_COUNT_IOMMU_MAPPED, 1);
+	if (tags_need_a_check(meta, call->mapping.file) || !page_is_plainly_live(pfn, meta))
+		call->needs_core = true;
+	return 0;
+}
+
+struct marking {
+	struct map_call *call;
+	struct domain *domain;
+};
+
+static long mark_callback(u32 iter, struct marking *marking)
+{
+	mark_next_page(marking->call, marking->domain);
+	return LOOP_ON;
+}
+
+/*
+ * Marks the call's pages below `limit`, if that is the hook's job. Returns whether the core has to
+ * go over them. An earlier mapping's detail, left by a missed unmap, must not pass for this one's.
+ */
+GLOBAL_FUNC int mark_pages(struct map_call *call, u64 limit)
+{
+	struct marking marking = { call, call ? domain_at(call->domain_id) : NULL };
+	struct domain *domain = marking.domain;
+
+	if (!call || !domain || !call->has_tokens)
+		return true;
+	if (call->pages == 1)
+		mark_next_page(call, domain);
+	else
+		bpf_loop(min_u64(limit - call->marked, MAX_LOOPS), mark_callback, &marking, 0);
+	if (call_has_detail(call))
+		domain->generation++;
+	if (call->pages > 1)
+		call->needs_core |= call_has_detail(call) || READ_ONCE(domain->tracked);
+	else if (call_has_detail(call))
+		call->needs_core |= !mapping_put_quickly(&call->mapping);
+	else if (READ_ONCE(domain->tracked))
+		mappings_drop(call->target, call->mapping.address,
+			      1U << slot_index(call->mapping.address), 0);
+	if (call->marked < limit)
+		call->needs_core = true;
+	if (!call->needs_core)
+		call->checked = call->marked;
+	return call->needs_core;
+}
+
+/* With IOMMU pages smaller than the CPU's, several entries would share one token. */
+INLINE void note_partial_pages(u64 address, u64 bits)
+{
+	struct domain *domain = bits & (PAGE_SIZE - 1) ? domain_find(address) : NULL;
+
+	if (domain && domain->has_small_pages)
+		count_loss(DMG_COUNT_UNDECIDED);
+}
+
+#endif

@@ -1,0 +1,181 @@
+/* SPDX-License-Identifier: GPL-2.0 */
+/*
+ * Adds a mapping that has been confirmed, scratch->mapping, to the violation: applies the policy,
+ * makes sure that nobody else reports it too, and responds against its holder.
+ */
+#ifndef DMG_RESPOND_ACCUSE_H
+#define DMG_RESPOND_ACCUSE_H
+
+#include "check/stale.h"
+#include "respond/violation.h"
+
+/*
+ * Fills in scratch->mapping for an entry of a real table, from the mapping table if that has it.
+ * Otherwise its `entry` is 0.
+ */
+INLINE void load_mapping(struct scratch *scratch, enum dmg_domain domain, u64 space, u64 address,
+			 u64 pfn)
+{
+	if (mapping_get(space, address, &scratch->mapping) && scratch->mapping.pfn == pfn)
+		return;
+	scratch->mapping = (struct dmg_mapping){
+		.space = space,
+		.address = address,
+		.pfn = pfn,
+		.domain = domain,
+		.flags = domain == DMG_DOMAIN_IOMMU ? MAPPING_DETAIL : 0,
+	};
+}
+
+/*
+ * Tracks an IOMMU's entry that is about to be reported, if there is room, so that a slot remembers
+ * it. The domain's next alert will have a map stack.
+ */
+INLINE void track_for_alert(struct scratch *scratch)
+{
+	struct domain *domain = domain_find(scratch->mapping.space);
+
+	if (scratch->mapping.entry || !domain)
+		return;
+	domain->wants_stacks = true;
+	scratch->origin = scratch->mapping;
+	if (!(mapping_put(scratch, FILL_COPY) & NO_ROOM))
+		scratch->mapping.entry = MAPPING_FILLED;
+}
+
+/* Only one of several who found the same tracked mapping succeeds. */
+INLINE bool claim_mapping(struct scratch *scratch)
+{
+	return !scratch->mapping.entry ||
+	       mapping_flag(&scratch->mapping, 0, matched_flags(scratch));
+}
+
+/* Counts a violation that is only reported, whatever the mode. */
+INLINE void note_minor(struct scratch *scratch, enum dmg_report_only report_only)
+{
+	if (!scratch->minor.pages++) {
+		scratch->minor.mapping = scratch->mapping;
+		scratch->minor.report_only = report_only;
+	}
+}
+
+/*
+ * Whether the violation should name scratch->mapping instead. Mappings are found in any order, but
+ * an alert names the lowest page of the block. Among several holders it must name the same one each
+ * time, or the next page's free would not fold into it.
+ */
+INLINE bool mapping_sorts_first(const struct scratch *scratch)
+{
+	const struct dmg_mapping *named = &scratch->violation.mapping;
+
+	if (scratch->mapping.pfn == named->pfn)
+		return scratch->mapping.domain == named->domain &&
+		       scratch->mapping.space < named->space;
+	return scratch->mapping.pfn < named->pfn &&
+	       named->pfn - scratch->free_ctx.first_pfn < 1ULL << scratch->free_ctx.order;
+}
+
+/* For the free in scratch->free_ctx. */
+INLINE void accuse_free(struct scratch *scratch, bool confirmed)
+{
+	struct free_context *free_ctx = &scratch->free_ctx;
+
+	if (scratch->mapping.flags & MAPPING_REPORTED || mapping_is_ownerless(&scratch->mapping)) {
+		free_ctx->mapped |= !(scratch->mapping.flags & MAPPING_EXCEPTED);
+		return;
+	}
+	match_policy_on_free(scratch, true);
+	free_ctx->mapped |= !is_excepted(scratch);
+	/* An unproved profile leaves the mapping unflagged, so the allocator's free can act on it.
+	 */
+	if ((!scratch->unproved && !claim_mapping(scratch)) || take_exception(scratch))
+		return;
+	if (!free_ctx->fresh && scratch->violation.pages)
+		scratch->violation.pages++;
+	free_ctx->fresh = true;
+	violation_open(scratch, &scratch->mapping, DMG_FREE_BEFORE_UNMAP,
+		       scratch->can_hold && !is_excepted(scratch));
+	if (mapping_sorts_first(scratch) && matched_mode(scratch) == scratch->violation.mode)
+		scratch->violation.mapping = scratch->mapping;
+	violation_add_holder(scratch, confirmed);
+}
+
+INLINE void open_minor_violation(struct scratch *scratch)
+{
+	scratch->mapping = scratch->minor.mapping;
+	match_policy_on_free(scratch, true);
+	if (take_exception(scratch))
+		return;
+	violation_open(scratch, &scratch->mapping, DMG_FREE_BEFORE_UNMAP, false);
+	violation_set_report_only(&scratch->violation, scratch->minor.report_only);
+	scratch->violation.pages = scratch->minor.pages;
+	if (scratch->minor.report_only != DMG_CLOSING)
+		violation_add_holder(scratch, false);
+}
+
+/* Completes the violation of a free. If there is none, the minor violations become one. */
+GLOBAL_FUNC int finish_free_violation(struct scratch *scratch)
+{
+	if (!scratch)
+		return 0;
+	if (!scratch->violation.pages && scratch->minor.pages)
+		open_minor_violation(scratch);
+	scratch->violation.order = scratch->free_ctx.order;
+	scratch->violation.profile = scratch->free_ctx.pool;
+	scratch->violation.free_stack = scratch->stack;
+	return 0;
+}
+
+/* For a page that must not be mapped. `result` is from check_map(). */
+GLOBAL_FUNC int accuse_map(struct scratch *scratch, u32 result, u32 confirmed)
+{
+	if (!scratch)
+		return 0;
+
+	match_policy_on_map(scratch);
+	if (take_exception(scratch))
+		return 0;
+
+	bool first = !scratch->violation.pages;
+
+	violation_open(scratch, &scratch->mapping, DMG_MAP_AFTER_FREE, scratch->can_hold);
+	if (first) {
+		scratch->violation.page_state = (u8)result;
+		violation_set_report_only(&scratch->violation, result_report_only(result));
+		violation_add_history(&scratch->violation);
+		if ((u8)result == DMG_PAGE_POOLED || (u8)result == DMG_PAGE_OTHER_CLIENT)
+			scratch->violation.profile = pool_of(meta_read(scratch->mapping.pfn));
+	} else {
+		scratch->violation.pages++;
+	}
+	return violation_add_holder(scratch, confirmed);
+}
+
+/* The same, for an entry that exists and so may have been reported already. */
+INLINE void accuse_installed_map(struct scratch *scratch, u32 result, bool confirmed)
+{
+	if (mapping_is_ownerless(&scratch->mapping))
+		return;
+	match_policy_on_map(scratch);
+	if (claim_mapping(scratch))
+		accuse_map(scratch, result, confirmed);
+}
+
+/* Whether the gate should refuse scratch->mapping. */
+INLINE bool map_is_refused(struct scratch *scratch, u32 result)
+{
+	if (!result_refuses(result))
+		return false;
+	match_policy_on_map(scratch);
+	return !is_excepted(scratch);
+}
+
+/* A refused call has mapped nothing, so no holder is killed. */
+INLINE void accuse_refused_map(struct scratch *scratch, u32 result)
+{
+	scratch->can_hold = true;
+	scratch->refused = true;
+	accuse_map(scratch, result, true);
+}
+
+#endif

@@ -1,0 +1,132 @@
+/* SPDX-License-Identifier: GPL-2.0 */
+/* Walks an IOMMU table that is made of pages of entries, as all are but virtio-iommu's. */
+#ifndef DMG_STATE_IOMMU_RADIX_H
+#define DMG_STATE_IOMMU_RADIX_H
+
+#include "state/iommu/table.h"
+
+#define MAX_IOMMU_LEVELS 6
+#define ENTRY_SHIFT	 3
+
+#define X86_IOMMU_PAGE_SHIFT 12
+#define X86_IOMMU_TABLE_BITS 9
+#define X86_IOMMU_PRESENT    3 /* VT-d's second stage has only a read bit and a write bit */
+#define SMMU_PRESENT	     1
+#define SMMU_ADDRESS_MASK    0x0000fffffffff000ULL
+
+/* An entry of AMD's v1 names the level of the table that it points to, or one of these. */
+#define AMD_LEAF       0
+#define AMD_SIZED_LEAF 7
+
+INLINE u64 amd_next_level(u64 entry)
+{
+	return entry >> 9 & 7;
+}
+
+INLINE bool amd_points_to_table(u64 entry)
+{
+	return amd_next_level(entry) != AMD_LEAF && amd_next_level(entry) != AMD_SIZED_LEAF;
+}
+
+/* A sized leaf has ones in the low bits of its address, up to a zero at half of its size. */
+INLINE u64 amd_offset_mask(u64 entry)
+{
+	u64 ones = entry | ((1ULL << X86_IOMMU_PAGE_SHIFT) - 1);
+
+	return ones ^ (ones + 1);
+}
+
+INLINE bool has_amd_v1_entries(const struct iommu_table *table)
+{
+	return ARCH_HAS_VTD && bpf_core_type_exists(struct protection_domain) &&
+	       (table->format == TABLE_AMD_V1 || table->format == TABLE_GENERIC_AMD_V1);
+}
+
+/* For 1 to 64 bits. */
+INLINE u64 low_bits(u64 count)
+{
+	return ~0ULL >> (-count & 63);
+}
+
+INLINE u64 radix_bits(const struct iommu_table *table)
+{
+	return ARCH_HAS_SMMU ? table->radix.bits : X86_IOMMU_TABLE_BITS;
+}
+
+/* The iova bits that one entry covers, in a table that has this many levels from it down. */
+INLINE u64 radix_shift(const struct iommu_table *table, u64 levels)
+{
+	return ENTRY_SHIFT + levels * radix_bits(table);
+}
+
+INLINE u64 radix_address(u64 entry)
+{
+	return entry & (ARCH_HAS_SMMU ? SMMU_ADDRESS_MASK : settings.layout.address_mask);
+}
+
+INLINE int radix_found(struct iommu_table *table, u64 iova, u64 entry, u64 within)
+{
+	set_extent(table, iova, within);
+	table->pfn = ((radix_address(entry) & ~within) | (iova & within)) >> PAGE_SHIFT;
+	return PTE_PRESENT;
+}
+
+INLINE int radix_read(struct iommu_table *table, u64 iova)
+{
+	u64 range = low_bits(table->radix.width);
+	u64 levels = table->levels;
+	u64 slot = table->root;
+
+	if (!levels)
+		goto in_flux;
+	if (iova + table->radix.bias > range) {
+		table->start = range + 1 - table->radix.bias;
+		table->last = ~table->radix.bias;
+		return PTE_GONE;
+	}
+	if (table->radix.leaf && !((iova ^ table->radix.leaf_iova) >> radix_shift(table, 2))) {
+		slot = table->radix.leaf;
+		range &= low_bits(radix_shift(table, 2));
+		levels = 1;
+	}
+	slot += (iova & range) >> radix_shift(table, levels) << ENTRY_SHIFT;
+
+#pragma nounroll
+	for (int step = 0; step < MAX_IOMMU_LEVELS; step++) {
+		u64 entry;
+
+		if (bpf_probe_read_kernel(&entry, sizeof(entry), (void *)slot))
+			break;
+
+		u64 within = low_bits(radix_shift(table, levels));
+
+		if (!(entry & (ARCH_HAS_SMMU ? SMMU_PRESENT : X86_IOMMU_PRESENT))) {
+			set_extent(table, iova, within);
+			return PTE_GONE;
+		}
+		levels = barrier_val(levels - 1);
+		if (has_amd_v1_entries(table)) {
+			if (amd_next_level(entry) == AMD_SIZED_LEAF)
+				return radix_found(table, iova, entry, amd_offset_mask(entry));
+			if (amd_next_level(entry) == AMD_LEAF)
+				return radix_found(table, iova, entry, within);
+			/* Linux skips no level, so this page is no longer a table. */
+			if (amd_next_level(entry) != levels)
+				break;
+		} else if (!levels || entry_is_huge(entry)) {
+			/* These formats mark a huge entry with the same bit as their CPU. */
+			return radix_found(table, iova, entry, within);
+		}
+		slot = settings.layout.direct_map + radix_address(entry);
+		if (levels == 1) {
+			table->radix.leaf = slot;
+			table->radix.leaf_iova = iova;
+		}
+		slot += (iova & within) >> radix_shift(table, levels) << ENTRY_SHIFT;
+	}
+in_flux:
+	set_extent(table, iova, PAGE_SIZE - 1);
+	return PTE_IN_FLUX;
+}
+
+#endif

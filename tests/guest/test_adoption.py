@@ -1,0 +1,41 @@
+# SPDX-License-Identifier: GPL-2.0
+"""IOMMU mappings and domains whose beginning or end no hook has seen."""
+
+import pytest
+
+from guest import real_work
+from lab.monitor import Monitor
+from scenarios.expectations import assert_all, dangles, free_is_held
+from scenarios.stage import boot
+
+DISK = "0000:00:10.0"
+DEVICES = ["-blockdev null-co,node-name=disk", "nvme,drive=disk,serial=disk,addr=10"]
+
+
+@pytest.fixture(scope="module")
+def stage(kernel):
+    with boot(kernel, devices=DEVICES) as stage:
+        yield stage
+
+
+@pytest.mark.parametrize(("mode", "outcome"), [("audit", dangles), ("block", free_is_held)])
+def test_a_dma_mapping_that_is_older_than_the_monitor(stage, mode, outcome):
+    paused = stage.pause("free-while-mapped.dma_map_page.compound", "mapped")
+    with Monitor(stage.guest, mode) as monitor:
+        assert monitor.status()["trusts_device_records"]
+        report = paused.finish()
+        (alert,) = (record["dmguard"] for record in monitor.alerts())
+        assert_all([report], outcome)
+        assert (alert["domain"], alert["confirmed"]) == ("iommu", True)
+        assert int(alert["pfn"], 16) == int(report["pfn"], 16)
+
+
+def test_the_domain_of_an_unplugged_device_ends(stage):
+    with Monitor(stage.guest) as monitor:
+        stage.guest.load_modules("nvme")
+        real_work.disk_of(stage.guest, DISK)
+        real_work.unbind(stage.guest, DISK)
+        spaces = monitor.status()["tables"]["spaces"]
+        stage.guest.run(f"echo 1 >/sys/bus/pci/devices/{DISK}/remove")
+        assert monitor.status()["tables"]["spaces"] == spaces - 1
+        assert monitor.alerts() == []
