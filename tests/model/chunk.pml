@@ -4,11 +4,15 @@
  * The kernel reuses it at once, for the same key or another, while a CPU may still hold a pointer
  * to it.
  */
+#define SWITCHES(X) \
+	X(LINGER) X(NO_IDENTITY_CHECK) X(NO_DEAD_MARK) X(COUNT_AFTER_FILL) X(STATE_COPIED_FIRST)
+#define PROPERTIES(X) X(miscounted) X(lost) X(leaked) X(negative)
+
 #define LINKED	  0 /* the identity under which a lookup finds the element */
 #define TAKEN	  1 /* the element is not on the kernel's free list */
 #define STATE	  2
 #define SLOT	  3
-#define COUNT	  4 /* the sum of tokens in the page metadata */
+#define COUNT	  4 /* the sum of tokens in the page's word */
 #define LOCATIONS 5
 #define CPUS	  2
 
@@ -16,13 +20,15 @@
 
 #include "memory.pml"
 
-/* An identity also serves as the token, and as the content of the slot. */
-#define USERS  7
-#define DEAD   8
-#define FIRST  16
-#define SECOND 64
+#define USERS	15
+#define LINGERS 8 /* counts as a user */
+#define DEAD	16
+#define FIRST	32
+#define SECOND	64
 
-bool negative;
+/* A token also serves as the content of the slot. */
+#define TOKEN(identity) ((identity) == FIRST -> 1 : 8)
+#define NEW_STATE	(identity + 1 + LINGER * LINGERS)
 
 inline chunk_find_pinned()
 {
@@ -71,8 +77,8 @@ inline chunk_create()
 	if
 	:: !r ->
 		if
-		:: STATE_COPIED_FIRST -> store(STATE, identity + 1); store(SLOT, 0)
-		:: else -> store(SLOT, 0); store(STATE, identity + 1)
+		:: STATE_COPIED_FIRST -> store(STATE, NEW_STATE); store(SLOT, 0)
+		:: else -> store(SLOT, 0); store(STATE, NEW_STATE)
 		fi;
 		barrier();
 		store(LINKED, identity);
@@ -81,12 +87,13 @@ inline chunk_create()
 	fi
 }
 
+/* The code retries a cmpxchg until it has replaced what it saw, which acts as one xchg. */
 inline slot_fill()
 {
 	change(ADD, STATE, 1, FULL, _);
-	when(!COUNT_AFTER_FILL, change(ADD, COUNT, identity, FULL, _));
-	change(XCHG, SLOT, identity, FULL, state);
-	when(COUNT_AFTER_FILL, change(ADD, COUNT, identity, FULL, _));
+	when(!COUNT_AFTER_FILL, change(ADD, COUNT, TOKEN(identity), FULL, _));
+	change(XCHG, SLOT, TOKEN(identity), FULL, state);
+	when(COUNT_AFTER_FILL, change(ADD, COUNT, TOKEN(identity), FULL, _));
 	if
 	:: state -> uncount(); change(ADD, STATE, 255, FULL, _)
 	:: else
@@ -95,8 +102,8 @@ inline slot_fill()
 
 inline uncount()
 {
-	change(ADD, COUNT, 256 - identity, FULL, state);
-	negative = negative || state < identity;
+	change(ADD, COUNT, 256 - TOKEN(identity), FULL, state);
+	assert_not(negative, state < TOKEN(identity));
 	state = 0
 }
 
@@ -123,6 +130,7 @@ proctype worker(byte cpu)
 				:: else
 				fi
 			:: pinned -> /* chunk_drop */
+				maybe(LINGER, change(CLEAR, STATE, LINGERS, FULL, _));
 				change(XCHG, SLOT, 0, FULL, r);
 				if
 				:: r -> dropped = 1; uncount()
@@ -141,15 +149,13 @@ proctype worker(byte cpu)
 
 init
 {
-	bool miscounted, lost, leaked;
-
 	atomic {
 		read_switches();
 		NEWEST(LINKED) = FIRST;
 		NEWEST(TAKEN) = true;
-		NEWEST(STATE) = FIRST + 1;
-		NEWEST(SLOT) = FIRST;
-		NEWEST(COUNT) = FIRST;
+		NEWEST(STATE) = FIRST + 1 + LINGER * LINGERS;
+		NEWEST(SLOT) = TOKEN(FIRST);
+		NEWEST(COUNT) = TOKEN(FIRST);
 		run worker(0);
 		run worker(1)
 	}
@@ -158,8 +164,8 @@ init
 		timeout;
 		assert(halted[0] && halted[1]);
 		assert_not(miscounted, NEWEST(COUNT) != NEWEST(SLOT));
-		assert_not(lost, NEWEST(SLOT) && NEWEST(SLOT) != NEWEST(LINKED));
-		assert_not(leaked, NEWEST(LINKED) && (!NEWEST(SLOT) || NEWEST(STATE) != NEWEST(LINKED) + 1));
-		assert(!negative)
+		assert_not(lost, NEWEST(SLOT) && (!NEWEST(LINKED) || NEWEST(SLOT) != TOKEN(NEWEST(LINKED))));
+		assert_not(leaked, NEWEST(LINKED) && (!(NEWEST(STATE) & USERS) ||
+			   (NEWEST(STATE) & ~LINGERS) != NEWEST(LINKED) + (NEWEST(SLOT) != 0)))
 	}
 }

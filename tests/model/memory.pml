@@ -53,11 +53,6 @@ byte who, old;
 /* The addresses of the loads that follow come from the load before, so they cannot run early. */
 #define depend()			   access(DEPEND, 0, 0, 0, RELAXED, _)
 
-#define when(condition, steps) if :: condition -> steps :: else fi
-
-/* spin reports an assertion by its text, so each property gets a variable of its own. */
-#define assert_not(name, condition) name = (condition); assert(!name); name = false
-
 inline perform()
 {
 	old = NEWEST(at);
@@ -111,9 +106,6 @@ end:	do
 		if
 		:: nempty(request[0]) -> who = 0
 		:: nempty(request[1]) -> who = 1
-#if CPUS > 2
-		:: nempty(request[2]) -> who = 2
-#endif
 		fi;
 		request[who]?op, at, value, expected, order;
 		do

@@ -13,73 +13,120 @@ import pytest
 from lab import cache
 
 HERE = Path(__file__).parent
-BITS = dict(re.findall(r"#define (\w+) SWITCH\((\d+)\)", (HERE / "variants.pml").read_text()))
+SWITCH_LISTS = re.compile(r"#define \w*SWITCHES\(X\)((?:.*\\\n)*.*)")
 
-UNNOTICED = {"unnoticed_page", "unnoticed_tail"}
-ESCAPED = {"escaped_page", "escaped_tail"}
-ACCUSED = {"accused_page", "accused_tail"}
-MISSED = UNNOTICED | ESCAPED
-MISSED_PAGE = {"unnoticed_page", "escaped_page"}
+HOLDS = ""
+MISSED = "unnoticed escaped"
+UNCOUNTED = "unnoticed undercounted"
+MISSED_UNCOUNTED = "unnoticed escaped undercounted"
+REPORTS = "mapper_reported freer_reported search_reported overtaken"
 
 # The switches of a variant, and exactly the assertions that it violates.
-# Most variants that fail need no racing unmap, and NO_UNMAP makes their search much shorter.
-MAP_FREE = {
-    "": set(),
-    "WITNESS NO_UNMAP": {
-        "refused",
-        "held",
-        "released",
-        "mapper_reported",
-        "freer_reported",
-        "caught_in_transit",
-    },
-    # Barriers.
-    "RELAX_PENDING NO_UNMAP": UNNOTICED | {"escaped_page"},
-    "RELAX_PUT NO_UNMAP": MISSED_PAGE,
-    "RELAX_TAG NO_UNMAP": UNNOTICED,
-    "RELAX_RECORD NO_UNMAP": MISSED,
-    "RELAX_UNMARK RELAX_WARN": set(),
-    "RELAX_REREAD NO_UNMAP": MISSED,
-    # Steps.
-    "CHECK_BEFORE_PENDING NO_UNMAP": MISSED,
-    "UNMARK_BEFORE_RECORD NO_UNMAP": MISSED,
-    "DROP_BEFORE_ZAP": MISSED,
-    "NO_REFCOUNT_CHECK NO_UNMAP": MISSED_PAGE,
-    "NO_TAG_CHECK NO_UNMAP": MISSED,
-    "NO_FREED_TAG NO_UNMAP": MISSED,
-    "NO_TAIL_TAG NO_UNMAP": {"accused_tail"},
-    "NO_WARN NO_UNMAP": UNNOTICED,
-    "NO_REREAD NO_UNMAP": MISSED,
-    "REREAD_IF_PENDING NO_UNMAP": MISSED,
-    "NO_CONFIRM NO_UNMAP": ACCUSED,
-    "NO_HOLD_ON_CLAIM NO_HOLD_ON_PENDING NO_UNMAP": ESCAPED,
-    "NO_WARN NO_HOLD_ON_PENDING NO_UNMAP": MISSED,
-    "WARNED_NOT_BLOCKED NO_UNMAP": {"understated"},
-    "NO_SECOND_FREE NO_UNMAP": {"escaped_page"},
-    "NO_RELEASE_CHECK": set(),
-    "NO_RELEASE_CHECK NO_SECOND_FREE NO_UNMAP": ESCAPED,
-    # A fault refills an address whose old record is still there.
-    "REFILL": set(),
-    "REFILL NO_GENERATION": MISSED_PAGE,
-    "REFILL BLIND_UNMAP": MISSED_PAGE,
-    "REFILL BLIND_JUDGE": MISSED_PAGE,
-    "REFILL RELAX_DROP": MISSED_PAGE,
-    "REFILL NO_HOLD_ON_RETRACT": set(),
-    # Limits of the code.
-    "UNREADABLE NO_UNMAP": ACCUSED,
-    "REFILL NEW_CHUNK": MISSED_PAGE,
-    "REUSE": {"displaced"},
-    # Without the check of the frame, the same case also accuses the other page's mapper.
-    "REUSE NO_FRAME_CHECK": {"displaced"} | ACCUSED,
+# AUDIT, BLOCK, CORRECT and FAULTY only shorten the search of a variant that fails.
+IOMMU = {
+    "": HOLDS,
+    "TWICE": HOLDS,
+    "QUARANTINED BLOCK FAULTY": HOLDS,
+    "WALK": HOLDS,
+    "UNSEEN": HOLDS,
+    "WITNESS": f"{REPORTS} refused released mended cleared remapped",
+    "WITNESS UNSEEN CORRECT": "adopted mended cleared remapped",
+    "CHECK_BEFORE_MARK FAULTY": MISSED,
+    "LATE_PUBLISH FAULTY": MISSED_UNCOUNTED,
+    "TRUST_RETURN CORRECT": "accused",
+    "NO_FIRST_CONFIRM CORRECT": "accused",
+    "NO_LAST_PLACE FAULTY": MISSED,
+    "NO_CONFIRM CORRECT": "accused stuck",
+    "NO_ASK FAULTY": MISSED_UNCOUNTED,
+    "NO_SECOND_LOOK FAULTY": MISSED_UNCOUNTED,
+    "NO_ASK_AGAIN TWICE BLOCK FAULTY": "escaped undercounted",
+    "NO_SUSPECT_IN_FLIGHT FAULTY": "unnoticed",
+    "NO_HOLD_ON_DOUBT BLOCK FAULTY": f"{MISSED} stuck",
+    "LATE_HOLD BLOCK FAULTY": "understated",
+    "NO_SECOND_FREE QUARANTINED BLOCK FAULTY": MISSED,
+    "NO_SPARE FAULTY": MISSED_UNCOUNTED,
+    "NO_RESET CORRECT": "stuck",
+    "MAP_KEEPS_SUSPECT CORRECT": "accused",
+    "SILENT_CANCEL WALK AUDIT FAULTY": "unnoticed",
+    "SUSPECT_UNDER_GATE WALK BLOCK FAULTY": "understated",
+    "NO_ADOPT UNSEEN": UNCOUNTED,
+    "EARLY_WALK UNSEEN": f"{UNCOUNTED} accused",
+    "ADOPT_KEEPS_SUSPECT UNSEEN CORRECT": "accused",
+    "FREE_DURING_UNMAP TWICE BLOCK FAULTY": "escaped",
+}
+CPU = {
+    "": HOLDS,
+    "NO_ROOM": HOLDS,
+    "REFILL NEW_CHUNK": HOLDS,
+    "REUSE CORRECT": HOLDS,
+    "FORK": HOLDS,
+    "UNSEEN": HOLDS,
+    "WITNESS REFILL NEW_CHUNK AUDIT FAULTY": f"{REPORTS} chunk_remade mended cleared",
+    "WITNESS REUSE CORRECT": "unlisted",
+    "WITNESS FORK BLOCK CORRECT": "adopted mended cleared released",
+    "DROP_IN_FLIGHT AUDIT FAULTY": UNCOUNTED,
+    "NO_DROP_RECHECK REFILL AUDIT FAULTY": UNCOUNTED,
+    "IGNORE_DROPS CORRECT": "undercounted",
+    "IGNORE_DROPS REFILL BLOCK FAULTY": MISSED_UNCOUNTED,
+    "NO_ASK_AGAIN REFILL NEW_CHUNK BLOCK FAULTY": MISSED_UNCOUNTED,
+    "RELEASE_KEEPS_SUSPECT REFILL BLOCK FAULTY": "understated",
+    "DISPLACE REUSE CORRECT": "displaced undercounted",
+    "NO_UNLISTED REUSE CORRECT": "displaced undercounted",
+    "NO_COPY_MARK FORK BLOCK FAULTY": MISSED,
+    "EARLY_COPY_CHECK FORK BLOCK FAULTY": MISSED,
+    "CHECK_BEFORE_ADOPT UNSEEN FAULTY": "unnoticed",
+}
+UNREADABLE = {
+    "": HOLDS,
+    "WITNESS": f"{REPORTS} refused released cleared remapped distrusted",
+    "TRUST_SLOTS CORRECT": "accused stuck",
+    "TRUST_IN_FLIGHT CORRECT": "accused",
+    "SILENT_LOSS AUDIT FAULTY": "unnoticed",
+    "FREE_DURING_UNMAP BLOCK FAULTY": "escaped",
+}
+TOKENS = {
+    "": HOLDS,
+    "UNSEEN": HOLDS,
+    "WITNESS UNSEEN": "adopted saturated",
+    "UNMAP_FAILS": UNCOUNTED,
+    "UNDO_BLINDLY": UNCOUNTED,
+    "UNMAP_DURING_WALK UNSEEN": UNCOUNTED,
+    "NO_SATURATION UNSEEN": UNCOUNTED,
+    "FREE_DURING_UNMAP": "unnoticed",
+}
+BARRIERS = {
+    "": HOLDS,
+    "REFILL": HOLDS,
+    "WITNESS": "caught_in_transit",
+    "WITNESS REFILL": "mended",
+    "RELAX_MARK": "unnoticed",
+    "RELAX_PUT": "unnoticed",
+    "RELAX_TAG": HOLDS,
+    "RELAX_WORD": HOLDS,
+    "RELAX_TAG RELAX_WORD": "unnoticed",
+    "RELAX_ASK": "unnoticed",
+    "RELAX_TAKE": "unnoticed",
+    "RELAX_TAKE REFILL": "undercounted",
+    "RELAX_DROP REFILL": "undercounted",
+    "NO_TAG_CHECK": "unnoticed",
+    "NO_TAIL_TAG": "accused",
 }
 CHUNK = {
-    "": set(),
-    "NO_IDENTITY_CHECK": {"lost", "miscounted", "negative"},
-    "NO_DEAD_MARK": {"leaked", "lost", "miscounted", "negative"},
-    "STATE_COPIED_FIRST": {"leaked", "miscounted"},
-    "COUNT_AFTER_FILL": {"negative"},
+    "": HOLDS,
+    "LINGER": HOLDS,
+    "NO_IDENTITY_CHECK": "lost miscounted negative",
+    "NO_DEAD_MARK": "leaked lost miscounted negative",
+    "COUNT_AFTER_FILL": "negative",
+    "STATE_COPIED_FIRST": "leaked miscounted",
 }
-VARIANTS = {"map_free": MAP_FREE, "chunk": CHUNK}
+VARIANTS = {
+    "iommu": IOMMU,
+    "cpu": CPU,
+    "unreadable": UNREADABLE,
+    "tokens": TOKENS,
+    "barriers": BARRIERS,
+    "chunk": CHUNK,
+}
 CASES = [(model, variant) for model in VARIANTS for variant in VARIANTS[model]]
 
 
@@ -91,19 +138,18 @@ def run(*command, folder, env=None):
     return result.stdout
 
 
-def build(folder, model, *macros):
+def build(folder, model):
     for source in HERE.glob("*.pml"):
         shutil.copy(source, folder)
-    run("spin", *(f"-D{macro}" for macro in macros), "-a", f"{model}.pml", folder=folder)
+    run("spin", "-a", f"{model}.pml", folder=folder)
     # NOCOMP stores states uncompressed, which saves a fifth of the search time.
     run("gcc", "-w", "-Og", "-DSAFETY", "-DNOREDUCE", "-DNOCOMP", "-opan", "pan.c", folder=folder)
     return folder
 
 
-def violations(folder, switches=()):
-    mask = sum(1 << int(BITS[name]) for name in switches)
+def violations(folder, switches):
     # -c0 goes on after an error, so that a failing variant is searched to the end as well.
-    output = run("./pan", "-c0", "-n", "-w20", folder=folder, env={"SWITCHES": str(mask)})
+    output = run("./pan", "-c0", "-n", "-w22", folder=folder, env=dict.fromkeys(switches, "1"))
     assert "Full statespace search" in output
     assert not re.search("Search not completed|too small|out of memory", output), output[-2000:]
 
@@ -123,6 +169,13 @@ def remembered(name, search):
     return set(json.loads((entry / "violations").read_text()))
 
 
+def switches_of(model):
+    text = (HERE / f"{model}.pml").read_text()
+    if "CORE_SWITCHES" in text:
+        text += (HERE / "state.pml").read_text()
+    return set(re.findall(r"\bX\((\w+)\)", "".join(SWITCH_LISTS.findall(text))))
+
+
 @pytest.fixture(scope="module")
 def verifier(tmp_path_factory):
     return functools.cache(lambda model: build(tmp_path_factory.mktemp(model), model))
@@ -130,17 +183,14 @@ def verifier(tmp_path_factory):
 
 @pytest.mark.parametrize(("model", "variant"), CASES)
 def test_variant(verifier, model, variant):
-    found = remembered(f"{model} {variant}", lambda: violations(verifier(model), variant.split()))
-    assert found == VARIANTS[model][variant]
-
-
-def test_macro_chooses_the_same_variant(tmp_path):
-    found = remembered("macro", lambda: violations(build(tmp_path, "chunk", "NO_DEAD_MARK")))
-    assert found == CHUNK["NO_DEAD_MARK"]
+    switches = variant.split()
+    assert set(switches) <= switches_of(model), "pan ignores a switch that it does not know"
+    found = remembered(f"{model} {variant}", lambda: violations(verifier(model), switches))
+    assert found == set(VARIANTS[model][variant].split())
 
 
 def test_every_switch_is_tried_and_documented():
-    tried = {name for table in VARIANTS.values() for variant in table for name in variant.split()}
+    tried = {name for _, variant in CASES for name in variant.split()}
     page = (HERE.parents[1] / "docs/protocol.md").read_text()
-    assert tried == set(BITS)
-    assert not [name for name in BITS if f"`{name}`" not in page]
+    assert tried == {name for model in VARIANTS for name in switches_of(model)}
+    assert not [name for name in tried if f"`{name}`" not in page]
