@@ -74,27 +74,36 @@ def assert_delivered(reports, records, response):
     assert list(counts.values()) == [REPEATS - 1, 0, 0]
 
 
-@pytest.mark.parametrize(("mode", "response"), [("audit", "reported"), ("block", "blocked")])
-def test_the_next_daemon_delivers_them(stage, release, mode, response):
-    monitor = stage.monitor(mode)
+def test_the_next_daemon_delivers_them(stage, release):
+    monitor = stage.monitor("audit")
     leave_pinned(stage, monitor, release)
     reports = play_bugs(stage)
     records = monitor.start().records()
-    assert_delivered(reports, records, response)
+    assert_delivered(reports, records, "reported")
     causes = {one["cause"] for one in of_kind(records, "coverage-lost")}
     assert "state_rebuilt" in causes and "alerts_unreadable" not in causes
-
-    if mode == "block":
-        assert_each_is_blocked(stage, monitor, [CPU_BUG, IOMMU_BUG, GPU_BUG])
     monitor.stop()
     assert stage.guest.run("bpf_objects count").stdout == "0\n"
+
+
+def test_none_is_lost_when_the_gate_is_replaced(stage, release):
+    monitor = stage.monitor("block")
+    leave_pinned(stage, monitor, release)
+    reports = play_bugs(stage)
+    stage.guest.run("dmguard detach && until rmmod dmguard_gate; do usleep 100000; done")
+    stage.guest.load_modules(stage.guest.kernel.build_gate())
+    assert_delivered(reports, monitor.start().records(), "blocked")
+    assert_each_is_blocked(stage, monitor, [CPU_BUG, IOMMU_BUG, GPU_BUG])
+    monitor.stop()
+    stage.guest.run("until rmmod dmguard_gate; do usleep 100000; done")
 
 
 @pytest.mark.parametrize("mode", ["block", "contain"])
 def test_an_ordinary_mappings_holder_is_named_and_not_said_to_be_killed(stage, release, mode):
     if mode == "contain":
         stage.guest.expect_splat("Bad page (state|map) in process scenario|Bad rss-counter state")
-    monitor = stage.monitor(mode)
+    # The release's gate is too old for this daemon.
+    monitor = stage.monitor(mode, {"fallback": True})
     leave_pinned(stage, monitor, release)
     paused = stage.pause(BYSTANDER_PUTS, "dangling")
     alerts = alerts_among(monitor.start().records())
