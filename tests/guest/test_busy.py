@@ -34,6 +34,9 @@ SELF_WRITTEN = "map-free-page.apply_to_page_range.pages"
 USUAL = ["amd64-6.12", "amd64-7"]
 ARM64 = [name for name in TARGETS if name.startswith("arm64")]
 
+# Block mode has an open fault, listed in docs/limits.md: at times the quarantine does not empty.
+MODES = ["audit", pytest.param("block", marks=[pytest.mark.long, pytest.mark.everywhere])]
+
 
 def usually(iommu):
     return pytest.param(iommu, marks=[pytest.mark.kernels(*USUAL), pytest.mark.newest])
@@ -108,7 +111,7 @@ def busy_monitor(stage, mode):
             stage.guest.wait_until(lambda: not monitor.status()["quarantine"]["pages"])
 
 
-@pytest.mark.parametrize("mode", ["audit", "block"])
+@pytest.mark.parametrize("mode", MODES)
 def test_bugs_are_found_among_other_users_work(stage, mode):
     with busy_monitor(stage, mode) as monitor:
         assert_found(stage, monitor, BUGS)
@@ -125,7 +128,7 @@ def test_every_bug_is_blocked_among_other_users_work(stage):
         assert_left_alone(stage, monitor, bugs)
 
 
-@pytest.mark.parametrize("mode", ["audit", "block"])
+@pytest.mark.parametrize("mode", MODES)
 def test_bugs_are_found_without_hooks_or_room(stage, mode):
     guest, plainest = stage.guest, [FAULT_BUG, IOMMU_BUG]
     with busy_machine.with_fault_switch(guest), busy_monitor(stage, mode) as monitor:
