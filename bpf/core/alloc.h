@@ -90,6 +90,8 @@ GLOBAL_FUNC int check_for_missed_free(u64 page, u32 order)
 
 	if (!page || settings.mode == DMG_MODE_BLOCK)
 		return 0;
+	if (owner_state_of(meta_read(pfn)) == OWNER_IOMMU)
+		set_ownership(pfn, 0);
 	if (order)
 		bpf_loop(1U << order, missed_free_callback, &pfn, 0);
 	else if (page_free_was_missed(meta_read(pfn)))

@@ -91,9 +91,12 @@ int page_free_backup(u64 *ctx)
 	u64 pfn = pfn_of(address_of((void *)ctx[0]));
 	u64 meta = (u32)ctx[1] ? word_of_missed_free(pfn, ctx[1]) : meta_read(pfn);
 
-	if (!page_free_was_missed(meta))
+	/* A root that kept its tag would make an ended domain's table look alive. */
+	bool is_root = owner_state_of(meta) == OWNER_IOMMU;
+
+	if (!is_root && !page_free_was_missed(meta))
 		return 0;
-	if (meta & META_COUNT)
+	if (is_root || meta & META_COUNT)
 		free_slowpath(ctx, pfn);
 	else
 		check_for_missed_free(address_of((void *)ctx[0]), ctx[1]);
