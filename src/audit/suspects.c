@@ -3,13 +3,12 @@
 
 #include <errno.h>
 
+#include "base/finding.h"
 #include "base/names.h"
 #include "base/util.h"
 
 /* Page tables change under the walk, so a suspect must dangle in three of up to five rechecks. */
 #define DECIDING_ROUNDS 3
-
-#define LISTED_PFNS 64
 
 int suspects_append(struct suspect **suspects, size_t *count, struct suspect suspect)
 {
@@ -68,14 +67,8 @@ size_t suspects_describe(json_object *finding, enum dmg_domain domain, const str
 	json_set_text(finding, "page_state", state_name(first->seen.page_state));
 	json_set_text(finding, "domain", domain_names[domain]);
 	json_set_text(finding, "mapping", first->seen.ordinary ? "ordinary" : "raw");
-	json_set_format(finding, "address", "0x%llx", first->seen.address);
-	json_set_number(finding, "pages", pages);
-	json_set_format(finding, "pfn", "0x%llx", first->seen.pfn);
-	for (size_t i = 0; i < pages && i < LISTED_PFNS; i++) {
-		char pfn[32];
-
-		snprintf(pfn, sizeof(pfn), "0x%llx", first[i].seen.pfn);
-		json_append(finding, "pfns", json_text(pfn));
-	}
+	finding_set_range(finding, first->seen.address, pages, first->seen.pfn);
+	for (size_t i = 0; i < pages; i++)
+		finding_add_pfn(finding, first[i].seen.pfn);
 	return pages;
 }

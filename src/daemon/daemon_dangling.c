@@ -4,11 +4,11 @@
 
 #include <stdlib.h>
 
+#include "base/finding.h"
 #include "base/names.h"
 #include "base/util.h"
 
 #define MAX_FINDINGS 256
-#define LISTED_PFNS  64
 
 static int by_place(const void *one, const void *other)
 {
@@ -36,15 +36,9 @@ static json_object *describe(const struct daemon *daemon, const struct dmg_dangl
 	json_set_text(finding, "page_state", page_state_names[run->page_state]);
 	json_set_text(finding, "domain", domain_names[run->mapping.domain]);
 	json_set_text(finding, "mapping", "raw");
-	json_set_format(finding, "address", "0x%llx", run->mapping.address);
-	json_set_number(finding, "pages", pages);
-	json_set_format(finding, "pfn", "0x%llx", run->mapping.pfn);
-	for (size_t i = 0; i < pages && i < LISTED_PFNS; i++) {
-		char pfn[32];
-
-		snprintf(pfn, sizeof(pfn), "0x%llx", run[i].mapping.pfn);
-		json_append(finding, "pfns", json_text(pfn));
-	}
+	finding_set_range(finding, run->mapping.address, pages, run->mapping.pfn);
+	for (size_t i = 0; i < pages; i++)
+		finding_add_pfn(finding, run[i].mapping.pfn);
 	json_set_text(finding, "profile", watch ? watch->entry->profile.name : "");
 	if (run->holder.process) {
 		json_set_number(finding, "process.pid", DMG_PROCESS_PID(run->holder.process));
