@@ -31,7 +31,7 @@ objects = $(patsubst src/%.c,$(1)/%.o,$(2))
 sources_in = $(sort $(wildcard $(1:%=src/%/*.c)))
 
 # Each program has folders of its own. All others make one archive, of which it links what it uses.
-CLI_SOURCES := $(call sources_in,cli audit heap)
+CLI_SOURCES := $(call sources_in,cli audit heap inspect)
 SHIP_SOURCES := $(call sources_in,ship)
 SHARED_SOURCES := $(filter-out src/dmguardd.c $(CLI_SOURCES) $(SHIP_SOURCES), \
 	$(sort $(wildcard src/*.c src/*/*.c)))

@@ -29,6 +29,7 @@
 #include "hooks/gate.h"
 #include "hooks/kprobes.h"
 #include "hooks/lsm.h"
+#include "hooks/modules.h"
 #include "hooks/programs.h"
 
 _Static_assert(DMG_HOOK_COUNT <= DMG_HOOK_SLOTS, "every hook has its slot");

@@ -133,6 +133,7 @@ struct dmg_profile_state {
 	__u64 epoch; /* keeps a probe that is slow to detach from serving the next profile */
 	__u64 name;  /* this and `module` are hashes, for the policy rules */
 	__u64 module;
+	__u64 is_late; /* a file of the driver that is older than the profile is still open */
 	__u64 incomplete_tables; /* its live GPU tables that may have entries which are not tracked
 				  */
 };

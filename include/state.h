@@ -221,6 +221,24 @@ struct dmg_walks {
 	__u64 setbacks; /* parts of a table that it could not read */
 };
 
+#define DMG_DRIVER_MODULES 64
+#define DMG_MODULE_TEXT	   56
+
+/* A module that a profile names. */
+struct dmg_driver_module {
+	__u64 name; /* a hash, or 0 for a free slot */
+	__u64 address;
+	__u64 changes;	       /* its loads and unloads */
+	__u64 changes_handled; /* those after which the daemon has attached the profiles */
+	__u64 early_uses;      /* opens of its devices in between */
+};
+
+/* An open character device, as listed for the daemon. */
+struct dmg_device_file {
+	__u64 file;
+	__u64 module; /* the hash of its name */
+};
+
 /* NOLINTNEXTLINE(clang-analyzer-optin.performance.Padding): keeps readers off a busy line */
 struct dmg_state {
 	/* Read by the hooks, seldom written. */
@@ -249,6 +267,7 @@ struct dmg_state {
 	struct dmg_profile_state profiles[DMG_PROFILE_SLOTS];
 	__u64 policy_in_force;
 	struct dmg_policy policies[2];
+	struct dmg_driver_module modules[DMG_DRIVER_MODULES];
 
 	__s64 charged_chunks __attribute__((aligned(64)));
 	__u64 lost_calls; /* calls to the core that did not reach it, and would have marked pages */
@@ -263,6 +282,7 @@ struct dmg_state {
 	__u64 traces_dropped;
 	__u64 events;
 	__u64 excepted;
+	__u64 excepted_by_daemon; /* violations that the programs have counted all the same */
 	__u64 hits[DMG_POLICY_RULE_SLOTS];
 	struct dmg_frame symbolized;   /* the result of DMG_COMMAND_SYMBOLIZE */
 	__u64 identified;	       /* the result of DMG_COMMAND_IDENTIFY */

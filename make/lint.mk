@@ -3,9 +3,9 @@
 CLANG_FORMAT ?= clang-format-19
 CLANG_TIDY ?= clang-tidy-19
 
-C_FILES := $(shell find bpf gate include src tests -name '*.[ch]')
+C_FILES := $(shell find bpf examples gate include src tests -name '*.[ch]')
 # Kernel modules need a kernel's flags, so the kernel's own build checks those.
-MODULE_FILES := $(addsuffix %,$(dir $(shell find gate tests -name Kbuild)))
+MODULE_FILES := $(addsuffix %,$(dir $(shell find examples gate tests -name Kbuild)))
 USER_SOURCES := $(filter-out %.bpf.c $(MODULE_FILES),$(filter %.c,$(C_FILES)))
 TIDY := CLANG=$(CLANG) CLANG_TIDY=$(CLANG_TIDY) scripts/tidy
 

@@ -13,6 +13,7 @@
 #include "base/text.h"
 #include "base/util.h"
 #include "kernel/iommu_groups.h"
+#include "monitor/policy_table.h"
 
 static json_object *actor_to_json(const struct dmg_actor *actor)
 {
@@ -304,6 +305,16 @@ void report_draft(struct reporter *reporter, const struct dmg_violation_event *e
 	output_draft(reporter->output, record);
 }
 
+static bool is_excepted(struct reporter *reporter, const struct past_alert *alert, uint64_t hits)
+{
+	if (!reporter->monitor ||
+	    !policy_table_excepts(reporter->monitor, alert->fingerprint, hits))
+		return false;
+	if (!alert->is_habit)
+		monitor_state(reporter->monitor)->excepted_by_daemon += hits;
+	return true;
+}
+
 void report_violation(struct reporter *reporter, const struct dmg_violation_event *event)
 {
 	const struct dmg_violation *violation = &event->violation;
@@ -317,7 +328,16 @@ void report_violation(struct reporter *reporter, const struct dmg_violation_even
 			     (reporter->policy->fold_repeats ? 0 : event->occasion),
 		.fingerprint = blame.fingerprint,
 		.is_minor = severity_of(violation) == SEVERITY_LOW,
+		.is_habit = violation->report_only >= DMG_BRIEF,
 	};
+
+	/* What was enforced on is never kept out of the log. */
+	if (violation->response == DMG_REPORTED && !violation->killing &&
+	    is_excepted(reporter, &alert, 1)) {
+		alert_memory_add(reporter->memory, alert);
+		return;
+	}
+
 	const struct past_alert *same =
 		alert_memory_by_signature(reporter->memory, alert.signature, alert.process);
 
@@ -326,7 +346,7 @@ void report_violation(struct reporter *reporter, const struct dmg_violation_even
 	 * Core mm can free the pages of one violation along different paths, which the monitor
 	 * takes for different bugs. Count the later ones under the first alert.
 	 */
-	if (same && strcmp(same->id, alert.id) != 0) {
+	if (same && *same->id && strcmp(same->id, alert.id) != 0) {
 		struct dmg_counts_event counts = { .serial = event->serial,
 						   .bug = alert.bug,
 						   .process = alert.process,
@@ -345,15 +365,21 @@ void report_counts(struct reporter *reporter, const struct dmg_counts_event *cou
 {
 	const struct past_alert *alert =
 		alert_memory_by_bug(reporter->memory, counts->bug, counts->process);
+
+	if (alert && !*alert->id &&
+	    is_excepted(reporter, alert, counts->repeats + counts->suppressed))
+		return;
+
 	json_object *record =
 		output_begin(reporter->output, "repeats",
 			     alert && alert->is_minor ? SEVERITY_LOW : SEVERITY_MEDIUM, 0);
 	char id[EVENT_ID_TEXT];
+	const char *alert_id = alert && *alert->id ? alert->id : NULL;
 
-	if (alert) {
+	if (alert)
 		json_set_format(record, "dmguard.fingerprint", "%016" PRIx64, alert->fingerprint);
-		json_set_text(record, "dmguard.alert_id", alert->id);
-	}
+	if (alert_id)
+		json_set_text(record, "dmguard.alert_id", alert_id);
 	json_set_number(record, "dmguard.count", counts->repeats);
 	json_set_number(record, "dmguard.pages", counts->pages);
 	json_set_number(record, "dmguard.suppressed", counts->suppressed);
@@ -364,10 +390,12 @@ void report_counts(struct reporter *reporter, const struct dmg_counts_event *cou
 		json_set_format(record, "message",
 				"%llu alerts of one bug from user %u were over the rate limit",
 				counts->suppressed, counts->uid);
-	} else {
+	} else if (counts->repeats) {
 		json_set_format(record, "message", "%llu repeats and %llu more pages of alert %s",
-				counts->repeats, counts->pages,
-				alert ? alert->id : "(no longer known)");
+				counts->repeats, counts->pages, alert_id ?: "(no longer known)");
+	} else {
+		json_set_format(record, "message", "%llu more pages of alert %s", counts->pages,
+				alert_id ?: "(no longer known)");
 	}
 	name_event(reporter, counts->serial, id);
 	output_write_once(reporter->output, record, id);

@@ -5,11 +5,13 @@
 
 #include "alert/output.h"
 #include "events.h"
+#include "monitor/monitor.h"
 #include "monitor/pinned_metadata.h"
 
 struct reporter {
 	struct output *output;
 	const struct policy *policy;
+	const struct monitor *monitor; /* NULL for the events of an earlier one */
 	const struct pinned_slot *slots;
 	uint64_t event_prefix;
 	struct alert_memory *memory;

@@ -177,6 +177,16 @@ GLOBAL_FUNC int describe_vma(u64 mm, u64 address)
 	bpf_probe_read_kernel_str(out->file, sizeof(out->file), BPF_CORE_READ(dentry, d_name.name));
 	bpf_probe_read_kernel_str(out->filesystem, sizeof(out->filesystem),
 				  BPF_CORE_READ(dentry, d_sb, s_type, name));
+
+	struct dma_buf___audit *shared = BPF_CORE_READ(file, private_data);
+
+	/* Every dma-buf's file has the same name and operations, so its exporter tells more. */
+	if (bpf_core_type_exists(struct dma_buf___audit) &&
+	    !bpf_strncmp(out->filesystem, sizeof(out->filesystem), "dmabuf")) {
+		bpf_probe_read_kernel_str(out->file, sizeof(out->file),
+					  BPF_CORE_READ(shared, exp_name));
+		module = BPF_CORE_READ(shared, owner);
+	}
 	if (module)
 		BPF_CORE_READ_STR_INTO(&out->module, module, name);
 	return 0;

@@ -99,6 +99,11 @@ struct dentry___audit {
 	struct super_block___audit *d_sb;
 };
 
+struct dma_buf___audit {
+	const char *exp_name;
+	struct module *owner;
+};
+
 struct file___audit {
 	struct {
 		struct dentry___audit *dentry;

@@ -136,7 +136,7 @@ INLINE struct call *open_call(const struct driver_key *key)
 INLINE void init_call_scratch(struct scratch *scratch, const struct call *call)
 {
 	scratch->unproved = !(profile_flags(call) & DMG_PROFILE_ENFORCES);
-	scratch->can_hold = call->gated && call->pass <= PASS_HOLD;
+	scratch->can_hold = call->can_refuse && call->pass <= PASS_HOLD;
 	scratch->stack = call->stack;
 }
 
@@ -317,6 +317,7 @@ INLINE enum dmg_verdict decide_pool_free(u64 *ctx, struct scratch *scratch, stru
 		return DMG_VERDICT_HOLD;
 	if (!is_over || call->holding.hole_at)
 		return DMG_VERDICT_MORE;
+	call->must_hold &= call->can_refuse;
 	if (call->pass == PASS_POOL && call->must_hold) {
 		begin_pass(call, PASS_HOLD);
 		return DMG_VERDICT_MORE;
@@ -330,11 +331,12 @@ INLINE enum dmg_verdict decide_pool_free(u64 *ctx, struct scratch *scratch, stru
 
 INLINE enum dmg_verdict decide_gpu_map(struct scratch *scratch, struct call *call, bool returns)
 {
-	bool is_denied = !call->shadowed && mapping_is_denied(&call->origin);
+	bool is_denied = call->can_refuse && !call->shadowed && mapping_is_denied(&call->origin);
 	bool is_over = is_denied || continue_pass(scratch, call, DMG_GATE_SLICE_PAGES);
 
 	load_offender(scratch, call);
-	call->refused = is_denied || call->lacks_room || map_is_refused(scratch, call->result);
+	call->refused = is_denied || call->lacks_room ||
+			(call->can_refuse && map_is_refused(scratch, call->result));
 	if (call->refused)
 		call->source.count = call->source.done;
 	if (call->refused || (is_over && !returns))
@@ -351,7 +353,7 @@ INLINE enum dmg_verdict decide_call(u64 *ctx, struct call *call, const struct dm
 #pragma unroll
 		for (int i = 0; i < DMG_RULE_ARGUMENTS; i++)
 			call->machine.variables[i] = REQUEST->driver.arguments[i];
-		call->gated = true;
+		call->can_refuse = profile_flags(call) & DMG_PROFILE_ENFORCES;
 		run_code(&call->machine, DMG_AT_ENTRY);
 		if (decode_event(call))
 			call->stack = save_gated_stack(ctx, rule->event == DMG_RULE_FREE);

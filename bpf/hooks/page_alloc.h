@@ -240,13 +240,4 @@ HOOK_BODY(hugetlb_free)
 	call_core(hit, scratch, OPERATION_SCREEN_AND_FREE);
 }
 
-/* Runs when a module is loaded or unloaded, so that the daemon can attach or detach its profile. */
-SEC("raw_tp")
-int modules_changed(u64 *ctx)
-{
-	forget_module(ctx[0]);
-	wake_daemon(DMG_WAKEUP_MODULES);
-	return 0;
-}
-
 #endif

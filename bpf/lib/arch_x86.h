@@ -60,6 +60,11 @@ INLINE int syscall_fd(struct task_struct *task, const struct pt_regs *regs)
 	return call == 9 ? (int)regs->r8 : NO_FD; /* mmap */
 }
 
+INLINE bool syscall_loads_module(const struct pt_regs *regs)
+{
+	return regs->orig_ax == 175 || regs->orig_ax == 313; /* init_module, finit_module */
+}
+
 /* A hash of the registers with which a task entered the kernel, given their address. */
 INLINE u64 user_entry_hash(struct pt_regs *regs)
 {

@@ -47,7 +47,7 @@ struct call {
 	u32 stack;
 	u32 scans;
 	bool applies;
-	bool gated;
+	bool can_refuse;    /* it comes through the gate, and its profile enforces */
 	bool shadowed;	    /* the IOMMU hooks track this table already */
 	bool displaces;	    /* one of the addresses has another page's mapping */
 	bool checked;	    /* the profiles have been checked for misses */

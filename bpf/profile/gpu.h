@@ -45,7 +45,7 @@ GLOBAL_FUNC int note_no_room(struct call *call)
 	if (!call)
 		return 0;
 	count_full(DMG_TABLE_DEVICE_MAPPINGS);
-	if (call->gated && call->origin.process && call->pass == PASS_TRACK)
+	if (call->can_refuse && call->origin.process && call->pass == PASS_TRACK)
 		call->lacks_room = true;
 	else
 		note_incomplete_gpu_table(call->origin.space);
@@ -115,7 +115,7 @@ INLINE int map_gpu_page(struct scratch *scratch, struct call *call, u64 pfn)
 	if (call->pass == PASS_TRACK && found && !is_ours) {
 		call->displaces = true;
 		/* Check it now, since the gate cannot refuse at the return. */
-		return call->gated ? check_gpu_page(scratch, call, address, pfn) : 0;
+		return call->can_refuse ? check_gpu_page(scratch, call, address, pfn) : 0;
 	}
 	if (meta_is_foreign(meta_read(pfn)))
 		return found && mapping_retract(&scratch->mapping);

@@ -35,7 +35,9 @@ INLINE void match_code(struct policy_match *policy_match)
 	for_each_policy_rule(i, policy_match) {
 		const struct dmg_policy_rule *rule = policy_rule_at(policy_match, i);
 
-		if (rule->function ?
+		if (rule->fingerprint ?
+			    rule->fingerprint == policy_match->fingerprint :
+		    rule->function ?
 			    rule->function == policy_match->function &&
 				    (!rule->module || rule->module == policy_match->module) :
 			    rule->module == policy_match->module &&
@@ -48,17 +50,24 @@ INLINE void match_code(struct policy_match *policy_match)
 GLOBAL_FUNC int match_module(struct policy_match *policy_match, u64 module)
 {
 	if (policy_match && module) {
-		policy_match->function = 0;
+		policy_match->function = policy_match->fingerprint = 0;
 		policy_match->module = module;
 		match_code(policy_match);
 	}
 	return 0;
 }
 
+INLINE void extend_fingerprint(struct policy_match *policy_match, u8 byte)
+{
+	WRITE_ONCE(policy_match->fingerprint,
+		   dmg_fingerprint_byte(READ_ONCE(policy_match->fingerprint), byte));
+}
+
 /* The text is "function.suffix+0x1/0x2 [module]". The hashes stay in memory for the verifier. */
 INLINE void hash_frame(struct policy_match *policy_match)
 {
 	policy_match->function = settings.seed;
+	policy_match->fingerprint = policy_match->fingerprint_seed;
 	policy_match->module = 0;
 	for (u32 i = 0; i < DMG_FUNCTION_BYTES; i++) {
 		char byte = policy_match->text[i];
@@ -67,7 +76,9 @@ INLINE void hash_frame(struct policy_match *policy_match)
 			break;
 		WRITE_ONCE(policy_match->function,
 			   dmg_hash_byte(READ_ONCE(policy_match->function), byte));
+		extend_fingerprint(policy_match, byte);
 	}
+	extend_fingerprint(policy_match, 0);
 	for (u32 i = 0; i < sizeof(policy_match->text); i++) {
 		char byte = policy_match->text[i];
 		u64 module = READ_ONCE(policy_match->module);
@@ -77,7 +88,10 @@ INLINE void hash_frame(struct policy_match *policy_match)
 		WRITE_ONCE(policy_match->module, byte == '[' ? settings.seed :
 						 module	     ? dmg_hash_byte(module, byte) :
 							       0);
+		if (module)
+			extend_fingerprint(policy_match, byte);
 	}
+	extend_fingerprint(policy_match, 0);
 }
 
 GLOBAL_FUNC int match_frame(struct policy_match *policy_match, u64 address, u32 depth,
@@ -119,14 +133,20 @@ INLINE void match_profile(struct policy_match *policy_match, u32 slot)
 }
 
 INLINE void match_code_conditions(struct policy_match *policy_match,
-				  const struct dmg_mapping *mapping, u32 free_stack, u32 pool)
+				  const struct dmg_mapping *mapping, u32 kind, u32 free_stack,
+				  u32 pool)
 {
 	u32 table = mapping->domain == DMG_DOMAIN_GPU ? profile_of_space(mapping->space) + 1 : 0;
-	u64 key = 1 | pool << 1 | table << 8 | (u64)free_stack << 16 | (u64)mapping->stack << 40;
+	u64 key = 1 | pool << 1 | table << 8 | kind << 12 | mapping->domain << 13 |
+		  (u64)free_stack << 16 | (u64)mapping->stack << 40;
 
 	if (key == policy_match->code_key || !(policy_of(policy_match)->conditions & DMG_IF_CODE))
 		return;
 	policy_match->code_key = key;
+	policy_match->fingerprint_seed =
+		policy_of(policy_match)
+			->fingerprint_seeds[index_below(kind, DMG_KIND_COUNT)]
+					   [index_below(mapping->domain, DMG_DOMAIN_COUNT)];
 	policy_match->saw_module = false;
 	__builtin_memset(policy_match->code_met, 0, sizeof(policy_match->code_met));
 
@@ -231,7 +251,7 @@ GLOBAL_FUNC int find_policy_rule(struct policy_match *policy_match, u32 kind, u3
 	if (!policy_match)
 		return 0;
 	policy_match->mode = policy_of(policy_match)->mode;
-	policy_match->counter = 0;
+	policy_match->counter = policy_match->may_be_excepted = 0;
 	for_each_policy_rule(i, policy_match) {
 		const struct dmg_policy_rule *rule = policy_rule_at(policy_match, i);
 		u32 met = policy_match->code_met[i] | policy_match->holder_met[i];
@@ -245,10 +265,20 @@ GLOBAL_FUNC int find_policy_rule(struct policy_match *policy_match, u32 kind, u3
 		    (rule->domain != DMG_ANY && rule->domain != domain) ||
 		    (rule->kind != DMG_ANY && rule->kind != kind))
 			continue;
+		/*
+		 * Only the daemon can tell which frame is guilty. So a fingerprint just turns
+		 * enforcement off here, and the daemon drops the alert if it has that fingerprint.
+		 */
+		if (rule->fingerprint) {
+			WRITE_ONCE(policy_match->may_be_excepted, true);
+			continue;
+		}
 		policy_match->mode = rule->mode;
 		policy_match->counter = rule->counter;
 		break;
 	}
+	if (READ_ONCE(policy_match->may_be_excepted))
+		policy_match->mode = DMG_MODE_AUDIT;
 	if (policy_match->mode > settings.mode)
 		policy_match->mode = settings.mode;
 	return 0;
@@ -263,7 +293,7 @@ GLOBAL_FUNC int apply_policy_rules(struct scratch *scratch, u32 kind, u32 pool, 
 
 	if (!policy_match->holder_key)
 		policy_match->policy = READ_ONCE(state.policy_in_force);
-	match_code_conditions(policy_match, &scratch->mapping,
+	match_code_conditions(policy_match, &scratch->mapping, kind,
 			      kind == DMG_FREE_BEFORE_UNMAP ? scratch->stack : 0, pool);
 	match_holder_conditions(policy_match, use_holder ? holder_of(&scratch->mapping) : 0);
 	return find_policy_rule(policy_match, kind, scratch->mapping.domain, scratch->mapping.uid);

@@ -123,7 +123,11 @@ struct policy_match {
 	u64 function;
 	u64 module;
 	u64 cgroup;
+	u64 fingerprint_seed; /* for the kind and the domain */
+	u64 fingerprint;      /* that an alert would have if this frame were guilty */
 	u32 saw_module;
+	u32 may_be_excepted;
+	u32 unused;
 	u32 mode;
 	u32 counter; /* of the exception, plus one */
 	u32 counted;

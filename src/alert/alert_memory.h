@@ -16,7 +16,8 @@ struct past_alert {
 	uint64_t signature;
 	uint64_t fingerprint;
 	bool is_minor;
-	char id[EVENT_ID_TEXT];
+	char id[EVENT_ID_TEXT]; /* empty if an exception kept it out of the log */
+	bool is_habit;
 };
 
 /* The oldest entry makes room for a new one. */

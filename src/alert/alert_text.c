@@ -4,6 +4,7 @@
 #include <string.h>
 
 #include "alert/alert_filter.h"
+#include "alert/frame.h"
 #include "base/json_list.h"
 #include "base/terminal.h"
 #include "base/util.h"
@@ -114,13 +115,6 @@ static void print_circumstances(json_object *alert, json_object *notes)
 	print_line("%s", "");
 }
 
-static bool is_frame_of(const char *frame, const char *function)
-{
-	size_t length = strlen(function);
-
-	return length && length == strcspn(frame, ".+") && !strncmp(frame, function, length);
-}
-
 static void print_stack(const char *title, json_object *body, const char *key, json_object *notes)
 {
 	json_object *frames = json_at(body, key);
@@ -132,7 +126,7 @@ static void print_stack(const char *title, json_object *body, const char *key, j
 	for (size_t i = 0; i < json_length(frames); i++) {
 		const char *frame = json_text_in(frames, i);
 		json_object *places = json_object_object_get(json_at(notes, "source"), frame);
-		bool guilty = is_frame_of(frame, json_text_at(body, "guilty.function"));
+		bool guilty = frame_is_of(frame, json_text_at(body, "guilty.function"));
 
 		print_styled(guilty ? STYLE_BAD : STYLE_PLAIN, "    %s", frame);
 		for (size_t depth = 0; depth < json_length(places); depth++) {
@@ -177,6 +171,9 @@ void alert_print_story(json_object *alert, json_object *notes)
 		print_line("  guilty    %s in %s %s", json_text_at(body, "guilty.function"),
 			   json_text_at(body, "guilty.module"),
 			   json_text_at(body, "guilty.version"));
+	if (json_at(notes, "location"))
+		print_line("  at        %s:%s", json_text_at(notes, "location.file"),
+			   json_text_at(notes, "location.line"));
 	if (json_at(body, "mapped_by"))
 		print_line("  map in    %s in %s", json_text_at(body, "mapped_by.function"),
 			   json_text_at(body, "mapped_by.module"));

@@ -10,8 +10,8 @@ void alert_print_row(json_object *record);
 
 /*
  * Prints one alert in full. `notes` may be NULL. Its keys are `repeats`, a count; `source`, the
- * source lines of each frame, keyed by the frame's text; and `without_source`, messages that say
- * why source lines are missing.
+ * source lines of each frame, keyed by the frame's text; `location`, that of the guilty call; and
+ * `without_source`, messages that say why source lines are missing.
  */
 void alert_print_story(json_object *alert, json_object *notes);
 

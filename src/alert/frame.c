@@ -44,3 +44,10 @@ bool frame_parse(const char *text, struct frame *frame)
 	return take_until(&text, "] ", frame->module, sizeof(frame->module)) &&
 	       text_is_name(frame->module);
 }
+
+bool frame_is_of(const char *text, const char *function)
+{
+	size_t length = strlen(function);
+
+	return length && length == strcspn(text, ".+") && !strncmp(text, function, length);
+}

@@ -22,4 +22,6 @@ struct frame {
 /* Fails for a frame without a symbol, and for one that was cut short. */
 bool frame_parse(const char *text, struct frame *frame);
 
+bool frame_is_of(const char *text, const char *function);
+
 #endif

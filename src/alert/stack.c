@@ -181,6 +181,11 @@ static uint64_t hash_site(uint64_t hash, struct site site)
 	return hash_text(hash_text(hash, site.function), site.module);
 }
 
+uint64_t fingerprint_seed(const char *kind, const char *domain)
+{
+	return hash_text(hash_text(FNV_SEED, kind), domain);
+}
+
 struct blame stack_blame(const char *kind, const char *domain, struct stack free, struct stack map,
 			 const char *device_module)
 {
@@ -196,7 +201,7 @@ struct blame stack_blame(const char *kind, const char *domain, struct stack free
 
 	struct blame blame = { .guilty = top_site(guilty), .mapper = top_site(mapper) };
 
-	blame.fingerprint = hash_site(hash_text(hash_text(FNV_SEED, kind), domain), blame.guilty);
+	blame.fingerprint = hash_site(fingerprint_seed(kind, domain), blame.guilty);
 	blame.signature = hash_site(blame.fingerprint, blame.mapper);
 	for (size_t i = 0; i < STORY_FRAMES && i < guilty.depth; i++)
 		blame.signature = hash_text(blame.signature, guilty.frames[i].text);

@@ -53,4 +53,7 @@ bool is_on_every_stack(const char *function, const char *module);
 struct blame stack_blame(const char *kind, const char *domain, struct stack free, struct stack map,
 			 const char *device_module);
 
+/* A fingerprint goes on from this with the guilty function and its module. */
+uint64_t fingerprint_seed(const char *kind, const char *domain);
+
 #endif

@@ -4,8 +4,8 @@
 #include <inttypes.h>
 #include <string.h>
 
-#include "audit/profiles.h"
 #include "base/util.h"
+#include "drivers/drivers.h"
 
 #define MAX_LISTED_RECORDS 2000
 
@@ -15,23 +15,33 @@ static const char *const loss_counters[] = {
 	"walk_failed", "profile_missed", "records_unwritten",
 };
 
-static void take_loss(struct collector *collector, const char *cause, const char *message)
+static void take_loss(struct collector *collector, const char *cause, const char *message,
+		      bool is_of_the_watch)
 {
 	if (!strcmp(cause, "no_kernel_btf") && collector->accepts_btf_file)
 		outcome_add_limit(collector->outcome, cause,
 				  "mappings older than the monitor, since the kernel has no BTF");
+	else if (!strcmp(cause, PROFILE_LATE) && !is_of_the_watch)
+		outcome_add_limit(
+			collector->outcome, cause,
+			"what a driver did before the watch, for a process that still has it open");
 	else
 		outcome_add_gap(collector->outcome, cause, "%s", message);
+}
+
+static json_object *alert_of_repeats(const struct collector *collector, json_object *record)
+{
+	return json_object_object_get(collector->known_alerts,
+				      json_text_at(record, "dmguard.alert_id"));
 }
 
 /* A repeats record lacks its alert's severity. For an alert older than the watch, assume high. */
 static int64_t severity_of_repeats(const struct collector *collector, json_object *record)
 {
-	json_object *known = json_object_object_get(collector->severities,
-						    json_text_at(record, "dmguard.alert_id"));
+	json_object *known = alert_of_repeats(collector, record);
 
 	if (known)
-		return json_object_get_int64(known);
+		return json_number_at(known, "severity");
 	return json_number_at(record, "event.severity") == SEVERITY_LOW ? SEVERITY_LOW :
 									  SEVERITY_HIGH;
 }
@@ -41,11 +51,28 @@ static int64_t remember_alert(struct collector *collector, json_object *record)
 	bool is_ignored =
 		!collector->fails_on_habits && rule_is_habit(json_text_at(record, "dmguard.rule"));
 	int64_t severity = is_ignored ? 0 : json_number_at(record, "event.severity");
+	json_object *known = json_object_new_object();
 
-	collector->severities = collector->severities ?: json_object_new_object();
-	json_object_object_add(collector->severities, json_text_at(record, "event.id"),
-			       json_object_new_int64(severity));
+	json_set_number(known, "severity", severity);
+	json_set(known, "story",
+		 json_object_get(json_set(record, "story", json_object_new_object())));
+	collector->known_alerts = collector->known_alerts ?: json_object_new_object();
+	json_object_object_add(collector->known_alerts, json_text_at(record, "event.id"), known);
 	return severity;
+}
+
+/* Further pages of a violation that is listed are no finding of their own. */
+static bool add_to_alert(const struct collector *collector, json_object *record)
+{
+	json_object *story = json_at(alert_of_repeats(collector, record), "story");
+
+	if (!story || json_number_at(record, "dmguard.count") ||
+	    json_number_at(record, "dmguard.suppressed"))
+		return false;
+	json_set_number(story, "more_pages",
+			json_number_at(story, "more_pages") +
+				json_number_at(record, "dmguard.pages"));
+	return true;
 }
 
 static void list_violation(struct collector *collector, json_object *record, int64_t severity)
@@ -72,17 +99,18 @@ bool collector_take_record(struct collector *collector, json_object *record)
 		return true;
 	}
 	if (!strcmp(kind, "repeats")) {
+		if (add_to_alert(collector, record))
+			return false;
 		collector->repeats += json_number_at(record, "dmguard.count") +
 				      json_number_at(record, "dmguard.suppressed");
 		list_violation(collector, record, severity_of_repeats(collector, record));
 		return true;
 	}
 	if (!strcmp(kind, "coverage-lost"))
-		take_loss(collector, json_text_at(record, "dmguard.cause"), message);
+		take_loss(collector, json_text_at(record, "dmguard.cause"), message,
+			  collector->has_begun);
 	else if (!strcmp(kind, "log-loss"))
-		take_loss(collector, "log_loss", message);
-	else if (!strcmp(kind, "profile-attached") && collector->has_begun)
-		profiles_note_late(collector->outcome, json_text_at(record, "dmguard.profile"));
+		take_loss(collector, "log_loss", message, true);
 	return false;
 }
 
@@ -97,7 +125,7 @@ static void take_ongoing_losses(struct collector *collector, json_object *status
 		snprintf(message, sizeof(message),
 			 "coverage lost (%s): `dmguard status` and `dmguard probe` say more",
 			 cause);
-		take_loss(collector, cause ?: "", message);
+		take_loss(collector, cause ?: "", message, false);
 	}
 	if (!json_flag_at(status, "live"))
 		outcome_add_gap(collector->outcome, "not_live",
@@ -156,5 +184,5 @@ void collector_close(struct collector *collector)
 	json_set_number(collector->outcome->report, "counters.alerts", collector->alerts);
 	json_set_number(collector->outcome->report, "counters.repeats", collector->repeats);
 	json_set_number(collector->outcome->report, "counters.unlisted", collector->unlisted);
-	json_object_put(collector->severities);
+	json_object_put(collector->known_alerts);
 }

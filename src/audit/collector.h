@@ -11,14 +11,14 @@ struct collector {
 	enum severity fail_on;
 	bool fails_on_habits;
 	bool accepts_btf_file;
-	bool has_begun;		 /* the records of the monitor's own start have been taken */
-	json_object *severities; /* of the alerts so far, by id */
+	bool has_begun;		   /* the records of the monitor's own start have been taken */
+	json_object *known_alerts; /* the severity and the story of each, by id */
 	uint64_t alerts;
 	uint64_t repeats; /* folded into an alert, or over the rate limit */
 	uint64_t unlisted;
 };
 
-/* Returns whether the record reports a violation. */
+/* Returns whether the record is a finding of its own. An alert gets an empty `story`. */
 bool collector_take_record(struct collector *collector, json_object *record);
 
 /* Whether the monitor counted more violations between two statuses than it logged. */

@@ -5,6 +5,7 @@
 
 #include "base/names.h"
 #include "daemon/daemon.h"
+#include "inspect/source_lines.h"
 
 struct audit_options {
 	bool as_json;
@@ -15,6 +16,7 @@ struct audit_options {
 	uint64_t settle_ns;
 	enum severity fail_on;
 	bool fails_on_habits; /* of correct drivers: only if `low` was asked for */
+	struct debug_paths debug_paths;
 	struct daemon_options daemon;
 	const char *own_monitor_option; /* a given option that a running daemon would ignore */
 };

@@ -5,6 +5,7 @@
 #include <string.h>
 #include <sys/utsname.h>
 
+#include "base/json_list.h"
 #include "base/log.h"
 #include "base/terminal.h"
 #include "base/text.h"
@@ -38,18 +39,19 @@ struct outcome outcome_begin(const char *kind)
 static void add_unexamined(struct outcome *outcome, const char *cause, const char *message,
 			   bool is_gap)
 {
-	json_object *known = json_at(outcome->report, "not_examined");
+	json_object *known =
+		json_item_with(json_at(outcome->report, "not_examined"), "cause", cause);
 
-	for (size_t i = 0; i < json_length(known); i++)
-		if (!strcmp(json_text_at(json_object_array_get_idx(known, i), "cause"), cause))
-			return;
+	if (known && (!is_gap || json_flag_at(known, "gap")))
+		return;
 
-	json_object *entry = json_object_new_object();
+	json_object *entry = known ?: json_object_new_object();
 
 	json_set_text(entry, "cause", cause);
 	json_set_text(entry, "message", message);
 	json_set_flag(entry, "gap", is_gap);
-	json_append(outcome->report, "not_examined", entry);
+	if (!known)
+		json_append(outcome->report, "not_examined", entry);
 }
 
 void outcome_add_limit(struct outcome *outcome, const char *cause, const char *message)
@@ -99,15 +101,29 @@ void outcome_print_limits(const struct outcome *outcome)
 	}
 }
 
+json_object *outcome_gaps(json_object *report)
+{
+	json_object *unexamined = json_at(report, "not_examined");
+	json_object *gaps = json_object_new_array();
+
+	for (size_t i = 0; i < json_length(unexamined); i++)
+		if (json_flag_at(json_object_array_get_idx(unexamined, i), "gap"))
+			json_object_array_add(
+				gaps, json_object_get(json_object_array_get_idx(unexamined, i)));
+	return gaps;
+}
+
+bool outcome_has_gap(const struct outcome *outcome, const char *cause)
+{
+	return json_flag_at(
+		json_item_with(json_at(outcome->report, "not_examined"), "cause", cause), "gap");
+}
+
 void outcome_log_gaps(const struct outcome *outcome)
 {
-	json_object *unexamined = json_at(outcome->report, "not_examined");
+	auto_json json_object *gaps = outcome_gaps(outcome->report);
 
 	fflush(stdout);
-	for (size_t i = 0; i < json_length(unexamined); i++) {
-		json_object *entry = json_object_array_get_idx(unexamined, i);
-
-		if (json_flag_at(entry, "gap"))
-			log_line("%s", json_text_at(entry, "message"));
-	}
+	for (size_t i = 0; i < json_length(gaps); i++)
+		log_line("%s", json_text_at(json_object_array_get_idx(gaps, i), "message"));
 }

@@ -27,6 +27,11 @@ void outcome_add_limit(struct outcome *outcome, const char *cause, const char *m
 void outcome_add_gap(struct outcome *outcome, const char *cause, const char *format, ...)
 	__attribute__((format(printf, 3, 4)));
 
+bool outcome_has_gap(const struct outcome *outcome, const char *cause);
+
+/* A new list of the report's gaps. */
+json_object *outcome_gaps(json_object *report);
+
 /* Puts the result in the report, and returns the exit status. */
 int outcome_conclude(struct outcome *outcome);
 

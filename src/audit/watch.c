@@ -12,6 +12,7 @@
 #include "audit/alert_source.h"
 #include "audit/collector.h"
 #include "audit/late_frees.h"
+#include "audit/load_guard.h"
 #include "audit/profiles.h"
 #include "audit/progress.h"
 #include "base/log.h"
@@ -34,6 +35,7 @@ struct watch_run {
 	struct outcome *outcome;
 	struct alert_source source;
 	struct collector collector;
+	struct source_lines source_lines;
 	sigset_t callers_mask;
 	int signals;
 	pid_t command;	  /* while it runs */
@@ -43,8 +45,8 @@ struct watch_run {
 static void print_record(json_object *record)
 {
 	progress_clear();
-	if (!strcmp(json_text_at(record, "event.kind"), "alert"))
-		alert_print_story(record, NULL);
+	if (json_at(record, "story"))
+		alert_print_story(record, json_at(record, "story"));
 	else
 		print_styled(STYLE_WARNING, "%s", json_text_at(record, "message"));
 	print_line("%s", "");
@@ -63,8 +65,12 @@ static bool read_log(struct watch_run *run)
 			outcome_add_gap(run->outcome, "log_unreadable", "%s", entry.notice.text);
 		if (item < 0 || item == LOG_END)
 			return false;
-		if (item == LOG_RECORD && collector_take_record(&run->collector, entry.record) &&
-		    !run->options->as_json)
+		if (item != LOG_RECORD || !collector_take_record(&run->collector, entry.record))
+			continue;
+		if (json_at(entry.record, "story"))
+			source_lines_find(&run->source_lines, entry.record,
+					  json_at(entry.record, "story"));
+		if (!run->options->as_json)
 			print_record(entry.record);
 	}
 	return true;
@@ -127,6 +133,7 @@ static _Noreturn void exec_command(const struct watch_run *run)
 {
 	char **command = run->options->command;
 
+	load_guard_start();
 	sigprocmask(SIG_SETMASK, &run->callers_mask, NULL);
 	if (!run->options->as_json || dup2(STDERR_FILENO, STDOUT_FILENO) >= 0)
 		execvp(command[0], command);
@@ -231,6 +238,7 @@ void watch_audit(struct outcome *outcome, const struct audit_options *options)
 	struct watch_run run = {
 		.options = options,
 		.outcome = outcome,
+		.source_lines = { .paths = options->debug_paths, .explains_only_guilty = true },
 		.collector = { .outcome = outcome,
 			       .fail_on = options->fail_on,
 			       .fails_on_habits = options->fails_on_habits,
@@ -249,6 +257,7 @@ void watch_audit(struct outcome *outcome, const struct audit_options *options)
 	else
 		watch_with_source(&run);
 	alert_source_close(&run.source);
+	source_lines_close(&run.source_lines);
 }
 
 void watch_print(const struct outcome *outcome)
@@ -280,5 +289,6 @@ void watch_print(const struct outcome *outcome)
 	else if (outcome->command_status)
 		print_styled(STYLE_BAD, "The command exited with status %d.",
 			     outcome->command_status);
+	profiles_print(report);
 	outcome_print_limits(outcome);
 }

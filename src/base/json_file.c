@@ -34,7 +34,7 @@ static int parse_json(const char *text, json_object **root, struct error *error)
 	size_t length = strlen(text);
 
 	if (!text[strspn(text, " \t\r\n")])
-		return error_set(error, "not valid JSON: it is empty, and needs at least {}");
+		return error_set(error, "not valid JSON: it is empty");
 
 	json_tokener *parser = json_tokener_new_ex(JSON_FILE_MAX_DEPTH);
 

@@ -8,7 +8,7 @@
 #include "base/log.h"
 #include "base/util.h"
 #include "cli/commands.h"
-#include "cli/source_lines.h"
+#include "inspect/source_lines.h"
 
 static struct {
 	const char *path;
@@ -102,10 +102,12 @@ static int read_log(struct error *error)
 static void show(void)
 {
 	auto_json json_object *notes = json_object_new_object();
+	struct source_lines source_lines = { .paths = query.debug_paths };
 
 	json_set_number(notes, "repeats", query.repeats);
 	if (!query.as_json || query.debug_paths.count)
-		source_lines_find(query.alert, &query.debug_paths, notes);
+		source_lines_find(&source_lines, query.alert, notes);
+	source_lines_close(&source_lines);
 	if (query.as_json && query.debug_paths.count)
 		json_set(query.alert, "story", json_object_get(notes));
 	if (query.as_json)
@@ -137,18 +139,6 @@ static int cmd_alerts(void)
 		print_line("No %s%s.", query.filter.all ? "records" : "alerts",
 			   query.is_filtered ? " match" : "");
 	return EXIT_SUCCESS;
-}
-
-static int add_debug_path(const struct option_spec *option, const char *path, struct error *error)
-{
-	struct debug_paths *paths = option->destination;
-
-	if (paths->count == MAX_DEBUG_PATHS)
-		return error_set(error, "--debug-info can be given %d times", MAX_DEBUG_PATHS);
-	if (access(path, R_OK))
-		return error_set(error, "cannot read %s: %s", path, strerror(errno));
-	paths->all[paths->count++] = path;
-	return 0;
 }
 
 static int add_groups(const struct option_spec *option, const char *fields, struct error *error)
@@ -201,9 +191,8 @@ static const struct option_spec options[] = {
 	{ "group-by", "FIELDS", .parse = add_groups, .destination = &query.groups,
 	  .help = "Count violations, folded repeats included, by any of the filters\n"
 		  "below but --since and --until: --group-by fingerprint,host" },
-	{ "debug-info", "PATH", .parse = add_debug_path, .destination = &query.debug_paths,
-	  .help = "For show: a vmlinux, module or folder with debug info, besides\n"
-		  "/usr/lib/debug and /lib/modules. Only the same build is used." },
+	{ .help = "For show:" },
+	OPTION_DEBUG_INFO(query.debug_paths),
 	{ .help = "Every filter must match. Commas divide values, of which one must." },
 	{ "since", "TIME", BY_TIME(since),
 	  .help = "From 2026-01-31, 2026-01-31T08:00 (UTC, or add +01:00), now,\n"

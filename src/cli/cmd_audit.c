@@ -3,7 +3,9 @@
 
 #include "audit/pages.h"
 #include "audit/progress.h"
+#include "audit/report_files.h"
 #include "audit/watch.h"
+#include "base/log.h"
 #include "base/terminal.h"
 #include "base/util.h"
 #include "cli/commands.h"
@@ -16,6 +18,7 @@
 #define MAX_SECONDS	  (366 * 24 * 3600)
 
 static struct audit_options audit = { .settle_ns = DEFAULT_SETTLE_NS, .fail_on = SEVERITY_LOW };
+static struct report_files files;
 static bool has_settle;
 static bool has_fail_on;
 
@@ -52,7 +55,7 @@ static void run_audit(struct outcome *outcome)
 {
 	struct error error;
 
-	if (preflight_machine(&error))
+	if (report_files_open(&files, &error) || preflight_machine(&error))
 		outcome_add_gap(outcome, "cannot_audit", "%s", error.text);
 	else if (!is_administrator())
 		outcome_add_gap(outcome, "cannot_audit",
@@ -83,12 +86,17 @@ static void print_outcome(const struct outcome *outcome)
 static int cmd_audit(void)
 {
 	struct outcome outcome = outcome_begin(audit.watches ? "watch" : "page-tables");
+	struct error error;
 
 	run_audit(&outcome);
 
 	int status = outcome_conclude(&outcome);
 
 	print_outcome(&outcome);
+	if (report_files_write(&files, outcome.report, &error)) {
+		log_line("%s", error.text);
+		status = outcome.has_findings ? status : EXIT_INCOMPLETE;
+	}
 	json_object_put(outcome.report);
 	return status;
 }
@@ -131,6 +139,8 @@ static const char *option_for_watch(void)
 {
 	if (has_fail_on)
 		return "fail-on";
+	if (audit.debug_paths.count)
+		return "debug-info";
 	if (has_settle)
 		return "settle";
 	return audit.daemon.has_mode ? "mode" : option_for_own_monitor();
@@ -159,6 +169,12 @@ static const struct option_spec options[] = {
 		  "command it attaches the full monitor for that long, or follows a running dmguardd.\n"
 		  "A command that fails gives its own status where the audit would give 0." },
 	OPTION_JSON(audit.as_json, "one JSON object. A command's output goes to standard error"),
+	{ "json-file", "FILE", .text = &files.paths[REPORT_JSON],
+	  .help = "Also write the report to FILE as JSON." },
+	{ "junit", "FILE", .text = &files.paths[REPORT_JUNIT], .help = "The same as JUnit XML." },
+	{ "sarif", "FILE", .text = &files.paths[REPORT_SARIF], .help = "The same as SARIF." },
+	{ "source-root", "FOLDER", .text = &files.source_root,
+	  .help = "These two name source files from FOLDER, not from the working one." },
 	{ "heap", .given = &audit.heap,
 	  .help = "Also measure how predictable the kernel's allocators are." },
 	{ "watch", "SECONDS", .given = &audit.watches, .parse = parse_seconds,
@@ -173,6 +189,7 @@ static const struct option_spec options[] = {
 	{ "settle", "SECONDS", .given = &has_settle, .parse = parse_seconds,
 	  .destination = &audit.settle_ns,
 	  .help = "How long to wait for late frees afterwards. The default is 7." },
+	OPTION_DEBUG_INFO(audit.debug_paths),
 	OPTIONS_OF_MONITOR(audit.daemon),
 	{},
 };

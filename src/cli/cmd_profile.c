@@ -5,24 +5,17 @@
 
 #include "base/control_socket.h"
 #include "base/log.h"
-#include "base/names.h"
 #include "base/util.h"
 #include "cli/commands.h"
 #include "cli/no_daemon.h"
+#include "cli/profile_files.h"
 #include "daemon/options.h"
-#include "kernel/kernel.h"
-#include "kernel/modules.h"
 #include "profile/library.h"
 
 #define ROW "%-14s  %-12s  %-8s  %s"
 
-static struct {
-	int (*verb)(void);
-	const char *subject; /* the verb's FILE or NAME */
-	const char *btf_path;
-	struct module_btfs btfs;
-	bool as_json;
-} request;
+static struct profile_request request;
+static int (*verb_to_run)(void);
 
 static int cmd_list(void)
 {
@@ -51,94 +44,14 @@ static int cmd_list(void)
 	return EXIT_SUCCESS;
 }
 
-/* With --btf the files may be another machine's, so nothing is compared with this kernel. */
-static int compile_against_btf(const struct profile *profile, struct rules *rules,
-			       struct error *error)
+static int cmd_init(void)
 {
-	auto_kernel struct kernel kernel = { .btf = btf__parse(request.btf_path ?: KERNEL_BTF,
-							       NULL) };
-	struct btf *btf = NULL;
-
-	if (request.btf_path && !kernel.btf)
-		return error_set(error, "cannot read BTF from %s", request.btf_path);
-
-	int err = module_open_btf(profile->module, &request.btfs, kernel.btf, &btf, error);
-
-	err = err ?: profile_compile(profile, btf, rules, error);
-	module_close_btf(btf, kernel.btf);
-	return err;
-}
-
-static void print_functions(const struct profile *profile, const struct rules *rules)
-{
-	for (unsigned int i = 0; i < rules->count; i++)
-		print_line("%-8s %s", rule_event_names[rules->all[i].compiled.event],
-			   rules->all[i].function);
-	print_line("%s fits %s", profile->name, profile->module ?: "the kernel");
-}
-
-/* The rules are NULL for a profile that does not fit. */
-static void print_result(const struct library_entry *entry, const struct rules *rules,
-			 const struct error *error)
-{
-	auto_json json_object *result = library_describe(entry);
-
-	json_set_flag(result, "well_formed", entry->profile.root != NULL);
-	json_set_flag(result, "fits", rules != NULL);
-	if (!rules)
-		json_set_text(result, "reason", error->text);
-	for (unsigned int i = 0; rules && i < rules->count; i++) {
-		json_object *function = json_object_new_object();
-
-		json_set_text(function, "name", rules->all[i].function);
-		json_set_text(function, "event", rule_event_names[rules->all[i].compiled.event]);
-		json_append(result, "functions", function);
-	}
-	print_json(result);
-}
-
-/* The subject is the name of a known profile, or else a file. */
-static int find_subject(struct profile_library *library, struct library_entry **entry,
-			struct error *error)
-{
-	int err = library_open(library, error);
-
-	if (err)
-		return err;
-	*entry = library_find(library, request.subject);
-	return *entry ? 0 : library_add_file(library, request.subject, entry, error);
+	return profile_files_init(&request);
 }
 
 static int cmd_check(void)
 {
-	auto_library struct profile_library library = {};
-	auto_free struct rules *rules = calloc(1, sizeof(*rules));
-	struct library_entry *entry;
-	struct error error;
-
-	if (find_subject(&library, &entry, &error)) {
-		log_line("%s", error.text);
-		return EXIT_USAGE;
-	}
-	if (!rules)
-		return EXIT_USAGE;
-	error = entry->error;
-
-	bool fits = entry->profile.root && !compile_against_btf(&entry->profile, rules, &error);
-
-	if (request.as_json)
-		print_result(entry, fits ? rules : NULL, &error);
-	if (!entry->profile.root) {
-		log_line("%s: %s", request.subject, error.text);
-		return EXIT_USAGE;
-	}
-	if (!fits) {
-		log_line("%s is well formed, but is refused: %s", entry->profile.name, error.text);
-		return EXIT_FAILURE;
-	}
-	if (!request.as_json)
-		print_functions(&entry->profile, rules);
-	return EXIT_SUCCESS;
+	return profile_files_check(&request);
 }
 
 static void print_event(json_object *event)
@@ -214,7 +127,7 @@ static int cmd_trace(void)
 
 static int cmd_profile(void)
 {
-	return request.verb();
+	return verb_to_run();
 }
 
 static int take_operands(char **operands, struct error *error)
@@ -223,34 +136,40 @@ static int take_operands(char **operands, struct error *error)
 
 	request.subject = operands[0] ? operands[1] : NULL;
 	if (!strcmp(verb, "list") && !request.subject)
-		request.verb = cmd_list;
+		verb_to_run = cmd_list;
+	else if (!strcmp(verb, "init") && request.subject)
+		verb_to_run = cmd_init;
 	else if (!strcmp(verb, "check") && request.subject)
-		request.verb = cmd_check;
+		verb_to_run = cmd_check;
 	else if (!strcmp(verb, "trace"))
-		request.verb = cmd_trace;
+		verb_to_run = cmd_trace;
 	else
-		return error_set(error, "expected `list`, `check FILE|NAME` or `trace [NAME]`");
-	if (request.verb != cmd_check && (request.btf_path || request.btfs.count))
-		return error_set(error, "--btf and --module-btf go with check");
-	request.btfs.of_any_machine = request.btf_path != NULL;
+		return error_set(
+			error,
+			"expected `list`, `init MODULE|FILE`, `check FILE|NAME` or `trace [NAME]`");
+	if (verb_to_run != cmd_check && verb_to_run != cmd_init &&
+	    (request.btf_path || request.btfs.count))
+		return error_set(error, "--btf and --module-btf go with init and check");
 	return 0;
 }
 
 static const struct option_spec options[] = {
 	{ .help = "  list                      The built-in profiles and those of this machine.\n"
+		  "  init MODULE|FILE          Print a first profile, guessed from a module's BTF or DWARF.\n"
+		  "                            Exits 1 if nothing looks like a pool or a table.\n"
 		  "  check FILE|NAME           Match one against its module's BTF. Exits 1 if it does not\n"
 		  "                            fit, and 2 if it is malformed.\n"
 		  "  trace [NAME]              The daemon's decoded events, until interrupted. Needs root." },
 	OPTION_JSON(request.as_json, "one JSON object per line"),
-	{ .help = "For check:" },
+	{ .help = "For init and check:" },
 	/* Unlike OPTION_BTF, this one overrides the BTF of the running kernel. */
-	{ "btf", "FILE", .text = &request.btf_path, .help = "Take the kernel's BTF from FILE." },
+	{ "btf", "FILE", .text = &request.btf_path,
+	  .help = "Take the kernel's BTF from FILE, which may be its boot image." },
 	OPTION_MODULE_BTF(request.btfs),
 	{},
 };
 
 COMMAND(profile, cmd_profile,
-	.synopsis =
-		"[--json] list | check FILE|NAME [--btf FILE] [--module-btf MODULE=FILE] | trace [NAME]",
-	.summary = "List the driver profiles, check one against BTF, or show their events live.",
+	.synopsis = "[OPTION]... list | init MODULE|FILE | check FILE|NAME | trace [NAME]",
+	.summary = "List the driver profiles, guess or check one, or show their events live.",
 	.options = options, .max_operands = 2, .finish = take_operands);

@@ -126,7 +126,8 @@ static void print_coverage(json_object *lost)
 
 static void print_exception(json_object *exception)
 {
-	static const char *const keys[] = { "module", "function", "executable", "user", "cgroup" };
+	static const char *const keys[] = { "module", "function",    "executable", "user",
+					    "cgroup", "fingerprint", "expires" };
 	int64_t hits = json_number_at(exception, "hits");
 
 	print_part(STYLE_PLAIN, "exception   %" PRId64 " hit%s", hits, hits == 1 ? "" : "s");
@@ -135,7 +136,8 @@ static void print_exception(json_object *exception)
 			print_part(STYLE_PLAIN, ", %s %s", keys[i],
 				   json_text_at(exception, keys[i]));
 	if (!json_flag_at(exception, "active"))
-		print_part(STYLE_WARNING, " (not active)");
+		print_part(STYLE_WARNING, " (not active, since %s)",
+			   json_text_at(exception, "why_inactive"));
 	print_line(": %s", json_text_at(exception, "reason"));
 }
 

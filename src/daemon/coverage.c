@@ -345,6 +345,7 @@ json_object *coverage_lost(const struct coverage *coverage)
 		list_once(lost, hook_loss(&monitor_hooks(coverage->monitor)->all[id]));
 	for (size_t i = 0; i < coverage->drivers->library.count; i++)
 		list_once(lost, watch_loss(&coverage->drivers->watches[i]));
+	list_once(lost, drivers_are_late(coverage->drivers) ? PROFILE_LATE : NULL);
 	list_once(lost, coverage->untracked_reported ? UNTRACKED : NULL);
 	list_once(lost, kernel_has_btf(coverage) ? NULL : NO_KERNEL_BTF);
 	list_once(lost, sees_all_processes() ? NULL : PID_NAMESPACE);

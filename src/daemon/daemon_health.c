@@ -32,6 +32,23 @@ json_object *daemon_begin_record(struct daemon *daemon, const char *kind, const 
 	return record;
 }
 
+static void name_inactive_exceptions(struct daemon *daemon, json_object *record)
+{
+	exceptions_forget_functions(&daemon->exceptions);
+
+	auto_json json_object *all =
+		exceptions_describe(&daemon->exceptions, daemon->monitor, &daemon->policy);
+
+	for (size_t i = 0; i < json_length(all); i++) {
+		const char *why = json_text_at(json_object_array_get_idx(all, i), "why_inactive");
+
+		if (*why)
+			json_set_format(record, "message",
+					"%s; exception %zu is inactive, since %s",
+					json_text_at(record, "message"), i + 1, why);
+	}
+}
+
 json_object *daemon_begin_policy_record(struct daemon *daemon, const char *kind, const char *what)
 {
 	json_object *record = daemon_begin_record(daemon, kind, what);
@@ -41,6 +58,7 @@ json_object *daemon_begin_policy_record(struct daemon *daemon, const char *kind,
 			record, "message",
 			"%s, but the table of stacks is too small for history, so exceptions may stop matching map stacks: it grows only with `dmguard detach` and a new start",
 			json_text_at(record, "message"));
+	name_inactive_exceptions(daemon, record);
 	return record;
 }
 
@@ -144,6 +162,8 @@ json_object *daemon_status(struct daemon *daemon)
 
 	json_object *status = status_to_json(&daemon->coverage, &daemon->policy);
 
+	json_set(status, "exceptions",
+		 exceptions_describe(&daemon->exceptions, daemon->monitor, &daemon->policy));
 	json_set_text(status, "resumed", resumption_names[daemon->resumption]);
 	return status;
 }

@@ -6,6 +6,7 @@
 #include "base/control_socket.h"
 #include "daemon/daemon.h"
 #include "daemon/daemon_memory.h"
+#include "daemon/exceptions.h"
 #include "daemon/ring_reader.h"
 #include "drivers/tracer.h"
 
@@ -20,6 +21,7 @@ enum deadline {
 	DUE_WALK,
 	DUE_GRACES,
 	DUE_EXCEPTIONS,
+	DUE_LATE_PROFILES,
 	DUE_IOMMU,
 	DUE_LOG_LOSS,
 	DUE_HEARTBEAT,
@@ -52,6 +54,7 @@ struct daemon {
 	struct coverage coverage;
 	struct enforcer enforcer;
 	struct drivers drivers;
+	struct exceptions exceptions;
 	struct tracer tracer;
 	bool can_pin;
 	enum resumption resumption; /* at the daemon's start */

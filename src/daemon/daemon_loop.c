@@ -23,6 +23,9 @@
 /* The file that an exception names may be replaced, as by an upgrade. */
 #define LOOK_UP_NS (5 * NS_PER_SECOND)
 
+/* No hook sees a close, and a look at all open files takes a while. */
+#define LATE_PROFILES_NS (30 * NS_PER_SECOND)
+
 #define URGENT_WAKEUPS \
 	(DMG_WAKEUP_KILL | DMG_WAKEUP_SEARCH | DMG_WAKEUP_KILL_LIMIT | DMG_WAKEUP_QUARANTINE)
 #define SLOW_WAKEUPS (DMG_WAKEUP_COUNTS | DMG_WAKEUP_LOSS)
@@ -71,7 +74,12 @@ void daemon_catch_up(struct daemon *daemon, bool at_once)
 		virtio_iommu_find_offsets(&monitor_state(daemon->monitor)->virtio_iommu,
 					  daemon->options->kernel.btf_path);
 		drivers_update(&daemon->drivers);
+		exceptions_forget_functions(&daemon->exceptions);
 	}
+	if (daemon_is_due(daemon, DUE_LATE_PROFILES, now) || at_once)
+		drivers_review_late(&daemon->drivers);
+	if (!daemon->deadlines[DUE_LATE_PROFILES] && drivers_are_late(&daemon->drivers))
+		daemon->deadlines[DUE_LATE_PROFILES] = now + LATE_PROFILES_NS;
 
 	bool has_walked = daemon_walk(daemon, now, at_once);
 

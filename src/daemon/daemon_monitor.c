@@ -72,6 +72,7 @@ int daemon_connect(struct daemon *daemon, struct error *error)
 					      .memory = &daemon->memory->enforcer };
 	daemon->ring_reader = (struct ring_reader){ .reporter = reporter_of(daemon),
 						    .enforcer = &daemon->enforcer };
+	daemon->ring_reader.reporter.monitor = daemon->monitor;
 	daemon->ring_reader.reporter.slots = instance->metadata->slots;
 	daemon->walks_failed = 0;
 	monitor_state(daemon->monitor)->tracing = false;

@@ -48,6 +48,9 @@ static void add_counters(json_object *status, const struct coverage *coverage)
 	for (int counter = 0; counter < DMG_COUNTER_COUNT; counter++)
 		json_set_number(counters, counter_names[counter],
 				monitor_counter(coverage->monitor, counter));
+	json_set_number(counters, counter_names[DMG_COUNT_VIOLATIONS],
+			json_number_at(counters, counter_names[DMG_COUNT_VIOLATIONS]) -
+				monitor_state(coverage->monitor)->excepted_by_daemon);
 	json_set_number(counters, "table_full", coverage_losses(coverage, LOSS_TABLE_FULL));
 	json_set_number(counters, "walks", monitor_state(coverage->monitor)->walks.number - 1);
 	json_set_number(counters, "cleanups_missed", walk_losses(coverage->monitor).cleanups);
@@ -84,7 +87,6 @@ json_object *status_to_json(const struct coverage *coverage, const struct policy
 	json_set_text(status, "log.path", coverage->output->log.path);
 	if (policy->path)
 		json_set_text(status, "policy.path", policy->path);
-	policy_table_describe(coverage->monitor, policy, status);
 	coverage_describe(coverage, status);
 	status_add_hooks(status, coverage->monitor);
 	status_add_profiles(status, coverage->drivers);

@@ -10,7 +10,7 @@
 #include "monitor/monitor_internal.h"
 
 #define OWN_MAPS     "rules driver_calls rule_counters traces"
-#define OWN_PROGRAMS "driver_probe driver_request driver_control"
+#define OWN_PROGRAMS "driver_probe driver_request driver_control list_device_files"
 
 void driver_programs_leave_out(struct dmguard_bpf *bpf)
 {
@@ -60,6 +60,7 @@ static int load(struct monitor *monitor, const struct kernel *kernel)
 		bpf_program__set_autoload(program, text_has_word(OWN_PROGRAMS " watch_probe", " ",
 								 bpf_program__name(program)));
 	bpf_program__set_autoload(bpf->progs.driver_request, settings->mode == DMG_MODE_BLOCK);
+	bpf_program__set_autoload(bpf->progs.list_device_files, settings->kernel_has_btf);
 	bpf_map__set_max_entries(bpf->maps.driver_calls, room_for_open_calls(settings->cpus));
 	return share_maps(bpf, monitor->instance) ?: loader_load(&loader, monitor->instance);
 }
@@ -98,10 +99,14 @@ int driver_programs_command(const struct instance *instance, enum dmg_rule_comma
 
 int driver_programs_watch_modules(struct monitor *monitor)
 {
-	static const char *const tracepoints[] = { "module_load", "module_free" };
+	static const char *const hooks[][2] = {
+		{ "module_used", "module_get" },
+		{ "modules_changed", "module_load" },
+		{ "modules_changed", "module_free" },
+	};
 
-	for (size_t i = 0; i < ARRAY_SIZE(tracepoints); i++) {
-		int err = tracepoint_attach(monitor->instance, "modules_changed", tracepoints[i]);
+	for (size_t i = 0; i < ARRAY_SIZE(hooks); i++) {
+		int err = tracepoint_attach(monitor->instance, hooks[i][0], hooks[i][1]);
 
 		/* A kernel without modules has no such tracepoint. */
 		if (err && err != -ENOENT)

@@ -3,6 +3,8 @@
 
 #include <string.h>
 
+#include "base/json_list.h"
+#include "base/names.h"
 #include "base/text.h"
 #include "base/util.h"
 #include "drivers/driver_programs.h"
@@ -12,7 +14,34 @@ const char *watch_loss(const struct watch *watch)
 {
 	if (watch->state == PROFILE_IS_REFUSED)
 		return PROFILE_REFUSED;
-	return watch->slot && pinned_slot(watch->slot)->ungated.text[0] ? PROFILE_UNGATED : NULL;
+	return watch->slot && watch->enforces && pinned_slot(watch->slot)->ungated.text[0] ?
+		       PROFILE_UNGATED :
+		       NULL;
+}
+
+json_object *watch_functions(const struct watch *watch)
+{
+	const struct profile_slot *slot = watch->slot;
+
+	if (!slot)
+		return json_object_get(watch->past_functions) ?: json_object_new_array();
+
+	json_object *functions = json_object_new_array();
+
+	for (unsigned int i = 0; i < slot->rules.count; i++) {
+		const struct rule *rule = &slot->rules.all[i];
+		struct dmg_rule_counter counter = slot_counter(slot, i);
+		json_object *past = json_item_with(watch->past_functions, "name", rule->function);
+		json_object *function = json_object_new_object();
+
+		json_set_text(function, "name", rule->function);
+		json_set_text(function, "event", rule_event_names[rule->compiled.event]);
+		json_set_text(function, "by", pinned_slot(slot)->gated[i] ? "gate" : "kprobe");
+		json_set_number(function, "calls", counter.calls + json_number_at(past, "calls"));
+		json_set_number(function, "pages", counter.pages + json_number_at(past, "pages"));
+		json_object_array_add(functions, function);
+	}
+	return functions;
 }
 
 static json_object *begin_record(const struct drivers *drivers, const char *profile,
@@ -76,9 +105,72 @@ static void release_slot(struct drivers *drivers, struct watch *watch)
 {
 	if (!watch->slot)
 		return;
+
+	json_object *functions = watch_functions(watch);
+
+	json_object_put(watch->past_functions);
+	watch->past_functions = functions;
 	watch->missed += slot_unhandled_losses(watch->slot);
 	slot_clear(drivers->monitor, watch->slot->number, NULL);
 	empty_slot(drivers, watch);
+}
+
+/* Ends the loss of a late profile, unless a process still has what it opened early. */
+static void review_lateness(const struct drivers *drivers, struct watch *watch)
+{
+	if (!watch->slot)
+		early_files_free(&watch->early_files);
+
+	bool lasts = watch->early_files.count || watch->early_files.are_unknown;
+
+	if (watch->is_late && !lasts)
+		report_change(drivers, watch->entry->profile.name, "coverage-restored",
+			      PROFILE_LATE, "now covers all who have its driver open");
+	watch->is_late = lasts;
+	if (watch->slot)
+		slot_state(watch->slot)->is_late = lasts;
+}
+
+/* For a profile that has just attached, or whose driver came and went before it could. */
+static void check_early_use(const struct drivers *drivers, struct watch *watch,
+			    const struct early_uses *round)
+{
+	const struct profile *profile = &watch->entry->profile;
+	bool was_used = false;
+
+	/* A profile's other drivers can be loaded without its own module. */
+	for (size_t i = 0; profile_module(profile, i) && (watch->slot || !i); i++)
+		was_used |=
+			module_was_used_early(drivers->monitor, round, profile_module(profile, i));
+	if (watch->slot)
+		early_files_find(&watch->early_files, drivers->monitor, profile);
+	watch->is_late = was_used || watch->early_files.count || watch->early_files.are_unknown;
+	if (watch->is_late)
+		report_change(
+			drivers, profile->name, "coverage-lost", PROFILE_LATE,
+			"was not attached yet when its driver was opened, and knows nothing of what the driver did until then");
+	review_lateness(drivers, watch);
+}
+
+void drivers_review_late(struct drivers *drivers)
+{
+	for (size_t i = 0; i < drivers->library.count; i++) {
+		struct watch *watch = &drivers->watches[i];
+
+		if (!watch->is_late)
+			continue;
+		early_files_drop_closed(&watch->early_files, drivers->monitor,
+					&watch->entry->profile);
+		review_lateness(drivers, watch);
+	}
+}
+
+bool drivers_are_late(const struct drivers *drivers)
+{
+	for (size_t i = 0; i < drivers->library.count; i++)
+		if (drivers->watches[i].is_late)
+			return true;
+	return false;
 }
 
 static void deactivate(struct drivers *drivers, struct watch *watch)
@@ -86,6 +178,7 @@ static void deactivate(struct drivers *drivers, struct watch *watch)
 	const char *cause = watch_loss(watch);
 
 	release_slot(drivers, watch);
+	review_lateness(drivers, watch);
 	if (watch->state == PROFILE_IS_LIVE)
 		report_change(drivers, watch->entry->profile.name, "profile-detached", NULL,
 			      "has gone with its driver");
@@ -162,6 +255,7 @@ static void activate(struct drivers *drivers, struct watch *watch, struct kernel
 		refuse_profile(drivers, watch, error.text);
 	} else {
 		watch->state = PROFILE_IS_LIVE;
+		watch->attachments++;
 		report_change(drivers, watch->entry->profile.name, "profile-attached", NULL,
 			      watch->enforces ? "is attached" : "is attached, and only reports");
 		if (watch_loss(watch))
@@ -171,8 +265,11 @@ static void activate(struct drivers *drivers, struct watch *watch, struct kernel
 
 void drivers_update(struct drivers *drivers)
 {
+	bool was_off[MAX_PROFILES] = {};
 	struct kernel kernel = {};
+	struct early_uses round;
 
+	early_use_begin_round(drivers->monitor, &round);
 	for (size_t i = 0; i < drivers->library.count; i++) {
 		struct watch *watch = &drivers->watches[i];
 
@@ -181,6 +278,7 @@ void drivers_update(struct drivers *drivers)
 
 		uint64_t load_id = load_id_of(&watch->entry->profile);
 
+		was_off[i] = !load_id || load_id != watch->load_id;
 		if (load_id == watch->load_id)
 			continue;
 		deactivate(drivers, watch);
@@ -188,6 +286,10 @@ void drivers_update(struct drivers *drivers)
 		if (load_id)
 			activate(drivers, watch, &kernel);
 	}
+	early_use_end_round(drivers->monitor, &round);
+	for (size_t i = 0; i < drivers->library.count; i++)
+		if (was_off[i] && drivers->watches[i].state != PROFILE_IS_REFUSED)
+			check_early_use(drivers, &drivers->watches[i], &round);
 	if (!kernel.btf)
 		return;
 	kernel_close(&kernel);
@@ -220,6 +322,10 @@ static void resume_slot(struct drivers *drivers, unsigned int number, struct ker
 	    !fill_slot(drivers, watch, number, kernel, &error) &&
 	    slot_resume(watch->slot, previous)) {
 		watch->state = PROFILE_IS_LIVE;
+		watch->attachments++;
+		/* Which files were the early ones is no longer known. */
+		watch->is_late = slot_state(watch->slot)->is_late;
+		watch->early_files.are_unknown = watch->is_late;
 		return;
 	}
 	slot_clear(drivers->monitor, number, previous);
@@ -299,8 +405,11 @@ int drivers_start(struct drivers *drivers, const struct profile_options *options
 			refuse_profile(drivers, watch, entry->error.text);
 		else if (text_has_word(policy->disabled_profiles, " ", entry->profile.name))
 			watch->state = PROFILE_IS_DISABLED;
+		else
+			early_use_watch(drivers->monitor, &entry->profile);
 	}
 	resume_slots(drivers, previous);
+	drivers_review_late(drivers);
 	drivers_update(drivers);
 	return 0;
 }
@@ -310,6 +419,8 @@ void drivers_free(struct drivers *drivers)
 	for (size_t i = 0; i < drivers->library.count; i++) {
 		empty_slot(drivers, &drivers->watches[i]);
 		free(drivers->watches[i].reason);
+		early_files_free(&drivers->watches[i].early_files);
+		json_object_put(drivers->watches[i].past_functions);
 	}
 	library_close(&drivers->library);
 	memset(drivers, 0, sizeof(*drivers));

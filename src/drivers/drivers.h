@@ -4,12 +4,14 @@
 #define DMG_DRIVERS_DRIVERS_H
 
 #include "alert/output.h"
+#include "drivers/early_use.h"
 #include "drivers/profile_slot.h"
 #include "kernel/modules.h"
 #include "profile/library.h"
 
 #define PROFILE_REFUSED "profile_refused"
 #define PROFILE_UNGATED "profile_ungated"
+#define PROFILE_LATE	"profile_late"
 #define STATE_REBUILT	"state_rebuilt"
 
 /* What the command line says about profiles. */
@@ -35,6 +37,10 @@ struct watch {
 	struct profile_slot *slot;
 	char *reason; /* why it is refused */
 	uint64_t missed;
+	uint64_t attachments;
+	bool is_late; /* until the early files are closed */
+	struct early_files early_files;
+	json_object *past_functions; /* what it saw before it was last detached */
 };
 
 struct drivers {
@@ -66,12 +72,19 @@ void drivers_free(struct drivers *drivers);
 /* Attaches and detaches profiles for the modules that have loaded or unloaded. */
 void drivers_update(struct drivers *drivers);
 
+/* Restores the coverage of late profiles whose early files are closed. */
+void drivers_review_late(struct drivers *drivers);
+bool drivers_are_late(const struct drivers *drivers);
+
 /* The first counts the events that profiles missed. The second resets those that missed any. */
 uint64_t drivers_missed_events(const struct drivers *drivers);
 void drivers_repair_misses(struct drivers *drivers);
 
 /* NULL for a slot that is not in use. */
 const struct watch *drivers_in_slot(const struct drivers *drivers, uint32_t slot);
+
+/* A new list of its functions, with their calls and pages over all loads of the driver. */
+json_object *watch_functions(const struct watch *watch);
 
 /* The cause of lost coverage that the profile amounts to, or NULL. */
 const char *watch_loss(const struct watch *watch);

@@ -5,7 +5,6 @@
 #include <limits.h>
 #include <string.h>
 
-#include "base/names.h"
 #include "base/text.h"
 #include "base/util.h"
 #include "kernel/iommu_groups.h"
@@ -19,22 +18,6 @@ static const char *const state_names[] = {
 	[PROFILE_IS_REFUSED] = "refused",
 	[PROFILE_IS_DISABLED] = "disabled",
 };
-
-static void add_functions(json_object *description, const struct profile_slot *slot)
-{
-	for (unsigned int i = 0; i < slot->rules.count; i++) {
-		const struct rule *rule = &slot->rules.all[i];
-		struct dmg_rule_counter counter = slot_counter(slot, i);
-		json_object *function = json_object_new_object();
-
-		json_set_text(function, "name", rule->function);
-		json_set_text(function, "event", rule_event_names[rule->compiled.event]);
-		json_set_text(function, "by", pinned_slot(slot)->gated[i] ? "gate" : "kprobe");
-		json_set_number(function, "calls", counter.calls);
-		json_set_number(function, "pages", counter.pages);
-		json_append(description, "functions", function);
-	}
-}
 
 static const char *reason_of(const struct watch *watch)
 {
@@ -53,9 +36,9 @@ void status_add_profiles(json_object *status, const struct drivers *drivers)
 		json_set_flag(description, "enforces", watch->enforces);
 		if (reason_of(watch))
 			json_set_text(description, "reason", reason_of(watch));
-		json_set(description, "functions", json_object_new_array());
-		if (watch->slot)
-			add_functions(description, watch->slot);
+		json_set_number(description, "attachments", watch->attachments);
+		json_set_flag(description, "late", watch->is_late);
+		json_set(description, "functions", watch_functions(watch));
 		json_append(status, "profiles", description);
 	}
 }
@@ -97,10 +80,13 @@ static void add_profile_coverage(json_object *gpu, const struct drivers *drivers
 		json_append(gpu, "profiles", json_text(profile->name));
 		pool |= rules_have(&watch->slot->rules, DMG_RULE_FREE);
 		tables |= rules_have(&watch->slot->rules, DMG_RULE_MAP);
+		if (watch->is_late)
+			add_coverage(gpu, false, profile->name,
+				     "a process has had the driver open since before it attached");
 		if (!watch->enforces)
 			add_coverage(
 				gpu, false, profile->name,
-				"it has not been run, so it only reports unless the policy has it in profiles.enforce");
+				"it lacks \"proof\": \"run\", so it only reports unless the policy has it in profiles.enforce");
 		json_append_texts(gpu, "not_covered", json_at(profile->root, "not_covered"));
 	}
 	add_coverage(gpu, pool, "the driver's pool", "no attached profile names one");

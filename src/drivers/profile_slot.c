@@ -23,7 +23,7 @@ struct pinned_slot *pinned_slot(const struct profile_slot *slot)
 	return &instance_of(slot)->metadata->slots[slot->number];
 }
 
-static struct dmg_profile_state *state_of(const struct profile_slot *slot)
+struct dmg_profile_state *slot_state(const struct profile_slot *slot)
 {
 	return &monitor_state(slot->monitor)->profiles[slot->number];
 }
@@ -68,7 +68,7 @@ static void forget(const struct profile_slot *slot, const struct instance *progr
 	int spaces = monitor_map(slot->monitor, "spaces");
 	uint64_t next;
 
-	__atomic_store_n(&state_of(slot)->live, false, __ATOMIC_SEQ_CST);
+	__atomic_store_n(&slot_state(slot)->live, false, __ATOMIC_SEQ_CST);
 	driver_programs_command(programs, DMG_RULES_FORGET_TAGS, slot->number);
 	for (int err = bpf_map_get_next_key(spaces, NULL, &next); !err;) {
 		uint64_t space = next;
@@ -82,7 +82,7 @@ static void forget(const struct profile_slot *slot, const struct instance *progr
 static void go_live(const struct profile_slot *slot)
 {
 	probes_of(slot)->losses_handled = count_losses(instance_of(slot), slot->number);
-	__atomic_store_n(&state_of(slot)->live, true, __ATOMIC_SEQ_CST);
+	__atomic_store_n(&slot_state(slot)->live, true, __ATOMIC_SEQ_CST);
 }
 
 uint64_t slot_reset(struct profile_slot *slot)
@@ -126,7 +126,7 @@ static int store_rule(const struct profile_slot *slot, unsigned int rule)
 static int attach_probe(struct profile_slot *slot, unsigned int rule, const char *whole_name,
 			enum dmg_moment moment)
 {
-	uint64_t cookie = probe_of(slot, rule, moment) | state_of(slot)->epoch
+	uint64_t cookie = probe_of(slot, rule, moment) | slot_state(slot)->epoch
 								 << DMG_PROBE_EPOCH_SHIFT;
 	int err = probe_attach(instance_of(slot), "driver_probe", whole_name, cookie);
 
@@ -150,6 +150,8 @@ static void gate_rule(struct profile_slot *slot, unsigned int rule, const char *
 }
 
 /*
+ * A profile that only reports is gated too, so that it can begin to enforce without a gap.
+ *
  * Whatever is attached last runs first. The kretprobe must be armed before the gate skips the call.
  * The entry probe must run before the kretprobe replaces the return address, which hides the
  * caller.
@@ -159,7 +161,6 @@ static int attach_rule(struct profile_slot *slot, unsigned int rule, const char 
 	const struct dmg_rule *compiled = &slot->rules.all[rule].compiled;
 	bool *gated = &pinned_slot(slot)->gated[rule];
 	bool wants_gate = monitor_settings(slot->monitor)->mode == DMG_MODE_BLOCK &&
-			  slot->flags & DMG_PROFILE_ENFORCES &&
 			  rule_can_be_refused(&slot->rules.all[rule]);
 	int err = store_rule(slot, rule);
 
@@ -197,7 +198,7 @@ static int attach_rules(struct profile_slot *slot, struct error *error)
 
 static uint64_t digest_of(const struct profile_slot *slot)
 {
-	uint64_t hash = hash_text(FNV_SEED + slot->flags, slot->profile->module ?: "");
+	uint64_t hash = hash_text(FNV_SEED + slot->profile->flags, slot->profile->module ?: "");
 
 	for (unsigned int i = 0; i < slot->rules.count; i++) {
 		const struct rule *rule = &slot->rules.all[i];
@@ -216,7 +217,7 @@ static uint64_t digest_of(const struct profile_slot *slot)
  */
 int slot_attach(struct profile_slot *slot, struct error *error)
 {
-	struct dmg_profile_state *state = state_of(slot);
+	struct dmg_profile_state *state = slot_state(slot);
 	struct pinned_slot *pinned = pinned_slot(slot);
 
 	*pinned = (struct pinned_slot){ .epoch = state->epoch + 1, .load_id = slot->load_id };
@@ -271,9 +272,10 @@ bool slot_resume(struct profile_slot *slot, const struct instance *previous)
 	struct error error;
 
 	if (pinned->load_id != slot->load_id || pinned->digest != digest_of(slot) ||
-	    pinned->epoch != state_of(slot)->epoch || !state_of(slot)->live ||
+	    pinned->epoch != slot_state(slot)->epoch || !slot_state(slot)->live ||
 	    !has_its_probes(slot, previous ?: instance_of(slot)))
 		return false;
+	__atomic_store_n(&slot_state(slot)->flags, slot->flags, __ATOMIC_SEQ_CST);
 	if (!previous)
 		return true;
 	/* Ignore the new probes' misses until all are attached. The old ones cover that time. */
@@ -290,8 +292,8 @@ void slot_clear(struct monitor *monitor, unsigned int number, const struct insta
 	const struct profile_slot *slot =
 		&(struct profile_slot){ .monitor = monitor, .number = number };
 
-	__atomic_store_n(&state_of(slot)->live, false, __ATOMIC_SEQ_CST);
-	__atomic_add_fetch(&state_of(slot)->epoch, 1, __ATOMIC_SEQ_CST);
+	__atomic_store_n(&slot_state(slot)->live, false, __ATOMIC_SEQ_CST);
+	__atomic_add_fetch(&slot_state(slot)->epoch, 1, __ATOMIC_SEQ_CST);
 	__atomic_store_n(&probes_of(slot)->rules, 0, __ATOMIC_SEQ_CST);
 	for (unsigned int rule = 0; rule < DMG_PROFILE_RULES; rule++) {
 		if (pinned_slot(slot)->gated[rule])

@@ -17,6 +17,7 @@ struct profile_slot {
 
 /* The slot's part of the pinned metadata, which outlives the daemon. */
 struct pinned_slot *pinned_slot(const struct profile_slot *slot);
+struct dmg_profile_state *slot_state(const struct profile_slot *slot);
 
 /* The caller fills in all of `slot`, with the number of a free one. */
 int slot_attach(struct profile_slot *slot, struct error *error);

@@ -13,7 +13,7 @@
  */
 #define SPORADIC "recursion_missed undecided"
 /* Losses that the daemon repairs by itself. Until it has, the monitor sees less. */
-#define REPAIRABLE "untracked_entries walk_failed profile_missed"
+#define REPAIRABLE "untracked_entries walk_failed profile_missed profile_late"
 
 static void set_failure(struct health_check *health_check, const char *title, const char *cause,
 			const char *reason)

@@ -37,6 +37,14 @@ int module_btfs_add(struct module_btfs *btfs, const char *argument, struct error
 	return 0;
 }
 
+const char *module_btf_file(const struct module_btfs *btfs, const char *module)
+{
+	for (size_t i = btfs->count; module && i--;)
+		if (!strcmp(module_name(btfs->all[i]).text, module_name(module).text))
+			return strchr(btfs->all[i], '=') + 1;
+	return NULL;
+}
+
 static bool read_state(const char *module, char state[16])
 {
 	char path[PATH_MAX];
@@ -84,8 +92,7 @@ bool module_is_built_in(const char *module)
 	return !read_state(module, state) && module_load_id(module);
 }
 
-/* If the loaded module has a build id, an ELF file must contain the same note. */
-static bool is_of_another_build(const char *module, const char *file)
+bool module_is_of_another_build(const char *module, const char *file)
 {
 	char path[PATH_MAX];
 	char note[128];
@@ -114,8 +121,8 @@ static bool is_of_another_build(const char *module, const char *file)
 }
 
 /* Split BTF does not parse alone, so the second try has the kernel's BTF as its base. */
-static int open_file(const char *module, const char *file, bool of_any_machine, struct btf *kernel,
-		     struct btf **btf, struct error *error)
+static int open_file(const char *module, const char *file, struct btf *kernel, struct btf **btf,
+		     struct error *error)
 {
 	struct stat status;
 
@@ -123,7 +130,7 @@ static int open_file(const char *module, const char *file, bool of_any_machine, 
 		return error_set(error, "cannot read %s: %s", file, strerror(errno));
 	if (!S_ISREG(status.st_mode))
 		return error_set(error, "%s is no regular file", file);
-	if (!of_any_machine && is_of_another_build(module, file))
+	if (module_is_of_another_build(module, file))
 		return error_set(error, "%s is of another build than the loaded %s", file, module);
 	*btf = btf__parse(file, NULL) ?: kernel ? btf__parse_split(file, kernel) : NULL;
 	if (!*btf)
@@ -139,10 +146,8 @@ int module_open_btf(const char *module, const struct module_btfs *btfs, struct b
 	char path[PATH_MAX];
 
 	*btf = NULL;
-	for (size_t i = btfs->count; module && i--;)
-		if (!strcmp(module_name(btfs->all[i]).text, module_name(module).text))
-			return open_file(module, strchr(btfs->all[i], '=') + 1,
-					 btfs->of_any_machine, kernel, btf, error);
+	if (module_btf_file(btfs, module))
+		return open_file(module, module_btf_file(btfs, module), kernel, btf, error);
 	if (!kernel)
 		return error_set(error, "the kernel has no BTF: pass it with --btf FILE");
 	if (!module || module_is_built_in(module)) {

@@ -16,10 +16,12 @@ struct btf;
 struct module_btfs {
 	const char *all[MAX_MODULE_BTFS];
 	size_t count;
-	bool of_any_machine; /* skip the check against the loaded module's build id */
 };
 
 int module_btfs_add(struct module_btfs *btfs, const char *argument, struct error *error);
+
+/* NULL if none is given for the module, which may be NULL too. */
+const char *module_btf_file(const struct module_btfs *btfs, const char *module);
 
 /* The kernel spells a module's name with underscores. */
 struct module_name {
@@ -32,6 +34,9 @@ struct module_name module_name(const char *name);
 uint64_t module_load_id(const char *module);
 
 bool module_is_built_in(const char *module);
+
+/* If the loaded module has a build id, an ELF file must contain the same note. */
+bool module_is_of_another_build(const char *module, const char *file);
 
 /*
  * Opens the BTF that describes the module's functions. A file from --module-btf takes precedence.

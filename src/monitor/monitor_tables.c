@@ -236,12 +236,12 @@ int monitor_configure(struct monitor *monitor, struct dmguard_bpf *bpf, const st
 		return err;
 	if (!settings->has_policy_rules)
 		make_static(bpf, POLICY_FUNCTIONS);
-	driver_programs_leave_out(bpf);
 	hooks_aim(metadata, bpf->obj);
 	bpf_program__set_autoload(bpf->progs.signal_kill_targets, settings->mode != DMG_MODE_AUDIT);
 	bpf_object__for_each_program(program, bpf->obj)
 		if (bpf_program__expected_attach_type(program) == BPF_TRACE_ITER)
 			bpf_program__set_autoload(program, settings->kernel_has_btf);
+	driver_programs_leave_out(bpf);
 	bpf->rodata->settings = *settings;
 	return 0;
 }

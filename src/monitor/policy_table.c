@@ -6,6 +6,7 @@
 #include <string.h>
 
 #include "alert/stack.h"
+#include "base/timestamp.h"
 #include "base/util.h"
 #include "gate.h"
 #include "kernel/modules.h"
@@ -68,13 +69,23 @@ static bool find_executable(const struct monitor *monitor, const char *path,
 
 static uint64_t identity_of(const struct exception *exception)
 {
-	const char *const fields[] = { exception->module, exception->function,
-				       exception->executable, exception->user, exception->cgroup };
+	const char *const fields[] = { exception->module,     exception->function,
+				       exception->executable, exception->user,
+				       exception->cgroup,     exception->fingerprint };
 	uint64_t hash = FNV_SEED;
 
 	for (size_t i = 0; i < ARRAY_SIZE(fields); i++)
 		hash = hash_text(hash, fields[i]);
 	return hash;
+}
+
+static bool has_expired(const struct exception *exception)
+{
+	struct timestamp now;
+
+	return *exception->expires &&
+	       !timestamp_parse("now", clock_ns(CLOCK_REALTIME), &now, &(struct error){}) &&
+	       strncmp(now.text, exception->expires, strlen(exception->expires)) > 0;
 }
 
 static void compile_exception(const struct monitor *monitor, const struct exception *exception,
@@ -92,18 +103,24 @@ static void compile_exception(const struct monitor *monitor, const struct except
 	rule->identity = identity_of(exception);
 	rule->domain = rule->kind = DMG_ANY;
 	rule->mode = DMG_MODE_AUDIT;
-	rule->conditions = (*exception->function || *exception->module ? DMG_IF_CODE : 0) |
-			   (*exception->cgroup ? DMG_IF_CGROUP : 0);
-	/* This would except every free. */
+	rule->fingerprint = strtoull(exception->fingerprint, NULL, 16);
+	rule->conditions = (*exception->function || *exception->module || *exception->fingerprint ?
+				    DMG_IF_CODE :
+				    0) |
+			   (*exception->cgroup ? DMG_IF_CGROUP : 0) |
+			   (*exception->user ? DMG_IF_USER : 0) |
+			   (*exception->executable ? DMG_IF_EXECUTABLE : 0);
+	if (*exception->executable && !find_executable(monitor, exception->executable, rule))
+		rule->inactive = DMG_NO_SUCH_FILE;
+	if (*exception->user && !find_user(exception->user, &rule->uid))
+		rule->inactive = DMG_NO_SUCH_USER;
 	if (is_on_every_stack(function, exception->module))
+		rule->inactive = DMG_NAMES_ALLOCATOR;
+	if (has_expired(exception))
+		rule->inactive = DMG_EXPIRED;
+	/* A fingerprint of 0 would match any code. */
+	if (rule->inactive || (*exception->fingerprint && !rule->fingerprint))
 		rule->conditions |= DMG_IF_NEVER;
-	if (*exception->user)
-		rule->conditions |=
-			find_user(exception->user, &rule->uid) ? DMG_IF_USER : DMG_IF_NEVER;
-	if (*exception->executable)
-		rule->conditions |= find_executable(monitor, exception->executable, rule) ?
-					    DMG_IF_EXECUTABLE :
-					    DMG_IF_NEVER;
 }
 
 static void compile_mode(const struct monitor *monitor, const struct mode_rule *rule,
@@ -171,6 +188,10 @@ void policy_table_install(const struct monitor *monitor, const struct policy *po
 	table.kernel_name = rule_name(monitor, "kernel");
 	for (int i = 0; i < DMG_TRACER_MODULES; i++)
 		table.tracer_modules[i] = rule_name(monitor, tracers[i]);
+	for (int kind = 0; kind < DMG_KIND_COUNT; kind++)
+		for (int domain = 0; domain < DMG_DOMAIN_COUNT; domain++)
+			table.fingerprint_seeds[kind][domain] =
+				fingerprint_seed(kind_names[kind], domain_names[domain]);
 	compile_stopping_drivers(monitor, policy, &table);
 	for (size_t i = 0; i < policy->exception_count; i++) {
 		struct dmg_policy_rule *rule = &table.rules[table.rule_count];
@@ -196,25 +217,48 @@ void policy_table_install(const struct monitor *monitor, const struct policy *po
 bool policy_table_can_go_stale(const struct policy *policy)
 {
 	for (size_t i = 0; i < policy->exception_count; i++)
-		if (*policy->exceptions[i].executable || *policy->exceptions[i].user)
+		if (*policy->exceptions[i].executable || *policy->exceptions[i].user ||
+		    *policy->exceptions[i].expires)
 			return true;
 	return false;
 }
 
-void policy_table_describe(const struct monitor *monitor, const struct policy *policy,
-			   json_object *status)
+const char *policy_table_why_inactive(const struct monitor *monitor, size_t exception)
 {
-	json_set(status, "exceptions", json_object_new_array());
-	for (size_t i = 0; i < policy->exception_count; i++) {
-		const struct dmg_policy_rule *rule = &monitor_policy(monitor)->rules[i];
-		json_object *entry = policy_exception_to_json(&policy->exceptions[i]);
+	static const char *const reasons[DMG_INACTIVE_COUNT] = {
+		[DMG_EXPIRED] = "it has expired",
+		[DMG_NAMES_ALLOCATOR] = "its function is in the stack of every free",
+		[DMG_NO_SUCH_USER] = "/etc/passwd has no such user",
+		[DMG_NO_SUCH_FILE] = "there is no such executable",
+	};
 
-		json_set_flag(entry, "active", !(rule->conditions & DMG_IF_NEVER));
-		json_set_number(
-			entry, "hits",
-			monitor_state(monitor)->hits[(rule->counter - 1U) % DMG_POLICY_RULE_SLOTS]);
-		json_append(status, "exceptions", entry);
+	return reasons[monitor_policy(monitor)->rules[exception].inactive % DMG_INACTIVE_COUNT];
+}
+
+static __u64 *hits_of(const struct monitor *monitor, const struct dmg_policy_rule *rule)
+{
+	return &monitor_state(monitor)->hits[(rule->counter - 1U) % DMG_POLICY_RULE_SLOTS];
+}
+
+uint64_t policy_table_hits(const struct monitor *monitor, size_t exception)
+{
+	return *hits_of(monitor, &monitor_policy(monitor)->rules[exception]);
+}
+
+bool policy_table_excepts(const struct monitor *monitor, uint64_t fingerprint, uint64_t hits)
+{
+	const struct dmg_policy *table = monitor_policy(monitor);
+
+	for (uint32_t i = 0; i < table->rule_count; i++) {
+		const struct dmg_policy_rule *rule = &table->rules[i];
+
+		if (rule->fingerprint != fingerprint || rule->inactive)
+			continue;
+		__atomic_fetch_add(hits_of(monitor, rule), hits, __ATOMIC_SEQ_CST);
+		__atomic_fetch_add(&monitor_state(monitor)->excepted, hits, __ATOMIC_SEQ_CST);
+		return true;
 	}
+	return false;
 }
 
 enum dmg_mode policy_strongest_mode(const struct policy *policy)

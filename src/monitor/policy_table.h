@@ -11,12 +11,15 @@
  */
 void policy_table_install(const struct monitor *monitor, const struct policy *policy);
 
-/* Whether an exception names a file or a user, and so has to be resolved again. */
+/* Whether an exception names a file, a user or a date, and so has to be resolved again. */
 bool policy_table_can_go_stale(const struct policy *policy);
 
-/* Adds the exceptions of the policy in force, with their hits. */
-void policy_table_describe(const struct monitor *monitor, const struct policy *policy,
-			   json_object *status);
+/* These take the index of an exception in the policy. The first returns NULL for an active one. */
+const char *policy_table_why_inactive(const struct monitor *monitor, size_t exception);
+uint64_t policy_table_hits(const struct monitor *monitor, size_t exception);
+
+/* Whether an active exception has this fingerprint. If so, it gets the hits. */
+bool policy_table_excepts(const struct monitor *monitor, uint64_t fingerprint, uint64_t hits);
 
 /* The hash by which a policy rule names a module or a profile. */
 uint64_t rule_name(const struct monitor *monitor, const char *name);

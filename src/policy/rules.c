@@ -6,12 +6,14 @@
 
 #include "base/nearest.h"
 #include "base/text.h"
+#include "base/timestamp.h"
 #include "policy/settings.h"
 
-#define DIGITS	       "0123456789"
-#define WORD	       "abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ_" DIGITS
-#define CGROUP_MOUNT   "/sys/fs/cgroup"
-#define PROFILE_PREFIX "profile:"
+#define DIGITS		   "0123456789"
+#define WORD		   "abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ_" DIGITS
+#define CGROUP_MOUNT	   "/sys/fs/cgroup"
+#define FINGERPRINT_DIGITS 16
+#define PROFILE_PREFIX	   "profile:"
 
 /* Keys by which people would name a process. Any process can take any name. */
 #define PROCESS_NAME_KEYS "name comm process process_name command cmdline"
@@ -95,6 +97,25 @@ static int check_cgroup(char *path, struct error *error)
 	return check_no_pattern(path, error);
 }
 
+static int check_fingerprint(char *fingerprint, struct error *error)
+{
+	if (strlen(fingerprint) != FINGERPRINT_DIGITS ||
+	    !is_made_of(fingerprint, DIGITS "abcdefABCDEF"))
+		return error_set(error,
+				 "must be all %d hexadecimal digits of an alert's fingerprint",
+				 FINGERPRINT_DIGITS);
+	return 0;
+}
+
+static int check_day(char *day, struct error *error)
+{
+	size_t length = strlen("2026-01-31");
+
+	if (strlen(day) != length || strncmp(timestamp_in_utc(day).text, day, length) != 0)
+		return error_set(error, "must be a date such as \"2026-01-31\"");
+	return 0;
+}
+
 static int check_reason(char *reason, struct error *error)
 {
 	return reason[strspn(reason, " ")] ? 0 :
@@ -140,6 +161,8 @@ const struct json_key exception_keys[] = {
 	{ "executable", &key_text, IN_EXCEPTION(executable), .check = check_executable },
 	{ "user", &key_user, IN_EXCEPTION(user), .check = check_user },
 	{ "cgroup", &key_text, IN_EXCEPTION(cgroup), .check = check_cgroup },
+	{ "fingerprint", &key_text, IN_EXCEPTION(fingerprint), .check = check_fingerprint },
+	{ "expires", &key_text, IN_EXCEPTION(expires), .check = check_day },
 	{ "reason", &key_text, IN_EXCEPTION(reason), .check = check_reason, .required = true },
 	{},
 };
@@ -193,9 +216,15 @@ static int read_exception(const struct json_key *key __maybe_unused, json_object
 	if (check_no_process_name(item, error) ||
 	    json_keys_read(exception_keys, item, exception, error))
 		return -EINVAL;
-	if (json_object_object_length(item) == 1)
+
+	int conditions = json_object_object_length(item) - (*exception->expires ? 2 : 1);
+
+	if (!conditions)
 		return error_set(error, "it needs a \"module\", \"function\", \"executable\", "
-					"\"user\" or \"cgroup\"");
+					"\"user\", \"cgroup\" or \"fingerprint\"");
+	if (*exception->fingerprint && conditions > 1)
+		return error_set(error,
+				 "a \"fingerprint\" goes only with \"reason\" and \"expires\"");
 	return 0;
 }
 

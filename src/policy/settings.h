@@ -30,8 +30,10 @@ struct exception {
 	char module[POLICY_NAME_TEXT]; /* with _ for -, as the kernel spells it */
 	char function[POLICY_NAME_TEXT];
 	char executable[POLICY_PATH_TEXT];
-	char user[POLICY_NAME_TEXT];   /* a name or a number */
-	char cgroup[POLICY_PATH_TEXT]; /* starts with a slash, and ends without */
+	char user[POLICY_NAME_TEXT];	    /* a name or a number */
+	char cgroup[POLICY_PATH_TEXT];	    /* starts with a slash, and ends without */
+	char fingerprint[POLICY_NAME_TEXT]; /* goes with none of the above */
+	char expires[POLICY_NAME_TEXT];	    /* its last day in UTC, as 2026-01-31 */
 	char reason[POLICY_PATH_TEXT];
 };
 

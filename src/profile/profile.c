@@ -12,6 +12,7 @@ const char *const profile_proof_names[PROFILE_PROOF_COUNT] = { "source", "matche
 #define FIELD(member) KEY_FIELD(struct profile, member)
 
 static const struct json_key profile_keys[] = {
+	{ "$schema", .type = &key_comment },
 	{ "version", &key_number, .min = PROFILE_VERSION, .max = PROFILE_VERSION,
 	  .required = true },
 	{ "name", &key_name, FIELD(name), .required = true },
@@ -130,6 +131,22 @@ static int compile_function(const struct profile *profile, const struct btf *btf
 	return error_set(error, "%s: %s", name, error->text);
 }
 
+int profile_compile_function(const struct profile *profile, const struct btf *btf, const char *name,
+			     struct rule *rule, struct error *error)
+{
+	int function = own_type_named(btf, name, BTF_KIND_FUNC);
+
+	if (function > 0)
+		return compile_function(profile, btf, function, rule, error);
+	if (function)
+		return error_set(error, "%s: BTF has more than one function of that name", name);
+	error_set(
+		error,
+		"%s: BTF has no such function: `dmguard profile check` tells whether it is inlined, cloned or missing",
+		name);
+	return -ENOENT;
+}
+
 int profile_compile(const struct profile *profile, const struct btf *btf, struct rules *rules,
 		    struct error *error)
 {
@@ -138,27 +155,23 @@ int profile_compile(const struct profile *profile, const struct btf *btf, struct
 	rules->count = 0;
 	for (size_t i = 0; i < count_entries(profile); i++) {
 		struct prototype prototype;
+		struct rule rule;
 
 		if (rule_read(entry_at(profile, i), &prototype, error))
 			return -EINVAL;
 		if (rules_find(rules, prototype.name))
 			continue;
 
-		int function = own_type_named(btf, prototype.name, BTF_KIND_FUNC);
+		int err = profile_compile_function(profile, btf, prototype.name, &rule, error);
 
-		if (!function && json_flag_at(entry_at(profile, i), "optional"))
+		if (err == -ENOENT && json_flag_at(entry_at(profile, i), "optional"))
 			continue;
-		if (function <= 0)
-			return error_set(
-				error, "%s: %s", prototype.name,
-				function ?
-					"BTF has more than one function of that name" :
-					"BTF has no such function: it is inlined, renamed or gone");
+		if (err)
+			return -EINVAL;
 		if (rules->count == DMG_PROFILE_RULES)
 			return error_set(error, "more than %d functions", DMG_PROFILE_RULES);
-		if (compile_function(profile, btf, function, &rules->all[rules->count], error))
-			return -EINVAL;
-		events |= 1U << rules->all[rules->count++].compiled.event;
+		memcpy(&rules->all[rules->count++], &rule, sizeof(rule));
+		events |= 1U << rule.compiled.event;
 	}
 	return check_balance(events, error);
 }
@@ -170,6 +183,13 @@ const char *profile_driver(const struct profile *profile, size_t index)
 	if (!drivers)
 		return index ? NULL : profile->module;
 	return json_object_get_string(json_object_array_get_idx(drivers, index));
+}
+
+const char *profile_module(const struct profile *profile, size_t index)
+{
+	if (!profile->module)
+		return profile_driver(profile, index);
+	return index ? profile_driver(profile, index - 1) : profile->module;
 }
 
 bool rules_have(const struct rules *rules, enum dmg_rule_event event)

@@ -34,8 +34,15 @@ int profile_read(json_object *root, struct profile *profile, struct error *error
 int profile_compile(const struct profile *profile, const struct btf *btf, struct rules *rules,
 		    struct error *error);
 
+/* Fails with -ENOENT if the BTF has no function of that name. */
+int profile_compile_function(const struct profile *profile, const struct btf *btf, const char *name,
+			     struct rule *rule, struct error *error);
+
 /* The modules whose GPUs the profile serves, one by one, and then NULL. */
 const char *profile_driver(const struct profile *profile, size_t index);
+
+/* The same, after the module that has the functions. */
+const char *profile_module(const struct profile *profile, size_t index);
 
 const struct rule *rules_find(const struct rules *rules, const char *function);
 bool rules_have(const struct rules *rules, enum dmg_rule_event event);

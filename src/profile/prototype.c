@@ -7,7 +7,14 @@
 #include "base/text.h"
 #include "base/util.h"
 
-#define IGNORED_WORDS "const volatile restrict static extern noinline __user __iomem __must_check"
+#define IGNORED_WORDS                                                                                  \
+	"const volatile restrict static extern inline noinline noinline_for_stack notrace asmlinkage " \
+	"__user __iomem __rcu __must_check __cold __used __visible __weak __sched __noclone "          \
+	"__maybe_unused __always_unused __always_inline __malloc __pure"
+
+/* These have arguments in parentheses, and may follow the parameters. */
+#define ATTRIBUTES \
+	"__attribute__ __attribute __must_hold __acquires __releases __section __aligned __alloc_size"
 
 /* In the order in which the canonical form has them. */
 static const char *const integer_words[] = { "unsigned", "char", "short", "long", "int", "signed" };
@@ -65,8 +72,6 @@ static void end_integer(struct parser *parser)
 
 static void read_word(struct parser *parser, const char *word)
 {
-	if (text_has_word(IGNORED_WORDS, " ", word))
-		return;
 	parser->words++;
 	parser->last_word[0] = '\0';
 	for (size_t i = 0; i < ARRAY_SIZE(integer_words); i++) {
@@ -116,6 +121,24 @@ static int read_punctuator(struct parser *parser, char punctuator, struct error 
 	return 0;
 }
 
+/* The length of the attribute with which the text starts, or 0. */
+static size_t attribute_length(const char *text)
+{
+	char word[IDENTIFIER_TEXT];
+	size_t length = identifier_length(text);
+	int depth = 0;
+
+	snprintf(word, sizeof(word), "%.*s", (int)length, text);
+	if (!length || !text_has_word(ATTRIBUTES, " ", word))
+		return length && text_has_word(IGNORED_WORDS, " ", word) ? length : 0;
+	for (; text[length]; length++) {
+		depth += (text[length] == '(') - (text[length] == ')');
+		if (text[length] == ')' && !depth)
+			return length + 1;
+	}
+	return 0;
+}
+
 int prototype_parse(const char *text, struct prototype *prototype, struct error *error)
 {
 	struct parser parser = { .prototype = prototype };
@@ -127,6 +150,9 @@ int prototype_parse(const char *text, struct prototype *prototype, struct error 
 	for (size_t length; !err && *text; text += length ?: 1) {
 		char word[IDENTIFIER_TEXT];
 
+		length = attribute_length(text);
+		if (length)
+			continue;
 		length = identifier_length(text);
 		if (isspace((unsigned char)*text) || (parser.closed && *text == ';'))
 			continue;
@@ -143,7 +169,7 @@ int prototype_parse(const char *text, struct prototype *prototype, struct error 
 	return err ?: parser.closed ? 0 : error_set(error, "it has no whole list of parameters");
 }
 
-static void print_function(FILE *stream, const struct btf *btf, const struct btf_type *function)
+void prototype_print(FILE *stream, const struct btf *btf, const struct btf_type *function)
 {
 	const struct btf_type *signature = plain_type(btf, function->type);
 
@@ -175,7 +201,7 @@ int prototype_check(const struct prototype *prototype, const struct btf *btf, __
 
 	if (!stream)
 		return error_set(error, "its prototype cannot be read");
-	print_function(stream, btf, btf__type_by_id(btf, function));
+	prototype_print(stream, btf, btf__type_by_id(btf, function));
 	fclose(stream);
 	if (prototype_parse(text, &real, error) ||
 	    strcmp(real.canonical, prototype->canonical) != 0)

@@ -23,6 +23,8 @@ int prototype_parse(const char *text, struct prototype *prototype, struct error 
 int prototype_check(const struct prototype *prototype, const struct btf *btf, __u32 function,
 		    struct error *error);
 
+void prototype_print(FILE *stream, const struct btf *btf, const struct btf_type *function);
+
 /* C that was copied from a web page may hold a no-break space or a typographic minus. */
 int check_ascii(const char *text, struct error *error);
 

@@ -9,7 +9,7 @@
 #include "base/util.h"
 #include "profile/expression.h"
 
-#define COMMON_KEYS "prototype optional event at if"
+#define COMMON_KEYS "prototype optional guess event at if"
 
 static const char *const moment_names[DMG_MOMENT_COUNT] = { "entry", "exit" };
 static const char *const element_names[DMG_ELEMENT_COUNT] = { "page", "pfn", "address" };
@@ -36,6 +36,7 @@ static const struct key_type key_expression = { .read = read_expression };
 static const struct json_key entry_keys[] = {
 	{ "prototype", &key_string, .required = true },
 	{ "optional", .type = &key_flag },
+	{ "guess", .type = &key_string },
 	{ "event", CHOICE(event, rule_event_names), .required = true },
 	{ "at", CHOICE(moment, moment_names) },
 	{ "if", .type = &key_expression },

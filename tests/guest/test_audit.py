@@ -337,11 +337,12 @@ class TestBesideADaemon:
             report = audit(stage.guest, arguments, status=2, through="unshare -m sh /tmp/elsewhere")
             assert "not in its log" in gaps(report)["log_unreadable"]
 
-    def test_a_driver_that_the_command_loads_is_not_clean(self, stage):
-        reload = f"rmmod {DRIVER} && insmod /lib/modules/{DRIVER}.ko"
-        report = audit(stage.guest, f"--settle 0 -- sh -c '{reload}'", status=2)
-        assert report["command"] == {"exit_status": 0}
-        assert f"profile {PROFILE} " in gaps(report)["profile_late"]
+    def test_further_pages_of_a_violation_are_no_finding_of_their_own(self, stage):
+        report = audit(
+            stage.guest, f"--settle 0 -- {stage.command(CPU_BUG, '--pages', 10)}", status=1
+        )
+        (alert,) = report["findings"]
+        assert (alert["dmguard"]["pages"], alert["story"]["more_pages"]) == (1, 7)
 
     def test_lost_coverage_exits_2(self, stage):
         hog = stage.command(CPU_BUG, "--control", "--pages", 4096)

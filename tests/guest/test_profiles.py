@@ -173,6 +173,15 @@ def test_a_profile_that_has_not_been_run_enforces_only_on_request(stage):
         report = stage.play(CPU_BUG)
         alerts = alerts_among(monitor.records())
         assert_all([report], lambda one: has_its_alert(one, alerts, "blocked"))
+
+        # Its proof changes nothing else, so it still knows this mapping.
+        mapped = stage.pause(GPU_BUG, "mapped")
+        stage.guest.put(arguments[1], json.dumps(profile_with(proof="run")))
+        stage.guest.run("dmguard reload")
+        report, records = mapped.finish(), monitor.records()
+        assert of_kind(records, "coverage-lost") == []
+        assert_all([report], lambda one: has_its_alert(one, alerts_among(records), "blocked"))
+    stage.guest.put(arguments[1], json.dumps(profile_with(proof="matched")))
     with Monitor(stage.guest, "block", {"profiles": {"enforce": [PROFILE]}}, arguments) as monitor:
         assert_bugs_get("blocked", stage, monitor)
 

@@ -53,8 +53,8 @@ def run(line):
         ("dmguard probe", "-j", 'unknown option "-j"'),
         ("dmguard policy", "check", "expected `check FILE`"),
         ("dmguard policy", "check a b", 'unexpected argument "b"'),
-        ("dmguard profile", "lsit", "expected `list`, `check FILE|NAME` or `trace [NAME]`"),
-        ("dmguard profile", "list --btf x", "--btf and --module-btf go with check"),
+        ("dmguard profile", "lsit", "expected `list`, `init MODULE|FILE`, `check FILE|NAME` or `trace [NAME]`"),
+        ("dmguard profile", "list --btf x", "--btf and --module-btf go with init and check"),
     ],
 )
 def test_every_program_names_a_mistake_in_the_same_way(program, arguments, complaint):
@@ -83,7 +83,7 @@ def test_profile_check_tells_a_malformed_profile_from_one_that_it_cannot_match(t
     path = tmp_path / "profile.json"
     path.write_text(json.dumps(profile))
     unmatched = dmguard("profile", "check", path, "--module-btf", f"dmguard_buggy={path}")
-    assert (unmatched.returncode, "holds no BTF" in unmatched.stderr) == (1, True)
+    assert (unmatched.returncode, "neither BTF nor DWARF" in unmatched.stderr) == (1, True)
 
     path.write_text(json.dumps(profile | {"\x1b[2J": 1}))
     malformed = dmguard("profile", "check", path)

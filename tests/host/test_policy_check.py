@@ -118,6 +118,11 @@ BAD = [
     ({"modes": [{"kind": "map_after_free", "mode": "block"}]}, 'mean "map-after-free"?'),
     ({"modes": [{"domain": "cpu", "mode": "block"}] * 33}, "more than 32"),
     ({"exceptions": [{"user": 0, "reason": "why"}] * 65}, "more than 64"),
+    (excepting(expires="2027-01-01"), 'it needs a "module"'),
+    (excepting(user=0, expires="2027-13-01"), "must be a date"),
+    (excepting(user=0, expires="1.1.2027"), "must be a date"),
+    (excepting(fingerprint="57405403"), "all 16 hexadecimal digits"),
+    (excepting(fingerprint="57405403f5c5ffd9", user=0), "goes only with"),
     ({"exceptions": [{"user": 0, "module": "a"}]}, '"reason" is missing'),
     (excepting(), 'needs a "module"'),
     (excepting(user=0, reason="  "), "must say why"),
@@ -189,6 +194,9 @@ def test_bad_policies_fail_both_and_the_error_is_named(check):
 
 def test_schema_parser_and_manual_have_the_same_keys(check):
     written = json.loads(EVERY_KEY)
+    written["exceptions"] += json.loads((POLICIES / "by-fingerprint.json").read_text())[
+        "exceptions"
+    ]
     printed = effective(check(written))
     assert printed | {"$schema": written["$schema"]} == written
     assert leaves(written).keys() == schema_leaves().keys()

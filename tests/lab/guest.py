@@ -192,6 +192,10 @@ class Guest:
             if error is None or isinstance(error, Exception):
                 self.check_console()
 
+    @property
+    def answers(self) -> bool:
+        return not self._failure
+
     def _lost(self, reason: str) -> LabError:
         self._failure = reason
         return LabError(f"{reason}\n--- console ---\n{self._console.tail()}")

@@ -7,7 +7,7 @@ import os
 import re
 import shutil
 import tempfile
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from pathlib import Path
 
 from lab import cache, host, toolchain
@@ -31,6 +31,11 @@ def _parts(archive: Archive, package: Package, pattern: str) -> list[Package]:
 
 def _module_name(path: str | Path) -> str:
     return Path(path).name.partition(".ko")[0].replace("-", "_")
+
+
+def _dependencies(module: Path) -> list[str]:
+    depends = re.search(rb"\0depends=([\w,-]+)\0", module.read_bytes())
+    return depends[1].decode().split(",") if depends else []
 
 
 class Kernel:
@@ -117,6 +122,10 @@ class Kernel:
     def _module_files(self) -> dict[str, Path]:
         return {_module_name(path): path for path in self._module_root.rglob("*.ko*")}
 
+    def module_file(self, name: str) -> Path:
+        """As Debian ships it, which may be compressed."""
+        return self._module_files[_module_name(name)]
+
     def _plain_module(self, name: str) -> Path:
         """Decompress on the host, where it is quick."""
         packed = self._module_files[name]
@@ -144,14 +153,26 @@ class Kernel:
                     raise LabError(f"{self.release} has no module {module}")
                 module = self._plain_module(name)
             if module not in order:
-                depends = re.search(rb"\0depends=([\w,-]+)\0", module.read_bytes())
-                for needed in depends[1].decode().split(",") if depends else []:
+                for needed in _dependencies(module):
                     add(needed)
                 order.append(module)
 
         for module in modules:
             add(module)
         return order
+
+    def needed_by(self, built: Sequence[Path]) -> list[str]:
+        """The kernel's own modules that these depend on."""
+        names = {_module_name(name) for module in built for name in _dependencies(module)}
+        return sorted(names - set(map(_module_name, built)))
+
+    @property
+    def pahole(self) -> str:
+        """One that reads what this kernel's compiler writes."""
+        return dict(one.split("=", 1) for one in self.make_variables).get("PAHOLE", "pahole")
+
+    def make_modules(self, folder: Path, cflags: str, *variables: str) -> None:
+        self._make("-C", self.headers, f"M={folder}", f"KCFLAGS={cflags}", *variables, "modules")
 
     def _make(self, *arguments: str | Path) -> None:
         jobs = f"-j{os.cpu_count()}"
@@ -164,7 +185,7 @@ class Kernel:
         def build(out: Path) -> None:
             with tempfile.TemporaryDirectory() as scratch:
                 shutil.copytree(source, scratch, dirs_exist_ok=True)
-                self._make("-C", self.headers, f"M={scratch}", f"KCFLAGS={cflags}", "modules")
+                self.make_modules(Path(scratch), cflags)
                 built = list(Path(scratch).glob("*.ko"))
                 if len(built) != 1:
                     raise LabError(f"{source} gave {len(built)} modules, not one")

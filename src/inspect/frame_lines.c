@@ -1,5 +1,5 @@
 // SPDX-License-Identifier: GPL-2.0
-#include "cli/frame_lines.h"
+#include "inspect/frame_lines.h"
 
 #include <dwarf.h>
 #include <errno.h>

@@ -1,7 +1,7 @@
 /* SPDX-License-Identifier: GPL-2.0 */
 /* Looks up one stack frame in the symbols and DWARF of its module. */
-#ifndef DMG_CLI_FRAME_LINES_H
-#define DMG_CLI_FRAME_LINES_H
+#ifndef DMG_INSPECT_FRAME_LINES_H
+#define DMG_INSPECT_FRAME_LINES_H
 
 #include <elfutils/libdwfl.h>
 

@@ -1,5 +1,5 @@
 // SPDX-License-Identifier: GPL-2.0
-#include "cli/debug_file.h"
+#include "inspect/debug_file.h"
 
 #include <fcntl.h>
 #include <fts.h>
@@ -11,18 +11,18 @@
 #include "base/util.h"
 #include "kernel/modules.h"
 
-static bool has_line_table(Elf *elf)
+Elf_Scn *elf_section_named(Elf *elf, const char *name)
 {
 	GElf_Shdr header;
 	size_t names;
 
 	if (elf_getshdrstrndx(elf, &names))
-		return false;
+		return NULL;
 	for (Elf_Scn *section = NULL; (section = elf_nextscn(elf, section));)
 		if (gelf_getshdr(section, &header) &&
-		    !strcmp(elf_strptr(elf, names, header.sh_name) ?: "", ".debug_line"))
-			return true;
-	return false;
+		    !strcmp(elf_strptr(elf, names, header.sh_name) ?: "", name))
+			return section;
+	return NULL;
 }
 
 /* libdw silently leaves out a section that libelf cannot unpack, as zstd before 0.189. */
@@ -61,7 +61,7 @@ static int check_file(const char *path, const struct build_id *id, struct error 
 		err = -ENOEXEC;
 	else if (!is_build(elf, id))
 		err = error_set(error, "%s is of another build", path);
-	else if (!has_line_table(elf))
+	else if (!elf_section_named(elf, ".debug_line"))
 		err = error_set(error, "%s has no debug info", path);
 	else if (has_unknown_compression(elf))
 		err = error_set(error,
@@ -130,29 +130,30 @@ static int find_no_other_file(Dwfl_Module *module UNUSED, void **data UNUSED,
 	return -1;
 }
 
-int debug_file_open(struct debug_file *file, const char *const *roots, const char *module,
-		    const struct build_id *id, struct error *error)
+int debug_file_read(struct debug_file *file, const char *path, struct error *error)
 {
 	/* Each section of a .ko starts at 0. libdwfl lays them out and relocates the DWARF. */
 	static const Dwfl_Callbacks callbacks = {
 		.find_debuginfo = find_no_other_file,
 		.section_address = dwfl_offline_section_address,
 	};
-	char path[PATH_MAX];
 	Dwarf_Addr bias;
 
-	elf_version(EV_CURRENT);
-
-	int err = find_file(roots, module, id, path, error);
-
-	if (err)
-		return err;
 	file->session = dwfl_begin(&callbacks);
-	file->module = dwfl_report_offline(file->session, module, path, -1);
+	file->module = dwfl_report_offline(file->session, "", path, -1);
 	if (!file->module || dwfl_report_end(file->session, NULL, NULL) ||
 	    !dwfl_module_getdwarf(file->module, &bias))
 		return error_set(error, "cannot read %s: %s", path, dwfl_errmsg(-1));
 	return 0;
+}
+
+int debug_file_open(struct debug_file *file, const char *const *roots, const char *module,
+		    const struct build_id *id, struct error *error)
+{
+	char path[PATH_MAX];
+
+	elf_version(EV_CURRENT);
+	return find_file(roots, module, id, path, error) ?: debug_file_read(file, path, error);
 }
 
 void debug_file_close(struct debug_file *file)
