@@ -65,6 +65,7 @@ struct dmg_policy {
 	__u64 tracer_modules[DMG_TRACER_MODULES];	  /* their frames match no rule */
 	__u64 stopping_drivers[DMG_MAX_STOPPING_DRIVERS]; /* see bpf/respond/stopped.h */
 	__u64 fingerprint_seeds[DMG_KIND_COUNT][DMG_DOMAIN_COUNT];
+	__u64 fingerprints; /* a hash of the active ones */
 	__u32 kills_per_minute;
 	__u32 alert_burst;
 	__u32 alerts_per_minute;

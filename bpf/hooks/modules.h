@@ -61,7 +61,7 @@ INLINE bool task_is_a_user(struct task_struct *task)
 	       !syscall_loads_module((void *)bpf_task_pt_regs(bpf_get_current_task_btf()));
 }
 
-/* On module_get, which every open of a module's device passes. */
+/* On module_get, which an open passes if the device's operations name their owner. */
 SEC("raw_tp")
 int module_used(u64 *ctx)
 {

@@ -335,7 +335,8 @@ GLOBAL_FUNC int report(const struct scratch *scratch)
 	/* A different response deserves its own alert, so it is part of the bug's hash. */
 	u64 traits = violation->kind | violation->mapping.domain << 8 | violation->response << 16 |
 		     violation->report_only << 24 | (u64)violation->mode << 32;
-	u64 bug = mix(mix(traits, stack_site(violation->free_stack)),
+	/* The daemon must judge a bug anew when the excepted fingerprints change. */
+	u64 bug = mix(mix(traits ^ policy()->fingerprints, stack_site(violation->free_stack)),
 		      stack_site(violation->mapping.stack));
 	struct rate_key tenant = {};
 	struct fold_key key = { .bug = bug, .process = responsible_process(scratch, &tenant) };

@@ -111,6 +111,10 @@ bool collector_take_record(struct collector *collector, json_object *record)
 			  collector->has_begun);
 	else if (!strcmp(kind, "log-loss"))
 		take_loss(collector, "log_loss", message, true);
+	else if (!strcmp(kind, "profile-attached") && collector->has_begun)
+		outcome_add_limit(
+			collector->outcome, "driver_init",
+			"the pool and tables of a driver during its own init, before its profile attached");
 	return false;
 }
 

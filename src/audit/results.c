@@ -83,16 +83,26 @@ static void describe_mapping(json_object *result, json_object *finding)
 		json_set_text(result, "module", json_text_at(finding, "module"));
 }
 
+/* Two bugs in one function have one fingerprint, but not one line. */
+static bool is_listed(json_object *results, json_object *result)
+{
+	for (size_t i = 0; json_at(result, "fingerprint") && i < json_length(results); i++) {
+		json_object *known = json_object_array_get_idx(results, i);
+
+		if (!strcmp(json_text_at(known, "fingerprint"),
+			    json_text_at(result, "fingerprint")) &&
+		    (!json_at(result, "line") ||
+		     json_number_at(known, "line") == json_number_at(result, "line")))
+			return true;
+	}
+	return false;
+}
+
 /* One bug is one result, however many processes hit it and however often. */
 static void add_results(json_object *results, json_object *findings, bool fail, const char *root)
 {
 	for (size_t i = 0; i < json_length(findings); i++) {
 		json_object *finding = json_object_array_get_idx(findings, i);
-		const char *fingerprint = json_text_at(finding, "dmguard.fingerprint");
-
-		if (*fingerprint && json_item_with(results, "fingerprint", fingerprint))
-			continue;
-
 		json_object *result = json_object_new_object();
 
 		if (json_at(finding, "dmguard"))
@@ -100,7 +110,10 @@ static void add_results(json_object *results, json_object *findings, bool fail, 
 		else
 			describe_mapping(result, finding);
 		json_set_flag(result, "fails", fail);
-		json_object_array_add(results, result);
+		if (is_listed(results, result))
+			json_object_put(result);
+		else
+			json_object_array_add(results, result);
 	}
 }
 

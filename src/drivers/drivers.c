@@ -132,23 +132,25 @@ static void review_lateness(const struct drivers *drivers, struct watch *watch)
 }
 
 /* For a profile that has just attached, or whose driver came and went before it could. */
-static void check_early_use(const struct drivers *drivers, struct watch *watch,
-			    const struct early_uses *round)
+static bool is_late(const struct drivers *drivers, struct watch *watch)
 {
 	const struct profile *profile = &watch->entry->profile;
 	bool was_used = false;
 
 	/* A profile's other drivers can be loaded without its own module. */
 	for (size_t i = 0; profile_module(profile, i) && (watch->slot || !i); i++)
-		was_used |=
-			module_was_used_early(drivers->monitor, round, profile_module(profile, i));
+		was_used |= module_was_used_early(drivers->monitor, profile_module(profile, i));
 	if (watch->slot)
 		early_files_find(&watch->early_files, drivers->monitor, profile);
-	watch->is_late = was_used || watch->early_files.count || watch->early_files.are_unknown;
-	if (watch->is_late)
-		report_change(
-			drivers, profile->name, "coverage-lost", PROFILE_LATE,
-			"was not attached yet when its driver was opened, and knows nothing of what the driver did until then");
+	return was_used || watch->early_files.count || watch->early_files.are_unknown;
+}
+
+static void report_late(const struct drivers *drivers, struct watch *watch)
+{
+	watch->is_late = true;
+	report_change(
+		drivers, watch->entry->profile.name, "coverage-lost", PROFILE_LATE,
+		"was not attached yet when its driver was opened, and knows nothing of what the driver did until then");
 	review_lateness(drivers, watch);
 }
 
@@ -254,18 +256,22 @@ static void activate(struct drivers *drivers, struct watch *watch, struct kernel
 	} else if (err) {
 		refuse_profile(drivers, watch, error.text);
 	} else {
+		/* First, since whoever waits for the record may open the driver at once. */
+		bool was_late = is_late(drivers, watch);
+
 		watch->state = PROFILE_IS_LIVE;
 		watch->attachments++;
 		report_change(drivers, watch->entry->profile.name, "profile-attached", NULL,
 			      watch->enforces ? "is attached" : "is attached, and only reports");
 		if (watch_loss(watch))
 			report_loss(drivers, watch, pinned_slot(watch->slot)->ungated.text);
+		if (was_late)
+			report_late(drivers, watch);
 	}
 }
 
 void drivers_update(struct drivers *drivers)
 {
-	bool was_off[MAX_PROFILES] = {};
 	struct kernel kernel = {};
 	struct early_uses round;
 
@@ -278,18 +284,16 @@ void drivers_update(struct drivers *drivers)
 
 		uint64_t load_id = load_id_of(&watch->entry->profile);
 
-		was_off[i] = !load_id || load_id != watch->load_id;
-		if (load_id == watch->load_id)
-			continue;
-		deactivate(drivers, watch);
-		watch->load_id = load_id;
-		if (load_id)
-			activate(drivers, watch, &kernel);
+		if (load_id != watch->load_id) {
+			deactivate(drivers, watch);
+			watch->load_id = load_id;
+			if (load_id)
+				activate(drivers, watch, &kernel);
+		}
+		if (!load_id && is_late(drivers, watch))
+			report_late(drivers, watch);
 	}
 	early_use_end_round(drivers->monitor, &round);
-	for (size_t i = 0; i < drivers->library.count; i++)
-		if (was_off[i] && drivers->watches[i].state != PROFILE_IS_REFUSED)
-			check_early_use(drivers, &drivers->watches[i], &round);
 	if (!kernel.btf)
 		return;
 	kernel_close(&kernel);

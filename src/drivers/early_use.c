@@ -38,27 +38,29 @@ void early_use_begin_round(struct monitor *monitor, struct early_uses *round)
 			&monitor_state(monitor)->modules[slot].changes, __ATOMIC_SEQ_CST);
 }
 
-void early_use_end_round(struct monitor *monitor, struct early_uses *round)
+void early_use_end_round(struct monitor *monitor, const struct early_uses *round)
 {
 	for (int slot = 0; slot < DMG_DRIVER_MODULES; slot++) {
 		struct dmg_driver_module *module = &monitor_state(monitor)->modules[slot];
 
 		__atomic_store_n(&module->changes_handled, round->changes[slot], __ATOMIC_SEQ_CST);
-		round->uses[slot] = __atomic_load_n(&module->early_uses, __ATOMIC_SEQ_CST);
-		/* Uses after a further load belong to the next round too. */
+
+		uint64_t uses = __atomic_load_n(&module->early_uses, __ATOMIC_SEQ_CST);
+
+		/* Uses after a further load belong to the next round. */
 		if (__atomic_load_n(&module->changes, __ATOMIC_SEQ_CST) == round->changes[slot])
-			__atomic_fetch_sub(&module->early_uses, round->uses[slot],
-					   __ATOMIC_SEQ_CST);
+			__atomic_fetch_sub(&module->early_uses, uses, __ATOMIC_SEQ_CST);
 	}
 }
 
 /* Without a slot nothing is known of a module, so it may have been. */
-bool module_was_used_early(struct monitor *monitor, const struct early_uses *round,
-			   const char *module)
+bool module_was_used_early(struct monitor *monitor, const char *module)
 {
 	int slot = slot_of(monitor, module);
 
-	return slot < 0 ? module_load_id(module) : round->uses[slot];
+	return slot < 0 ? module_load_id(module) :
+			  __atomic_load_n(&monitor_state(monitor)->modules[slot].early_uses,
+					  __ATOMIC_SEQ_CST);
 }
 
 static bool belongs_to(struct monitor *monitor, const struct profile *profile, uint64_t module)

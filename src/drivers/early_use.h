@@ -11,15 +11,14 @@ void early_use_watch(struct monitor *monitor, const struct profile *profile);
 
 struct early_uses {
 	uint64_t changes[DMG_DRIVER_MODULES];
-	uint64_t uses[DMG_DRIVER_MODULES];
 };
 
 /* Profiles attach between these two. A module that loads meanwhile waits for the next round. */
 void early_use_begin_round(struct monitor *monitor, struct early_uses *round);
-void early_use_end_round(struct monitor *monitor, struct early_uses *round);
+void early_use_end_round(struct monitor *monitor, const struct early_uses *round);
 
-bool module_was_used_early(struct monitor *monitor, const struct early_uses *round,
-			   const char *module);
+/* Within a round. */
+bool module_was_used_early(struct monitor *monitor, const char *module);
 
 /* The files of a driver that were open when its profile attached, and still are. */
 struct early_files {

@@ -65,20 +65,21 @@ static bool plays(const struct btf *btf, const char *name, __u32 type, enum role
 
 /* Appends the path of a member in that role, which may lie in an embedded struct. */
 /* NOLINTNEXTLINE(misc-no-recursion): `depth` bounds it */
-static bool find_member(const struct btf *btf, __u32 id, enum role role, int depth, char *path)
+static bool find_member(const struct btf *btf, __u32 id, enum role role, int depth, char *path,
+			int *budget)
 {
 	const struct btf_type *type = plain_type(btf, id);
 	size_t length = strlen(path);
 
 	for (int nested = 0; nested <= (depth < MAX_EMBEDDING) && btf_is_composite(type);
 	     nested++) {
-		for (int i = 0; i < btf_vlen(type); i++) {
+		for (int i = 0; i < btf_vlen(type) && --*budget > 0; i++) {
 			const struct btf_member *member = &btf_members(type)[i];
 			const char *name = btf__name_by_offset(btf, member->name_off) ?: "";
 
 			snprintf(path + length, EXPRESSION_TEXT - length, "%s%s", name,
 				 nested && *name ? "." : "");
-			if (nested ? find_member(btf, member->type, role, depth + 1, path) :
+			if (nested ? find_member(btf, member->type, role, depth + 1, path, budget) :
 				     plays(btf, name, member->type, role))
 				return true;
 		}
@@ -95,7 +96,7 @@ static bool find_in_object(const struct btf *btf, const char *name, __u32 type, 
 	snprintf(path, sizeof(path), "%s->", name);
 	/* An address deep inside a buffer is most often the CPU's. */
 	if (!find_member(btf, pointee(btf, type), role, role == ROLE_ADDRESS ? MAX_EMBEDDING : 0,
-			 path))
+			 path, &(int){ MAX_MEMBERS_SEARCHED }))
 		return false;
 	snprintf(expression, EXPRESSION_TEXT, "%.200s%s", path,
 		 role == ROLE_SIZE ? " >> PAGE_SHIFT" : "");

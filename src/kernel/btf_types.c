@@ -65,18 +65,21 @@ bool type_is_struct(const struct btf *btf, __u32 id, const char *name)
 
 /* NOLINTNEXTLINE(misc-no-recursion): as deep as anonymous members nest */
 static bool find_member(const struct btf *btf, __u32 id, const char *name, struct member *member,
-			int depth)
+			int depth, int *budget)
 {
 	const struct btf_type *type = plain_type(btf, id);
 
-	for (int i = 0; depth < MAX_NESTING && btf_is_composite(type) && i < btf_vlen(type); i++) {
+	for (int i = 0;
+	     depth < MAX_NESTING && btf_is_composite(type) && i < btf_vlen(type) && --*budget > 0;
+	     i++) {
 		const struct btf_member *found = &btf_members(type)[i];
 		const char *member_name = btf__name_by_offset(btf, found->name_off) ?: "";
 
 		if (member_name[0] && !strcmp(member_name, name))
 			*member = (struct member){ found->type, 0,
 						   btf_member_bitfield_size(type, i) };
-		else if (member_name[0] || !find_member(btf, found->type, name, member, depth + 1))
+		else if (member_name[0] ||
+			 !find_member(btf, found->type, name, member, depth + 1, budget))
 			continue;
 		member->bit_offset += btf_member_bit_offset(type, i);
 		return true;
@@ -86,7 +89,7 @@ static bool find_member(const struct btf *btf, __u32 id, const char *name, struc
 
 bool type_member(const struct btf *btf, __u32 id, const char *name, struct member *member)
 {
-	return find_member(btf, id, name, member, 0);
+	return find_member(btf, id, name, member, 0, &(int){ MAX_MEMBERS_SEARCHED });
 }
 
 static const char *keyword_of(const struct btf_type *type)

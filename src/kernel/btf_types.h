@@ -7,6 +7,9 @@
 #include <stdbool.h>
 #include <stdio.h>
 
+/* BTF from a file may have a struct that contains itself many times. */
+#define MAX_MEMBERS_SEARCHED 20000
+
 struct member {
 	__u32 type;
 	__u32 bit_offset;

@@ -198,6 +198,7 @@ void policy_table_install(const struct monitor *monitor, const struct policy *po
 
 		compile_exception(monitor, &policy->exceptions[i], rule);
 		rule->counter = choose_counter(state, old, &table, rule->identity);
+		table.fingerprints += rule->inactive ? 0 : rule->fingerprint;
 		table.rule_count++;
 	}
 	for (size_t i = 0; i < policy->mode_count; i++)

@@ -3,6 +3,7 @@
 #include "../workloads/must.h"
 
 #include <fcntl.h>
+#include <stdbool.h>
 #include <sys/ioctl.h>
 #include <unistd.h>
 

@@ -88,6 +88,8 @@ def test_the_manual_leads_from_source_to_red_and_then_to_green(kernel, checkout)
 def test_its_own_failures_have_a_status_of_their_own_and_leave_no_old_report(kernel, checkout):
     (checkout / "dmguard-out").mkdir()
     (checkout / "dmguard-out/junit.xml").write_text("green")
+    unloaded = shell(checkout, "scripts/check-driver --settle 0 examples/acme -- true")
+    assert (unloaded.returncode, "loaded none" in unloaded.stderr) == (125, True)
     with (checkout / "examples/acme/acme.c").open("a") as source:
         source.write("#error not today\n")
     for arguments, complaint in [
@@ -95,6 +97,7 @@ def test_its_own_failures_have_a_status_of_their_own_and_leave_no_old_report(ker
         ("examples -- true", "no Kbuild or Makefile"),
         ("--profile absent.json examples/acme -- true", "absent.json"),
         ("--kernel amd64-2.6 examples/acme", "invalid choice"),
+        ("--profile absent.json examples/acme", "need -- and a command"),
         ("examples/acme --", "needs a command"),
     ]:
         done = shell(checkout, f"scripts/check-driver {arguments}")
@@ -231,10 +234,10 @@ class TestBesideADaemon:
         guest.put(
             "/leave", "(read _ </tmp/later; insmod /acme.ko; echo $? >/tmp/result) >&- 2>&- &"
         )
-        with leaving_nothing(guest):
-            audit(guest, "--settle 0 -- sh /leave", status=0)
-            assert guest.run("echo >/tmp/later; await /tmp/result; cat /tmp/result").stdout == "0\n"
-            guest.run("rmmod acme")
+        audit(guest, "--settle 0 -- sh /leave", status=0)
+        assert guest.run("echo >/tmp/later; await /tmp/result; cat /tmp/result").stdout == "0\n"
+        guest.run("rmmod acme")
+        guest.wait_until(lambda: guest.run("pidof dmguard", check=False).status)
 
 
 @pytest.mark.once
@@ -268,6 +271,29 @@ def test_an_exception_by_fingerprint_lets_one_bug_pass_until_it_expires(guest):
         said, report = run_with("contain", sorted(BUGS), "2020-01-01")
         assert "exception 3 is inactive, since it has expired" in said
         assert report["command"]["signal"] == 9
+    guest.run("rmmod acme")
+
+
+@pytest.mark.once
+def test_a_fingerprint_applies_at_once_to_a_process_whose_bug_has_had_its_alert(guest):
+    guest.run("insmod /acme.ko")
+    with Monitor(guest, policy={}, args=PROFILE.split()) as monitor:
+        # The process stops after each round.
+        pid = guest.run("acme_test --rounds >/dev/null 2>&1 & echo $!").stdout.strip()
+
+        def records_of_a_round():
+            guest.run(f"until grep -q '^State:.T' /proc/{pid}/status; do usleep 10000; done")
+            return [one["dmguard"] for one in monitor.records() if "fingerprint" in one["dmguard"]]
+
+        known = {one["fingerprint"] for one in records_of_a_round()}
+        assert len(known) == len(BUGS)
+        for excepted in (known, set()):
+            monitor.set_policy(
+                {"exceptions": [{"fingerprint": one, "reason": "Known."} for one in excepted]}
+            )
+            guest.run(f"dmguard reload && kill -CONT {pid}")
+            assert {one["fingerprint"] for one in records_of_a_round()} == known - excepted
+        guest.run(f"kill -9 {pid}; while [ -e /proc/{pid}/fd/1 ]; do usleep 10000; done")
     guest.run("rmmod acme")
 
 

@@ -53,7 +53,11 @@ def run(line):
         ("dmguard probe", "-j", 'unknown option "-j"'),
         ("dmguard policy", "check", "expected `check FILE`"),
         ("dmguard policy", "check a b", 'unexpected argument "b"'),
-        ("dmguard profile", "lsit", "expected `list`, `init MODULE|FILE`, `check FILE|NAME` or `trace [NAME]`"),
+        (
+            "dmguard profile",
+            "lsit",
+            "expected `list`, `init MODULE|FILE`, `check FILE|NAME` or `trace [NAME]`",
+        ),
         ("dmguard profile", "list --btf x", "--btf and --module-btf go with init and check"),
     ],
 )

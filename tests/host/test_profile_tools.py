@@ -3,6 +3,7 @@
 
 import json
 import re
+import struct
 
 import jsonschema
 import pytest
@@ -116,6 +117,17 @@ def test_init_names_what_is_wrong_with_its_input(tmp_path):
         assert (done.returncode, done.stdout, complaint in done.stderr) == (2, "", True), (
             done.stderr
         )
+
+
+def test_a_struct_that_contains_itself_does_not_hang(tmp_path):
+    names, members = b"\0toy\0toy_map\0vm\0", 60
+    types = struct.pack("<III", 1, 4 << 24 | members, 8) + struct.pack("<III", 0, 1, 0) * members
+    types += struct.pack("<III", 0, 2 << 24, 1)  # a pointer to it
+    types += struct.pack("<IIIII", 0, 13 << 24 | 1, 0, 13, 2)  # void (struct toy *vm)
+    types += struct.pack("<III", 5, 12 << 24, 3)
+    header = struct.pack("<HBBIIIII", 0xEB9F, 1, 0, 24, 0, len(types), len(types), len(names))
+    (tmp_path / "btf").write_bytes(header + types + names)
+    assert dmguard("profile", "init", "toy", "--module-btf", f"toy={tmp_path}/btf").returncode == 1
 
 
 @pytest.mark.newest

@@ -13,14 +13,14 @@ import sys
 import tempfile
 import traceback
 from pathlib import Path
-from typing import NoReturn
+from typing import Any, NoReturn
 
 from lab import Guest, Kernel, LabError, host, programs
 from lab.console import KernelSplat
 from lab.targets import TARGETS
 
 OWN_FAILURE = 125
-FINDINGS = 1
+TAINT_OUT_OF_TREE = 1 << 12
 # src/inspect/module_code.h has the same, for the advice of `dmguard profile check`.
 TRACEABLE_FLAGS = (
     "-g -fno-inline-functions -fno-inline-functions-called-once -fno-inline-small-functions "
@@ -67,6 +67,9 @@ def _parse_options(words: list[str]) -> argparse.Namespace:
     options.command = words[end + 1 :]
     if end < len(words) and not options.command:
         parser.error("-- needs a command after it")
+    audit_options = (options.profile, options.policy, options.program, options.fail_on)
+    if any(audit_options) and not options.command:
+        parser.error("these options need -- and a command")
     return options
 
 
@@ -148,8 +151,14 @@ def _run_audit(guest: Guest, command: str, out: Path) -> int:
             sys.stdout.flush()
     if guest.run(f"[ -s /tmp/{REPORTS['--json-file']} ]", check=False).status:
         raise LabError(f"the audit ended with status {status}, and wrote no report")
+    if not status and not int(guest.read("/proc/sys/kernel/tainted")) & TAINT_OUT_OF_TREE:
+        raise LabError("the command loaded none of the modules, so nothing was checked")
     _bring_out(guest, out, list(REPORTS.values()))
     return status
+
+
+def _report_in(out: Path) -> Any:
+    return json.loads((out / REPORTS["--json-file"]).read_text())
 
 
 def _check(options: argparse.Namespace, scratch: Path) -> int:
@@ -190,15 +199,11 @@ def _check(options: argparse.Namespace, scratch: Path) -> int:
             status = _run_audit(guest, _audit_command(options, inputs), options.out)
     except KernelSplat as splat:
         # A dangling mapping often makes the kernel complain too.
-        if status != FINDINGS:
+        if not status or _report_in(options.out)["result"] != "findings":
             raise
         print(splat, file=sys.stderr)
     if status == OWN_FAILURE:
-        report = json.loads((options.out / REPORTS["--json-file"]).read_text())
-        print(
-            f"The command's status, {report['command']['exit_status']}, is passed on as 126.",
-            file=sys.stderr,
-        )
+        print(f"The command's status, {status}, is passed on as {status + 1}.", file=sys.stderr)
     return status + (status == OWN_FAILURE)
 
 

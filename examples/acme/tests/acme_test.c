@@ -3,7 +3,9 @@
 #include <err.h>
 #include <errno.h>
 #include <fcntl.h>
+#include <signal.h>
 #include <stdio.h>
+#include <string.h>
 #include <sys/ioctl.h>
 #include <sys/mman.h>
 #include <unistd.h>
@@ -60,10 +62,13 @@ static void run(const char *name, void (*test)(void))
 	printf("ok: %s\n", name);
 }
 
-int main(void)
+/* With --rounds it stops itself after the tests, and repeats them when it is continued. */
+int main(int argc, char **argv)
 {
-	run("destroy a bound buffer", destroy_a_bound_buffer);
-	run("purge a mapped buffer", purge_a_mapped_buffer);
-	run("bind a purged buffer", bind_a_purged_buffer);
+	do {
+		run("destroy a bound buffer", destroy_a_bound_buffer);
+		run("purge a mapped buffer", purge_a_mapped_buffer);
+		run("bind a purged buffer", bind_a_purged_buffer);
+	} while (argc > 1 && !strcmp(argv[1], "--rounds") && !raise(SIGSTOP));
 	return 0;
 }
