@@ -3,8 +3,12 @@
 groups:
   - name: dmguard
     rules:
+      # The counter does not rise for an alert that came before the first scrape after a boot.
       - alert: DmguardViolation
-        expr: increase(dmguard_alerts_total[10m]) > 0
+        expr: >
+          increase(dmguard_alerts_total[10m]) > 0
+          or (dmguard_last_alert_timestamp_seconds > 0
+            unless dmguard_last_alert_timestamp_seconds <= max_over_time(dmguard_last_alert_timestamp_seconds[1d] offset 10m))
         labels: {severity: critical}
         annotations:
           summary: A page is mapped after its free. Run `dmguard alerts` on the host.

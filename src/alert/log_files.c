@@ -89,6 +89,32 @@ void log_files_free(struct log_files *files)
 	free(files->at);
 }
 
+static bool is_forbidden(const char *path, const struct log_file *file)
+{
+	auto_close int descriptor = log_file_open(path, file);
+
+	return descriptor == -EACCES || descriptor == -EPERM;
+}
+
+int log_files_readable(const char *path, const struct log_files *all, struct log_files *files)
+{
+	int next = 0;
+
+	*files = (struct log_files){ .at = calloc(all->count + 1, sizeof(*files->at)) };
+	if (!files->at)
+		return -ENOMEM;
+	for (int i = 0; i < all->count; i++) {
+		if (is_forbidden(path, &all->at[i]))
+			continue;
+		files->at[files->count] = all->at[i];
+		files->at[files->count++].unreadable = i > next ? all->at[i - 1].number : 0;
+		next = i + 1;
+	}
+	while (next < all->count)
+		files->at[files->count++] = all->at[next++];
+	return 0;
+}
+
 bool log_files_are_current(const char *path, const struct log_files *files)
 {
 	auto_log_files struct log_files now = {};

@@ -15,6 +15,7 @@ struct log_file {
 	uint64_t number; /* 0 for the live file */
 	uint64_t inode;
 	uint64_t size;
+	uint64_t unreadable; /* the number of a file just before this one that was left out, or 0 */
 };
 
 /* Oldest first. Empty files are left out. */
@@ -27,6 +28,12 @@ struct log_files {
 int log_files_list(const char *path, struct log_files *files);
 void log_files_free(struct log_files *files);
 #define auto_log_files __attribute__((cleanup(log_files_free)))
+
+/*
+ * Copies the list without the files that may not be read, so that they hold up no later one. Those
+ * after the last readable file stay: the reader may lack its group, and must then skip nothing.
+ */
+int log_files_readable(const char *path, const struct log_files *all, struct log_files *files);
 
 /* Whether no file has been renamed, added or removed since the list was made. */
 bool log_files_are_current(const char *path, const struct log_files *files);

@@ -25,8 +25,9 @@ struct source {
 	uint64_t inode;
 	uint64_t number;
 	uint64_t older;
-	uint64_t offset; /* of the first byte that has not been buffered */
-	uint64_t lines;	 /* read so far, if from the start */
+	uint64_t offset;     /* of the first byte that has not been buffered */
+	uint64_t lines;	     /* read so far, if from the start */
+	uint64_t unreadable; /* as in struct log_file, until that has been reported */
 	bool from_start;
 	bool after_gap;
 	char head[LOG_HEAD_BYTES];
@@ -92,6 +93,7 @@ static int open_source(const char *path, const struct log_files *files, int inde
 				   .inode = file->inode,
 				   .number = file->number,
 				   .offset = offset,
+				   .unreadable = offset ? 0 : file->unreadable,
 				   .from_start = !offset };
 	if (source->descriptor < 0)
 		return source->descriptor;
@@ -194,12 +196,14 @@ typedef int choose_source(const struct log_reader *, const struct log_files *, s
 static int choose(struct log_reader *reader, choose_source *open_one)
 {
 	for (int tries = 0; tries < MAX_RACE_TRIES; tries++) {
+		auto_log_files struct log_files all = {};
 		auto_log_files struct log_files files = {};
-		int err = log_files_list(reader->path, &files);
+		int err = log_files_list(reader->path, &all) ?:
+				  log_files_readable(reader->path, &all, &files);
 
 		if (!err && files.count)
 			err = open_one(reader, &files, &reader->successor);
-		if (!err && log_files_are_current(reader->path, &files))
+		if (!err && log_files_are_current(reader->path, &all))
 			return 0;
 		drop(&reader->successor);
 		if (err && err != -ESTALE)
@@ -284,6 +288,20 @@ static int report_bad_line(const struct log_reader *reader, struct error *notice
 	return LOG_BAD_LINE;
 }
 
+static int report_gap(struct log_reader *reader, uint64_t unreadable, struct error *notice)
+{
+	reader->position.sequence = 0;
+	if (unreadable)
+		error_set(notice, "%s.%" PRIu64 " may not be read, and its records are left out",
+			  reader->path, unreadable);
+	else
+		error_set(
+			notice,
+			"%s was rotated away, deleted or truncated: records that were not yet read may be lost",
+			reader->path);
+	return LOG_GAP;
+}
+
 /* Returns LOG_END for an empty line. */
 static int take_line(struct log_reader *reader, size_t length, bool ended, struct log_entry *entry)
 {
@@ -300,17 +318,13 @@ static int take_line(struct log_reader *reader, size_t length, bool ended, struc
 	 */
 	bool skips = reader->file.from_start && !reader->file.lines && reader->position.sequence &&
 		     sequence > reader->position.sequence + 1;
-	bool is_gap = skips || (reader->file.after_gap && !follows);
+	uint64_t unreadable = reader->file.unreadable;
+	bool is_gap = skips || ((reader->file.after_gap || unreadable) && !follows);
 
 	reader->file.after_gap = false;
-	if (is_gap) {
-		reader->position.sequence = 0;
-		error_set(
-			&entry->notice,
-			"%s was rotated away, deleted or truncated: records that were not yet read may be lost",
-			reader->path);
-		return LOG_GAP;
-	}
+	reader->file.unreadable = 0;
+	if (is_gap)
+		return report_gap(reader, unreadable, &entry->notice);
 	consume(reader, length + ended);
 	if (!reader->record)
 		return is_empty ? LOG_END : report_bad_line(reader, &entry->notice);
@@ -393,6 +407,7 @@ static int skip_to_end(struct log_reader *reader)
 	const char *last = got > 0 ? memrchr(reader->buffer, '\n', got) : NULL;
 
 	reader->file.from_start = false;
+	reader->file.unreadable = 0;
 	if (last)
 		consume(reader, last + 1 - reader->buffer);
 	return got < 0 && got != -ESTALE ? (int)got : 0;

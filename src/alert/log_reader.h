@@ -32,7 +32,7 @@ enum log_item {
 	LOG_END, /* nothing more for now */
 	LOG_RECORD,
 	LOG_BAD_LINE, /* torn, too long or not a JSON object, and skipped */
-	LOG_GAP,      /* files were rotated away, deleted or truncated before they were read */
+	LOG_GAP,      /* files were gone or truncated before they were read, or may not be read */
 };
 
 struct log_entry {

@@ -142,8 +142,11 @@ void output_write_once(struct output *output, json_object *record, const char *i
 	if (!delivery->finished) {
 		forward(output, record, line, &delivery->journald_receipt);
 		delivery->finished = true;
-		delivery->alerts += !strcmp(json_text_at(record, "event.kind"), "alert") &&
-				    !rule_is_habit(json_text_at(record, "dmguard.rule"));
+		if (!strcmp(json_text_at(record, "event.kind"), "alert") &&
+		    !rule_is_habit(json_text_at(record, "dmguard.rule"))) {
+			delivery->alerts++;
+			delivery->last_alert_time = time(NULL);
+		}
 	}
 	json_object_put(record);
 }

@@ -18,6 +18,7 @@ struct delivery {
 	bool finished;
 	struct mmsghdr journald_receipt;
 	uint64_t alerts;
+	int64_t last_alert_time;
 	uint64_t unreported_losses;
 };
 

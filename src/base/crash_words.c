@@ -37,6 +37,8 @@ static const char *const phrases[] = {
 	"VFS: Close: file count is 0",
 	"VFS: Busy inodes after unmount",
 	"trusty: panic",
+	"int3:",
+	"rust_kernel: panicked",
 };
 
 static bool is_first_separator_of_phrase(const char *text, size_t at)

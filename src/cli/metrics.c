@@ -26,6 +26,7 @@ static const struct {
 	{ "quarantine_pages", "quarantine.pages", "Pages held until they are unmapped." },
 	{ "quarantine_kept_pages", "quarantine.kept_for_good", "Pages held for good." },
 	{ "quarantine_limit_pages", "quarantine.limit", "Pages at which the quarantine is full." },
+	{ "last_alert_timestamp_seconds", "last_alert_time", "When the last alert came, or 0." },
 	{ "kernel_memory_bytes", "memory.kernel_bytes", "Kernel memory of the monitor." },
 };
 

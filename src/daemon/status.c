@@ -44,6 +44,7 @@ static void add_counters(json_object *status, const struct coverage *coverage)
 {
 	json_object *counters = json_set(status, "counters", json_object_new_object());
 
+	json_set_number(status, "last_alert_time", coverage->output->delivery->last_alert_time);
 	json_set_number(counters, "alerts", coverage->output->delivery->alerts);
 	for (int counter = 0; counter < DMG_COUNTER_COUNT; counter++)
 		json_set_number(counters, counter_names[counter],

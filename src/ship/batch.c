@@ -67,17 +67,18 @@ static bool accepts_heartbeat(struct batch *batch, struct error *error)
 	const struct sink_config *sink = batch->conn->sink;
 	auto_json json_object *heartbeat = notice_heartbeat(batch->notices, false);
 	struct message message;
+	struct error answer;
 
 	if (message_encode(&message, sink, heartbeat, NULL, 0))
 		return false;
 
 	bool is_accepted =
-		protocol_of(sink)->send(batch->conn, &message, 1, error) == SEND_DELIVERED ||
+		protocol_of(sink)->send(batch->conn, &message, 1, &answer) == SEND_DELIVERED ||
 		message.state == MESSAGE_DELIVERED;
 
 	message_free(&message);
 	if (!is_accepted)
-		error_set(error, "it takes no record at all: %s", error->text);
+		error_set(error, "it takes no record at all: %s", answer.text);
 	return is_accepted;
 }
 
@@ -120,9 +121,11 @@ static bool may_be_sink_error(const struct batch *batch, const struct message *m
 static bool is_to_blame(struct message *message, bool sink_is_healthy, struct error *error)
 {
 	message->failures = sink_is_healthy ? message->failures + 1 : 0;
+	if (message->failures >= (message->state == MESSAGE_AMBIGUOUS ? FAILURES_TO_BLAME : 1))
+		return true;
 	if (sink_is_healthy)
 		error_set(error, "%s", message->reason);
-	return message->failures >= (message->state == MESSAGE_AMBIGUOUS ? FAILURES_TO_BLAME : 1);
+	return false;
 }
 
 /* Removes the sent messages that need no retry. Returns whether that was all of them. */
@@ -159,6 +162,15 @@ static bool remove_finished(struct batch *batch, size_t sent, struct error *erro
 	return !kept;
 }
 
+static size_t count_answered(const struct batch *batch)
+{
+	size_t count = 0;
+
+	while (count < batch->count && batch->messages[count].state != MESSAGE_PENDING)
+		count++;
+	return count;
+}
+
 int batch_deliver(struct batch *batch, struct error *error)
 {
 	struct connection *conn = batch->conn;
@@ -189,6 +201,8 @@ int batch_deliver(struct batch *batch, struct error *error)
 		}
 		for (size_t i = 0; result == SEND_DELIVERED && i < count; i++)
 			batch->messages[i].state = MESSAGE_DELIVERED;
+		if (result == SEND_UP_TO_REJECTED)
+			count = count_answered(batch) ?: count;
 		if (!remove_finished(batch, count, error))
 			return -EAGAIN;
 	}

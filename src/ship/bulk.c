@@ -3,10 +3,11 @@
 #include <string.h>
 
 #include "base/text.h"
+#include "ship/encode.h"
 #include "ship/http.h"
 
 #define WANTED_FIELDS \
-	"items.*.status,items.*.error.type,items.*.error.reason,error.type,error.reason"
+	"items.*.status,items.*.failure_store,items.*.error.type,items.*.error.reason,error.type,error.reason"
 
 /* These have status 400 too, but are never about the record. */
 #define INDEX_ERRORS "index_closed_exception invalid_index_name_exception validation_exception"
@@ -26,22 +27,53 @@ static void add_error(const struct connection *conn, json_object *holder, struct
 			  http_quotable(conn, json_text_at(holder, "error.reason")));
 }
 
-static void read_item_status(struct connection *conn, json_object *item, struct message *message,
-			     struct error *error)
+/* The error is left to name a record that has to wait, if there is one. */
+static void read_item(struct connection *conn, json_object *item, struct message *message,
+		      struct error *error, bool *some_wait)
 {
 	int64_t status = json_number_at(item, "status");
-	const char *type = json_text_at(item, "error.type");
+	bool is_diverted = !strcmp(json_text_at(item, "failure_store"), "used");
+	struct error reason;
 
-	if (http_is_success(status) || status == HTTP_CONFLICT) {
+	if (!is_diverted && (http_is_success(status) || status == HTTP_CONFLICT)) {
 		message->state = MESSAGE_DELIVERED;
 		return;
 	}
-	error_set(error, "status %d for the record", (int)status);
-	add_error(conn, item, error);
-	if (status == HTTP_BAD_REQUEST && !text_has_word(INDEX_ERRORS, " ", type))
-		message_reject(message, MESSAGE_REJECTED, error->text);
-	else if (status == HTTP_SERVER_ERROR)
-		message_reject(message, MESSAGE_AMBIGUOUS, error->text);
+	error_set(&reason, "status %d for the record%s", (int)status,
+		  is_diverted ? ", which went to the failure store" : "");
+	add_error(conn, item, &reason);
+	if (is_diverted)
+		message_reject(message, MESSAGE_DIVERTED, reason.text);
+	else if (status == HTTP_BAD_REQUEST &&
+		 !text_has_word(INDEX_ERRORS, " ", json_text_at(item, "error.type")))
+		message_reject(message, MESSAGE_REJECTED, reason.text);
+	else if (http_failure_result((int)status) == SEND_AMBIGUOUS)
+		message_reject(message, MESSAGE_AMBIGUOUS, reason.text);
+	if (!*some_wait)
+		*error = reason;
+	*some_wait |= message->state == MESSAGE_PENDING;
+}
+
+static json_object *item_at(json_object *items, size_t index)
+{
+	return json_at(json_object_array_get_idx(items, index), "create");
+}
+
+static enum send_result read_items(struct connection *conn, json_object *items,
+				   struct message *messages, struct error *error)
+{
+	bool some_wait = false;
+
+	/* Splitting the request sends the others again, which their ids make harmless. */
+	for (size_t i = 0; i < json_length(items); i++) {
+		if (json_number_at(item_at(items, i), "status") == HTTP_TOO_LARGE) {
+			error_set(error, "status %d for the record", HTTP_TOO_LARGE);
+			return SEND_TOO_LARGE;
+		}
+	}
+	for (size_t i = 0; i < json_length(items); i++)
+		read_item(conn, item_at(items, i), &messages[i], error, &some_wait);
+	return SEND_PER_MESSAGE;
 }
 
 static enum send_result send_bulk(struct connection *conn, struct message *messages, size_t count,
@@ -55,6 +87,7 @@ static enum send_result send_bulk(struct connection *conn, struct message *messa
 	};
 
 	snprintf(path, sizeof(path), "/%s/_bulk?filter_path=" WANTED_FIELDS, conn->sink->index);
+	messages_set_ingested(messages, count);
 
 	int status = http_post_messages(conn, &request, messages, count, error);
 	auto_json json_object *response = status < 0 ? NULL : http_json(conn);
@@ -70,10 +103,9 @@ static enum send_result send_bulk(struct connection *conn, struct message *messa
 		return count > 1 && conn->body_length == HTTP_MAX_BODY_BYTES ? SEND_TOO_LARGE :
 									       SEND_RETRY;
 	}
-	for (size_t i = 0; i < count; i++)
-		read_item_status(conn, json_at(json_object_array_get_idx(items, i), "create"),
-				 &messages[i], error);
-	return SEND_PER_MESSAGE;
+	return read_items(conn, items, messages, error);
 }
 
-const struct protocol bulk_protocol = { .frame = frame_create, .send = send_bulk };
+const struct protocol bulk_protocol = { .frame = frame_create,
+					.send = send_bulk,
+					.sets_ingested = true };

@@ -203,19 +203,24 @@ static int try_file(const char *key, const char *name, struct error *error)
 	return name ? secret_path(key, name, path, error) : 0;
 }
 
+int config_try_files_of(const struct sink_config *sink, struct error *error)
+{
+	auto_free char *secret = NULL;
+
+	if (try_file("ca_file", sink->ca_file, error) ||
+	    try_file("certificate_file", sink->certificate_file, error) ||
+	    try_file("key_file", sink->key_file, error))
+		return -EINVAL;
+	return sink->secret_file ?
+		       secret_read(sink->secret_key, sink->secret_file, &secret, error) :
+		       0;
+}
+
 int config_try_files(const struct config *config, struct error *error)
 {
-	for (size_t i = 0; i < config->sink_count; i++) {
-		const struct sink_config *sink = &config->sinks[i];
-		auto_free char *secret = NULL;
-
-		if (try_file("ca_file", sink->ca_file, error) ||
-		    try_file("certificate_file", sink->certificate_file, error) ||
-		    try_file("key_file", sink->key_file, error) ||
-		    (sink->secret_file &&
-		     secret_read(sink->secret_key, sink->secret_file, &secret, error)))
+	for (size_t i = 0; i < config->sink_count; i++)
+		if (config_try_files_of(&config->sinks[i], error))
 			return error_set(error, "sink %zu: %s", i + 1, error->text);
-	}
 	return 0;
 }
 

@@ -69,5 +69,6 @@ void config_free(struct config *config);
 
 /* Checks that the secrets and certificates can be read now. */
 int config_try_files(const struct config *config, struct error *error);
+int config_try_files_of(const struct sink_config *sink, struct error *error);
 
 #endif

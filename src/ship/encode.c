@@ -12,6 +12,9 @@
 #include "ship/protocol.h"
 #include "ship/shorten.h"
 
+/* It keeps the room for the time of each attempt, since a batch may wait out an outage. */
+#define NO_TIME "0000-00-00T00:00:00.000Z"
+
 static bool is_printable_ascii(const char *text)
 {
 	while (*text >= ' ' && *text <= '~')
@@ -42,6 +45,11 @@ static int frame(struct message *message, const struct sink_config *sink, json_o
 	free(message->wire);
 	message->wire = wire;
 	message->length = length;
+
+	const char *time =
+		protocol_of(sink)->sets_ingested ? strstr(wire, "\"ingested\":\"" NO_TIME) : NULL;
+
+	message->ingested_at = time ? time - wire + strlen("\"ingested\":\"") : 0;
 	return 0;
 }
 
@@ -87,10 +95,14 @@ static bool drop_unless_object(json_object *record, const char *key)
 	return true;
 }
 
-static bool normalize(struct message *message, json_object *record)
+static bool normalize(struct message *message, const struct sink_config *sink, json_object *record)
 {
 	int changes = drop_unless_object(record, "event") + drop_unless_object(record, "dmguard");
 
+	if (protocol_of(sink)->sets_ingested && sink->format != FORMAT_OCSF) {
+		json_set_text(record, "event.ingested", NO_TIME);
+		changes++;
+	}
 	return ensure_id(message, record) || changes;
 }
 
@@ -104,8 +116,9 @@ int message_encode(struct message *message, const struct sink_config *sink, json
 	if (!message->line)
 		return -ENOMEM;
 
-	int err = frame(message, sink, record, normalize(message, record) ? NULL : message->line) ?:
-			  fit(message, sink, record, sink->max_bytes);
+	int err =
+		frame(message, sink, record, normalize(message, sink, record) ? NULL : message->line) ?:
+			fit(message, sink, record, sink->max_bytes);
 
 	if (err)
 		message_free(message);
@@ -119,7 +132,21 @@ bool message_halve(struct message *message, const struct sink_config *sink)
 
 	if (!record)
 		return false;
-	normalize(message, record);
+	normalize(message, sink, record);
 	return !fit(message, sink, record, MAX(before / 2, SHORTEST_MESSAGE_BYTES)) &&
 	       message->length < before;
+}
+
+void messages_set_ingested(struct message *messages, size_t count)
+{
+	uint64_t now = clock_ns(CLOCK_REALTIME) / 1000000;
+	time_t seconds = (time_t)(now / 1000);
+	char text[64];
+	size_t length = strftime(text, sizeof(text), "%FT%T", gmtime_r(&seconds, &(struct tm){}));
+
+	snprintf(text + length, sizeof(text) - length, ".%03dZ", (int)(now % 1000));
+	for (size_t i = 0; i < count; i++)
+		if (messages[i].ingested_at)
+			memcpy(messages[i].wire + messages[i].ingested_at, text,
+			       sizeof(NO_TIME) - 1);
 }

@@ -13,4 +13,7 @@ int message_encode(struct message *message, const struct sink_config *sink, json
 /* Shortens the message to half its size. Returns false if it cannot get smaller. */
 bool message_halve(struct message *message, const struct sink_config *sink);
 
+/* Call it before each attempt, for a protocol that sets event.ingested. */
+void messages_set_ingested(struct message *messages, size_t count);
+
 #endif

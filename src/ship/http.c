@@ -8,6 +8,9 @@
 #include "ship/secret.h"
 
 #define MAX_RETRY_AFTER_SECONDS 300
+#define MAX_REASON_BYTES	200
+/* A run of this many bytes from a secret counts as the secret, however the rest is escaped. */
+#define TELLING_BYTES 8
 
 /* Bytes past the limit are dropped, so an oversized body fails to parse. */
 static size_t collect(char *bytes, size_t size, size_t count, void *data)
@@ -139,9 +142,32 @@ json_object *http_json(const struct connection *conn)
 	return response;
 }
 
+static bool has_part_of(const char *text, const char *secret)
+{
+	size_t length = strlen(secret), run = MIN(length, TELLING_BYTES);
+
+	for (size_t at = 0; length > 1 && at + run <= length; at++)
+		if (memmem(text, strlen(text), secret + at, run))
+			return true;
+	return false;
+}
+
 const char *http_quotable(const struct connection *conn, const char *text)
 {
-	bool repeats = conn->secret && (strstr(text, conn->secret) || strstr(text, "Basic "));
+	/* A webhook's token is often in its URL, and an error page often names the path. */
+	const char *path = strchrnul(strstr(conn->sink->endpoint.url, "//") + 2, '/');
+	bool repeats =
+		(conn->sink->type == SINK_WEBHOOK && has_part_of(text, path)) ||
+		(conn->secret && (has_part_of(text, conn->secret) || strstr(text, "Basic ")));
 
 	return repeats ? "(withheld, for it repeats the secret)" : text;
+}
+
+void http_add_reason(const struct connection *conn, struct error *error)
+{
+	auto_free char *body = strndup(conn->body, conn->body_length);
+
+	if (body && *body && strcmp(body, "{}") != 0)
+		error_set(error, "%s: %.*s", error->text, MAX_REASON_BYTES,
+			  http_quotable(conn, body));
 }

@@ -34,6 +34,9 @@ json_object *http_json(const struct connection *conn);
 /* Returns text from a response, or a placeholder if it echoes the secret. */
 const char *http_quotable(const struct connection *conn, const char *text);
 
+/* Adds the start of the last response's body to the error, unless that echoes a secret. */
+void http_add_reason(const struct connection *conn, struct error *error);
+
 static inline bool http_is_success(int64_t status)
 {
 	return status >= 200 && status < 300;

@@ -10,14 +10,16 @@ enum message_state {
 	MESSAGE_DELIVERED,
 	MESSAGE_REJECTED,
 	MESSAGE_AMBIGUOUS, /* rejected, but a broken sink would give the same error */
+	MESSAGE_DIVERTED,  /* stored where no rule looks, and would be again with each retry */
 };
 
 struct message {
 	char id[TOKEN_MAX_BYTES + 1];
 	char *line; /* as in the log */
 	char *wire;
-	size_t length; /* of wire */
-	bool is_own;   /* made by the shipper */
+	size_t length;	    /* of wire */
+	size_t ingested_at; /* where the time of event.ingested is in wire, or 0 */
+	bool is_own;	    /* made by the shipper */
 	enum message_state state;
 	unsigned int failures; /* in a row, while the sink accepted other records */
 	char *reason;

@@ -63,6 +63,14 @@ json_object *notice_gap(struct notice_state *notices, const struct log_position 
 	return record;
 }
 
+json_object *notice_unreadable(struct notice_state *notices, const char *message)
+{
+	json_object *record = begin(notices, "ship-gap", SEVERITY_MEDIUM);
+
+	json_set_format(record, "message", "%s; delivery waits", message);
+	return record;
+}
+
 json_object *notice_rejected(struct notice_state *notices, const char *first_id, uint64_t count)
 {
 	json_object *record = begin(notices, "ship-rejected", SEVERITY_MEDIUM);

@@ -22,6 +22,7 @@ json_object *notice_test(struct notice_state *notices);
 json_object *notice_heartbeat(struct notice_state *notices, bool monitor_is_silent);
 json_object *notice_gap(struct notice_state *notices, const struct log_position *position,
 			const char *message);
+json_object *notice_unreadable(struct notice_state *notices, const char *message);
 json_object *notice_rejected(struct notice_state *notices, const char *first_id, uint64_t count);
 
 #endif

@@ -102,7 +102,9 @@ static void set_evidence(json_object *event, json_object *record)
 	field_copy(evidence, "process.name", record, "process.name");
 	field_copy(evidence, "process.user.uid", record, "user.id");
 	field_copy(evidence, "container.uid", record, "container.id");
-	if (json_at(evidence, "container"))
+	/* A static pod's uid is a hash, without a UUID's dashes. */
+	if (json_at(evidence, "container") &&
+	    strchr(json_text_at(record, "kubernetes.pod.uid"), '-'))
 		field_copy(evidence, "container.pod_uuid", record, "kubernetes.pod.uid");
 	json_append(event, "evidences", evidence);
 }

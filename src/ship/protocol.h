@@ -8,8 +8,9 @@
 
 enum send_result {
 	SEND_DELIVERED,
-	SEND_PER_MESSAGE, /* the protocol has set each message's state */
-	SEND_RETRY,	  /* caused by the network, load, a login or a setting */
+	SEND_PER_MESSAGE,    /* the protocol has set each message's state */
+	SEND_UP_TO_REJECTED, /* the same up to a rejected one, where the sink stopped reading */
+	SEND_RETRY,	     /* caused by the network, load, a login or a setting */
 	SEND_TOO_LARGE,
 	SEND_REJECTED,	/* for at least one of the records */
 	SEND_AMBIGUOUS, /* the cause may be the sink or a record */
@@ -32,6 +33,10 @@ struct protocol {
 	 * otherwise counts the bytes that the receiver has not got yet.
 	 */
 	int (*check)(struct connection *conn, uint64_t *in_transit, struct error *error);
+
+	/* Whether an ECS record gets event.ingested. Other receivers keep such a time themselves.
+	 */
+	bool sets_ingested;
 };
 
 extern const struct protocol syslog_protocol, bulk_protocol, splunk_protocol, webhook_protocol;

@@ -37,7 +37,8 @@ static const struct step {
 	{ IDENTITY, 1, TOKEN_MAX_BYTES },
 };
 
-static const char *const identity[] = { "@timestamp", "event.id", "event.kind", "dmguard.kind" };
+static const char *const identity[] = { "@timestamp", "event.id", "event.kind", "event.ingested",
+					"dmguard.kind" };
 static const char *const main_fields[] = {
 	"message",
 	"event.severity",

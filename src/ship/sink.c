@@ -33,7 +33,7 @@ struct sink {
 	struct window window;
 	struct checkpoint sent;
 
-	bool is_at_end, in_bad_lines, is_silent, save_failed;
+	bool is_at_end, in_bad_lines, is_silent, is_unreadable, save_failed, has_files;
 	int64_t saved_ms, heartbeat_ms, logged_ms;
 	int pause_ms; /* 0 while all is well */
 };
@@ -80,7 +80,8 @@ static int add_heartbeat(struct sink *sink, struct error *error)
 {
 	int64_t now = monotonic_ms(), silence = sink->shared->silence_seconds * 1000L;
 	int64_t interval = sink->shared->heartbeat_seconds * 1000L;
-	bool is_silent = silence && now - sink->notices.log_active_ms >= silence;
+	bool is_silent =
+		silence && !sink->is_unreadable && now - sink->notices.log_active_ms >= silence;
 	bool became_silent = is_silent && !sink->is_silent;
 
 	sink->is_silent = is_silent;
@@ -88,6 +89,17 @@ static int add_heartbeat(struct sink *sink, struct error *error)
 		return 0;
 	sink->heartbeat_ms = now;
 	return notify(sink, notice_heartbeat(&sink->notices, is_silent), error);
+}
+
+/* A log that cannot be read says nothing about the monitor, so it has a notice of its own. */
+static int add_unreadable(struct sink *sink, const struct error *cause, struct error *error)
+{
+	bool was_reported = sink->is_unreadable;
+
+	sink->is_unreadable = true;
+	if (was_reported || sink->once)
+		return add_heartbeat(sink, error);
+	return notify(sink, notice_unreadable(&sink->notices, cause->text), error);
 }
 
 static int fill_batch(struct sink *sink, struct error *unreadable, struct error *error)
@@ -106,12 +118,14 @@ static int fill_batch(struct sink *sink, struct error *unreadable, struct error 
 	for (int lines = 0; !err && !batch_is_full(batch) && lines < MAX_LINES_PER_BATCH; lines++) {
 		int item = log_reader_next(sink->reader, &entry);
 
-		if (item < 0)
+		sink->is_at_end = item < 0 || item == LOG_END;
+		if (item < 0) {
 			*unreadable = entry.notice;
-		if (item < 0 || item == LOG_END) {
-			sink->is_at_end = true;
-			return add_heartbeat(sink, error);
+			return add_unreadable(sink, unreadable, error);
 		}
+		sink->is_unreadable = false;
+		if (item == LOG_END)
+			return add_heartbeat(sink, error);
 		err = take_item(sink, item, &entry, error);
 	}
 	return err;
@@ -167,6 +181,13 @@ static int step(struct sink *sink, struct error *error)
 {
 	struct error unreadable = {};
 
+	/* A secret that is missing must show at the start, and not with the first alert. */
+	if (!sink->has_files) {
+		if (config_try_files_of(sink->config, error))
+			return -EAGAIN;
+		sink->has_files = true;
+		note_success(sink);
+	}
 	if ((!sink->batch.count && fill_batch(sink, &unreadable, error)) ||
 	    check_connection(sink, error))
 		return rewind_log(sink);

@@ -84,6 +84,26 @@ static enum send_result await_indexing(struct connection *conn, int64_t ack_id, 
 	return SEND_RETRY;
 }
 
+/* The collector keeps the events before the bad one, which it counts from 0. */
+static enum send_result take_rejection(struct connection *conn, json_object *response,
+				       json_object *ack_id, struct message *messages, size_t count,
+				       struct error *error)
+{
+	json_object *number = json_at(response, "invalid-event-number");
+	size_t bad = json_object_get_int64(number);
+	struct error reason = *error;
+
+	if (!json_object_is_type(number, json_type_int) || bad >= count)
+		return SEND_REJECTED;
+	if (bad && ack_id &&
+	    await_indexing(conn, json_object_get_int64(ack_id), error) != SEND_DELIVERED)
+		return SEND_RETRY;
+	for (size_t i = 0; i < bad; i++)
+		messages[i].state = MESSAGE_DELIVERED;
+	message_reject(&messages[bad], MESSAGE_REJECTED, reason.text);
+	return SEND_UP_TO_REJECTED;
+}
+
 static enum send_result send_events(struct connection *conn, struct message *messages, size_t count,
 				    struct error *error)
 {
@@ -99,7 +119,7 @@ static enum send_result send_events(struct connection *conn, struct message *mes
 	if (status == HTTP_BAD_REQUEST &&
 	    (code == CODE_INVALID_DATA || code == CODE_EVENT_MISSING || code == CODE_EVENT_BLANK ||
 	     code == CODE_INDEXED_FIELDS))
-		return SEND_REJECTED;
+		return take_rejection(conn, response, ack_id, messages, count, error);
 	if (!http_is_success(status))
 		return http_failure_result(status);
 	if (ack_id)

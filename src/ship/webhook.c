@@ -12,7 +12,7 @@ static enum send_result send_webhook(struct connection *conn, struct message *me
 				     size_t count, struct error *error)
 {
 	bool is_single = conn->sink->batch_records == 1;
-	char key[sizeof("Idempotency-Key: ") + TOKEN_MAX_BYTES];
+	char key[sizeof("Idempotency-Key: \"\"") + TOKEN_MAX_BYTES];
 	const struct request request = {
 		.path = "",
 		.content_type = is_single ? "application/json" : "application/x-ndjson",
@@ -20,12 +20,14 @@ static enum send_result send_webhook(struct connection *conn, struct message *me
 		.header = is_single ? key : NULL,
 	};
 
-	snprintf(key, sizeof(key), "Idempotency-Key: %s", messages->id);
+	snprintf(key, sizeof(key), "Idempotency-Key: \"%s\"", messages->id);
 
 	int status = http_post_messages(conn, &request, messages, count, error);
 
 	if (http_is_success(status))
 		return SEND_DELIVERED;
+	if (status > 0)
+		http_add_reason(conn, error);
 	if (status == HTTP_BAD_REQUEST || status == HTTP_UNPROCESSABLE)
 		return SEND_REJECTED;
 	/* A conflict may mean that an earlier attempt is still being worked on. */

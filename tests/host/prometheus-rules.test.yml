@@ -16,6 +16,25 @@ tests:
             exp_annotations:
               summary: A page is mapped after its free. Run `dmguard alerts` on the host.
 
+  - name: DmguardViolation before the first scrape, and then one on each boot
+    interval: 1m
+    input_series:
+      - {series: 'dmguard_alerts_total{instance="ill"}', values: _x29 1x59}
+      - {series: 'dmguard_last_alert_timestamp_seconds{instance="ill"}', values: _x29 1700x29 3500x29}
+      # An old alert, and a gap in the scrapes.
+      - {series: 'dmguard_alerts_total{instance="well"}', values: 1x9 _x19 1x59}
+      - {series: 'dmguard_last_alert_timestamp_seconds{instance="well"}', values: 5x9 _x19 5x59}
+      - {series: 'dmguard_last_alert_timestamp_seconds{instance="new"}', values: _x29 0x59}
+    alert_rule_test:
+      - eval_time: 31m
+        alertname: DmguardViolation
+        exp_alerts: &violation
+          - exp_labels: {severity: critical, instance: ill}
+            exp_annotations:
+              summary: A page is mapped after its free. Run `dmguard alerts` on the host.
+      - {eval_time: 50m, alertname: DmguardViolation, exp_alerts: []}
+      - {eval_time: 61m, alertname: DmguardViolation, exp_alerts: *violation}
+
   - name: DmguardDown
     interval: 1m
     input_series:

@@ -7,6 +7,7 @@ from dataclasses import dataclass
 CRASH = re.compile(
     r"BUG:|WARNING:|INFO:|UBSAN:|PANIC:|panic:|fatal error:|SYZFAIL:|[kK]ernel BUG|Kernel panic"
     r"|BUG kmalloc-|divide.error:|invalid opcode:|Internal error:|stack segment: |trusty: panic"
+    r"|int3:|rust_kernel: panicked"
 )
 KERNEL_PREFIX = re.compile(r"^\[ *\d+\.\d+\](\[ *[CT]\d+\])? ")
 PROGRAM = re.compile(r" Comm: syz\.(\d+)\.(\d+) ")

@@ -2,6 +2,7 @@
 """dmguard-ship, with a log, a configuration and a state folder of its own."""
 
 import json
+import os
 import re
 import signal
 import subprocess
@@ -28,6 +29,7 @@ class Shipper:
         self.credentials = folder / "credentials"
         self.credentials.mkdir()
         self._program = program
+        self._prefix: list[str] = []
         self._errors = folder / "stderr"
         self._process: subprocess.Popen[bytes] | None = None
         # Nothing is inherited, least of all a proxy.
@@ -47,7 +49,13 @@ class Shipper:
         return name
 
     def _command(self, *arguments: str | Path) -> list[str | Path]:
-        return [self._program, "--config", self.config, "--state", self.state, *arguments]
+        options = ("--config", self.config, "--state", self.state)
+        return [*self._prefix, self._program, *options, *arguments]
+
+    def heed_permissions(self) -> None:
+        """Root reads any file, and the service does not."""
+        if os.geteuid() == 0:
+            self._prefix = ["setpriv", "--bounding-set=-dac_override,-dac_read_search"]
 
     def run(self, *arguments: str | Path, status: int = 0) -> str:
         """All that it printed."""

@@ -13,6 +13,7 @@ class Collector:
     def __init__(self, acknowledges: bool = False) -> None:
         self.indexed: list[Json] = []
         self.requests_to_lose = 0
+        self.numbers_the_bad_event = True
         self._acknowledges = acknowledges
         self._queued: list[list[Json]] = []
         self._asked: set[int] = set()
@@ -37,7 +38,8 @@ class Collector:
             if event["event"]["dmguard"].get("profile") == "unwelcome":
                 # Those before the bad one are kept.
                 self.indexed += events[:number]
-                return Answer(400, {"text": "Invalid data format", "code": 6})
+                which = {"invalid-event-number": number} if self.numbers_the_bad_event else {}
+                return Answer(400, {"text": "Invalid data format", "code": 6} | which)
         if not self._acknowledges:
             self.indexed += events
             return Answer(body={"text": "Success", "code": 0})

@@ -7,7 +7,7 @@ import threading
 import pytest
 
 from host.fleet_files import check_record
-from host.ship.alert_log import as_line, ids_of, kinds_of
+from host.ship.alert_log import alert_ids, as_line, ids_of, kinds_of
 from host.ship.loopback import wait_until
 from host.ship.web_server import Answer
 
@@ -144,3 +144,49 @@ def test_each_silence_is_reported_at_once(shipper, web):
     shipper.log.add(1)
     wait_until(lambda: len(web.records()) == 3, "the second silence")
     assert kinds_of(web.records()) == ["monitor-silent", "free-before-unmap", "monitor-silent"]
+
+
+def test_a_rotated_file_that_may_not_be_read_holds_up_no_other(shipper, web):
+    shipper.heed_permissions()
+    shipper.configure(web.sink())
+    before = shipper.log.add(2)
+    shipper.log.rotate()
+    shipper.log.add(2)
+    shipper.log.rotate()
+    after = shipper.log.add(2)
+    shipper.log.rotated(1).chmod(0)
+    assert f"{shipper.log.rotated(1)} may not be read" in shipper.run("--once")
+    assert shipper.run("--once") == ""
+    first, second, gap, *rest = web.records()
+    assert ids_of([first, second, *rest]) == before + after
+    assert kinds_of([gap]) == ["ship-gap"]
+
+
+def test_a_file_that_was_sent_before_it_became_unreadable_is_no_gap(shipper, web):
+    shipper.heed_permissions()
+    shipper.configure(web.sink())
+    ids = shipper.log.add(2)
+    shipper.run("--once")
+    shipper.log.rotate()
+    shipper.log.rotated(1).chmod(0)
+    ids += shipper.log.add(2)
+    assert shipper.run("--once") == ""
+    assert ids_of(web.records()) == ids
+
+
+def test_a_log_that_may_not_be_read_at_all_waits_and_is_not_called_silent(shipper, web):
+    shipper.heed_permissions()
+    shipper.configure(web.sink(), silence_seconds=1, heartbeat_seconds=2)
+    ids = shipper.log.add(2)
+    shipper.log.rotate()
+    ids += shipper.log.add(2)
+    files = [shipper.log.rotated(1), shipper.log.path]
+    for file in files:
+        file.chmod(0)
+    shipper.start()
+    wait_until(lambda: len(web.records()) >= 2, "a heartbeat")
+    assert kinds_of(web.records()[:2]) == ["ship-gap", "ship-heartbeat"]
+    assert "Permission denied; delivery waits" in web.records()[0]["message"]
+    for file in files:
+        file.chmod(0o600)
+    assert alert_ids(web.await_id(ids[-1])) == ids

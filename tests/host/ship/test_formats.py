@@ -62,6 +62,12 @@ def test_an_alert_becomes_a_detection_finding(shipper, web):
     }
 
 
+def test_the_hash_of_a_static_pod_is_no_uuid(shipper, web):
+    static = IN_A_POD | {"kubernetes": {"pod": {"uid": POD.replace("-", "")}}}
+    (finding,) = shipped(shipper, web, ALERT | static, format="ocsf")
+    assert finding["evidences"][0]["container"] == {"uid": "c" * 64}
+
+
 def test_ocsf_tells_the_responses_apart_and_makes_no_finding_of_other_records(shipper, web):
     alerts = [shipper.log.new_alert(response=response) for response in ("blocked", "contained")]
     start, blocked, contained = shipped(shipper, web, RELEASED[0], *alerts, format="ocsf")
@@ -92,7 +98,7 @@ def test_whatever_makes_an_alert_big_it_fits_as_valid_json(shipper, web, form, l
     ]
     got = shipped(shipper, web, *alerts, format=form, max_bytes=limit)
     assert max(len(request.body) for request in web.requests) <= limit
-    assert [one.headers["Idempotency-Key"] for one in web.requests] == ids_of(alerts)
+    assert [one.headers["Idempotency-Key"].strip('"') for one in web.requests] == ids_of(alerts)
     for record in got:
         if form == "ecs":
             VALIDATOR.validate(record)

@@ -41,6 +41,9 @@ def new_stream(opensearch, name):
 
 
 def by_id(records):
+    """As they are in the log."""
+    for record in records:
+        record["event"].pop("ingested", None)
     return sorted(records, key=lambda record: record["event"]["id"])
 
 
@@ -112,6 +115,16 @@ def test_a_process_named_like_a_date_does_not_decide_an_ocsf_fields_type(opensea
     shipper.configure(opensearch.sink(format="ocsf", index="ocsf-dmguard-names"))
     assert shipper.run("--once") == ""
     assert opensearch.count("ocsf-dmguard-names") == 2
+
+
+def test_a_backlog_is_found_by_its_time_of_ingest(opensearch, shipper):
+    index = "logs-dmguard-backlog"
+    shipper.log.write(old := shipper.log.new_alert() | {"@timestamp": "2026-01-01T00:00:00Z"})
+    shipper.configure(opensearch.sink(index=index))
+    assert shipper.run("--once") == ""
+    lately = {"gte": "now-1h"}
+    assert opensearch.search(index, {"range": {"@timestamp": lately}}) == []
+    assert by_id(opensearch.search(index, {"range": {"event.ingested": lately}})) == [old]
 
 
 def test_the_test_alert_can_be_found(opensearch, shipper):

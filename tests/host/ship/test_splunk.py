@@ -51,8 +51,21 @@ def test_what_was_accepted_but_never_indexed_is_sent_again(shipper, web):
     assert "accepted, but not indexed within 20 s" in shipper.said()
 
 
-def test_an_invalid_event_is_a_dead_letter(shipper, web):
+def test_the_events_around_invalid_ones_are_indexed_once(shipper, web):
     collector = connect(shipper, web, Collector())
+    ids, unwelcome = [], []
+    for good in (0, 60, 0, 61):
+        ids += shipper.log.add(good)
+        unwelcome.append(shipper.log.new_alert(profile="unwelcome"))
+        shipper.log.write(unwelcome[-1])
+    shipper.run("--once")
+    assert indexed_ids(collector) == ids
+    assert shipper.dead_letters("splunk") == unwelcome
+
+
+def test_an_invalid_event_is_found_where_the_answer_does_not_number_it(shipper, web):
+    collector = connect(shipper, web, Collector())
+    collector.numbers_the_bad_event = False
     ids = shipper.log.add(3)
     shipper.log.write(unwelcome := shipper.log.new_alert(profile="unwelcome"))
     ids += shipper.log.add(3)

@@ -19,7 +19,8 @@ def test_each_record_is_a_request_with_its_id_as_the_key(shipper, web):
     shipper.configure(web.sink(url=f"{web.url}/hook?team=kernel"))
     assert shipper.run("--once") == ""
     assert web.records() == RELEASED
-    assert [one.headers["Idempotency-Key"] for one in web.requests] == ids_of(RELEASED)
+    keys = [one.headers["Idempotency-Key"] for one in web.requests]
+    assert keys == [f'"{one}"' for one in ids_of(RELEASED)]
     assert {(one.path, one.headers["Content-Type"]) for one in web.requests} == {
         ("/hook?team=kernel", "application/json")
     }
@@ -41,7 +42,7 @@ def test_an_id_forges_no_header_and_its_substitute_is_stable(shipper, web):
     shipper.configure(web.sink(name="first"), web.sink(name="second"))
     shipper.run("--once")
     first, second = ids_of(web.records())
-    assert first == second == web.requests[0].headers["Idempotency-Key"]
+    assert first == second == web.requests[0].headers["Idempotency-Key"].strip('"')
     assert first.startswith("line-")
     assert "X-Forged" not in web.requests[0].headers
 
@@ -207,6 +208,35 @@ def test_a_missing_secret_holds_up_only_its_own_sink(shipper, start_web):
     shipper.await_saying('waiting: cannot read "token_file"')
     shipper.credential("token", SECRET)
     waiting.await_id(event_id)
+
+
+def test_a_missing_secret_shows_before_there_is_anything_to_send(shipper, web):
+    shipper.configure(web.sink(token_file="token"), heartbeat_seconds=0, silence_seconds=0)
+    shipper.start()
+    shipper.await_saying('webhook: cannot read "token_file"')
+    shipper.credential("token", SECRET)
+    shipper.await_saying("webhook: delivering again")
+    assert web.requests == []
+
+
+@pytest.mark.parametrize(
+    ("reason", "shown"),
+    [
+        ("no such channel\x1b[2J", "no such channel"),
+        (f"Cannot POST %2Fhooks%2F{SECRET}", "withheld"),
+    ],
+)
+def test_a_refusal_is_logged_with_its_reason_unless_that_gives_the_url_away(
+    shipper, web, reason, shown
+):
+    web.answer = lambda _: Answer(400, {"error": reason})
+    shipper.configure(web.sink(url=f"{web.url}/hooks/{SECRET}", only_alerts=True))
+    shipper.log.add(1)
+    (line,) = shipper.run("--once").splitlines()
+    assert "HTTP 400: " in line
+    assert shown in line
+    assert SECRET not in line
+    assert line.isprintable()
 
 
 def test_what_is_too_large_is_split_and_then_shortened(shipper, web):
