@@ -28,6 +28,7 @@
 #include "hooks/driver.h"
 #include "hooks/gate.h"
 #include "hooks/kprobes.h"
+#include "hooks/kvm.h"
 #include "hooks/lsm.h"
 #include "hooks/modules.h"
 #include "hooks/programs.h"

@@ -140,6 +140,7 @@ struct mmu_gather {
 };
 
 struct super_block {
+	unsigned long s_magic;
 	u32 s_dev;
 };
 
@@ -186,6 +187,7 @@ struct module___before_6_4 {
 
 struct file_operations {
 	struct module *owner;
+	void *release;
 };
 
 struct file {

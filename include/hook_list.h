@@ -167,6 +167,13 @@ HOOK(LSM_IOCTL_COMPAT, deny_compat_ioctl, OWN, SINGLE, LSM, IF_EXISTS,
      ON({ "bpf_lsm_file_ioctl_compat", "file" }), .expected_with = "security_file_ioctl_compat")
 
 HOOK(GATE, gate_question, OWN, SINGLE, GATE, VITAL, ON({ DMG_GATE_TRACEPOINT }))
+
+/* These come last: they attach with KVM's module, and always on kprobes. See src/drivers/kvm.c. */
+HOOK(VM_END, vm_ended, OWN, SINGLE, KVM, VITAL, ON({ "kvm_mmu_uninit_vm", "kvm" }), CLEANUP)
+HOOK(SPTE, spte_changed, OWN, SINGLE, KVM, VITAL,
+     ON({ "__handle_changed_spte", "kvm # # # # #" },
+        { "__handle_changed_spte", "kvm kvm_mmu_page # # # #" },
+        { "handle_changed_spte", "kvm # # # # #" }))
 /* clang-format on */
 
 #undef HOOK

@@ -9,6 +9,7 @@
 #define DMG_MAX_EXCEPTIONS	 64
 #define DMG_MAX_POLICY_RULES	 (DMG_MAX_EXCEPTIONS + DMG_MAX_MODE_RULES)
 #define DMG_POLICY_RULE_SLOTS	 128 /* a power of two, for the verifier */
+#define DMG_DOMAIN_SLOTS	 8   /* the same */
 #define DMG_CGROUP_LEVELS	 16
 #define DMG_FILE_VERSIONS	 4
 #define DMG_FUNCTION_BYTES	 128
@@ -64,7 +65,7 @@ struct dmg_policy {
 	__u64 kernel_name;				  /* the module name of built-in code */
 	__u64 tracer_modules[DMG_TRACER_MODULES];	  /* their frames match no rule */
 	__u64 stopping_drivers[DMG_MAX_STOPPING_DRIVERS]; /* see bpf/respond/stopped.h */
-	__u64 fingerprint_seeds[DMG_KIND_COUNT][DMG_DOMAIN_COUNT];
+	__u64 fingerprint_seeds[DMG_KIND_COUNT][DMG_DOMAIN_SLOTS];
 	__u64 fingerprints; /* a hash of the active ones */
 	__u32 kills_per_minute;
 	__u32 alert_burst;

@@ -71,6 +71,8 @@ enum dmg_counter {
 	DMG_COUNT_GPU_UNMAPPED,
 	DMG_COUNT_KERNEL_MAPPED,
 	DMG_COUNT_KERNEL_UNMAPPED,
+	DMG_COUNT_KVM_MAPPED,
+	DMG_COUNT_KVM_UNMAPPED,
 	DMG_COUNT_UNMATCHED_UNMAPS,
 	DMG_COUNT_DRIFT,
 	DMG_COUNT_RING_FULL,
@@ -233,6 +235,20 @@ struct dmg_driver_module {
 	__u64 early_uses;      /* opens of its devices in between */
 };
 
+#define DMG_KVM_ROLE_LEVEL 0xf
+
+/* What the daemon has found out about KVM. */
+struct dmg_kvm {
+	__u64 load_id;
+	__u32 mm; /* offsets in struct kvm */
+	__u32 roots;
+	__u32 link; /* and in struct kvm_mmu_page */
+	__u32 role;
+	__u32 spt;
+	__u32 other_roles;    /* the bits that the VM's usual root does not have in its role */
+	__u32 are_vms_listed; /* so one that is met from now on is new */
+};
+
 /* An open character device, as listed for the daemon. */
 struct dmg_device_file {
 	__u64 file;
@@ -268,6 +284,7 @@ struct dmg_state {
 	__u64 policy_in_force;
 	struct dmg_policy policies[2];
 	struct dmg_driver_module modules[DMG_DRIVER_MODULES];
+	struct dmg_kvm kvm;
 
 	__s64 charged_chunks __attribute__((aligned(64)));
 	__u64 lost_calls; /* calls to the core that did not reach it, and would have marked pages */

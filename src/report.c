@@ -200,7 +200,8 @@ static enum severity severity_of(const struct dmg_violation *violation)
 
 static void add_message(json_object *record, const struct dmg_violation *violation)
 {
-	static const char *const tables[DMG_DOMAIN_COUNT] = { "CPU", "IOMMU", "GPU", "kernel" };
+	static const char *const tables[DMG_DOMAIN_COUNT] = { "CPU", "IOMMU", "GPU", "kernel",
+							      "VM" };
 	const char *function = json_text_at(record, "dmguard.guilty.function");
 	const char *mapper = json_text_at(record, "dmguard.mapped_by.function");
 

@@ -150,6 +150,21 @@ INLINE enum pte_status look_at_place(struct iommu_table *table, u64 token, u64 p
 }
 
 /*
+ * Whether the word is this token and one more, of a chunk or of an entry of the page. A blind word
+ * may add up by chance.
+ */
+GLOBAL_FUNC int is_counted_beside_an_entry(u64 meta, u64 token, u64 pfn)
+{
+	u64 other = (meta & META_TOKENS) - token;
+	struct iommu_table table = {};
+	struct place place;
+
+	return !(meta & META_BLIND) && meta_has_one_mapping(other) &&
+	       (chunk_by_key(MAIN_TABLE, other >> META_SUM_SHIFT) ||
+		look_at_place(&table, other, pfn, &place) == PTE_PRESENT);
+}
+
+/*
  * A kernel thread may go on using an mm that its tasks have left, as vhost's does. So only the
  * kernel's own areas, which have no file, are excused before the last user has gone.
  */

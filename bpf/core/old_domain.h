@@ -24,8 +24,8 @@ INLINE bool no_map_was_missed(void)
  */
 INLINE bool unmarked_entries_are_old(const struct domain *domain)
 {
-	return !domain->is_dma_api && !domain->has_small_pages && no_map_was_missed() &&
-	       !(domain->root_pfn && meta_read(domain->root_pfn) & META_TAG);
+	return domain->format != TABLE_KVM && !domain->is_dma_api && !domain->has_small_pages &&
+	       no_map_was_missed() && !(domain->root_pfn && meta_read(domain->root_pfn) & META_TAG);
 }
 
 /* Returns whether the entry's page has become a suspect. */

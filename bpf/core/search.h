@@ -128,7 +128,7 @@ INLINE int walk_meets_entry(struct scratch *scratch)
 	if (mapping->flags & MAPPING_DETAIL && mapping->flags & MAPPING_EXCEPTED)
 		return 0;
 
-	if (lies_in_a_domain(mapping->domain) && unmap_may_follow(mapping)) {
+	if (may_be_brief(mapping->domain) && unmap_may_follow(mapping)) {
 		page_search(mapping->pfn, SEARCH_RUNNING, SEARCH_WANTED);
 		wake_daemon(DMG_WAKEUP_WALK);
 		return 0;

@@ -13,16 +13,22 @@
 
 #define STEPS_IN_A_SLICE 2048
 
+/*
+ * A VM with a device has two entries for each of its pages. Saturating all their counts would make
+ * as many suspects at its end.
+ */
 INLINE void adopt_iommu_entry(struct scratch *scratch, struct domain *domain, u64 token, u64 meta)
 {
 	u64 pfn = scratch->mapping.pfn;
 
-	if ((meta & META_TOKENS) == token)
+	if ((meta & META_TOKENS) == token || is_counted_beside_an_entry(meta, token, pfn) ||
+	    (domain->format == TABLE_KVM && page_is_ksm(page_of(pfn))))
 		return;
 	domain_note_window(domain, scratch->mapping.address);
-	if ((page_has_changed_hands(meta) && adopt_too_late(domain, pfn, token)) ||
-	    !(page_adopt(pfn, token) & META_COUNT))
-		count(DMG_COUNT_IOMMU_MAPPED, 1);
+	if (!(page_has_changed_hands(meta) && adopt_too_late(domain, pfn, token)) &&
+	    (page_adopt(pfn, token) & META_COUNT) > META_ONE)
+		return;
+	count(domain->format == TABLE_KVM ? DMG_COUNT_KVM_MAPPED : DMG_COUNT_IOMMU_MAPPED, 1);
 }
 
 INLINE bool may_be_padding(struct scratch *scratch, const struct domain *domain)
@@ -94,8 +100,14 @@ INLINE bool enter_domain(struct scratch *scratch, struct domain *domain)
 	}
 	if (!walks->iova)
 		walks->adopts_domain = walks->adopts || domain->unadopted;
-	return (walks->adopts_domain || walks->checks || walks->suspects) &&
-	       open_if_alive(&scratch->walked_table, domain);
+	if (!walks->adopts_domain && !walks->checks && !walks->suspects)
+		return false;
+	if (open_if_alive(&scratch->walked_table, domain))
+		return true;
+	/* A VM without a valid root has nothing to adopt: the hook sees its next one filled. */
+	if (domain->format == TABLE_KVM)
+		domain->unadopted = false;
+	return false;
 }
 
 /* One entry or hole. scratch->cursor.found says that the domain's table is open. */

@@ -6,6 +6,7 @@
 #define ARCH_ADDRESS_MASK     0x0003fffffffff000ULL
 #define ARCH_DIRECT_MAP_ALIGN (1ULL << 27)
 #define ARCH_WATCHES_ALIASES  false
+#define ARCH_WATCHES_KVM      false
 #define ARCH_HAS_VTD	      false
 #define ARCH_HAS_SMMU	      true
 

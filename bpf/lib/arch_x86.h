@@ -6,6 +6,7 @@
 #define ARCH_ADDRESS_MASK     0x000ffffffffff000ULL
 #define ARCH_DIRECT_MAP_ALIGN (1ULL << 30)
 #define ARCH_WATCHES_ALIASES  true
+#define ARCH_WATCHES_KVM      true
 #define ARCH_HAS_VTD	      true
 #define ARCH_HAS_SMMU	      false
 

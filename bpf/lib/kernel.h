@@ -6,6 +6,7 @@
 #include "lib/globals.h"
 
 #define PAGE_MAPPING_ANON   1
+#define PAGE_MAPPING_KSM    3
 #define PAGE_MAPPING_FLAGS  3
 #define RWSEM_WRITER_LOCKED 1
 #define GUP_PIN_BIAS	    1024
@@ -252,6 +253,12 @@ INLINE bool mm_is_ownerless(u64 mm)
 INLINE bool vma_may_be_raw(struct vm_area_struct *vma)
 {
 	return BPF_CORE_READ(vma, vm_flags) & (VM_PFNMAP | VM_MIXEDMAP);
+}
+
+INLINE bool page_is_ksm(u64 page)
+{
+	return ((u64)BPF_CORE_READ((struct page *)page_head(page), mapping) & PAGE_MAPPING_FLAGS) ==
+	       PAGE_MAPPING_KSM;
 }
 
 #endif

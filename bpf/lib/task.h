@@ -51,7 +51,7 @@ INLINE struct task_struct *mm_task(u64 mm)
 {
 	struct task_struct *task = current_task();
 
-	if (task_own_mm(task) == mm)
+	if (mm && task_own_mm(task) == mm)
 		return task;
 	if (bpf_core_field_exists(struct mm_struct, owner))
 		return BPF_CORE_READ((struct mm_struct *)mm, owner);

@@ -116,7 +116,7 @@ INLINE bool is_free_under_stopped_device(struct scratch *scratch)
 
 INLINE bool may_get_grace(const struct scratch *scratch)
 {
-	return lies_in_a_domain(scratch->mapping.domain) && !scratch->free_ctx.pool &&
+	return may_be_brief(scratch->mapping.domain) && !scratch->free_ctx.pool &&
 	       !scratch->is_late && !(settings.has_policy_rules && scratch->policy_match.counter);
 }
 

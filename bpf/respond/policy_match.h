@@ -146,7 +146,7 @@ INLINE void match_code_conditions(struct policy_match *policy_match,
 	policy_match->fingerprint_seed =
 		policy_of(policy_match)
 			->fingerprint_seeds[index_below(kind, DMG_KIND_COUNT)]
-					   [index_below(mapping->domain, DMG_DOMAIN_COUNT)];
+					   [index_below(mapping->domain, DMG_DOMAIN_SLOTS)];
 	policy_match->saw_module = false;
 	__builtin_memset(policy_match->code_met, 0, sizeof(policy_match->code_met));
 
@@ -210,8 +210,8 @@ GLOBAL_FUNC u64 holder_of(const struct dmg_mapping *mapping)
 {
 	if (!mapping)
 		return 0;
-	if (mapping->domain == DMG_DOMAIN_CPU)
-		return mapping->space ? (u64)mm_task(mapping->space) : 0;
+	if (is_held_by_an_mm(mapping->domain))
+		return mapping->space ? (u64)mm_task(mm_of_mapping(mapping)) : 0;
 
 	u64 process = mapping->process;
 
@@ -259,7 +259,7 @@ GLOBAL_FUNC int find_policy_rule(struct policy_match *policy_match, u32 kind, u3
 		/*
 		 * A device mapping survives an exec of sudo, so its maker's uid must match as well.
 		 */
-		if (domain != DMG_DOMAIN_CPU && rule->uid != mapper_uid)
+		if (!is_held_by_an_mm(domain) && rule->uid != mapper_uid)
 			met &= ~DMG_IF_USER;
 		if (rule->conditions & ~met ||
 		    (rule->domain != DMG_ANY && rule->domain != domain) ||

@@ -80,7 +80,7 @@ INLINE enum dmg_spared reason_to_spare(const struct scratch *scratch, u64 proces
 	/* An alert that comes late still names who held the mapping, but claims no kill. */
 	bool is_only_named = process == scratch->past_holder && !scratch->violation.killing;
 
-	if (scratch->mapping.domain != DMG_DOMAIN_CPU &&
+	if (!is_held_by_an_mm(scratch->mapping.domain) &&
 	    (!process || (!is_only_named && process_has_ended(process))))
 		return DMG_SPARED_NO_PROCESS;
 	return process_is_protected(process) ? DMG_SPARED_PROTECTED : DMG_SPARED_NOBODY;
@@ -100,11 +100,12 @@ GLOBAL_FUNC int violation_add_holder(struct scratch *scratch, u32 confirmed)
 	u64 process = mapping->process;
 	u32 uid = mapping->uid;
 
-	if (mapping->domain == DMG_DOMAIN_CPU) {
-		struct task_struct *task = mm_task(mapping->space);
+	if (is_held_by_an_mm(mapping->domain)) {
+		key = mm_of_mapping(mapping);
 
-		key = mapping->space;
-		if (task && key == violation->mapping.space)
+		struct task_struct *task = mm_task(key);
+
+		if (task && mapping->space == violation->mapping.space)
 			violation->holder_task = (u64)task;
 		process = task ? process_cookie(task) : 0;
 		uid = task ? task_uid(task) : uid;

@@ -5,6 +5,7 @@
 
 #include "lib/context.h"
 #include "lib/kernel.h"
+#include "state/iommu/kernel.h"
 
 #define MAX_CGROUP_DEPTH 16
 #define CGROUP_NAME_TEXT 256
@@ -182,7 +183,7 @@ INLINE void describe_holder(struct dmg_actor *actor, const struct dmg_violation 
 {
 	const struct dmg_mapping *mapping = &violation->mapping;
 
-	if (mapping->domain == DMG_DOMAIN_CPU)
+	if (is_held_by_an_mm(mapping->domain))
 		describe_task(actor, violation->holder_task);
 	else
 		describe_known_process(actor, mapping->process, mapping->uid);

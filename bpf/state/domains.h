@@ -135,7 +135,7 @@ INLINE bool root_is_tagged(const struct domain *domain)
 
 INLINE u64 ops_of(u64 address)
 {
-	if (address == KERNEL_SPACE)
+	if (address == KERNEL_SPACE || is_kvm_space(address))
 		return address;
 	if (!bpf_core_type_exists(struct iommu_domain_ops))
 		return 0;
@@ -225,12 +225,16 @@ GLOBAL_FUNC int domain_prepare(struct domain *domain, u64 address)
 	return 0;
 }
 
-/* Takes a free slot. Returns its id, or NO_DOMAIN. */
+/* Takes a free slot. Returns its id, or NO_DOMAIN. VMs leave every other one to the IOMMUs. */
 INLINE u32 domain_add(u64 address)
 {
 #pragma nounroll
 	for (u32 probe = 0; probe < DOMAIN_PROBES; probe++) {
 		u32 id = domain_probe(address, probe);
+
+		if (is_kvm_space(address) && id & 1)
+			continue;
+
 		struct domain *domain = domain_at(id);
 		u64 earlier = domain ? cmpxchg(&domain->address, 0, address) : 0;
 

@@ -72,6 +72,8 @@ GLOBAL_FUNC int iommu_table_open(struct iommu_table *table, u64 domain, u32 form
 	*table = (struct iommu_table){ .format = format };
 	if (ARCH_WATCHES_ALIASES && format == TABLE_CPU) {
 		kernel_open(table);
+	} else if (ARCH_WATCHES_KVM && format == TABLE_KVM) {
+		kvm_open(table, domain);
 	} else if (HAS_VTD_TABLES && format == TABLE_VTD) {
 		vtd_open(table, domain);
 	} else if (HAS_GENERIC_TABLES &&

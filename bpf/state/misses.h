@@ -54,7 +54,7 @@ struct {
 
 INLINE bool hook_is_probed(u64 hook)
 {
-	return hook >= DMG_HOOK_SLOTS || (settings.probed && settings.probed >> hook & 1);
+	return hook >= DMG_HOOK_VM_END || (settings.probed && settings.probed >> hook & 1);
 }
 
 INLINE struct dmg_probe_counters *probe_counters(u32 probe)
@@ -276,8 +276,10 @@ INLINE bool maps_were_skipped(enum dmg_domain domain)
 
 	if (domain == DMG_DOMAIN_KERNEL)
 		return false; /* a walk meets only aliases with a slot, or of pages with no owner */
+	if (domain == DMG_DOMAIN_KVM)
+		return true; /* its hook comes just after the entry */
 	if (domain == DMG_DOMAIN_IOMMU)
-		return losses + hook_losses(DMG_HOOK_IOMMU_MAP_ENTRY) >
+		return losses + hook_losses(DMG_HOOK_IOMMU_MAP_ENTRY) + hook_losses(DMG_HOOK_SPTE) >
 		       READ_ONCE(state.walks.mended_maps[DMG_DOMAIN_IOMMU]);
 #pragma nounroll
 	for (u32 hook = DMG_HOOK_REMAP_ENTRY; hook <= DMG_HOOK_INSERT_PUD_ENTRY; hook += 2)

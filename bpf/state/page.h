@@ -143,13 +143,15 @@ GLOBAL_FUNC u64 page_copy(u64 pfn, u64 token, u64 flags)
 
 /*
  * Map, for an IOMMU entry that a walk has found (rule 4). Among several tokens it cannot tell
- * whether this one is counted, so it saturates the count.
+ * whether this one is counted, so it saturates the count. So it does beside one token if the word
+ * is blind, since an unmap that was never counted may have taken another.
  */
 GLOBAL_FUNC u64 page_adopt(u64 pfn, u64 token)
 {
 	return CHANGE(pfn,
 		      (meta & META_TOKENS) == token ? meta :
-		      meta & META_COUNT		    ? unreported(meta, token) | META_COUNT :
+		      (meta & META_COUNT) > (meta & META_BLIND ? 0 : META_ONE) ?
+						      unreported(meta, token) | META_COUNT :
 						      plus_token(unreported(meta, token), token),
 		      META_COUNT);
 }

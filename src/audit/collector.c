@@ -154,8 +154,8 @@ void collector_compare_statuses(struct collector *collector, json_object *first,
 {
 	static const char *const reported[] = { "violations",	    "excepted",
 						"cpu_pages_mapped", "iommu_pages_mapped",
-						"gpu_pages_mapped", "brief_mappings",
-						"stopped_mappings" };
+						"gpu_pages_mapped", "kvm_pages_mapped",
+						"brief_mappings",   "stopped_mappings" };
 	json_object *counters =
 		json_set(collector->outcome->report, "counters", json_object_new_object());
 

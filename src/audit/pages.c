@@ -177,7 +177,7 @@ static void add_limits(struct outcome *outcome, const struct scan *scan, bool as
 		outcome, "device_tables",
 		asked_daemon ?
 			"GPU tables without a profile, and IOMMU domains without a device" :
-			"GPU tables, and IOMMU domains without a device; dmguardd and `dmguard audit --watch` see their changes");
+			"the tables of GPUs and VMs, and IOMMU domains without a device; dmguardd and `dmguard audit --watch` see their changes");
 	outcome_add_limit(
 		outcome, "no_history",
 		asked_daemon ?

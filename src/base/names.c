@@ -17,10 +17,8 @@ const char *const kind_names[] = {
 };
 
 const char *const domain_names[] = {
-	[DMG_DOMAIN_CPU] = "cpu",
-	[DMG_DOMAIN_IOMMU] = "iommu",
-	[DMG_DOMAIN_GPU] = "gpu",
-	[DMG_DOMAIN_KERNEL] = "kernel",
+	[DMG_DOMAIN_CPU] = "cpu",	[DMG_DOMAIN_IOMMU] = "iommu", [DMG_DOMAIN_GPU] = "gpu",
+	[DMG_DOMAIN_KERNEL] = "kernel", [DMG_DOMAIN_KVM] = "kvm",
 };
 
 const char *const page_state_names[] = {
@@ -64,6 +62,8 @@ const char *const counter_names[] = {
 	[DMG_COUNT_IOMMU_UNMAPPED] = "iommu_pages_unmapped",
 	[DMG_COUNT_GPU_MAPPED] = "gpu_pages_mapped",
 	[DMG_COUNT_GPU_UNMAPPED] = "gpu_pages_unmapped",
+	[DMG_COUNT_KVM_MAPPED] = "kvm_pages_mapped",
+	[DMG_COUNT_KVM_UNMAPPED] = "kvm_pages_unmapped",
 	[DMG_COUNT_KERNEL_MAPPED] = "kernel_pages_mapped",
 	[DMG_COUNT_KERNEL_UNMAPPED] = "kernel_pages_unmapped",
 	[DMG_COUNT_UNMATCHED_UNMAPS] = "unmatched_unmaps",

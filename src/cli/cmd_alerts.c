@@ -201,7 +201,7 @@ static const struct option_spec options[] = {
 	{ "kind", "KIND", BY_FIELD(FIELD_KIND),
 	  .help = "free-before-unmap or map-after-free; with --all, any record's." },
 	{ "severity", "LEVEL", BY_FIELD(FIELD_SEVERITY), .help = "At least low, medium or high." },
-	{ "domain", "DOMAIN", BY_FIELD(FIELD_DOMAIN), .help = "cpu, iommu, gpu or kernel." },
+	{ "domain", "DOMAIN", BY_FIELD(FIELD_DOMAIN), .help = "cpu, iommu, gpu, kernel or kvm." },
 	{ "response", "WORD", BY_FIELD(FIELD_RESPONSE), .help = "reported, contained or blocked." },
 	{ "fingerprint", "HEX", BY_FIELD(FIELD_FINGERPRINT),
 	  .help = "One bug. The first digits are enough." },

@@ -9,6 +9,7 @@
 
 #include "base/log.h"
 #include "base/util.h"
+#include "drivers/kvm.h"
 #include "kernel/footprint.h"
 #include "kernel/virtio_iommu.h"
 #include "monitor/policy_table.h"
@@ -73,6 +74,8 @@ void daemon_catch_up(struct daemon *daemon, bool at_once)
 	if (modules_changed) {
 		virtio_iommu_find_offsets(&monitor_state(daemon->monitor)->virtio_iommu,
 					  daemon->options->kernel.btf_path);
+		kvm_update(daemon->monitor, daemon->options->kernel.btf_path);
+		coverage_report_hooks(&daemon->coverage);
 		drivers_update(&daemon->drivers);
 		exceptions_forget_functions(&daemon->exceptions);
 	}

@@ -6,6 +6,7 @@
 
 #include "base/log.h"
 #include "base/util.h"
+#include "drivers/kvm.h"
 #include "kernel/footprint.h"
 #include "kernel/virtio_iommu.h"
 #include "monitor/policy_table.h"
@@ -171,6 +172,8 @@ int daemon_take_over(struct daemon *daemon, struct instance *running, struct err
 	int err = drivers_start(&daemon->drivers, &daemon->options->profiles, &daemon->policy,
 				previous, error);
 
+	kvm_update(daemon->monitor, daemon->options->kernel.btf_path);
+	coverage_report_hooks(&daemon->coverage);
 	monitor_commit(daemon->monitor, previous);
 	/* Until now the gate asked only the old instance about maps. */
 	if (resumption == RESUMED_REBUILT &&

@@ -11,6 +11,7 @@
 
 #define OWN_MAPS     "rules driver_calls rule_counters traces"
 #define OWN_PROGRAMS "driver_probe driver_request driver_control list_device_files"
+#define KVM_PROGRAMS "spte_probe vm_end_probe list_vms"
 
 void driver_programs_leave_out(struct dmguard_bpf *bpf)
 {
@@ -21,7 +22,7 @@ void driver_programs_leave_out(struct dmguard_bpf *bpf)
 		if (driver_programs_own(bpf_map__name(map)))
 			bpf_map__set_autocreate(map, false);
 	bpf_object__for_each_program(program, bpf->obj)
-		if (text_has_word(OWN_PROGRAMS, " ", bpf_program__name(program)))
+		if (text_has_word(OWN_PROGRAMS " " KVM_PROGRAMS, " ", bpf_program__name(program)))
 			bpf_program__set_autoload(program, false);
 }
 
@@ -39,7 +40,8 @@ static int share_maps(struct dmguard_bpf *bpf, const struct instance *instance)
 
 	bpf->rodata->settings = instance->metadata->settings;
 	bpf_object__for_each_map(map, bpf->obj)
-		if (!err && !strstr(loader_map_name(map, name), "rodata") &&
+		if (!err && bpf_map__autocreate(map) &&
+		    !strstr(loader_map_name(map, name), "rodata") &&
 		    instance_get(instance, PART_MAP, name) >= 0)
 			err = loader_share(map, instance);
 	return err;
@@ -63,6 +65,24 @@ static int load(struct monitor *monitor, const struct kernel *kernel)
 	bpf_program__set_autoload(bpf->progs.list_device_files, settings->kernel_has_btf);
 	bpf_map__set_max_entries(bpf->maps.driver_calls, room_for_open_calls(settings->cpus));
 	return share_maps(bpf, monitor->instance) ?: loader_load(&loader, monitor->instance);
+}
+
+int driver_programs_load_for_kvm(struct monitor *monitor, const struct kernel *kernel)
+{
+	bool can_watch = instance_get(monitor->instance, PART_PROGRAM, "watch_probe") >= 0;
+	auto_loader struct loader loader = {};
+	struct bpf_program *program;
+
+	if (instance_get(monitor->instance, PART_PROGRAM, "list_vms") >= 0)
+		return 0;
+	if (loader_open(&loader, kernel))
+		return -ENOMEM;
+	driver_programs_leave_out(loader.bpf);
+	bpf_object__for_each_program(program, loader.bpf->obj)
+		bpf_program__set_autoload(
+			program, text_has_word(KVM_PROGRAMS, " ", bpf_program__name(program)));
+	bpf_program__set_autoload(loader.bpf->progs.watch_probe, !can_watch);
+	return share_maps(loader.bpf, monitor->instance) ?: loader_load(&loader, monitor->instance);
 }
 
 static bool is_loaded(const struct monitor *monitor)

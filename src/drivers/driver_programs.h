@@ -12,6 +12,9 @@ int driver_programs_load(struct monitor *monitor, const struct kernel *kernel, s
 int driver_programs_command(const struct instance *instance, enum dmg_rule_command command,
 			    uint64_t argument);
 
+/* The same for those that watch KVM. */
+int driver_programs_load_for_kvm(struct monitor *monitor, const struct kernel *kernel);
+
 /* From now on, DMG_WAKEUP_MODULES is set whenever a module loads or unloads. */
 int driver_programs_watch_modules(struct monitor *monitor);
 

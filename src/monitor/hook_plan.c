@@ -97,7 +97,11 @@ static struct hook plan_hook(const struct kernel *kernel, enum dmg_hook id, enum
 #ifndef __x86_64__
 	if (spec->group == GROUP_KERNEL)
 		return without(hook, HOOK_UNUSED, GAP_NO_KERNEL_TABLE);
+	if (spec->group == GROUP_KVM)
+		return without(hook, HOOK_UNUSED, GAP_NO_TDP_MMU);
 #endif
+	if (spec->group == GROUP_KVM)
+		return without(hook, HOOK_UNUSED, GAP_NO_KVM);
 	if (spec->group == GROUP_IOMMU && !kernel->has_iommu)
 		return without(hook, HOOK_UNUSED, GAP_NO_IOMMU);
 	if (spec->group == GROUP_LSM && !kernel->has_trampolines)
@@ -215,6 +219,10 @@ struct error hook_error(const struct hook *hook)
 			"the function takes other arguments than dmguard knows: use a supported kernel or a newer dmguard",
 		[GAP_NO_IOMMU] = "the kernel has no IOMMU support (CONFIG_IOMMU_API)",
 		[GAP_NO_KERNEL_TABLE] = "the kernel's own page table is read only on x86-64",
+		[GAP_NO_KVM] = "the daemon attaches it only while KVM is loaded",
+		[GAP_NO_TDP_MMU] = "KVM's tables are read only on x86-64",
+		[GAP_NO_MODULE_BTF] =
+			"KVM has no BTF: use a kernel with CONFIG_DEBUG_INFO_BTF_MODULES=y",
 		[GAP_NO_LSM] = "this kernel has no BPF LSM: use one with CONFIG_BPF_LSM=y",
 		[GAP_NO_TRAMPOLINE] =
 			"BPF LSM needs trampolines: use a kernel with CONFIG_DYNAMIC_FTRACE_WITH_DIRECT_CALLS and BTF of its own",

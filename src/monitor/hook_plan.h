@@ -37,6 +37,9 @@ enum hook_gap {
 	GAP_REFUSED,
 	GAP_SILENT,
 	GAP_IN_GROUP,
+	GAP_NO_KVM,
+	GAP_NO_TDP_MMU,
+	GAP_NO_MODULE_BTF,
 };
 
 /* What the last self-test saw. */

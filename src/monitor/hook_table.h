@@ -18,6 +18,7 @@ enum hook_group {
 	GROUP_IOMMU,
 	GROUP_LSM,
 	GROUP_GATE,
+	GROUP_KVM,
 	GROUP_COUNT,
 };
 

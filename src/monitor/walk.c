@@ -24,7 +24,8 @@ static uint64_t *sum_for(struct walk_losses *losses, enum dmg_hook id)
 		return &losses->copies;
 	if (id >= DMG_HOOK_REMAP_ENTRY && id <= DMG_HOOK_INSERT_PUD_ENTRY)
 		return &losses->cpu_maps;
-	return id == DMG_HOOK_IOMMU_MAP_ENTRY ? &losses->iommu_maps : &losses->others;
+	return id == DMG_HOOK_IOMMU_MAP_ENTRY || id == DMG_HOOK_SPTE ? &losses->iommu_maps :
+								       &losses->others;
 }
 
 struct walk_losses walk_losses(const struct monitor *monitor)
@@ -138,7 +139,8 @@ static bool walk_iommus(const struct monitor *monitor)
 	walks->iommu_was_unwatched |= !more;
 	if (more && (walks->adopts || lacks_groups) && !add_iommu_groups(monitor))
 		return false;
-	more |= is_watched(monitor, GROUP_KERNEL, DMG_HOOK_ALIAS_UNMAP);
+	more |= is_watched(monitor, GROUP_KERNEL, DMG_HOOK_ALIAS_UNMAP) ||
+		is_watched(monitor, GROUP_KVM, DMG_HOOK_SPTE);
 	walks->domain = walks->iova = walks->setbacks = 0;
 	while (more > 0 && __atomic_load_n(&walks->setbacks, __ATOMIC_ACQUIRE) < MAX_SETBACKS)
 		more = monitor_control(monitor, DMG_COMMAND_WALK_IOMMU, 0, 0);

@@ -33,9 +33,13 @@ bool walk_has_begun = true;
 	 ((IS_GONE(0) || IS_GONE(1) || IS_GONE(2)) && \
 	  (!(word & BLIND) || (IS_LEAVING(word) && (!IN_UNMAP || IGNORE_UNMAPS)))))
 
+/* The word is this token and one more, whose entry the walk finds. */
+#define BESIDE(at, other) (at != other && entry[other] && (word & TOKENS) == TOKEN(at) + TOKEN(other))
+#define IS_COUNTED(at)	  (!(word & BLIND) && (BESIDE(at, 0) || BESIDE(at, 1) || BESIDE(at, 2)))
+
 inline adopt(at)
 {
-	when(!NO_SATURATION || !(word & COUNT), page_adopt(word, TOKEN(at)))
+	when(!IS_COUNTED(at) && (!NO_SATURATION || !(word & COUNT)), page_adopt(word, TOKEN(at)))
 }
 
 inline unmap_hook(at)

@@ -60,7 +60,7 @@ inline page_adopt(w, token)
 {
 	if
 	:: (w & TOKENS) == (token)
-	:: (w & TOKENS) != (token) && w & COUNT -> w = w | COUNT
+	:: (w & TOKENS) != (token) && (w & COUNT) > (w & BLIND -> 0 : ONE) -> w = w | COUNT
 	:: else -> plus_token(w, token)
 	fi
 }

@@ -7,6 +7,7 @@
 #define DMG_STATE_IOMMU_KERNEL_H
 
 #include "lib/task.h"
+#include "state/iommu/kvm.h"
 #include "state/iommu/x86.h"
 
 /* In place of the address of a struct iommu_domain. No object lies there. */
@@ -14,13 +15,32 @@
 
 INLINE enum dmg_domain kind_of_domain(u64 address)
 {
+	if (is_kvm_space(address))
+		return DMG_DOMAIN_KVM;
 	return address == KERNEL_SPACE ? DMG_DOMAIN_KERNEL : DMG_DOMAIN_IOMMU;
 }
 
 /* Whether such a mapping's space has a struct domain. */
 INLINE bool lies_in_a_domain(u32 kind)
 {
+	return kind == DMG_DOMAIN_IOMMU || kind >= DMG_DOMAIN_KERNEL;
+}
+
+/* Whether correct drivers unmap such an entry just after its page's free. */
+INLINE bool may_be_brief(u32 kind)
+{
 	return kind == DMG_DOMAIN_IOMMU || kind == DMG_DOMAIN_KERNEL;
+}
+
+/* Whether the holder of such a mapping is whoever has an mm, and not whoever made the mapping. */
+INLINE bool is_held_by_an_mm(u32 kind)
+{
+	return kind == DMG_DOMAIN_CPU || (ARCH_WATCHES_KVM && kind == DMG_DOMAIN_KVM);
+}
+
+INLINE u64 mm_of_mapping(const struct dmg_mapping *mapping)
+{
+	return mapping->domain == DMG_DOMAIN_CPU ? mapping->space : mm_of_vm(mapping->space);
 }
 
 /* The aliases that have got no slot lie in this range, which is empty until one has not. */

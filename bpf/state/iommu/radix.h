@@ -10,7 +10,8 @@
 
 #define X86_IOMMU_PAGE_SHIFT 12
 #define X86_IOMMU_TABLE_BITS 9
-#define X86_IOMMU_PRESENT    3 /* VT-d's second stage has only a read bit and a write bit */
+#define X86_IOMMU_PRESENT    3	       /* VT-d's second stage has only a read bit and a write bit */
+#define KVM_PRESENT	     (1 << 11) /* its own bit: the hardware's also serve for MMIO and for aging */
 #define SMMU_PRESENT	     1
 #define SMMU_ADDRESS_MASK    0x0000fffffffff000ULL
 
@@ -57,6 +58,12 @@ INLINE u64 radix_bits(const struct iommu_table *table)
 INLINE u64 radix_shift(const struct iommu_table *table, u64 levels)
 {
 	return ENTRY_SHIFT + levels * radix_bits(table);
+}
+
+/* No branch, since the verifier would follow both for each level. */
+INLINE u64 present_bits(const struct iommu_table *table)
+{
+	return ARCH_HAS_SMMU ? SMMU_PRESENT : table->radix.other_present_bits ^ X86_IOMMU_PRESENT;
 }
 
 INLINE u64 radix_address(u64 entry)
@@ -140,7 +147,7 @@ INLINE int radix_read(struct iommu_table *table, u64 iova)
 		u64 entry = read_kernel_u64(slot);
 		u64 within = low_bits(radix_shift(table, levels));
 
-		if (!(entry & (ARCH_HAS_SMMU ? SMMU_PRESENT : X86_IOMMU_PRESENT))) {
+		if (!(entry & present_bits(table))) {
 			set_extent(table, iova, within);
 			return PTE_GONE;
 		}

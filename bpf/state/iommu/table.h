@@ -11,6 +11,7 @@
 enum table_format {
 	TABLE_UNREADABLE,
 	TABLE_CPU,
+	TABLE_KVM,
 	TABLE_VIRTIO,
 	TABLE_VTD,
 	TABLE_AMD_V2,
@@ -60,7 +61,11 @@ struct iommu_table {
 			u64 bias; /* an iova is in range if it fits in `width` bits with this added
 				   */
 			u32 width;
-			u32 bits; /* that index a table below the top */
+			union {
+				u32 bits; /* on arm64, those that index a table below the top */
+				u32 other_present_bits; /* on x86, how they differ from an IOMMU's
+							 */
+			};
 		} radix;
 		struct {
 			u64 domain;
