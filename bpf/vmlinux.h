@@ -123,6 +123,15 @@ struct rw_semaphore {
 	} count, owner;
 };
 
+struct rw_semaphore___rt {
+	struct {
+		atomic_t readers;
+		struct {
+			struct task_struct *owner;
+		} rtmutex;
+	} rwbase;
+};
+
 struct mm_struct {
 	struct rw_semaphore mmap_lock;
 	void *pgd;
@@ -337,6 +346,7 @@ struct task_struct {
 	void *stack;
 	unsigned int flags;
 	int on_cpu;
+	int softirq_disable_cnt;
 	u64 utime;
 	unsigned long nvcsw;
 	unsigned long nivcsw;

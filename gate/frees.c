@@ -63,7 +63,7 @@ static bool allows_free(struct ftrace_regs *fregs, unsigned long ip)
 	return apply_verdict(verdict_on(page, order, suspect, ip), page, order);
 }
 
-#if LINUX_VERSION_CODE >= KERNEL_VERSION(6, 9, 0)
+#ifdef HAVE_FOLIO_BATCH_FREE
 #if __has_include(<linux/folio_batch.h>)
 #include <linux/folio_batch.h>
 #else
@@ -171,6 +171,7 @@ static bool refuse_with_false(void)
 struct gated gated_frees[] = {
 	{ "free_unref_page", allows_free, skip_function },
 	{ "__free_frozen_pages", allows_free, skip_function },
+	{ "free_frozen_pages", allows_free, skip_function, .is_fallback = true },
 	/* Ranges are freed through it. Older kernels have a caller that ignores its result. */
 	{ "free_pages_prepare", allows_free, refuse_with_false, "__free_contig_range" },
 	{ "__free_pages_ok", allows_free, skip_function },

@@ -5,12 +5,10 @@
 
 #include <linux/ftrace.h>
 #include <linux/mm.h>
-#include <linux/version.h>
 
 #include "gate.h"
 
-/* The accessors came in 6.2. */
-#if LINUX_VERSION_CODE < KERNEL_VERSION(6, 2, 0)
+#ifndef HAVE_REGS_ACCESSORS
 #define ftrace_regs_get_argument(fregs, n)	       regs_get_kernel_argument(&(fregs)->regs, n)
 #define ftrace_regs_set_instruction_pointer(fregs, ip) instruction_pointer_set(&(fregs)->regs, ip)
 #define ftrace_regs_set_return_value(fregs, value)     regs_set_return_value(&(fregs)->regs, value)
@@ -32,6 +30,8 @@ struct gated {
 	bool (*allows)(struct ftrace_regs *fregs, unsigned long ip);
 	void *refusal;		/* runs in place of the function */
 	const char *also_needs; /* gate it only if the kernel has this function too */
+	bool is_fallback; /* gate it only if the kernel lacks the one before it, which it would call
+			   */
 	bool armed;
 	bool fired;
 	struct ftrace_ops ops;

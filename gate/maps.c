@@ -4,10 +4,6 @@
 
 #include "internal.h"
 
-#if LINUX_VERSION_CODE >= KERNEL_VERSION(6, 19, 0)
-#define HAVE_REMAP_ACTION
-#endif
-
 /* pfn_t keeps its flags in the bits that an address would shift out. */
 #define PLAIN_PFN(pfn) ((pfn) << PAGE_SHIFT >> PAGE_SHIFT)
 

@@ -155,6 +155,8 @@ int functions_arm(void)
 	for_each_gated(gated) {
 		int error;
 
+		if (gated->is_fallback && gated[-1].armed)
+			continue;
 		gated->ops.func = before_call;
 		gated->ops.flags = GATE_FLAGS;
 		error = gated->also_needs ? filter_on(&gated->ops, gated->also_needs) : 0;

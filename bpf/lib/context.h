@@ -78,6 +78,13 @@ INLINE u32 syscall_command(void)
  */
 INLINE bool in_syscall_context(void)
 {
+	/*
+	 * PREEMPT_RT counts this in the task. Its softirqs can be preempted, so interrupt_level()
+	 * rightly takes them for the task's own work.
+	 */
+	if (bpf_core_field_exists(struct task_struct, softirq_disable_cnt) &&
+	    BPF_CORE_READ(current_task(), softirq_disable_cnt))
+		return false;
 	return !(preempt_count() & (settings.layout.interrupt_bits | PREEMPT_SOFTIRQ_BITS));
 }
 

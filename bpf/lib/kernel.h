@@ -9,6 +9,7 @@
 #define PAGE_MAPPING_KSM    3
 #define PAGE_MAPPING_FLAGS  3
 #define RWSEM_WRITER_LOCKED 1
+#define RWBASE_WRITER_BIAS  (1 << 30)
 #define GUP_PIN_BIAS	    1024
 
 #define IOMMU_DOMAIN_DMA_API 2
@@ -233,6 +234,15 @@ INLINE u64 mm_writer(u64 mm)
 {
 	struct mm_struct *locked = (struct mm_struct *)mm;
 
+	/* With PREEMPT_RT, a writer holds the rtmutex throughout. */
+	if (!bpf_core_field_exists(struct rw_semaphore, count)) {
+		struct rw_semaphore___rt *lock =
+			(void *)(mm + bpf_core_field_offset(locked->mmap_lock));
+
+		if (BPF_CORE_READ(lock, rwbase.readers.counter) != RWBASE_WRITER_BIAS)
+			return 0;
+		return (u64)BPF_CORE_READ(lock, rwbase.rtmutex.owner) | 1;
+	}
 	if (!(BPF_CORE_READ(locked, mmap_lock.count.counter) & RWSEM_WRITER_LOCKED))
 		return 0;
 	return BPF_CORE_READ(locked, mmap_lock.owner.counter) | 1;

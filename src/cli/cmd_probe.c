@@ -42,9 +42,9 @@ static void probe_mode(json_object *probe, const struct kernel *kernel, enum dmg
 	} else if (mode_check_planned(mode, kernel, &plan, &error)) {
 		add_mode(probe, mode, error.text, NULL);
 	} else if (plan_lacks_denial(&plan)) {
-		add_mode(
-			probe, mode, NULL,
-			"it only kills: denying the device takes BPF LSM, and that takes CONFIG_DYNAMIC_FTRACE_WITH_DIRECT_CALLS");
+		error_set(&error, "holders are killed and not denied the device, since %s",
+			  hook_error(&plan.all[DMG_HOOK_LSM_OPEN]).text);
+		add_mode(probe, mode, NULL, error.text);
 	} else {
 		add_mode(probe, mode, NULL, kernel->btf_path ? LOST_WITHOUT_BTF : NULL);
 	}

@@ -69,6 +69,26 @@ static struct dmg_page_type page_type(const struct btf *kernel, int types, const
 	return (struct dmg_page_type){ bit ? base | bit : 0, base };
 }
 
+/*
+ * While x86-64 had fixed_percpu_data, its per-CPU section began at 0. BTF then has a variable's
+ * address, which the kernel itself knows only with KALLSYMS_ALL.
+ */
+static uint64_t address_in_btf(const struct kernel *kernel, int variable)
+{
+	int id = btf__find_by_name_kind(kernel->btf, ".data..percpu", BTF_KIND_DATASEC);
+
+	if (id <= 0 ||
+	    btf__find_by_name_kind(kernel->btf, "fixed_percpu_data", BTF_KIND_STRUCT) <= 0)
+		return 0;
+
+	const struct btf_type *section = btf__type_by_id(kernel->btf, id);
+
+	for (int i = 0; i < btf_vlen(section); i++)
+		if (btf_var_secinfos(section)[i].type == (__u32)variable)
+			return btf_var_secinfos(section)[i].offset;
+	return 0;
+}
+
 /* 6.2 moved the per-CPU preempt_count into pcpu_hot, and 6.15 moved it back out. */
 static uint64_t preempt_count_address(const struct kernel *kernel)
 {
@@ -81,7 +101,7 @@ static uint64_t preempt_count_address(const struct kernel *kernel)
 	if (kernel->btf_path)
 		kernel_lists_symbol(name, &address);
 	else
-		address = tiny_variable_address(variable);
+		address = address_in_btf(kernel, variable) ?: tiny_variable_address(variable);
 
 	int offset = kernel_member_offset(kernel, (int)btf__type_by_id(kernel->btf, variable)->type,
 					  "preempt_count");

@@ -28,8 +28,8 @@ const struct symbol *symbols_next_function(struct symbols *symbols)
 		symbols->last.function = strsep(&name, ".");
 		symbols->last.suffix = name ?: "";
 		symbols->last.module = "kernel";
-		if (rest && *rest++ == '[')
-			symbols->last.module = strsep(&rest, "]");
+		if (rest && *rest == '[')
+			symbols->last.module = strsep(&rest, "]") + 1;
 		return &symbols->last;
 	}
 	return NULL;

@@ -9,11 +9,11 @@
 
 #define DRIVER_FUNCTION GATE_PARAMETERS "driver_function"
 
-/* The functions that return pages to the allocator, each with its old and its new name. */
-static const char *const free_functions[][2] = {
-	{ "free_unref_page", "__free_frozen_pages" },
+/* The functions that return pages to the allocator, each with the names that it has had. */
+static const char *const free_functions[][4] = {
+	{ "free_unref_page", "free_frozen_pages", "__free_frozen_pages" },
 	{ "free_unref_page_list", "free_unref_folios" },
-	{ "__free_pages_ok", "__free_pages_ok" },
+	{ "__free_pages_ok" },
 };
 
 bool gate_lists(const char *list, enum dmg_hook id, const struct hook *hook)
@@ -25,10 +25,14 @@ bool gate_lists(const char *list, enum dmg_hook id, const struct hook *hook)
 	text_read_line(path, functions, sizeof(functions));
 	if (id != DMG_HOOK_FREE)
 		return text_has_word(functions, " ", hook->function);
-	for (size_t i = 0; i < ARRAY_SIZE(free_functions); i++)
-		if (!text_has_word(functions, " ", free_functions[i][0]) &&
-		    !text_has_word(functions, " ", free_functions[i][1]))
+	for (size_t i = 0; i < ARRAY_SIZE(free_functions); i++) {
+		const char *const *name = free_functions[i];
+
+		while (*name && !text_has_word(functions, " ", *name))
+			name++;
+		if (!*name)
 			return false;
+	}
 	return true;
 }
 
@@ -48,7 +52,7 @@ static bool is_livepatched(const char *function)
 const char *gate_livepatched_function(const struct hook_plan *plan)
 {
 	for (size_t i = 0; i < ARRAY_SIZE(free_functions); i++)
-		for (size_t name = 0; name < ARRAY_SIZE(free_functions[i]); name++)
+		for (size_t name = 0; free_functions[i][name]; name++)
 			if (is_livepatched(free_functions[i][name]))
 				return free_functions[i][name];
 	for (int id = 0; id < DMG_HOOK_COUNT; id++)

@@ -3,6 +3,7 @@
 
 #include <string.h>
 
+#include "base/text.h"
 #include "kernel/iommu_groups.h"
 
 static struct hook named(struct hook hook, const char *function)
@@ -86,6 +87,21 @@ static bool prefers_caller(const struct kernel *kernel, const struct hook_spec *
 	       kernel_symbol(kernel, spec->caller) && iommu_translates_any(SYSFS);
 }
 
+static enum hook_gap denial_gap(const struct kernel *kernel)
+{
+	char active[256];
+
+	if (!kernel->has_trampolines)
+		return GAP_NO_TRAMPOLINE;
+	if (find_function(kernel, &hook_specs[DMG_HOOK_LSM_OPEN]).gap == GAP_NO_FUNCTION)
+		return GAP_NO_LSM;
+	/* Where securityfs is not mounted, only the self-test can tell. */
+	if (text_read_line("/sys/kernel/security/lsm", active, sizeof(active)) &&
+	    !text_has_word(active, ",", "bpf"))
+		return GAP_LSM_INACTIVE;
+	return GAP_NONE;
+}
+
 static struct hook plan_hook(const struct kernel *kernel, enum dmg_hook id, enum dmg_mode mode,
 			     bool avoid_trampoline)
 {
@@ -104,13 +120,13 @@ static struct hook plan_hook(const struct kernel *kernel, enum dmg_hook id, enum
 		return without(hook, HOOK_UNUSED, GAP_NO_KVM);
 	if (spec->group == GROUP_IOMMU && !kernel->has_iommu)
 		return without(hook, HOOK_UNUSED, GAP_NO_IOMMU);
-	if (spec->group == GROUP_LSM && !kernel->has_trampolines)
-		return without(hook, HOOK_UNUSED, GAP_NO_TRAMPOLINE);
+	if (spec->group == GROUP_LSM && denial_gap(kernel))
+		return without(hook, HOOK_UNUSED, denial_gap(kernel));
 	if (hook.gap == GAP_NO_FUNCTION && spec->need == NEED_IF_EXISTS &&
 	    !ought_to_exist(kernel, id))
 		return without(hook, HOOK_UNUSED, hook.gap);
 	if (hook.gap)
-		return without(hook, HOOK_MISSING, id == DMG_HOOK_LSM_OPEN ? GAP_NO_LSM : hook.gap);
+		return without(hook, HOOK_MISSING, hook.gap);
 
 	if (prefers_tracepoint(spec, mode))
 		hook = named((struct hook){ .way = WAY_TRACEPOINT }, spec->beside_gate);
@@ -172,9 +188,21 @@ const struct hook *plan_fatal_gap(const struct hook_plan *plan)
 	return gap;
 }
 
+void plan_drop_denial(struct hook_plan *plan)
+{
+	for (int id = 0; id < DMG_HOOK_COUNT; id++) {
+		if (hook_specs[id].group != GROUP_LSM)
+			continue;
+		plan->all[id] = without(plan->all[id], HOOK_UNUSED, GAP_LSM_INACTIVE);
+		plan->all[id].proof = PROOF_UNTRIED;
+	}
+}
+
 bool plan_lacks_denial(const struct hook_plan *plan)
 {
-	return plan->all[DMG_HOOK_LSM_OPEN].gap == GAP_NO_TRAMPOLINE;
+	const struct hook *hook = &plan->all[DMG_HOOK_LSM_OPEN];
+
+	return hook->state == HOOK_UNUSED && hook->gap;
 }
 
 const char *hook_state_name(const struct hook *hook)
@@ -224,6 +252,8 @@ struct error hook_error(const struct hook *hook)
 		[GAP_NO_MODULE_BTF] =
 			"KVM has no BTF: use a kernel with CONFIG_DEBUG_INFO_BTF_MODULES=y",
 		[GAP_NO_LSM] = "this kernel has no BPF LSM: use one with CONFIG_BPF_LSM=y",
+		[GAP_LSM_INACTIVE] =
+			"BPF LSM is not active: add bpf to the lsm= list on the kernel command line",
 		[GAP_NO_TRAMPOLINE] =
 			"BPF LSM needs trampolines: use a kernel with CONFIG_DYNAMIC_FTRACE_WITH_DIRECT_CALLS and BTF of its own",
 		[GAP_NO_KPROBES] =

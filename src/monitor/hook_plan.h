@@ -32,6 +32,7 @@ enum hook_gap {
 	GAP_NO_IOMMU,
 	GAP_NO_KERNEL_TABLE,
 	GAP_NO_LSM,
+	GAP_LSM_INACTIVE,
 	GAP_NO_TRAMPOLINE,
 	GAP_NO_KPROBES,
 	GAP_REFUSED,
@@ -79,6 +80,8 @@ const struct hook *plan_vital_gap(const struct hook_plan *plan, enum hook_group 
 const struct hook *plan_fatal_gap(const struct hook_plan *plan);
 
 /* Whether the kernel itself rules out the LSM hooks, so that containment can only kill. */
+/* For BPF LSM programs that attached, but that the kernel does not call. */
+void plan_drop_denial(struct hook_plan *plan);
 bool plan_lacks_denial(const struct hook_plan *plan);
 
 const char *hook_state_name(const struct hook *hook);

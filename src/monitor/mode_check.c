@@ -7,13 +7,6 @@
 #include "base/util.h"
 #include "monitor/gate_state.h"
 
-static int lsm_is_inactive(struct error *error)
-{
-	return error_set(
-		error,
-		"BPF LSM is not active: add bpf to the lsm= list on the kernel command line");
-}
-
 static int livepatch_is_in_the_way(const char *function, struct error *error)
 {
 	return error_set(
@@ -72,7 +65,6 @@ int mode_check_planned(enum dmg_mode mode, const struct kernel *kernel,
 		       const struct hook_plan *plan, struct error *error)
 {
 	const struct hook *gap = plan_vital_gap(plan, GROUP_LSM);
-	char active[256];
 
 	if (mode == DMG_MODE_AUDIT)
 		return 0;
@@ -82,11 +74,6 @@ int mode_check_planned(enum dmg_mode mode, const struct kernel *kernel,
 			"only a kernel with BTF of its own lets BPF find the holders: use one with CONFIG_DEBUG_INFO_BTF=y");
 	if (gap)
 		return error_set(error, "%.500s", hook_error(gap).text);
-	/* Where securityfs is not mounted, only the self-test can tell. */
-	if (!plan_lacks_denial(plan) &&
-	    text_read_line("/sys/kernel/security/lsm", active, sizeof(active)) &&
-	    !text_has_word(active, ",", "bpf"))
-		return lsm_is_inactive(error);
 	if (mode != DMG_MODE_BLOCK)
 		return 0;
 
@@ -128,8 +115,6 @@ int mode_check_attached(enum dmg_mode mode, const struct hook_plan *plan, struct
 {
 	const struct hook *gap = plan_vital_gap(plan, GROUP_LSM);
 
-	if (gap && gap->gap == GAP_SILENT)
-		return lsm_is_inactive(error);
 	if (gap)
 		return error_set(error, "BPF LSM cannot attach: %.400s", hook_error(gap).text);
 	return mode == DMG_MODE_BLOCK ? check_gate(plan, error) : 0;

@@ -45,6 +45,9 @@ static int check_vital_hooks(struct monitor *monitor, struct error *error)
 		if (plan->all[id].state == HOOK_LIVE && plan->all[id].proof == PROOF_SILENT &&
 		    hook_specs[id].need == NEED_VITAL)
 			hooks_lose(monitor->instance, id, GAP_SILENT);
+	/* LSM programs attach even if bpf is not in the lsm= list. */
+	if (plan->all[DMG_HOOK_LSM_OPEN].gap == GAP_SILENT)
+		plan_drop_denial(&monitor->metadata->plan);
 
 	const struct hook *gap = plan_fatal_gap(plan);
 

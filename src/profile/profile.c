@@ -74,7 +74,7 @@ static int check_entries(const struct profile *profile, struct error *error)
 
 	for (size_t i = 0; i < count_entries(profile); i++) {
 		struct prototype prototype;
-		struct rule rule;
+		struct rule rule = {};
 
 		if (rule_read(entry_at(profile, i), &prototype, error))
 			return error_set(error, "function %zu: %s", i + 1, error->text);
@@ -155,7 +155,7 @@ int profile_compile(const struct profile *profile, const struct btf *btf, struct
 	rules->count = 0;
 	for (size_t i = 0; i < count_entries(profile); i++) {
 		struct prototype prototype;
-		struct rule rule;
+		struct rule rule = {};
 
 		if (rule_read(entry_at(profile, i), &prototype, error))
 			return -EINVAL;

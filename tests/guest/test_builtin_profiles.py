@@ -31,6 +31,8 @@ SHIPPED = {
     "amd64-6.12": EVERYWHERE,
     "amd64-6.18": EVERYWHERE,
     "amd64-7": EVERYWHERE,
+    "amd64-6.1-rt": EVERYWHERE,
+    "amd64-7-rt": EVERYWHERE,
     "arm64-6.1": ON_ARM,
     "arm64-6.12": ON_ARM,
     "arm64-7": ON_ARM,

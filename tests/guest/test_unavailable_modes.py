@@ -1,6 +1,8 @@
 # SPDX-License-Identifier: GPL-2.0
 """A mode that this kernel cannot give is a clear error, never a silent weaker mode."""
 
+import json
+
 import pytest
 
 from lab.monitor import Monitor
@@ -47,10 +49,42 @@ class TestBlock:
 
 
 @WITH_LSM
-def test_contain_without_the_bpf_lsm(kernel):
-    with boot(kernel, append="lsm=yama") as stage:
-        assert "lsm=" in refusal(stage, "contain")
-        assert_falls_back(stage, "contain", "reported")
+class TestWithUbuntusLsmList:
+    @pytest.fixture(scope="class")
+    def stage(self, kernel):
+        with boot(kernel, append="lsm=landlock,lockdown,yama,integrity,apparmor") as stage:
+            stage.guest.load_modules(kernel.build_gate())
+            yield stage
+
+    @pytest.mark.parametrize(
+        ("mode", "response", "securityfs"),
+        [("contain", "contained", "umount"), ("block", "blocked", "mount -t securityfs none")],
+    )
+    def test_it_enforces_and_says_that_nobody_is_denied(self, stage, mode, response, securityfs):
+        stage.guest.run(f"{securityfs} /sys/kernel/security", check=False)
+        listed = stage.guest.run("test -e /sys/kernel/security/lsm", check=False)
+        assert bool(listed.status) == (securityfs == "umount")
+        with Monitor(stage.guest, mode) as monitor:
+            stage.play(CPU_BUG)
+            records, status = monitor.records(), monitor.status()
+        assert [alert["response"] for alert in alerts_among(records)] == [response]
+        assert len(of_kind(records, "no-denial")) == 1
+        assert status["mode"] == mode
+        assert (status["denies_devices"], status["coverage"]["complete"]) == (False, True)
+
+    @pytest.mark.once
+    def test_the_probe_names_the_step_that_brings_denial(self, stage):
+        stage.guest.run("mount -t securityfs none /sys/kernel/security", check=False)
+        _, *enforcing = stage.guest.run("dmguard probe").stdout.splitlines()[-3:]
+        assert all("yes, but" in line and "lsm=" in line for line in enforcing), enforcing
+
+    @pytest.mark.once
+    def test_a_policy_can_insist_on_denial(self, stage):
+        with Monitor(stage.guest, None, {"mode": "contain"}) as monitor:
+            monitor.set_policy({"mode": "contain", "require": ["denial"]})
+            stage.guest.run("dmguard reload", check=False)
+            status = json.loads(stage.guest.run("dmguard status --json", check=False).stdout)
+        assert (status["live"], status["unmet_requirements"]) == (False, ["denial"])
 
 
 @WITHOUT_LSM
