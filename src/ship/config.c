@@ -7,9 +7,11 @@
 #include "base/json_file.h"
 #include "base/json_keys.h"
 #include "base/log.h"
+#include "base/names.h"
 #include "base/text.h"
 #include "base/util.h"
 #include "ship/secret.h"
+#include "ship/webhook_config.h"
 
 #define DAY_SECONDS	   86400L
 #define MESSAGE_MAX_BYTES  131072
@@ -23,6 +25,9 @@
 const char *const sink_type_names[SINK_TYPE_COUNT] = { "syslog", "elasticsearch", "opensearch",
 						       "splunk", "webhook" };
 const char *const format_names[FORMAT_COUNT] = { "ecs", "ocsf" };
+static const char *const form_names[FORM_COUNT] = { "slack", "pagerduty" };
+static const char *const severity_names[] = { "low", "medium", "high" };
+static const int severities[] = { SEVERITY_LOW, SEVERITY_MEDIUM, SEVERITY_HIGH };
 static const char *const framing_names[FRAMING_COUNT] = { "octet-count", "newline" };
 static const char *const facility_names[] = { "user",	"daemon", "auth",   "authpriv",
 					      "local0", "local1", "local2", "local3",
@@ -50,6 +55,7 @@ static const struct json_key sink_keys[] = {
 	{ "url_file", .type = &key_string },
 	{ "format", &key_choice, IN_SINK(format), KEY_CHOICES(format_names) },
 	{ "only_alerts", &key_flag, IN_SINK(only_alerts) },
+	{ "min_severity", &key_choice, IN_SINK(min_severity), KEY_CHOICES(severity_names) },
 	{ "timeout_seconds", &key_number, IN_SINK(timeout_seconds), 1, 600 },
 	{ "max_bytes", &key_number, IN_SINK(max_bytes), SHORTEST_MESSAGE_BYTES, MESSAGE_MAX_BYTES },
 	{ "ca_file", &key_string, IN_SINK(ca_file) },
@@ -61,6 +67,9 @@ static const struct json_key sink_keys[] = {
 	{ "token_file", &key_string, IN_SINK(secret_file) },
 	{ "batch_records", &key_number, IN_SINK(batch_records), 1, 1000 },
 	{ "index", &key_string, IN_SINK(index) },
+	{ "headers", .type = &key_object },
+	{ "body", .type = &key_object },
+	{ "form", &key_choice, IN_SINK(form), KEY_CHOICES(form_names) },
 	{ "framing", &key_choice, IN_SINK(framing), KEY_CHOICES(framing_names) },
 	{ "facility", &key_choice, IN_SINK(facility), KEY_CHOICES(facility_names) },
 	{ "resend_seconds", &key_number, IN_SINK(resend_seconds), 0, 60 },
@@ -153,12 +162,18 @@ static int read_sink(json_object *object, struct sink_config *sink, struct error
 			"a secret does not belong here: name its file with \"password_file\" or \"token_file\"");
 	/* The other defaults depend on the sink's type. */
 	*sink = (struct sink_config){ .format = FORMAT_ECS,
+				      .form = FORM_NONE,
 				      .timeout_seconds = 30,
 				      .verify_certificate = true,
 				      .framing = FRAMING_OCTET_COUNT,
 				      .facility = DEFAULT_FACILITY };
 	if (json_keys_read(sink_keys, object, sink, error) || read_endpoint(object, sink, error) ||
 	    check_tls(object, sink, error))
+		return -EINVAL;
+	sink->min_severity = severities[sink->min_severity];
+	if (sink->type == SINK_WEBHOOK ?
+		    webhook_config_read(object, sink, error) :
+		    forbid(object, WEBHOOK_KEYS, sink_type_names[sink->type], error))
 		return -EINVAL;
 	return (sink->type == SINK_SYSLOG ? finish_syslog : finish_http)(object, sink, error);
 }

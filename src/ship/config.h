@@ -18,6 +18,13 @@ enum format {
 	FORMAT_COUNT,
 };
 
+enum form {
+	FORM_NONE = -1,
+	FORM_SLACK,
+	FORM_PAGERDUTY,
+	FORM_COUNT,
+};
+
 enum framing {
 	FRAMING_OCTET_COUNT,
 	FRAMING_NEWLINE,
@@ -31,6 +38,7 @@ struct sink_config {
 	struct endpoint endpoint;
 	enum format format;
 	bool only_alerts;
+	int min_severity; /* an enum severity */
 	int timeout_seconds;
 	int max_bytes;
 	int batch_records;
@@ -44,6 +52,10 @@ struct sink_config {
 	const char *secret_key; /* the JSON key that named secret_file, for errors */
 	const char *secret_file;
 	const char *index;
+
+	enum form form;
+	json_object *headers;
+	json_object *body;
 
 	enum framing framing;
 	int facility;

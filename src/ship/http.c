@@ -6,6 +6,7 @@
 
 #include "base/util.h"
 #include "ship/secret.h"
+#include "ship/webhook_config.h"
 
 #define MAX_RETRY_AFTER_SECONDS 300
 #define MAX_REASON_BYTES	200
@@ -64,13 +65,20 @@ static bool add_header(struct curl_slist **headers, const char *header)
 static bool add_headers(const struct connection *conn, const struct request *request,
 			struct curl_slist **headers)
 {
-	char line[SECRET_MAX_BYTES + 64];
+	char line[SECRET_MAX_BYTES + HEADER_MAX_BYTES];
 
 	snprintf(line, sizeof(line), "Content-Type: %s", request->content_type);
 	if (!add_header(headers, line) || !add_header(headers, "Expect:") ||
 	    (request->header && !add_header(headers, request->header)))
 		return false;
-	if (!conn->secret || conn->sink->username)
+	if (conn->sink->headers) {
+		json_object_object_foreach(conn->sink->headers, name, value) {
+			snprintf(line, sizeof(line), "%s: %s", name, json_string_of(value));
+			if (!add_header(headers, line))
+				return false;
+		}
+	}
+	if (!conn->secret || conn->sink->username || !request->token_scheme)
 		return true;
 	snprintf(line, sizeof(line), "Authorization: %s %s", request->token_scheme, conn->secret);
 	return add_header(headers, line);
@@ -85,6 +93,14 @@ static const char *advice_on(long status)
 	return status == 404 || status == 405 ? " (check the URL)" : "";
 }
 
+int http_open(struct connection *conn, struct error *error)
+{
+	if (conn->curl || !open_http(conn, error))
+		return 0;
+	connection_close(conn);
+	return -EIO;
+}
+
 int http_post(struct connection *conn, const struct request *request, const char *body,
 	      size_t length, struct error *error)
 {
@@ -94,10 +110,8 @@ int http_post(struct connection *conn, const struct request *request, const char
 	long status = 0;
 
 	conn->body_length = 0;
-	if (!conn->curl && open_http(conn, error)) {
-		connection_close(conn);
+	if (http_open(conn, error))
 		return -EIO;
-	}
 	if (asprintf(&url, "%s%s", conn->sink->endpoint.url, request->path) < 0)
 		url = NULL;
 	if (!url || !body || !add_headers(conn, request, &headers))

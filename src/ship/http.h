@@ -18,9 +18,12 @@
 struct request {
 	const char *path; /* after the sink's URL */
 	const char *content_type;
-	const char *token_scheme;
-	const char *header; /* an extra one, or NULL */
+	const char *token_scheme; /* NULL if the token goes into the body */
+	const char *header;	  /* an extra one, or NULL */
 };
+
+/* Reads the secret, if that has not been done. A post does it too. */
+int http_open(struct connection *conn, struct error *error);
 
 /* Each returns the HTTP status, or a negative errno if there was no response. */
 int http_post(struct connection *conn, const struct request *request, const char *body,

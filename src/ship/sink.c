@@ -6,6 +6,7 @@
 #include <sys/param.h>
 
 #include "base/log.h"
+#include "base/names.h"
 #include "base/util.h"
 #include "ship/batch.h"
 #include "ship/cursor.h"
@@ -48,9 +49,18 @@ static bool is_all_safe(const struct sink *sink)
 	return sink->window.safe.bytes == sink->sent.bytes;
 }
 
+/* A record that gives no severity is not held back for it. */
+static bool is_wanted(const struct sink_config *config, json_object *record)
+{
+	int64_t severity = json_number_at(record, "event.severity");
+
+	return (!config->only_alerts || field_is_alert(record)) &&
+	       (severity < SEVERITY_LOW || severity >= config->min_severity);
+}
+
 static int notify(struct sink *sink, json_object *notice, struct error *error)
 {
-	if (!sink->config->only_alerts)
+	if (is_wanted(sink->config, notice))
 		return batch_add_own(&sink->batch, notice, error);
 	json_object_put(notice);
 	return 0;
@@ -65,9 +75,9 @@ static int take_item(struct sink *sink, int item, const struct log_entry *entry,
 	sink->in_bad_lines = item == LOG_BAD_LINE;
 	if (item == LOG_RECORD) {
 		sink->notices.log_active_ms = monotonic_ms();
-		return sink->config->only_alerts && !field_is_alert(entry->record) ?
-			       0 :
-			       batch_add(&sink->batch, entry, error);
+		return is_wanted(sink->config, entry->record) ?
+			       batch_add(&sink->batch, entry, error) :
+			       0;
 	}
 	if (was_reported)
 		return 0;

@@ -1,28 +1,67 @@
 // SPDX-License-Identifier: GPL-2.0
 /* A plain POST: one record as JSON, or with batch_records several as JSON lines. */
-#include "ship/http.h"
+#include <string.h>
 
-static int frame_line(char **wire, const struct sink_config *sink __maybe_unused,
-		      json_object *record __maybe_unused, const char *document)
+#include "base/names.h"
+#include "base/util.h"
+#include "ship/http.h"
+#include "ship/template.h"
+
+static const char *pagerduty_severity(json_object *record)
 {
-	return asprintf(wire, "%s\n", document);
+	int64_t severity = json_number_at(record, "event.severity");
+
+	if (severity >= SEVERITY_HIGH)
+		return "critical";
+	return severity >= SEVERITY_MEDIUM ? "warning" : "info";
+}
+
+static int frame_line(char **wire, const struct sink_config *sink, json_object *record,
+		      const char *document)
+{
+	auto_json json_object *body = sink->body ? template_fill(sink->body, record) : NULL;
+
+	if (body && sink->form == FORM_PAGERDUTY)
+		json_set_text(body, "payload.severity", pagerduty_severity(record));
+	if (sink->body)
+		document = body ? json_object_to_json_string_ext(body, JSON_ONE_LINE) : NULL;
+	return document ? asprintf(wire, "%s\n", document) : -1;
+}
+
+/* The key is added at each attempt, since it is read again after a failure. */
+static int post_with_routing_key(struct connection *conn, const struct request *request,
+				 const struct message *message, struct error *error)
+{
+	auto_json json_object *body = json_tokener_parse(message->wire);
+
+	if (!body)
+		return connection_failed(conn, CURLE_OUT_OF_MEMORY, error);
+	if (http_open(conn, error))
+		return -EIO;
+	json_set_text(body, "routing_key", conn->secret);
+
+	const char *text = json_object_to_json_string_ext(body, JSON_ONE_LINE);
+
+	return http_post(conn, request, text, text ? strlen(text) : 0, error);
 }
 
 static enum send_result send_webhook(struct connection *conn, struct message *messages,
 				     size_t count, struct error *error)
 {
 	bool is_single = conn->sink->batch_records == 1;
+	bool has_routing_key = conn->sink->form == FORM_PAGERDUTY;
 	char key[sizeof("Idempotency-Key: \"\"") + TOKEN_MAX_BYTES];
 	const struct request request = {
 		.path = "",
 		.content_type = is_single ? "application/json" : "application/x-ndjson",
-		.token_scheme = "Bearer",
+		.token_scheme = has_routing_key ? NULL : "Bearer",
 		.header = is_single ? key : NULL,
 	};
 
 	snprintf(key, sizeof(key), "Idempotency-Key: \"%s\"", messages->id);
 
-	int status = http_post_messages(conn, &request, messages, count, error);
+	int status = has_routing_key ? post_with_routing_key(conn, &request, messages, error) :
+				       http_post_messages(conn, &request, messages, count, error);
 
 	if (http_is_success(status))
 		return SEND_DELIVERED;
