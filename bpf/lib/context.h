@@ -10,6 +10,7 @@
 
 /* Soft interrupts are off while the network stack runs. */
 #define PREEMPT_SOFTIRQ_BITS 0x0000ff00
+#define SOFTIRQ_OFFSET	     0x00000100
 
 INLINE u32 preempt_count(void)
 {
@@ -24,9 +25,20 @@ INLINE u32 interrupt_level(void)
 	return preempt_count() & settings.layout.interrupt_bits;
 }
 
+/*
+ * PREEMPT_RT counts softirqs in the task. They can be preempted there, so they are no level of
+ * their own.
+ */
+INLINE u32 rt_softirq_count(void)
+{
+	if (!bpf_core_field_exists(struct task_struct, softirq_disable_cnt))
+		return 0;
+	return BPF_CORE_READ(current_task(), softirq_disable_cnt);
+}
+
 INLINE enum dmg_context current_context(void)
 {
-	if (interrupt_level())
+	if (interrupt_level() || rt_softirq_count() & SOFTIRQ_OFFSET)
 		return DMG_CONTEXT_INTERRUPT;
 	if (BPF_CORE_READ(current_task(), flags) & PF_KTHREAD)
 		return DMG_CONTEXT_KERNEL_THREAD;
@@ -78,12 +90,7 @@ INLINE u32 syscall_command(void)
  */
 INLINE bool in_syscall_context(void)
 {
-	/*
-	 * PREEMPT_RT counts this in the task. Its softirqs can be preempted, so interrupt_level()
-	 * rightly takes them for the task's own work.
-	 */
-	if (bpf_core_field_exists(struct task_struct, softirq_disable_cnt) &&
-	    BPF_CORE_READ(current_task(), softirq_disable_cnt))
+	if (rt_softirq_count())
 		return false;
 	return !(preempt_count() & (settings.layout.interrupt_bits | PREEMPT_SOFTIRQ_BITS));
 }

@@ -132,6 +132,7 @@ static call_site int buggy_map_coherent(struct vm_area_struct *vma, struct buffe
 static call_site vm_fault_t buggy_map_huge(struct vm_fault *fault, struct buffer *buffer,
 					   unsigned int index)
 {
+#ifdef CONFIG_TRANSPARENT_HUGEPAGE
 	unsigned long pfn = buffer->pfns[round_down(index, HPAGE_PMD_NR)];
 	vm_fault_t result;
 
@@ -141,6 +142,9 @@ static call_site vm_fault_t buggy_map_huge(struct vm_fault *fault, struct buffer
 	result = vmf_insert_pfn_pmd(fault, compat_pfn(pfn), false);
 	buffer->mapped_by = __func__;
 	return result;
+#else
+	return VM_FAULT_SIGBUS;
+#endif
 }
 
 static vm_fault_t return_page(struct vm_fault *fault, struct buffer *buffer, unsigned int index)

@@ -88,7 +88,9 @@ class TestWithMonitor:
             yield stage
 
     def test_mappings_older_than_the_monitor_are_known(self, stage):
-        bugs = [stage.pause(name, "mapped") for name in OLDER_THAN_THE_MONITOR]
+        bugs = [
+            stage.pause(name, "mapped") for name in filter(stage.can_play, OLDER_THAN_THE_MONITOR)
+        ]
         sound = stage.pause(CPU_BUG, "mapped", "--control")
         with Monitor(stage.guest) as monitor:
             reports = [paused.finish() for paused in bugs]

@@ -33,6 +33,7 @@ class Target:
     page_size: int = 4096
     has_trampolines: bool = True
     maps_vvar_raw: bool = True
+    has_thp: bool = True  # PREEMPT_RT excludes transparent huge pages
 
 
 TARGETS = {
@@ -43,8 +44,8 @@ TARGETS = {
         # The archive keeps only the images and the source of superseded backports.
         Target("amd64-6.18", AMD64, "trixie", r"6\.18\.[0-9]+\+deb13-amd64", has_headers=False),
         Target("amd64-7", AMD64, "trixie", r"amd64", maps_vvar_raw=False),
-        Target("amd64-6.1-rt", AMD64, "bookworm", r"rt-amd64"),
-        Target("amd64-7-rt", AMD64, "trixie", r"rt-amd64", maps_vvar_raw=False),
+        Target("amd64-6.1-rt", AMD64, "bookworm", r"rt-amd64", has_thp=False),
+        Target("amd64-7-rt", AMD64, "trixie", r"rt-amd64", maps_vvar_raw=False, has_thp=False),
         Target("arm64-6.1", ARM64, "bookworm", r"arm64", has_trampolines=False),
         Target("arm64-6.12", ARM64, "bookworm", r"6\.12-arm64"),
         Target("arm64-7", ARM64, "trixie", r"arm64", maps_vvar_raw=False),

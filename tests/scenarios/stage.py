@@ -100,7 +100,13 @@ class Stage:
         self._outputs = itertools.count()
         self.scenarios = self.run_commands(["scenario list"])
         # The hard cases are played by name only.
-        self.catalog = [one for one in self.scenarios if not one["hard_case"]]
+        self.catalog = [
+            one for one in self.scenarios if not one["hard_case"] and self.can_play(one["name"])
+        ]
+
+    def can_play(self, name: str) -> bool:
+        needs_thp = ".vmf_insert_pfn_pmd." in name or name.endswith(".huge-pinned")
+        return self.guest.kernel.target.has_thp or not needs_thp
 
     def new_uid(self) -> int:
         return next(self._uids)

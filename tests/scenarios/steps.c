@@ -74,6 +74,9 @@ uintptr_t map_anonymous(struct actor *actor, unsigned int pages, bool huge)
 	}
 	check("mprotect", actor_syscall(actor, "mprotect", SYS_mprotect,
 					(long[6]){ start, size, PROT_READ | PROT_WRITE }));
+	/* A kernel without transparent huge pages knows neither advice. */
+	if (!huge && madvise(NULL, 0, MADV_NOHUGEPAGE))
+		return start;
 	check("madvise",
 	      actor_syscall(actor, "madvise", SYS_madvise,
 			    (long[6]){ start, size, huge ? MADV_HUGEPAGE : MADV_NOHUGEPAGE }));
