@@ -35,8 +35,11 @@ GLOBAL_FUNC u64 visit_hash(u64 address, u64 regs, u32 level)
 	return regs ? mix(hash, user_entry_hash((struct pt_regs *)regs)) : hash;
 }
 
+/* With PREEMPT_RT the count includes each wait for a spinlock, so it tells nothing. */
 INLINE u32 sleeps_of(u64 task)
 {
+	if (bpf_core_field_exists(struct task_struct, softirq_disable_cnt))
+		return 0;
 	return BPF_CORE_READ((struct task_struct *)task, nvcsw);
 }
 

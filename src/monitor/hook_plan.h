@@ -79,9 +79,10 @@ const struct hook *plan_vital_gap(const struct hook_plan *plan, enum hook_group 
 /* The missing hook without which the monitor cannot run at all, or NULL. */
 const struct hook *plan_fatal_gap(const struct hook_plan *plan);
 
-/* Whether the kernel itself rules out the LSM hooks, so that containment can only kill. */
 /* For BPF LSM programs that attached, but that the kernel does not call. */
 void plan_drop_denial(struct hook_plan *plan);
+
+/* Whether the kernel itself rules out the LSM hooks, so that containment can only kill. */
 bool plan_lacks_denial(const struct hook_plan *plan);
 
 const char *hook_state_name(const struct hook *hook);

@@ -5,6 +5,7 @@
 #include <sys/param.h>
 
 #include "base/log.h"
+#include "base/names.h"
 #include "base/util.h"
 #include "ship/dead_letter.h"
 #include "ship/encode.h"
@@ -114,7 +115,8 @@ static bool may_be_sink_error(const struct batch *batch, const struct message *m
 
 	if (message->state != MESSAGE_REJECTED)
 		return message->state == MESSAGE_AMBIGUOUS;
-	return sink->type != SINK_WEBHOOK || !sink->only_alerts ||
+	return sink->type != SINK_WEBHOOK ||
+	       !(sink->only_alerts || sink->body || sink->min_severity > SEVERITY_LOW) ||
 	       batch->rejected_in_a_row >= REJECTIONS_TO_PROBE;
 }
 

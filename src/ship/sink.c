@@ -60,7 +60,10 @@ static bool is_wanted(const struct sink_config *config, json_object *record)
 
 static int notify(struct sink *sink, json_object *notice, struct error *error)
 {
-	if (is_wanted(sink->config, notice))
+	/* No least severity hides that records are missing. */
+	bool tells_of_loss = json_number_at(notice, "event.severity") > SEVERITY_LOW;
+
+	if (is_wanted(sink->config, notice) || (tells_of_loss && !sink->config->only_alerts))
 		return batch_add_own(&sink->batch, notice, error);
 	json_object_put(notice);
 	return 0;

@@ -23,6 +23,10 @@ static int frame_line(char **wire, const struct sink_config *sink, json_object *
 
 	if (body && sink->form == FORM_PAGERDUTY)
 		json_set_text(body, "payload.severity", pagerduty_severity(record));
+	/* A heartbeat also tests a sink that has failed, and must open no incident. */
+	if (body && sink->form == FORM_PAGERDUTY &&
+	    strstr(json_text_at(record, "dmguard.kind"), "heartbeat"))
+		json_set_text(body, "event_action", "resolve");
 	if (sink->body)
 		document = body ? json_object_to_json_string_ext(body, JSON_ONE_LINE) : NULL;
 	return document ? asprintf(wire, "%s\n", document) : -1;

@@ -3,7 +3,8 @@
 
 import pytest
 
-from host.ship.alert_log import ALERT, RELEASED, ids_of
+from host.ship.alert_log import ALERT, RELEASED, ids_of, kinds_of
+from host.ship.loopback import wait_until
 from host.ship.web_server import Answer
 
 HOSTILE = '<!channel> <https://evil.invalid|x> ","a":"\\ {{host.name}}\n'
@@ -78,6 +79,35 @@ def test_a_refusal_does_not_give_the_routing_key_away(shipper, web):
     said = shipper.run("--test", status=1)
     assert "HTTP 400: (withheld" in said
     assert wrong not in said
+
+
+def test_the_heartbeat_that_tests_pagerduty_opens_no_incident(shipper, web):
+    web.answer = lambda _: Answer(500)
+    shipper.configure(web.sink(form="pagerduty", token_file=shipper.credential("key", KEY)))
+    shipper.log.add(1)
+    shipper.start()
+    wait_until(lambda: len(web.requests) >= 4, "the heartbeat")
+    events = [request.objects()[0] for request in web.requests]
+    assert {(one["payload"]["class"], one["event_action"]) for one in events} == {
+        ("free-before-unmap", "trigger"),
+        ("ship-heartbeat", "resolve"),
+    }
+
+
+def test_a_receiver_that_would_refuse_a_heartbeat_is_not_held_up_by_one_record(shipper, web):
+    web.answer = lambda request: Answer(200 if request.objects()[0]["bug"] else 400)
+    shipper.configure(web.sink(body={"bug": "{{dmguard.fingerprint}}"}))
+    shipper.log.write(odd := shipper.log.new_alert(fingerprint=""), shipper.log.new_alert())
+    shipper.run("--once")
+    assert web.records() == [{"bug": ALERT["dmguard"]["fingerprint"]}]
+    assert shipper.dead_letters("webhook") == [odd]
+
+
+def test_no_least_severity_hides_a_gap(shipper, web):
+    shipper.configure(web.sink(min_severity="high"))
+    shipper.log.write("torn\n")
+    shipper.run("--once")
+    assert kinds_of(web.records()) == ["ship-gap"]
 
 
 def test_each_sink_has_its_least_severity(shipper, start_web):
