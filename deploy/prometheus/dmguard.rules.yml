@@ -1,5 +1,5 @@
 # SPDX-License-Identifier: GPL-2.0
-# Alerts on the metrics of `dmguard status --prometheus`.
+# Alerts on the metrics of `dmguard status --prometheus` and of `dmguard-ship --metrics`.
 groups:
   - name: dmguard
     rules:
@@ -73,3 +73,25 @@ groups:
         labels: {severity: warning}
         annotations:
           summary: Records did not reach the alert log.
+
+      - alert: DmguardShipperStalled
+        expr: dmguard_ship_failing == 1 or dmguard_ship_lag_seconds > 600
+        for: 10m
+        labels: {severity: critical}
+        annotations:
+          summary: Records do not reach the sink {{ $labels.sink }}.
+
+      - alert: DmguardShipperGone
+        expr: >
+          time() - dmguard_ship_timestamp_seconds > 300
+          or (last_over_time(dmguard_ship_timestamp_seconds[6h]) unless dmguard_ship_timestamp_seconds)
+        for: 10m
+        labels: {severity: critical}
+        annotations:
+          summary: dmguard-ship has stopped.
+
+      - alert: DmguardRecordsRejected
+        expr: increase(dmguard_ship_set_aside_total[10m]) > 0
+        labels: {severity: warning}
+        annotations:
+          summary: The sink {{ $labels.sink }} rejected records, which are set aside on the host.

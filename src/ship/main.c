@@ -24,6 +24,7 @@ static struct {
 	const char *config;
 	const char *log;
 	const char *state;
+	const char *metrics;
 	bool check;
 	bool test;
 	bool once;
@@ -37,6 +38,8 @@ static const struct option_spec options[] = {
 	{ "state", "DIR", .text = &given.state,
 	  .help = "Keep cursors and rejected records in DIR\n"
 		  "(default: $STATE_DIRECTORY, or " DEFAULT_STATE ")." },
+	{ "metrics", "FILE", .text = &given.metrics,
+	  .help = "While following the log, keep Prometheus metrics in FILE." },
 	{ "check", .given = &given.check,
 	  .help = "Check the configuration and list the sinks. Sends nothing." },
 	{ "test", .given = &given.test,
@@ -65,7 +68,8 @@ static int check_actions(char **operands, struct error *error)
 
 static const struct command_line command_line = {
 	.program = SHIPPER_NAME,
-	.synopsis = "[--config FILE] [--log FILE] [--state DIR] [--check | --test | --once]",
+	.synopsis =
+		"[--config FILE] [--log FILE] [--state DIR] [--metrics FILE] [--check | --test | --once]",
 	.summary =
 		"Follows the alert log and delivers it to syslog, Elasticsearch, OpenSearch, Splunk or a\n"
 		"webhook. Runs in the foreground, without privileges, until SIGTERM or SIGINT.",
@@ -95,10 +99,8 @@ static void *run_worker(void *data)
 	return NULL;
 }
 
-static int run_workers(struct worker *workers, size_t count)
+static void start_workers(struct worker *workers, size_t count)
 {
-	int status = EXIT_SUCCESS;
-
 	for (size_t i = 0; i < count; i++) {
 		int err = pthread_create(&workers[i].thread, NULL, run_worker, &workers[i]);
 
@@ -108,6 +110,12 @@ static int run_workers(struct worker *workers, size_t count)
 			_exit(EXIT_FAILURE);
 		}
 	}
+}
+
+static int join_workers(struct worker *workers, size_t count)
+{
+	int status = EXIT_SUCCESS;
+
 	for (size_t i = 0; i < count; i++) {
 		pthread_join(workers[i].thread, NULL);
 		if (workers[i].failed)
@@ -142,8 +150,9 @@ static int test(const struct config *config)
 		workers[i].config = &config->sinks[i];
 		workers[i].test_alert = notice_test(&notices);
 	}
+	start_workers(workers, config->sink_count);
 
-	int status = run_workers(workers, config->sink_count);
+	int status = join_workers(workers, config->sink_count);
 
 	for (struct worker *worker = workers; worker < workers + config->sink_count; worker++) {
 		print_styled(worker->failed ? STYLE_BAD : STYLE_GOOD, "%-6s  %s (%s), alert %s: %s",
@@ -158,6 +167,7 @@ static int test(const struct config *config)
 static int ship(const struct config *config, bool once)
 {
 	struct worker workers[MAX_SINKS] = {};
+	struct sink_metrics metrics[MAX_SINKS] = {};
 	struct error error;
 	int err = stop_on_signals();
 
@@ -168,11 +178,15 @@ static int ship(const struct config *config, bool once)
 	/* If this fails, opening the first cursor reports why. */
 	mkdir(config->state_folder, 0700);
 	for (size_t i = 0; !err && i < config->sink_count; i++)
-		err = sink_open(&workers[i].sink, config, i, once, &error);
+		err = sink_open(&workers[i].sink, config, i, once, &metrics[i], &error);
 	if (err)
 		log_line("%s", error.text);
+	else
+		start_workers(workers, config->sink_count);
+	if (!err && !once && given.metrics)
+		metrics_run(given.metrics, config, metrics);
 
-	int status = err ? EXIT_FAILURE : run_workers(workers, config->sink_count);
+	int status = err ? EXIT_FAILURE : join_workers(workers, config->sink_count);
 
 	for (size_t i = 0; i < config->sink_count; i++)
 		sink_close(workers[i].sink);

@@ -25,6 +25,7 @@ struct sink {
 	const struct config *shared;
 	const struct sink_config *config;
 	bool once;
+	struct sink_metrics *metrics;
 
 	struct log_reader *reader;
 	struct cursor cursor;
@@ -78,9 +79,11 @@ static int take_item(struct sink *sink, int item, const struct log_entry *entry,
 	sink->in_bad_lines = item == LOG_BAD_LINE;
 	if (item == LOG_RECORD) {
 		sink->notices.log_active_ms = monotonic_ms();
-		return is_wanted(sink->config, entry->record) ?
-			       batch_add(&sink->batch, entry, error) :
-			       0;
+		if (!is_wanted(sink->config, entry->record))
+			return 0;
+		if (!sink->metrics->waiting_since_ms)
+			sink->metrics->waiting_since_ms = field_milliseconds(entry->record);
+		return batch_add(&sink->batch, entry, error);
 	}
 	if (was_reported)
 		return 0;
@@ -162,6 +165,7 @@ static void note_success(struct sink *sink)
 	if (sink->pause_ms)
 		log_line("%s: delivering again", sink->config->name);
 	sink->pause_ms = 0;
+	sink->metrics->is_failing = false;
 }
 
 /* Advances the safe checkpoint. A receiver may close an idle connection, which is no failure. */
@@ -192,6 +196,7 @@ static int rewind_log(struct sink *sink)
 
 static int step(struct sink *sink, struct error *error)
 {
+	bool was_unreadable = sink->is_unreadable;
 	struct error unreadable = {};
 
 	/* A secret that is missing must show at the start, and not with the first alert. */
@@ -217,8 +222,9 @@ static int step(struct sink *sink, struct error *error)
 		*error = unreadable;
 		return -EACCES;
 	}
-	if (has_messages && is_acknowledged(sink))
+	if (was_unreadable || (has_messages && is_acknowledged(sink)))
 		note_success(sink);
+	sink->metrics->waiting_since_ms = 0;
 	return 0;
 }
 
@@ -226,6 +232,8 @@ static void back_off(struct sink *sink, int err, const struct error *error)
 {
 	int64_t now = monotonic_ms();
 
+	sink->metrics->is_failing = true;
+	sink->metrics->failures++;
 	if (!sink->pause_ms || now - sink->logged_ms >= REMINDER_MS) {
 		log_line("%s: %s; trying again until it works", sink->config->name, error->text);
 		sink->logged_ms = now;
@@ -267,6 +275,7 @@ int sink_run(struct sink *sink)
 
 	while (!stop_is_requested()) {
 		err = step(sink, &error);
+		sink->metrics->set_aside = (long long)sink->notices.dead_letters;
 
 		bool is_idle = sink->is_at_end && !sink->batch.unreported;
 
@@ -318,12 +327,16 @@ static int sink_init(struct sink *sink, const struct config *config, size_t inde
 }
 
 int sink_open(struct sink **sink, const struct config *config, size_t index, bool once,
-	      struct error *error)
+	      struct sink_metrics *metrics, struct error *error)
 {
 	*sink = calloc(1, sizeof(**sink));
 	if (!*sink)
 		return error_set(error, "out of memory");
-	return sink_init(*sink, config, index, once, error);
+
+	int err = sink_init(*sink, config, index, once, error);
+
+	(*sink)->metrics = metrics;
+	return err;
 }
 
 void sink_close(struct sink *sink)

@@ -3,13 +3,13 @@
 #ifndef DMG_SHIP_SINK_H
 #define DMG_SHIP_SINK_H
 
-#include "ship/config.h"
+#include "ship/metrics.h"
 
 struct sink;
 
 /* With once, the sink stops at the end of the log or at its first failure. */
 int sink_open(struct sink **sink, const struct config *config, size_t index, bool once,
-	      struct error *error);
+	      struct sink_metrics *metrics, struct error *error);
 void sink_close(struct sink *sink);
 
 /* A thread's main function. Runs until it is asked to stop, and returns an exit status. */

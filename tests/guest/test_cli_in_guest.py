@@ -3,18 +3,24 @@
 
 import json
 import re
+from contextlib import ExitStack, closing
 from pathlib import Path
 
 import pytest
 
 from host.command import FORMATS, as_lines, objects_from, objects_in
 from host.fleet_files import (
+    DEPLOY,
     check_record,
     checked_metrics,
     fields_of,
     metrics_in_rules,
     sigma_matches,
 )
+from host.prometheus import scraping
+from host.ship.loopback import wait_until
+from host.ship.shipper import RELEASE, Shipper
+from host.ship.web_server import WebServer
 from lab.monitor import Monitor
 from scenarios.stage import CPU_BUG, DRIVER, DRIVER_SOURCE, IOMMU_BUG, boot
 
@@ -115,6 +121,21 @@ def test_the_metrics_pass_promtool_and_are_those_of_the_rules(said):
     labels = f'exception="1",reason={json.dumps(REASON)}'
     assert metrics[f"dmguard_exception_hits_total{{{labels}}}"] == 1
     assert metrics_in_rules() - set(re.findall(r"# TYPE (\w+)", said["metrics"])) == set()
+
+
+def test_a_real_prometheus_answers_every_query_of_the_dashboard(said, tmp_path):
+    shipper = Shipper(tmp_path, RELEASE)
+    with closing(WebServer()) as web, ExitStack() as stack:
+        shipper.configure(web.sink())
+        shipper.start()
+        stack.callback(shipper.stop)
+        wait_until(shipper.metrics.exists, "the shipper's metrics")
+    panels = json.loads((DEPLOY / "grafana/dmguard.json").read_text())["panels"]
+    queries = [one["expr"].replace("$instance", ".*") for pan in panels for one in pan["targets"]]
+    assert len(queries) >= len(panels) > 0
+    with scraping(said["metrics"] + shipper.metrics.read_text(), tmp_path) as ask:
+        for query in queries:
+            wait_until(lambda query=query: ask(query), query)
 
 
 def test_a_story_has_the_lines_of_the_driver_that_ran(stage, said, tmp_path):

@@ -88,6 +88,7 @@ def checked_metrics(text):
     return metrics
 
 
-def metrics_in_rules():
+def metrics_in_rules(*, of_shipper=False):
     (group,) = yaml.safe_load(PROMETHEUS_RULES.read_text())["groups"]
-    return {name for rule in group["rules"] for name in re.findall(r"dmguard_\w+", rule["expr"])}
+    names = {name for rule in group["rules"] for name in re.findall(r"dmguard_\w+", rule["expr"])}
+    return {name for name in names if name.startswith("dmguard_ship_") == of_shipper}

@@ -177,3 +177,49 @@ tests:
           - exp_labels: {severity: warning, instance: ill}
             exp_annotations:
               summary: Records did not reach the alert log.
+
+  - name: DmguardShipperStalled
+    interval: 1m
+    input_series:
+      - {series: 'dmguard_ship_failing{instance="ill", sink="siem"}', values: 1x14 0x29}
+      - {series: 'dmguard_ship_lag_seconds{instance="ill", sink="siem"}', values: 0x19 700x24}
+      - {series: 'dmguard_ship_failing{instance="well", sink="siem"}', values: 1x4 0x39}
+      - {series: 'dmguard_ship_lag_seconds{instance="well", sink="siem"}', values: 9000x4 0x39}
+    alert_rule_test:
+      - eval_time: 10m
+        alertname: DmguardShipperStalled
+        exp_alerts: &stalled
+          - exp_labels: {severity: critical, instance: ill, sink: siem}
+            exp_annotations:
+              summary: Records do not reach the sink siem.
+      - {eval_time: 17m, alertname: DmguardShipperStalled, exp_alerts: []}
+      - {eval_time: 31m, alertname: DmguardShipperStalled, exp_alerts: *stalled}
+
+  - name: DmguardShipperGone
+    interval: 1m
+    input_series:
+      - {series: 'dmguard_ship_timestamp_seconds{instance="ill"}', values: 0+60x4 stale}
+      - {series: 'dmguard_ship_timestamp_seconds{instance="ill too"}', values: 0x29}
+      - {series: 'dmguard_ship_timestamp_seconds{instance="well"}', values: 0+60x29}
+    alert_rule_test:
+      - {eval_time: 14m, alertname: DmguardShipperGone, exp_alerts: []}
+      - eval_time: 17m
+        alertname: DmguardShipperGone
+        exp_alerts:
+          - exp_labels: {severity: critical, instance: ill}
+            exp_annotations: {summary: dmguard-ship has stopped.}
+          - exp_labels: {severity: critical, instance: ill too}
+            exp_annotations: {summary: dmguard-ship has stopped.}
+
+  - name: DmguardRecordsRejected
+    interval: 1m
+    input_series:
+      - {series: 'dmguard_ship_set_aside_total{instance="ill", sink="siem"}', values: 0x4 1x9}
+      - {series: 'dmguard_ship_set_aside_total{instance="well", sink="siem"}', values: 3x14}
+    alert_rule_test:
+      - eval_time: 6m
+        alertname: DmguardRecordsRejected
+        exp_alerts:
+          - exp_labels: {severity: warning, instance: ill, sink: siem}
+            exp_annotations:
+              summary: The sink siem rejected records, which are set aside on the host.

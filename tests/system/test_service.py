@@ -181,6 +181,8 @@ def test_the_shipper_delivers_with_a_secret_from_systemd(debian):
     )
     (alert,) = bugs.logged(debian, [bugs.play(debian)])
     debian.await_shell(f"grep -qF {alert['event']['id']} /run/received")
+    as_nobody = "setpriv --reuid nobody --clear-groups --regid nogroup"
+    assert '{sink="hook"}' in debian.run(f"{as_nobody} cat /run/dmguard-ship/metrics.prom").stdout
     assert b"Authorization: Bearer s3cret\n" in debian.read("/run/received")
     assert debian.run(f"stat -c %u /proc/{debian.unit('MainPID', 'dmguard-ship')}").stdout != "0\n"
 

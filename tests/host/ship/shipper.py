@@ -26,6 +26,7 @@ class Shipper:
         self.log = AlertLog(folder)
         self.config = folder / "ship.json"
         self.state = folder / "state"
+        self.metrics = folder / "metrics.prom"
         self.credentials = folder / "credentials"
         self.credentials.mkdir()
         self._program = program
@@ -49,7 +50,7 @@ class Shipper:
         return name
 
     def _command(self, *arguments: str | Path) -> list[str | Path]:
-        options = ("--config", self.config, "--state", self.state)
+        options = ("--config", self.config, "--state", self.state, "--metrics", self.metrics)
         return [*self._prefix, self._program, *options, *arguments]
 
     def heed_permissions(self) -> None:
