@@ -1,5 +1,5 @@
 # SPDX-License-Identifier: GPL-2.0
-"""The manifests, as a real Kubernetes API server on loopback takes them. It has no nodes."""
+"""The manifests and the chart, as a real API server on loopback takes them. It has no nodes."""
 
 import json
 import secrets
@@ -7,15 +7,29 @@ import socket
 import subprocess
 import time
 from contextlib import ExitStack
+from functools import partial
 
 import pytest
 
 from host.fleet_files import DEPLOY
-from lab import cache, host
+from lab import REPOSITORY, cache, host
 
 pytestmark = pytest.mark.long
 
 VERSION = "1.34"
+HELM_VERSION = "3"
+CHART = DEPLOY / "kubernetes"
+VALUES = {
+    "image": "registry.invalid/dmguard:1",
+    "sinks": [
+        {
+            "name": "chat",
+            "type": "webhook",
+            "url": "https://chat.invalid",
+            "body": {"t": "{{message}}"},
+        }
+    ],
+}
 PATIENCE_SECONDS = 300
 
 
@@ -29,6 +43,14 @@ def programs():
     return cache.directory(f"toolchains/kubernetes-{VERSION}", install) / "env/bin"
 
 
+def helm_program():
+    def install(prefix):
+        package = ("--override-channels", "-c", "conda-forge", f"kubernetes-helm={HELM_VERSION}")
+        host.run("micromamba", "create", "-qy", "-p", prefix / "env", *package)
+
+    return cache.directory(f"toolchains/helm-{HELM_VERSION}", install) / "env/bin/helm"
+
+
 def free_ports(count):
     with ExitStack() as stack:
         servers = [
@@ -38,7 +60,8 @@ def free_ports(count):
 
 
 @pytest.fixture(scope="module")
-def kubectl(tmp_path_factory):
+def client(tmp_path_factory):
+    """Runs kubectl or helm against the server."""
     folder, tools, token = tmp_path_factory.mktemp("cluster"), programs(), secrets.token_hex()
     store, peer, api = (f"127.0.0.1:{port}" for port in free_ports(3))
     (folder / "tokens").write_text(f"{token},admin,1,system:masters\n")
@@ -50,20 +73,22 @@ def kubectl(tmp_path_factory):
         --endpoint-reconciler-type=none --authorization-mode=RBAC --service-account-issuer=test
         --service-account-key-file=key --service-account-signing-key-file=key"""
 
-    def run(*arguments, stdin=None):
-        where = [f"--server=https://{api}", "--certificate-authority=apiserver.crt"]
-        command = [
-            tools / "kubectl",
-            *where,
-            f"--token={token}",
-            "--warnings-as-errors",
-            *arguments,
-        ]
+    cluster = {"server": f"https://{api}", "certificate-authority": "apiserver.crt"}
+    settings = {
+        "clusters": [{"name": "test", "cluster": cluster}],
+        "users": [{"name": "test", "user": {"token": token}}],
+        "contexts": [{"name": "test", "context": {"cluster": "test", "user": "test"}}],
+        "current-context": "test",
+    }
+    (folder / "config").write_text(json.dumps(settings))
+    (folder / "config").chmod(0o600)
+
+    def run(*command, stdin=None):
         return subprocess.run(
             command,
             input=stdin,
             cwd=folder,
-            env={"HOME": folder},
+            env={"HOME": folder, "KUBECONFIG": folder / "config"},
             capture_output=True,
             text=True,
             check=False,
@@ -74,10 +99,24 @@ def kubectl(tmp_path_factory):
             process = stack.enter_context(subprocess.Popen([tools / name, *arguments], cwd=folder))
             stack.callback(process.kill)
         deadline = time.monotonic() + PATIENCE_SECONDS
-        while (asked := run("get", "--raw=/readyz")).returncode:
+        while (asked := run(tools / "kubectl", "get", "--raw=/readyz")).returncode:
             assert process.poll() is None and time.monotonic() < deadline, asked.stderr
             time.sleep(1)
         yield run
+
+
+@pytest.fixture
+def kubectl(client):
+    return partial(client, programs() / "kubectl", "--warnings-as-errors")
+
+
+@pytest.fixture
+def helm(client):
+    def run(*arguments, **values):
+        words = (*arguments, CHART, "--namespace=charted", "--values=-")
+        return client(helm_program(), *words, stdin=json.dumps(VALUES | values))
+
+    return run
 
 
 def succeeded(done):
@@ -108,3 +147,53 @@ def test_the_manifests_apply_and_their_pods_are_admitted(kubectl):
     daemon, _shipper = pods["dmguard"]["spec"]["containers"]
     mounts = {mount["name"] for mount in daemon["volumeMounts"]}
     assert mounts == {"gate", "policy", "log", "lock", "pins"}
+
+
+def test_the_chart_installs_and_an_upgrade_to_block_replaces_the_pods(kubectl, helm, tmp_path):
+    def installed(kind, name):
+        return json.loads(succeeded(kubectl("-n", "charted", "get", kind, name, "-o", "json")))
+
+    def pod_and_mounts():
+        pod = installed("daemonset", "dmguard")["spec"]["template"]
+        return pod, {mount["name"] for mount in pod["spec"]["containers"][0]["volumeMounts"]}
+
+    succeeded(kubectl("create", "namespace", "charted"))
+    succeeded(helm("lint", "--strict"))
+    succeeded(helm("install", "dmguard", nodeSelector={"gpu": "yes"}))
+    before, mounts = pod_and_mounts()
+    containers = before["spec"]["initContainers"] + before["spec"]["containers"]
+    assert {container["image"] for container in containers} == {VALUES["image"]}
+    assert before["spec"]["nodeSelector"] == {"kubernetes.io/os": "linux", "gpu": "yes"}
+    assert "gate" not in mounts
+
+    rule = {"modes": [{"domain": "iommu", "mode": "block"}], "limits": {"mapped_pages": 4194304}}
+    succeeded(helm("upgrade", "dmguard", mode="contain", policy=rule))
+    after, mounts = pod_and_mounts()
+    assert "gate" in mounts
+    assert after["metadata"]["annotations"] != before["metadata"]["annotations"]
+
+    policy, ship = tmp_path / "policy.json", tmp_path / "ship.json"
+    policy.write_text(installed("configmap", "dmguard-policy")["data"]["policy.json"])
+    ship.write_text(installed("configmap", "dmguard-ship")["data"]["ship.json"])
+    assert (
+        json.loads(policy.read_text()) == {"mode": "contain", "outputs": {"journald": False}} | rule
+    )
+    assert json.loads(ship.read_text())["sinks"] == VALUES["sinks"]
+    host.run(REPOSITORY / "build/dmguard", "policy", "check", policy)
+    host.run(REPOSITORY / "build/dmguard-ship", "--check", "--config", ship)
+
+
+@pytest.mark.parametrize(
+    ("values", "named"),
+    [
+        ({"image": ""}, "image"),
+        ({"sinks": []}, "sinks"),
+        ({"mode": "blokc"}, "mode"),
+        ({"polciy": {}}, "polciy"),
+        ({"policy": {"mode": "block"}}, "policy.mode"),
+    ],
+)
+def test_the_chart_names_a_wrong_value(helm, values, named):
+    done = helm("template", "dmguard", f"--kube-version={VERSION}", **values)
+    assert done.returncode
+    assert named in done.stderr
