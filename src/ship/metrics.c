@@ -70,17 +70,17 @@ static int write_metrics(const char *path, const struct config *config,
 	if (snprintf(draft, sizeof(draft), "%s.XXXXXX", path) >= (int)sizeof(draft))
 		return -ENAMETOOLONG;
 
-	auto_close int descriptor = mkstemp(draft);
+	int descriptor = mkstemp(draft);
 
 	if (descriptor < 0)
 		return -errno;
 
 	FILE *file = fchmod(descriptor, 0644) ? NULL : fdopen(descriptor, "w");
 
-	if (file) {
-		descriptor = -1;
+	if (file)
 		print_metrics(file, config, sinks);
-	}
+	else
+		close(descriptor);
 
 	int err = !file || fclose(file) || rename(draft, path) ? -errno : 0;
 

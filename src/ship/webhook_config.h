@@ -3,7 +3,7 @@
 #ifndef DMG_SHIP_WEBHOOK_CONFIG_H
 #define DMG_SHIP_WEBHOOK_CONFIG_H
 
-#include "ship/config.h"
+#include "ship/sink_config.h"
 
 #define WEBHOOK_KEYS	 "headers body form"
 #define MAX_HEADERS	 16

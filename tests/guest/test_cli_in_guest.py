@@ -1,8 +1,10 @@
 # SPDX-License-Identifier: GPL-2.0
 """The commands and the files for a fleet, against what a real daemon says."""
 
+import io
 import json
 import re
+import tarfile
 from contextlib import ExitStack, closing
 from pathlib import Path
 
@@ -215,3 +217,18 @@ def test_a_troubled_life_shows_in_the_status_and_fits_the_schema(stage):
     impaired = {one["dmguard"]["kind"] for one in records if sigma_matches("dmguard-impaired", one)}
     assert impaired >= {"fallback", "policy-refused", "requirement-unmet", "log-loss", "detach"}
     assert kinds - impaired >= {"start", "policy", "requirement-met", "heartbeat", "hand-over"}
+
+
+def test_a_report_has_the_running_daemons_policy_and_no_kernel_address(stage):
+    with Monitor(stage.guest, None, {"kernel_addresses": True}) as monitor:
+        stage.play(CPU_BUG)
+        (alert,) = monitor.alerts()
+        log = monitor.status()["log"]["path"]
+        stage.guest.run(f"dmguard report --log {log} --output /tmp/report.tar.gz")
+    with tarfile.open(fileobj=io.BytesIO(stage.guest.read("/tmp/report.tar.gz"))) as archive:
+        parts = {one.name: archive.extractfile(one).read().decode() for one in archive}
+    assert " at 0xffff" in json.dumps(alert)
+    assert not re.search("0xf[0-9a-f]{15}", "".join(parts.values()))
+    assert alert["dmguard"]["fingerprint"] in parts["alerts.jsonl"]
+    assert json.loads(parts["policy.json"])["kernel_addresses"]
+    assert json.loads(parts["status.json"])["live"]

@@ -73,11 +73,11 @@ def test_groff_has_no_complaint():
     ("line", "expected"),
     [
         ("dmguard pro", "probe profile"),
-        ("dmguard profile ", "check list trace"),
+        ("dmguard profile ", "check init list trace"),
         ("dmguard policy ", "check"),
         ("dmguard alerts s", "show"),
         ("dmguard status --p", "--prometheus"),
-        ("dmguard alerts --domain ", "cpu gpu iommu kernel"),
+        ("dmguard alerts --domain ", "cpu gpu iommu kernel kvm"),
         ("dmguard alerts --severity ", "high low medium"),
         ("dmguardd --mode ", "audit block contain"),
         ("dmguard-ship --c", "--check --config"),
