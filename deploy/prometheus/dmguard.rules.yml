@@ -91,7 +91,9 @@ groups:
           summary: dmguard-ship has stopped.
 
       - alert: DmguardRecordsRejected
-        expr: increase(dmguard_ship_set_aside_total[10m]) > 0
+        expr: >
+          increase(dmguard_ship_set_aside_total[10m]) > 0
+          or (dmguard_ship_set_aside_total > 0 unless last_over_time(dmguard_ship_set_aside_total[1d] offset 10m))
         labels: {severity: warning}
         annotations:
           summary: The sink {{ $labels.sink }} rejected records, which are set aside on the host.

@@ -2,6 +2,7 @@
 /* Gathers what the other commands say into one archive, for a bug report. */
 #include <fcntl.h>
 #include <spawn.h>
+#include <stdarg.h>
 #include <string.h>
 #include <sys/sendfile.h>
 #include <sys/stat.h>
@@ -33,10 +34,22 @@ enum piece {
 static const char *const piece_names[PIECE_COUNT] = { "versions.txt", "probe.json",   "status.json",
 						      "policy.json",  "alerts.jsonl", "notes.txt" };
 static int pieces[PIECE_COUNT];
+static int write_errno;
 
-static const char *log_path = DEFAULT_ALERTS;
+static const char *log_path;
 static const char *output_path = DEFAULT_OUTPUT;
 static bool as_json;
+
+__attribute__((format(printf, 2, 3))) static void add_text(enum piece piece, const char *format,
+							   ...)
+{
+	va_list arguments;
+
+	va_start(arguments, format);
+	if (vdprintf(pieces[piece], format, arguments) < 0)
+		write_errno = errno;
+	va_end(arguments);
+}
 
 /* A command that fails says why in the notes, and its output may still tell something. */
 static void add_command(enum piece piece, const char *const *arguments)
@@ -54,7 +67,7 @@ static void add_command(enum piece piece, const char *const *arguments)
 
 	posix_spawn_file_actions_destroy(&actions);
 	if (err)
-		dprintf(pieces[NOTES], "cannot run dmguard %s: %s\n", arguments[1], strerror(err));
+		add_text(NOTES, "cannot run dmguard %s: %s\n", arguments[1], strerror(err));
 	else
 		waitpid(child, NULL, 0);
 }
@@ -69,17 +82,17 @@ static void zero_kernel_addresses(char *text)
 	}
 }
 
-static void add_records(void)
+static void add_records(const char *path)
 {
 	auto_log_reader struct log_reader *reader = NULL;
 	char *recent[MAX_RECORDS] = {};
 	struct log_entry entry;
 	size_t count = 0;
-	int item = log_reader_open(&reader, log_path, LOG_ONCE, &entry.notice);
+	int item = log_reader_open(&reader, path, LOG_ONCE, &entry.notice);
 
 	while (item >= 0 && (item = log_reader_next(reader, &entry)) > LOG_END) {
 		if (item == LOG_GAP)
-			dprintf(pieces[NOTES], "%s\n", entry.notice.text);
+			add_text(NOTES, "%s\n", entry.notice.text);
 		if (item != LOG_RECORD ||
 		    !strcmp(json_text_at(entry.record, "dmguard.kind"), "heartbeat"))
 			continue;
@@ -87,14 +100,14 @@ static void add_records(void)
 		recent[count++ % MAX_RECORDS] = strndup(entry.line, entry.length);
 	}
 	if (item < 0)
-		dprintf(pieces[NOTES], "%s\n", entry.notice.text);
+		add_text(NOTES, "%s\n", entry.notice.text);
 	for (size_t i = 0; i < MAX_RECORDS; i++) {
 		auto_free char *line = recent[(count + i) % MAX_RECORDS];
 
 		if (!line)
 			continue;
 		zero_kernel_addresses(line);
-		dprintf(pieces[RECORDS], "%s\n", line);
+		add_text(RECORDS, "%s\n", line);
 	}
 }
 
@@ -103,16 +116,21 @@ static void gather(void)
 	struct utsname system = {};
 
 	uname(&system);
-	dprintf(pieces[VERSIONS], "dmguard " DMG_VERSION "\nLinux %s %s %s\n", system.release,
-		system.version, system.machine);
+	add_text(VERSIONS, "dmguard " DMG_VERSION "\nLinux %s %s %s\n", system.release,
+		 system.version, system.machine);
 	add_command(PROBE, (const char *[]){ "dmguard", "probe", "--json", NULL });
 	add_command(STATUS, (const char *[]){ "dmguard", "status", "--json", NULL });
 
 	auto_json json_object *status = json_object_from_file(path_of_file(pieces[STATUS]).text);
-	const char *policy = json_string_of(json_at(status, "policy.path")) ?: DEFAULT_POLICY;
+	const char *policy = json_string_of(json_at(status, "policy.path"));
+	const char *daemons_log = json_text_at(status, "log.path");
 
-	add_command(POLICY, (const char *[]){ "dmguard", "policy", "check", policy, NULL });
-	add_records();
+	if (!policy && json_at(status, "pid"))
+		add_text(POLICY, "{}\n");
+	else
+		add_command(POLICY, (const char *[]){ "dmguard", "policy", "check",
+						      policy ?: DEFAULT_POLICY, NULL });
+	add_records(log_path ?: *daemons_log == '/' ? daemons_log : DEFAULT_ALERTS);
 }
 
 /* Returns the archive as a file in memory. */
@@ -127,12 +145,14 @@ static int pack(const char *folder, struct error *error)
 				      O_WRONLY | O_CREAT | O_APPEND | O_CLOEXEC, 0600)) >= 0)
 		made++;
 	if (made < PIECE_COUNT)
-		error_set(error, "cannot write in %s: %s", folder, strerror(errno));
+		write_errno = errno ?: EIO;
 	else
 		gather();
 	memcpy(command + 5, piece_names, sizeof(piece_names));
 
-	int archive = made < PIECE_COUNT ? -EIO : tool_run(command, -1, error);
+	int archive = write_errno ? error_set(error, "cannot write in %s: %s", folder,
+					      strerror(write_errno)) :
+				    tool_run(command, -1, error);
 
 	while (made--) {
 		close(pieces[made]);
@@ -143,11 +163,14 @@ static int pack(const char *folder, struct error *error)
 
 static int write_report(int output, struct error *error)
 {
-	char folder[] = "/tmp/dmguard-report-XXXXXX";
+	char folder[PATH_MAX + 8];
 	ssize_t sent;
 
+	/* Not in /tmp, which a container may not be able to write. */
+	snprintf(folder, sizeof(folder), "%s.XXXXXX", output_path);
 	if (!mkdtemp(folder))
-		return error_set(error, "cannot make a folder in /tmp: %s", strerror(errno));
+		return error_set(error, "cannot make a folder beside %s: %s", output_path,
+				 strerror(errno));
 
 	auto_close int archive = pack(folder, error);
 
@@ -187,9 +210,9 @@ static const struct option_spec options[] = {
 	{ "output", "FILE", .text = &output_path,
 	  .help = "Write FILE, which must be new, not " DEFAULT_OUTPUT "." },
 	{ "log", "FILE", .text = &log_path,
-	  .help = "Read FILE and its rotated files, not " DEFAULT_ALERTS "." },
+	  .help = "Read FILE and its rotated files, not the daemon's log." },
 	OPTION_JSON(as_json, "the archive's path as JSON"),
-	{ .help = "It holds versions, the probe, the status, the effective policy and recent records, with\n"
+	{ .help = "It holds versions, the probe, the status, the policy file and recent records, with\n"
 		  "no secret and no kernel address. Run it as root; notes.txt says what is missing." },
 	{},
 };

@@ -223,8 +223,7 @@ def test_a_report_has_the_running_daemons_policy_and_no_kernel_address(stage):
     with Monitor(stage.guest, None, {"kernel_addresses": True}) as monitor:
         stage.play(CPU_BUG)
         (alert,) = monitor.alerts()
-        log = monitor.status()["log"]["path"]
-        stage.guest.run(f"dmguard report --log {log} --output /tmp/report.tar.gz")
+        stage.guest.run("dmguard report --output /tmp/report.tar.gz")
     with tarfile.open(fileobj=io.BytesIO(stage.guest.read("/tmp/report.tar.gz"))) as archive:
         parts = {one.name: archive.extractfile(one).read().decode() for one in archive}
     assert " at 0xffff" in json.dumps(alert)

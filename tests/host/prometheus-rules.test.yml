@@ -214,12 +214,16 @@ tests:
   - name: DmguardRecordsRejected
     interval: 1m
     input_series:
-      - {series: 'dmguard_ship_set_aside_total{instance="ill", sink="siem"}', values: 0x4 1x9}
-      - {series: 'dmguard_ship_set_aside_total{instance="well", sink="siem"}', values: 3x14}
+      - {series: 'dmguard_ship_set_aside_total{instance="ill", sink="siem"}', values: 0x14 1x9}
+      - {series: 'dmguard_ship_set_aside_total{instance="ill at once", sink="siem"}', values: _x14 5x9}
+      - {series: 'dmguard_ship_set_aside_total{instance="well", sink="siem"}', values: 3x24}
     alert_rule_test:
-      - eval_time: 6m
+      - eval_time: 17m
         alertname: DmguardRecordsRejected
         exp_alerts:
           - exp_labels: {severity: warning, instance: ill, sink: siem}
+            exp_annotations:
+              summary: The sink siem rejected records, which are set aside on the host.
+          - exp_labels: {severity: warning, instance: ill at once, sink: siem}
             exp_annotations:
               summary: The sink siem rejected records, which are set aside on the host.
