@@ -1,13 +1,11 @@
 // SPDX-License-Identifier: GPL-2.0
 /* Gathers what the other commands say into one archive, for a bug report. */
 #include <fcntl.h>
-#include <spawn.h>
 #include <stdarg.h>
 #include <string.h>
 #include <sys/sendfile.h>
 #include <sys/stat.h>
 #include <sys/utsname.h>
-#include <sys/wait.h>
 
 #include "alert/log_reader.h"
 #include "alert/output_settings.h"
@@ -54,22 +52,10 @@ __attribute__((format(printf, 2, 3))) static void add_text(enum piece piece, con
 /* A command that fails says why in the notes, and its output may still tell something. */
 static void add_command(enum piece piece, const char *const *arguments)
 {
-	posix_spawn_file_actions_t actions;
-	pid_t child;
+	int result = tool_spawn("/proc/self/exe", arguments, -1, pieces[piece], pieces[NOTES]);
 
-	posix_spawn_file_actions_init(&actions);
-
-	int err =
-		posix_spawn_file_actions_adddup2(&actions, pieces[piece], STDOUT_FILENO)	 ?:
-			posix_spawn_file_actions_adddup2(&actions, pieces[NOTES], STDERR_FILENO) ?:
-			posix_spawn(&child, "/proc/self/exe", &actions, NULL,
-				    (char *const *)arguments, environ);
-
-	posix_spawn_file_actions_destroy(&actions);
-	if (err)
-		add_text(NOTES, "cannot run dmguard %s: %s\n", arguments[1], strerror(err));
-	else
-		waitpid(child, NULL, 0);
+	if (result < 0)
+		add_text(NOTES, "cannot run dmguard %s: %s\n", arguments[1], strerror(-result));
 }
 
 /* The kernel's half of the address space, also with a tag in the top byte. */

@@ -27,12 +27,10 @@ struct file_path path_of_file(int file)
 	return path;
 }
 
-int tool_run(const char *const *command, int input, struct error *error)
+int tool_spawn(const char *program, const char *const *command, int input, int output,
+	       int complaints)
 {
-	auto_close int output = file_of_bytes(NULL, 0);
-	auto_close int complaints = file_of_bytes(NULL, 0);
 	posix_spawn_file_actions_t actions;
-	char complaint[200];
 	pid_t child;
 	int status = 0;
 
@@ -42,14 +40,26 @@ int tool_run(const char *const *command, int input, struct error *error)
 
 	int err = posix_spawn_file_actions_adddup2(&actions, output, STDOUT_FILENO)		?:
 			  posix_spawn_file_actions_adddup2(&actions, complaints, STDERR_FILENO) ?:
-			  posix_spawnp(&child, command[0], &actions, NULL, (char *const *)command,
+			  posix_spawnp(&child, program, &actions, NULL, (char *const *)command,
 				       environ);
 
 	posix_spawn_file_actions_destroy(&actions);
 	if (err)
+		return -err;
+	return waitpid(child, &status, 0) < 0 || status;
+}
+
+int tool_run(const char *const *command, int input, struct error *error)
+{
+	auto_close int output = file_of_bytes(NULL, 0);
+	auto_close int complaints = file_of_bytes(NULL, 0);
+	int result = tool_spawn(command[0], command, input, output, complaints);
+	char complaint[200];
+
+	if (result < 0)
 		return error_set(error, "cannot run %s (%s): install it", command[0],
-				 strerror(err));
-	if (waitpid(child, &status, 0) < 0 || status) {
+				 strerror(-result));
+	if (result) {
 		text_read_line(path_of_file(complaints).text, complaint, sizeof(complaint));
 		return error_set(error, "%s failed: %s", command[0], complaint);
 	}

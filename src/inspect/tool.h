@@ -10,6 +10,10 @@
 /* `input` is a descriptor, or -1 for none. Returns a file with the program's standard output. */
 int tool_run(const char *const *command, int input, struct error *error);
 
+/* Runs it to its end. Returns 1 if it failed, or a negative errno if it did not start. */
+int tool_spawn(const char *program, const char *const *command, int input, int output,
+	       int complaints);
+
 /* Returns a new file in memory, at its start. */
 int file_of_bytes(const void *bytes, size_t size);
 

@@ -27,7 +27,6 @@ const char *const sink_type_names[SINK_TYPE_COUNT] = { "syslog", "elasticsearch"
 const char *const format_names[FORMAT_COUNT] = { "ecs", "ocsf" };
 static const char *const form_names[FORM_COUNT] = { "slack", "pagerduty" };
 static const char *const severity_names[] = { "low", "medium", "high" };
-static const int severities[] = { SEVERITY_LOW, SEVERITY_MEDIUM, SEVERITY_HIGH };
 static const char *const framing_names[FRAMING_COUNT] = { "octet-count", "newline" };
 static const char *const facility_names[] = { "user",	"daemon", "auth",   "authpriv",
 					      "local0", "local1", "local2", "local3",
@@ -170,7 +169,7 @@ static int read_sink(json_object *object, struct sink_config *sink, struct error
 	if (json_keys_read(sink_keys, object, sink, error) || read_endpoint(object, sink, error) ||
 	    check_tls(object, sink, error))
 		return -EINVAL;
-	sink->min_severity = severities[sink->min_severity];
+	sink->min_severity = severity_by_name(severity_names[sink->min_severity]);
 	if (sink->type == SINK_WEBHOOK ?
 		    webhook_config_read(object, sink, error) :
 		    forbid(object, WEBHOOK_KEYS, sink_type_names[sink->type], error))

@@ -64,7 +64,7 @@ static int notify(struct sink *sink, json_object *notice, struct error *error)
 	/* No least severity hides that records are missing. */
 	bool tells_of_loss = json_number_at(notice, "event.severity") > SEVERITY_LOW;
 
-	if (is_wanted(sink->config, notice) || (tells_of_loss && !sink->config->only_alerts))
+	if (!sink->config->only_alerts && (tells_of_loss || is_wanted(sink->config, notice)))
 		return batch_add_own(&sink->batch, notice, error);
 	json_object_put(notice);
 	return 0;

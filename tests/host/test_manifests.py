@@ -12,7 +12,7 @@ from functools import partial
 import pytest
 
 from host.fleet_files import DEPLOY
-from lab import REPOSITORY, cache, host
+from lab import REPOSITORY, cache, conda, host
 
 pytestmark = pytest.mark.long
 
@@ -36,17 +36,14 @@ PATIENCE_SECONDS = 300
 def programs():
     def install(prefix):
         packages = ("etcd", f"kubernetes-server={VERSION}", f"kubernetes-client={VERSION}")
-        host.run(
-            "micromamba", "create", "-qy", "-p", prefix / "env", "-c", "conda-forge", *packages
-        )
+        conda.install(prefix / "env", *packages)
 
     return cache.directory(f"toolchains/kubernetes-{VERSION}", install) / "env/bin"
 
 
 def helm_program():
     def install(prefix):
-        package = ("--override-channels", "-c", "conda-forge", f"kubernetes-helm={HELM_VERSION}")
-        host.run("micromamba", "create", "-qy", "-p", prefix / "env", *package)
+        conda.install(prefix / "env", f"kubernetes-helm={HELM_VERSION}")
 
     return cache.directory(f"toolchains/helm-{HELM_VERSION}", install) / "env/bin/helm"
 

@@ -22,7 +22,7 @@ def test_it_has_each_part_and_says_what_is_missing(tmp_path):
     assert parts["versions.txt"].startswith(dmguard("--version").stdout)
     assert len(json.loads(parts["probe.json"])["modes"]) == 3
     status = json.loads(parts["status.json"])
-    assert status["reason"] in parts["notes.txt"]
+    assert f"dmguard: {status['reason']}" in parts["notes.txt"]
     assert objects_in(parts["alerts.jsonl"]) == [ALERT]
     assert {one.name for one in tmp_path.iterdir()} == {"log", "dmguard-report.tar.gz"}
     assert stat.S_IMODE((tmp_path / "dmguard-report.tar.gz").stat().st_mode) == 0o600

@@ -15,7 +15,7 @@ from pathlib import Path
 from typing import Any
 
 from host.ship.loopback import ADDRESS, Port, wait_until
-from lab import LabError, cache, host
+from lab import LabError, cache, conda, host
 from lab.monitor import Json
 
 VERSION = "3.5"
@@ -25,10 +25,7 @@ PAGE = 10_000
 
 def _installed() -> Path:
     def fill(root: Path) -> None:
-        if not shutil.which("micromamba"):
-            raise LabError("OpenSearch comes from conda-forge, and that takes micromamba")
-        package = ("--override-channels", "-c", "conda-forge", f"opensearch={VERSION}")
-        host.run("micromamba", "create", "-qy", "-p", root / "prefix", *package)
+        conda.install(root / "prefix", f"opensearch={VERSION}")
 
     return cache.directory(f"opensearch-{VERSION}", fill) / "prefix"
 
